@@ -1,0 +1,28 @@
+# Settings for building podsim itself. A parent project gets none of them.
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_program(PODSIM_CCACHE ccache)
+if(PODSIM_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${PODSIM_CCACHE})
+endif()
+
+# Designated initialisers leave fields at their defaults on purpose.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC 12 reports these falsely inside std::string, std::optional and std::variant.
+  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+endif()
+if(PODSIM_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(PODSIM_SANITIZE)
+  add_compile_options(-fsanitize=${PODSIM_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${PODSIM_SANITIZE})
+endif()

@@ -1,0 +1,10 @@
+# Writes OUT, a C++ source that holds the text of FILES by their paths from ROOT.
+set(code "#include <string_view>\nnamespace podsim {\n")
+string(APPEND code "std::string_view EmbeddedFile(std::string_view path) {\n")
+string(APPEND code "using namespace std::literals;\n")
+foreach(file IN LISTS FILES)
+  file(READ ${file} text)
+  file(RELATIVE_PATH name ${ROOT} ${file})
+  string(APPEND code "if (path == \"${name}\") return R\"embedded(${text})embedded\"sv;\n")
+endforeach()
+file(WRITE ${OUT} "${code}return {};\n}\n}\n")

@@ -1,0 +1,35 @@
+include(GNUInstallDirs)
+
+# Headers are included as "podsim/sim/...", whatever the checkout's folder is called.
+set(PODSIM_INCLUDE_ROOT ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${PODSIM_INCLUDE_ROOT}/podsim)
+foreach(folder sim fakes tools tests)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PODSIM_INCLUDE_ROOT}/podsim/${folder} SYMBOLIC)
+endforeach()
+
+# Makes podsim::<name> from every source in the given folders.
+function(podsim_library name)
+  list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  add_library(podsim_${name} STATIC ${sources})
+  add_library(podsim::${name} ALIAS podsim_${name})
+  set_target_properties(podsim_${name} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
+  target_compile_features(podsim_${name} PUBLIC cxx_std_20)
+  # A fused multiply-add would give other bits on another machine.
+  target_compile_options(podsim_${name} PRIVATE -ffp-contract=off)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    target_compile_options(podsim_${name} PRIVATE -fno-semantic-interposition)
+  endif()
+  target_include_directories(podsim_${name} PUBLIC
+    $<BUILD_INTERFACE:${PODSIM_INCLUDE_ROOT}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+endfunction()
+
+# Defines EmbeddedFile() in `target`, over the given files.
+function(podsim_embed target)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cc)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+  add_custom_command(OUTPUT ${source} DEPENDS ${ARGN} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${ARGN}" -DOUT=${source}
+            -P ${script})
+  target_sources(${target} PRIVATE ${source})
+endfunction()

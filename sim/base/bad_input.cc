@@ -1,0 +1,20 @@
+#include "podsim/sim/base/bad_input.h"
+
+#include <utility>
+
+#include "podsim/sim/base/internal/text.h"
+
+namespace podsim {
+
+std::string Place::ToString() const {
+  if (line == 0) return file;
+  std::string text = file.empty() ? Cat("line ", line) : Cat(file, ":", line);
+  if (column > 0) Append(text, ":", column);
+  return text;
+}
+
+BadInput::BadInput(Place place, const std::string& problem)
+    : std::runtime_error(place.file.empty() ? problem : Cat(place.ToString(), ": ", problem)),
+      place_(std::move(place)) {}
+
+}  // namespace podsim

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+namespace podsim {
+
+// Where something stands in a user's file. Lines and columns count from 1; 0 is unknown.
+struct Place {
+  std::string file;
+  int line = 0;
+  int column = 0;
+
+  // "file:line:column", less the unknown parts.
+  std::string ToString() const;
+};
+
+// Thrown by readers for input that is no question at all: bad JSON, an unknown key, a missing
+// file. A question that the real system would refuse gets a status instead; see refusal.h.
+class BadInput : public std::runtime_error {
+ public:
+  explicit BadInput(const std::string& problem) : BadInput(Place(), problem) {}
+  BadInput(Place place, const std::string& problem);
+
+  const Place& place() const { return place_; }
+
+ private:
+  Place place_;
+};
+
+}  // namespace podsim

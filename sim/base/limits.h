@@ -1,0 +1,25 @@
+// The sizes past which podsim refuses input. docs/limits.md lists them for users.
+#pragma once
+
+#include <cstdint>
+
+namespace podsim::limits {
+
+inline constexpr int64_t kFileBytes = int64_t{1} << 30;
+inline constexpr int kNesting = 200;
+inline constexpr int64_t kDevices = int64_t{1} << 20;
+inline constexpr int64_t kDeviceId = (int64_t{1} << 24) - 1;
+inline constexpr int kDeviceTypes = 64;
+inline constexpr int64_t kLinks = int64_t{1} << 22;
+inline constexpr int64_t kNodes = int64_t{1} << 24;
+inline constexpr int64_t kNodeOutputs = int64_t{1} << 20;
+inline constexpr int64_t kGraphTensors = int64_t{1} << 26;
+inline constexpr int kRank = 32;
+// Of any tensor, shape-only ones too. It leaves room to multiply by an element's size.
+inline constexpr int64_t kElements = int64_t{1} << 56;
+// Real memory for the values of one step.
+inline constexpr int64_t kValueBytes = int64_t{1} << 29;
+inline constexpr int64_t kAnswerValues = int64_t{1} << 25;
+inline constexpr int kPatternLength = 1000;
+
+}  // namespace podsim::limits

@@ -1,0 +1,104 @@
+#include "podsim/sim/base/refusal.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <string>
+
+#include "absl/strings/cord.h"
+#include "podsim/sim/base/internal/text.h"
+
+namespace podsim {
+namespace {
+
+constexpr char kReasonPayload[] = "podsim/reason";
+constexpr char kDevicesPayload[] = "podsim/devices";
+
+struct ReasonRow {
+  Reason reason;
+  std::string_view name;
+  absl::StatusCode code = absl::StatusCode::kInvalidArgument;
+};
+
+using Code = absl::StatusCode;
+constexpr auto kReasons = std::to_array<ReasonRow>({
+    {Reason::kUnsupported, "unsupported", Code::kUnimplemented},
+    {Reason::kLimitExceeded, "limit_exceeded", Code::kResourceExhausted},
+    {Reason::kMalformedDeviceName, "malformed_device_name"},
+    {Reason::kConflictingDeviceNames, "conflicting_device_names"},
+    {Reason::kUnknownDevice, "unknown_device"},
+    {Reason::kInvalidTensor, "invalid_tensor"},
+    {Reason::kInvalidGraph, "invalid_graph"},
+    {Reason::kUnknownOp, "unknown_op", Code::kNotFound},
+    {Reason::kCycle, "cycle"},
+    {Reason::kNoKernel, "no_kernel"},
+    {Reason::kNoMatchingDevice, "no_matching_device"},
+    {Reason::kColocationConflict, "colocation_conflict"},
+    {Reason::kInvalidSharding, "invalid_sharding"},
+    {Reason::kInvalidMesh, "invalid_mesh"},
+    {Reason::kInvalidTpuTopology, "invalid_tpu_topology"},
+    {Reason::kInvalidCoreAssignment, "invalid_core_assignment"},
+    {Reason::kInvalidCollective, "invalid_collective"},
+    {Reason::kInvalidProgram, "invalid_program"},
+    {Reason::kInvalidFault, "invalid_fault"},
+    {Reason::kDeadlock, "deadlock", Code::kDeadlineExceeded},
+    {Reason::kCollectiveMismatch, "collective_mismatch"},
+    {Reason::kOutOfMemory, "out_of_memory", Code::kResourceExhausted},
+    {Reason::kDeviceLost, "device_lost", Code::kUnavailable},
+    {Reason::kUnreachable, "unreachable", Code::kUnavailable},
+    {Reason::kInjectedFault, "injected_fault", Code::kInternal},
+    {Reason::kFaultNeverFired, "fault_never_fired", Code::kFailedPrecondition},
+    {Reason::kTimeOverflow, "time_overflow", Code::kOutOfRange},
+});
+
+constexpr bool RowsFollowTheEnum() {
+  for (size_t i = 0; i < kReasons.size(); ++i) {
+    if (static_cast<size_t>(kReasons[i].reason) != i) return false;
+  }
+  return true;
+}
+static_assert(RowsFollowTheEnum());
+
+const ReasonRow& RowOf(Reason reason) { return kReasons.at(static_cast<size_t>(reason)); }
+
+}  // namespace
+
+std::string_view NameOf(Reason reason) { return RowOf(reason).name; }
+
+absl::Status Refusal(Reason reason, std::string_view message, std::vector<int> devices) {
+  absl::Status status(RowOf(reason).code, ToAbsl(message));
+  status.SetPayload(kReasonPayload, absl::Cord(ToAbsl(NameOf(reason))));
+  if (!devices.empty()) {
+    std::sort(devices.begin(), devices.end());
+    devices.erase(std::unique(devices.begin(), devices.end()), devices.end());
+    status.SetPayload(kDevicesPayload, absl::Cord(Join(devices, ",")));
+  }
+  return status;
+}
+
+std::optional<Reason> ReasonOf(const absl::Status& status) {
+  const auto name = status.GetPayload(kReasonPayload);
+  if (!name) return std::nullopt;
+  for (const ReasonRow& row : kReasons) {
+    if (*name == ToAbsl(row.name)) return row.reason;
+  }
+  return std::nullopt;
+}
+
+std::vector<int> DevicesOf(const absl::Status& status) {
+  std::vector<int> devices;
+  const std::string list(status.GetPayload(kDevicesPayload).value_or(absl::Cord()));
+  for (const std::string_view id : Split(list, ',')) {
+    devices.push_back(static_cast<int>(ParseInt(id).value_or(-1)));
+  }
+  return devices;
+}
+
+absl::Status WithContext(std::string_view context, const absl::Status& status) {
+  absl::Status result(status.code(), Cat(context, ": ", status.message()));
+  status.ForEachPayload(
+      [&](absl::string_view key, const absl::Cord& value) { result.SetPayload(key, value); });
+  return result;
+}
+
+}  // namespace podsim

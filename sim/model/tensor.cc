@@ -1,0 +1,158 @@
+#include "podsim/sim/model/tensor.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "podsim/sim/base/internal/arithmetic.h"
+#include "podsim/sim/base/limits.h"
+#include "podsim/sim/base/quantity.h"
+#include "podsim/sim/base/random.h"
+#include "podsim/sim/model/internal/element_types.h"
+
+namespace podsim {
+namespace {
+
+absl::Status CheckCanHoldValues(const Tensor& tensor) {
+  if (!HasValues(tensor.dtype())) {
+    return Refuse(Reason::kUnsupported, "podsim holds no values of dtype ", NameOf(tensor.dtype()),
+                  "; leave them out for a shape-only tensor");
+  }
+  if (tensor.byte_size() > limits::kValueBytes) {
+    return Refuse(Reason::kLimitExceeded, "the values of ", tensor.TypeString(), " would take ",
+                  FormatBytes(tensor.byte_size()), " of real memory, past the limit of ",
+                  FormatBytes(limits::kValueBytes), "; leave them out for a shape-only tensor");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckCount(const Tensor& tensor, int64_t count) {
+  if (count == tensor.element_count()) return absl::OkStatus();
+  return Refuse(Reason::kInvalidTensor, tensor.TypeString(), " needs ",
+                Counted(tensor.element_count(), "value"), ", but has ", count);
+}
+
+absl::Status CheckFits(DType dtype, double value) {
+  const bool fits = VisitElementType(dtype, [&]<typename T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      using Limits = std::numeric_limits<T>;
+      return value == std::trunc(value) && value >= static_cast<double>(Limits::min()) &&
+             value < std::ldexp(1.0, Limits::digits);
+    }
+    return true;
+  });
+  if (fits) return absl::OkStatus();
+  return Refuse(Reason::kInvalidTensor, "the value ", value, " does not fit in ", NameOf(dtype));
+}
+
+// `element(T{}, index)` gives each value.
+template <typename Element>
+absl::StatusOr<Tensor> Generate(DType dtype, Shape shape, const Element& element) {
+  PODSIM_ASSIGN_OR_RETURN(const Tensor tensor, Tensor::ShapeOnly(dtype, shape));
+  PODSIM_RETURN_IF_ERROR(CheckCanHoldValues(tensor));
+  Bytes bytes(tensor.byte_size());
+  VisitElementType(dtype, [&]<typename T>(T type) {
+    const int64_t count = tensor.element_count();
+    for (int64_t i = 0; i < count; ++i) StoreElement<T>(bytes.data(), i, element(type, i));
+  });
+  return Tensor::FromBytes(dtype, std::move(shape), std::move(bytes));
+}
+
+}  // namespace
+
+absl::Status ValidateShape(const Shape& shape) {
+  if (shape.size() > limits::kRank) {
+    return Refuse(Reason::kLimitExceeded, "a shape of ", shape.size(),
+                  " dimensions is past the limit of ", limits::kRank);
+  }
+  // Sizes of zero are passed over, so that no product of some dimensions can overflow.
+  int64_t elements = 1;
+  for (const int64_t size : shape) {
+    if (size < 0) {
+      return Refuse(Reason::kInvalidTensor, "the shape ", Bracketed(shape), " has a negative size");
+    }
+    elements = SaturatingMultiply(elements, std::max<int64_t>(size, 1));
+  }
+  if (elements <= limits::kElements) return absl::OkStatus();
+  return Refuse(Reason::kInvalidTensor, "the shape ", Bracketed(shape),
+                " has more elements than the limit of 2^56");
+}
+
+absl::StatusOr<Tensor> Tensor::ShapeOnly(DType dtype, Shape shape) {
+  PODSIM_RETURN_IF_ERROR(ValidateShape(shape));
+  Tensor tensor;
+  tensor.dtype_ = dtype;
+  tensor.shape_ = std::move(shape);
+  return tensor;
+}
+
+absl::StatusOr<Tensor> Tensor::FromBytes(DType dtype, Shape shape, Bytes bytes) {
+  PODSIM_ASSIGN_OR_RETURN(Tensor tensor, ShapeOnly(dtype, std::move(shape)));
+  if (!HasValues(dtype)) return CheckCanHoldValues(tensor);
+  if (bytes.size() % SizeOf(dtype) != 0) {
+    return Refuse(Reason::kInvalidTensor, bytes.size(), " bytes are no whole number of ",
+                  NameOf(dtype), " values");
+  }
+  PODSIM_RETURN_IF_ERROR(CheckCount(tensor, std::ssize(bytes) / SizeOf(dtype)));
+  tensor.bytes_ = std::make_shared<const Bytes>(std::move(bytes));
+  return tensor;
+}
+
+absl::StatusOr<Tensor> Tensor::FromDoubles(DType dtype, Shape shape,
+                                           absl::Span<const double> values) {
+  PODSIM_ASSIGN_OR_RETURN(const Tensor tensor, ShapeOnly(dtype, shape));
+  PODSIM_RETURN_IF_ERROR(CheckCount(tensor, std::ssize(values)));
+  PODSIM_RETURN_IF_ERROR(CheckCanHoldValues(tensor));
+  for (const double value : values) PODSIM_RETURN_IF_ERROR(CheckFits(dtype, value));
+  return Generate(dtype, std::move(shape),
+                  [&]<typename T>(T, int64_t i) { return RoundTo<T>(values[i]); });
+}
+
+absl::StatusOr<Tensor> Tensor::Filled(DType dtype, Shape shape, double value) {
+  if (HasValues(dtype)) PODSIM_RETURN_IF_ERROR(CheckFits(dtype, value));
+  return Generate(dtype, std::move(shape),
+                  [&]<typename T>(T, int64_t) { return RoundTo<T>(value); });
+}
+
+absl::StatusOr<Tensor> Tensor::Iota(DType dtype, Shape shape) {
+  return Generate(dtype, std::move(shape), []<typename T>(T, int64_t i) {
+    if constexpr (std::is_integral_v<T>) {
+      return static_cast<T>(i);
+    } else {
+      return RoundTo<T>(static_cast<double>(i));
+    }
+  });
+}
+
+absl::StatusOr<Tensor> Tensor::Random(DType dtype, Shape shape, uint64_t seed) {
+  RandomStream random(seed, "tensor");
+  return Generate(dtype, std::move(shape), [&]<typename T>(T, int64_t) {
+    if constexpr (std::is_integral_v<T>) {
+      return static_cast<T>(random.Below(std::is_same_v<T, bool> ? 2 : 100));
+    } else {
+      return RoundTo<T>((2 * random.Uniform()) - 1);
+    }
+  });
+}
+
+int64_t Tensor::element_count() const { return Product(shape_); }
+
+std::vector<double> Tensor::ToDoubles() const {
+  if (!has_values()) return {};
+  std::vector<double> values(element_count());
+  VisitElementType(dtype_, [&]<typename T>(T) {
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      values[i] = ToDouble(LoadElement<T>(bytes_->data(), i));
+    }
+  });
+  return values;
+}
+
+std::string Tensor::TypeString() const { return Cat(NameOf(dtype_), "[", Join(shape_, ","), "]"); }
+
+bool Tensor::operator==(const Tensor& other) const {
+  return dtype_ == other.dtype_ && shape_ == other.shape_ && has_values() == other.has_values() &&
+         bytes() == other.bytes();
+}
+
+}  // namespace podsim

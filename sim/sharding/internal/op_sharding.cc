@@ -1,0 +1,57 @@
+#include "podsim/sim/sharding/internal/op_sharding.h"
+
+#include <algorithm>
+
+#include "podsim/sim/base/internal/arithmetic.h"
+#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/sharding/internal/xla_scanner.h"
+
+namespace podsim {
+namespace {
+
+template <typename... Pieces>
+absl::Status Invalid(const Pieces&... pieces) {
+  return Refuse(Reason::kInvalidSharding, pieces...);
+}
+
+absl::StatusOr<std::vector<int>> DevicesOf(const OpSharding& proto) {
+  if (proto.iota_reshape_dims.empty()) return proto.tile_assignment_devices;
+  if (!proto.tile_assignment_devices.empty()) {
+    return Invalid("give tile_assignment_devices or iota_reshape_dims, not both");
+  }
+  auto devices = IotaDevices(proto.iota_reshape_dims, proto.iota_transpose_perm);
+  return devices.ok() ? devices : Invalid(devices.status().message());
+}
+
+}  // namespace
+
+absl::StatusOr<Sharding> OpSharding::ToSharding() const {
+  if (type == Type::kReplicated) return Sharding();
+  if (type == Type::kTuple) return Invalid("a tuple sharding does not apply to one tensor");
+  if (type == Type::kManual || type == Type::kUnknown ||
+      std::count(last_tile_dims.begin(), last_tile_dims.end(), Type::kManual) > 0) {
+    return Refuse(Reason::kUnsupported,
+                  "a manual or unknown sharding does not say where the parts of a tensor lie");
+  }
+  PODSIM_ASSIGN_OR_RETURN(std::vector<int> devices, DevicesOf(*this));
+  // XLA takes any sharding of one device as maximal.
+  if (devices.size() == 1) return Sharding::Maximal(devices[0]);
+  if (type == Type::kMaximal) {
+    return Invalid("a maximal sharding names one device, not ", devices.size());
+  }
+  const size_t shared = last_tile_dims.size() + (replicate_on_last_tile_dim ? 1 : 0);
+  if ((replicate_on_last_tile_dim && shared > 1) || shared > tile_assignment_dimensions.size() ||
+      std::any_of(last_tile_dims.begin(), last_tile_dims.end(),
+                  [](Type last) { return last != Type::kReplicated; })) {
+    return Invalid("the last tile dimensions must be REPLICATED ones of the grid, marked one way");
+  }
+  if (const absl::Status status = CheckDeviceGrid(tile_assignment_dimensions); !status.ok()) {
+    return Invalid("the tile grid ", status.message());
+  }
+  Shape grid = tile_assignment_dimensions;
+  grid.resize(grid.size() - shared);
+  const int64_t copies = Product(tile_assignment_dimensions) / Product(grid);
+  return Sharding::Tiled(std::move(grid), std::move(devices), copies);
+}
+
+}  // namespace podsim

@@ -1,0 +1,41 @@
+// Reading and writing topology files.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "podsim/sim/base/internal/fields.h"
+#include "podsim/sim/model/internal/op_json.h"
+#include "podsim/sim/topology/topology.h"
+
+namespace podsim {
+
+// Describe the value, and leave it for ReadTopology.
+struct TopologyCodec {
+  PODSIM_CODEC_FUNCTIONS(Json);
+};
+struct DeviceTypesCodec {
+  PODSIM_CODEC_FUNCTIONS(Json);
+};
+
+// What a topology declares, and what a scenario may add to it.
+struct Declarations {
+  std::optional<Json> device_types;
+  std::optional<Json> ops;
+};
+
+template <typename Struct>
+Fields<Struct> DeclarationFields() {
+  return {Optional<&Declarations::device_types, DeviceTypesCodec>(
+              "device_types", "New device types, or figures for every device of a type."),
+          Optional<&Declarations::ops, OpsCodec>("ops", "New ops, or more kernels for known ones.")};
+}
+
+// `json` is a preset's name, a path from `folder`, or an object.
+Topology ReadTopology(Json json, const std::filesystem::path& folder,
+                      const Declarations& more = {});
+
+// In device-list form, with links. It reads back to the same topology.
+std::string WriteTopology(const Topology& topology);
+
+}  // namespace podsim

@@ -1,0 +1,244 @@
+#include "podsim/sim/topology/topology.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/container/flat_hash_map.h"
+#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/limits.h"
+#include "podsim/sim/topology/internal/default_network.h"
+#include "podsim/sim/topology/internal/tpu_generations.h"
+
+namespace podsim {
+namespace {
+
+template <typename... Pieces>
+absl::Status Invalid(const Pieces&... pieces) {
+  return absl::InvalidArgumentError(Cat(pieces...));
+}
+
+absl::Status CheckDeviceTypes(const TopologySpec& spec) {
+  for (const auto& [name, type] : spec.device_types) {
+    size_t steps = 0;
+    for (auto at = spec.device_types.find(type.like); at != spec.device_types.end();
+         at = spec.device_types.find(at->second.like)) {
+      if (++steps > spec.device_types.size()) {
+        return Invalid("the device type ", Quoted(name), " is, by way of 'like', like itself");
+      }
+    }
+  }
+  std::set<std::string_view> types;
+  for (const DeviceSpec& device : spec.devices) types.insert(device.type());
+  if (types.size() <= limits::kDeviceTypes) return absl::OkStatus();
+  return Invalid("there are more device types than the limit of ", limits::kDeviceTypes);
+}
+
+absl::Status Complete(DeviceSpec& device, const TopologySpec& spec) {
+  if (!device.name.type || !device.name.id) {
+    return Invalid("the device ", Quoted(device.name.ToString()), " needs a type and a number");
+  }
+  if (!device.name.IsFull()) device.name = DeviceName{"localhost", 0, 0}.OverriddenBy(device.name);
+  if (!device.coords.empty() && device.coords.size() < 3) device.coords.resize(3);
+  if (const auto type = spec.device_types.find(device.type()); type != spec.device_types.end()) {
+    device.figures.FillFrom(type->second.figures);
+  }
+  if (const TpuGeneration* generation = GenerationOfKind(device.kind)) {
+    device.figures.FillFrom(generation->device);
+  }
+  if (device.figures.memory && device.figures.reserved > device.figures.memory) {
+    return Invalid(device.name.ToString(), " reserves ", FormatBytes(*device.figures.reserved),
+                   ", which is more than its memory; set 'reserved' too");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckLinks(const Topology& topology) {
+  if (std::ssize(topology.links()) > limits::kLinks) {
+    return Invalid("there are more links than the limit of ", limits::kLinks);
+  }
+  for (const Link& link : topology.links()) {
+    if (std::min(link.from, link.to) < 0 || std::max(link.from, link.to) >= topology.node_count() ||
+        link.from == link.to || !(link.bandwidth >= 1) || link.latency.count() < 0) {
+      return Invalid("the link from node ", link.from, " to node ", link.to,
+                     " needs two different ends that exist, a bandwidth and a latency");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+struct Topology::Data {
+  TopologySpec spec;
+  std::vector<std::string> full_names;
+  std::vector<Host> hosts;
+  std::vector<int> host_of;
+  std::vector<int> numbered;
+  // By id; -1 in a gap.
+  std::vector<int> index_of_id;
+  absl::flat_hash_map<absl::string_view, int> index_of_name;
+  absl::flat_hash_map<int, std::vector<int>> hosts_of_task;
+  bool one_job = true;
+
+  absl::Status IndexNames() {
+    absl::flat_hash_map<std::string, int> host_numbers;
+    full_names.reserve(spec.devices.size());
+    index_of_name.reserve(spec.devices.size());
+    for (const DeviceSpec& device : spec.devices) {
+      const int index = static_cast<int>(full_names.size());
+      const std::string& name = full_names.emplace_back(device.name.ToString());
+      if (!index_of_name.emplace(name, index).second) return Invalid(name, " is listed twice");
+      const auto [host, is_new] =
+          host_numbers.try_emplace(name.substr(0, name.rfind('/')), hosts.size());
+      if (is_new) {
+        hosts.push_back({host->first, {}});
+        hosts_of_task[*device.name.task].push_back(host->second);
+        const DeviceName& first = spec.devices[0].name;
+        one_job &= device.name.job == first.job && device.name.replica == first.replica;
+      }
+      hosts[host->second].devices.push_back(index);
+      host_of.push_back(host->second);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Number() {
+    auto& devices = spec.devices;
+    const auto any = [&](auto test) { return std::any_of(devices.begin(), devices.end(), test); };
+    const bool given = any([](const DeviceSpec& device) { return device.id.has_value(); });
+    const bool accelerated = any([](const DeviceSpec& d) { return IsAccelerator(d.type()); });
+    int next = 0;
+    for (int index = 0; index < std::ssize(devices); ++index) {
+      std::optional<int>& id = devices[index].id;
+      const std::string& type = devices[index].type();
+      if (!id && (accelerated ? IsAccelerator(type) : type == "CPU")) {
+        if (given) return Invalid(full_names[index], " has no id; give one to all, or to none");
+        id = next++;
+      }
+      if (!id) continue;
+      if (*id < 0 || *id > limits::kDeviceId) {
+        return Invalid("the id ", *id, " is outside 0 to the limit of ", limits::kDeviceId);
+      }
+      if (*id >= std::ssize(index_of_id)) index_of_id.resize(*id + 1, -1);
+      if (index_of_id[*id] >= 0) {
+        return Invalid(full_names[index_of_id[*id]], " and ", full_names[index],
+                       " both have the id ", *id);
+      }
+      index_of_id[*id] = index;
+    }
+    std::copy_if(index_of_id.begin(), index_of_id.end(), std::back_inserter(numbered),
+                 [](int index) { return index >= 0; });
+    return absl::OkStatus();
+  }
+};
+
+void DeviceFigures::FillFrom(const DeviceFigures& other) {
+  const auto fill = [&](auto... figures) {
+    ((this->*figures = this->*figures ? this->*figures : other.*figures), ...);
+  };
+  using F = DeviceFigures;
+  fill(&F::memory, &F::reserved, &F::alignment, &F::tile_padding, &F::flops, &F::memory_bandwidth,
+       &F::launch_overhead, &F::copy_engines, &F::max_in_flight);
+}
+
+bool IsAccelerator(std::string_view type) {
+  return type != "CPU" && type != "TPU_SYSTEM" && !type.starts_with("XLA_");
+}
+
+absl::StatusOr<Topology> Topology::Create(TopologySpec spec) {
+  if (spec.devices.empty()) return Invalid("a topology needs at least one device");
+  if (std::ssize(spec.devices) > limits::kDevices) {
+    return Invalid("there are more devices than the limit of ", limits::kDevices);
+  }
+  for (DeviceSpec& device : spec.devices) PODSIM_RETURN_IF_ERROR(Complete(device, spec));
+  PODSIM_RETURN_IF_ERROR(CheckDeviceTypes(spec));
+  const auto data = std::make_shared<Data>();
+  data->spec = std::move(spec);
+  PODSIM_RETURN_IF_ERROR(data->IndexNames());
+  PODSIM_RETURN_IF_ERROR(data->Number());
+  if (!data->spec.links) AddDefaultNetwork(data->hosts, data->spec);
+  Topology topology(data);
+  PODSIM_RETURN_IF_ERROR(CheckLinks(topology));
+  return topology;
+}
+
+const TopologySpec& Topology::spec() const { return data_->spec; }
+const std::string& Topology::full_name(int index) const { return data_->full_names[index]; }
+const std::vector<Topology::Host>& Topology::hosts() const { return data_->hosts; }
+int Topology::host_of(int index) const { return data_->host_of[index]; }
+const std::vector<int>& Topology::numbered() const { return data_->numbered; }
+int Topology::id_limit() const { return static_cast<int>(data_->index_of_id.size()); }
+
+std::string Topology::ShortName(int index) const {
+  const DeviceName& name = device(index).name;
+  if (hosts().size() == 1) return Cat(*name.type, ":", *name.id);
+  if (!data_->one_job) return full_name(index);
+  return DeviceName{.task = name.task, .type = name.type, .id = name.id}.ToString();
+}
+
+std::string Topology::NodeName(int node) const {
+  return node < device_count() ? ShortName(node) : spec().switches[node - device_count()];
+}
+
+std::optional<int> Topology::HostCpuOf(int index) const {
+  const auto found = data_->index_of_name.find(hosts()[host_of(index)].name + "/device:CPU:0");
+  return found == data_->index_of_name.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<int> Topology::IndexOfId(int64_t id) const {
+  if (id < 0 || id >= id_limit() || data_->index_of_id[id] < 0) return std::nullopt;
+  return data_->index_of_id[id];
+}
+
+std::vector<int> Topology::Match(const DeviceName& pattern) const {
+  std::vector<int> matches;
+  const auto consider = [&](int index) {
+    if (pattern.Matches(device(index).name)) matches.push_back(index);
+  };
+  if (pattern.IsFull()) {
+    const auto found = data_->index_of_name.find(pattern.ToString());
+    if (found != data_->index_of_name.end()) matches.push_back(found->second);
+  } else if (!pattern.task) {
+    for (int index = 0; index < device_count(); ++index) consider(index);
+  } else if (const auto found = data_->hosts_of_task.find(*pattern.task);
+             found != data_->hosts_of_task.end()) {
+    for (const int host : found->second) {
+      for (const int index : hosts()[host].devices) consider(index);
+    }
+    std::sort(matches.begin(), matches.end());
+  }
+  return matches;
+}
+
+absl::StatusOr<DeviceName> Topology::NameOf(const DeviceRef& device) const {
+  if (device.name() != nullptr) return DeviceName::Parse(*device.name());
+  if (const std::optional<int> index = IndexOfId(*device.id())) return devices()[*index].name;
+  std::vector<int> ids;
+  for (const int index : numbered()) ids.push_back(*devices()[index].id);
+  return Refuse(Reason::kUnknownDevice, "no device has the id ", *device.id(), "; the ids are ",
+                ids.empty() ? "none" : Ranges(ids));
+}
+
+absl::StatusOr<int> Topology::Find(const DeviceRef& device) const {
+  if (device.id() != nullptr && IndexOfId(*device.id())) return *IndexOfId(*device.id());
+  PODSIM_ASSIGN_OR_RETURN(const DeviceName name, NameOf(device));
+  const std::vector<int> matches = Match(name);
+  if (matches.size() == 1) return matches[0];
+  std::vector<std::string> names;
+  for (const int index : matches.empty() ? Match({}) : matches) names.push_back(ShortName(index));
+  return Refuse(Reason::kUnknownDevice, Quoted(device.ToString()),
+                matches.empty() ? " matches no device; there are "
+                                : " must match one device, but matches ",
+                ListSome(names));
+}
+
+int Topology::TypePriority(std::string_view type) const {
+  const auto declared = spec().device_types.find(type);
+  if (declared != spec().device_types.end() && declared->second.priority) {
+    return *declared->second.priority;
+  }
+  if (type == "GPU") return 210;
+  return type == "CPU" ? 60 : 50;
+}
+
+}  // namespace podsim

@@ -1,0 +1,138 @@
+#include "podsim/sim/tpu/create_mesh.h"
+
+#include <algorithm>
+#include <map>
+
+#include "podsim/sim/base/internal/arithmetic.h"
+#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/model/internal/indexing.h"
+#include "podsim/sim/sharding/internal/xla_scanner.h"
+#include "podsim/sim/tpu/internal/torus_mesh.h"
+
+namespace podsim {
+namespace {
+
+using Devices = std::vector<const DeviceSpec*>;
+
+template <typename... Pieces>
+absl::Status Invalid(const Pieces&... pieces) {
+  return Refuse(Reason::kInvalidMesh, pieces...);
+}
+
+// Applies `order` to each run of as many devices.
+std::vector<int> Reordered(const Devices& devices, const std::vector<int>& order = {0}) {
+  std::vector<int> ids;
+  for (size_t run = 0; run < devices.size(); run += order.size()) {
+    for (const int position : order) ids.push_back(*devices[run + position]->id);
+  }
+  return ids;
+}
+
+// JAX's fixed rings through the v5 and v6 boards. Empty for other sizes.
+std::vector<int> BoardOrder(Devices devices, const Shape& shape, bool is_v5p) {
+  std::vector<int> bounds;
+  for (const DeviceSpec* device : devices) bounds = std::max(bounds, device->coords);
+  const auto spans = [&](int x, int y, int z, size_t count) {
+    return devices.size() == count && bounds == std::vector{x - 1, y - 1, z - 1};
+  };
+  std::stable_sort(devices.begin(), devices.end(), [](const DeviceSpec* a, const DeviceSpec* b) {
+    return std::lexicographical_compare(a->coords.rbegin(), a->coords.rend(), b->coords.rbegin(),
+                                        b->coords.rend());
+  });
+  if (spans(2, 2, 2, 8)) {
+    return Reordered(devices, is_v5p ? std::vector{0, 1, 3, 2, 6, 7, 5, 4}
+                                     : std::vector{0, 4, 2, 6, 1, 5, 3, 7});
+  }
+  if (is_v5p) return {};
+  if (spans(2, 2, 1, 4)) return Reordered(devices, {0, 1, 3, 2});
+  if (devices.size() == 8) return Reordered(devices, {0, 1, 2, 3, 7, 6, 5, 4});
+  if (spans(4, 4, 1, 16) && std::count(shape.begin(), shape.end(), 16) > 0) {
+    return Reordered(devices, {0, 1, 2, 3, 7, 6, 5, 9, 10, 11, 15, 14, 13, 12, 8, 4});
+  }
+  return {};
+}
+
+absl::StatusOr<std::vector<int>> MeshOneSlice(Devices devices, const MeshOptions& options) {
+  const size_t count = devices.size();
+  const Shape& shape = options.shape;
+  if (Product(shape) != std::ssize(devices)) {
+    return Invalid("a mesh of shape ", Bracketed(shape), " holds ", Counted(Product(shape), "device"),
+                   ", but must hold all ", count, options.dcn_shape ? " of a slice" : "");
+  }
+  const std::vector<int> tray_ring = {0, 1, 2, 3, 6, 7, 4, 5};
+  const std::string& kind = devices.back()->kind;
+  if (kind == "TPU v2" || kind == "TPU v3") {
+    const bool in_trays = count == 8 || (!shape.empty() && shape.back() == 8);
+    return in_trays ? Reordered(devices, tray_ring) : Reordered(devices);
+  }
+  if ((kind == "TPU v4 lite" || kind == "TPU8i") && count == 4) {
+    return Reordered(devices, {0, 1, 3, 2});
+  }
+  if (devices.back()->type() != "TPU") {
+    std::vector<int> ids = Reordered(devices);
+    if (devices.back()->type() == "GPU") std::sort(ids.begin(), ids.end());
+    return ids;
+  }
+  for (const DeviceSpec* device : devices) {
+    if (device->coords.size() == 3) continue;
+    return Invalid(device->name.ToString(), " needs x, y, z \"coords\" to be placed in a mesh");
+  }
+  if (kind == "TPU v5 lite" || kind == "TPU v6 lite" || kind == "TPU v5p") {
+    std::vector<int> ids = BoardOrder(devices, shape, kind == "TPU v5p");
+    if (!ids.empty()) return ids;
+  }
+  PODSIM_ASSIGN_OR_RETURN(DeviceGrid torus, PhysicalGrid(devices));
+  if ((kind == "TPU7x" || kind == "TPU7") && count % 8 == 0 && count <= 32 && torus.shape[0] <= 2 &&
+      torus.shape[1] <= 2) {
+    return Reordered(devices, tray_ring);
+  }
+  return FoldTorus(std::move(torus), options);
+}
+
+// Each slice becomes one block of the result.
+absl::StatusOr<DeviceGrid> MeshSlices(const Devices& devices, const MeshOptions& options) {
+  if (options.contiguous_submeshes) return Invalid("give dcn_shape or contiguous_submeshes, not both");
+  std::map<int, Devices> slices;
+  for (const DeviceSpec* device : devices) slices[device->slice].push_back(device);
+  Shape outer = *options.dcn_shape;
+  if (!CheckDeviceGrid(outer).ok() || Product(outer) != std::ssize(slices)) {
+    return Invalid("dcn_shape ", Bracketed(outer), " must hold all of the topology's ",
+                   Counted(std::ssize(slices), "slice"));
+  }
+  std::vector<int> ids;
+  for (const auto& [number, slice] : slices) {
+    PODSIM_ASSIGN_OR_RETURN(const std::vector<int> block, MeshOneSlice(slice, options));
+    ids.insert(ids.end(), block.begin(), block.end());
+  }
+  // As in np.block, the shorter shape gains leading axes.
+  Shape inner = options.shape;
+  const size_t rank = std::max(inner.size(), outer.size());
+  inner.insert(inner.begin(), rank - inner.size(), 1);
+  outer.insert(outer.begin(), rank - outer.size(), 1);
+  DeviceGrid grid;
+  Shape interleaved;
+  for (int64_t axis = 0; axis < std::ssize(inner); ++axis) {
+    grid.shape.push_back(outer[axis] * inner[axis]);
+    interleaved.insert(interleaved.end(), {axis, std::ssize(inner) + axis});
+  }
+  outer.insert(outer.end(), inner.begin(), inner.end());
+  grid.device_ids = Transposed(ids, outer, interleaved);
+  return grid;
+}
+
+}  // namespace
+
+absl::StatusOr<DeviceGrid> CreateMesh(const Topology& topology, const MeshOptions& options) {
+  if (const absl::Status status = CheckDeviceGrid(options.shape); !status.ok()) {
+    return Invalid("the mesh's shape ", status.message());
+  }
+  Devices devices;
+  for (const DeviceSpec& device : topology.devices()) {
+    if (device.id) devices.push_back(&device);
+  }
+  if (options.dcn_shape) return MeshSlices(devices, options);
+  PODSIM_ASSIGN_OR_RETURN(std::vector<int> ids, MeshOneSlice(std::move(devices), options));
+  return DeviceGrid{options.shape, std::move(ids)};
+}
+
+}  // namespace podsim
