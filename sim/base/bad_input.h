@@ -23,9 +23,12 @@ class BadInput : public std::runtime_error {
   BadInput(Place place, const std::string& problem);
 
   const Place& place() const { return place_; }
+  // The message without its place.
+  const std::string& problem() const { return problem_; }
 
  private:
   Place place_;
+  std::string problem_;
 };
 
 }  // namespace podsim

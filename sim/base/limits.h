@@ -21,5 +21,7 @@ inline constexpr int64_t kElements = int64_t{1} << 56;
 inline constexpr int64_t kValueBytes = int64_t{1} << 29;
 inline constexpr int64_t kAnswerValues = int64_t{1} << 25;
 inline constexpr int kPatternLength = 1000;
+// Of an $unordered list that holds more than strings and integers.
+inline constexpr int kUnorderedLength = 2000;
 
 }  // namespace podsim::limits

@@ -49,6 +49,7 @@ constexpr auto kReasons = std::to_array<ReasonRow>({
     {Reason::kInjectedFault, "injected_fault", Code::kInternal},
     {Reason::kFaultNeverFired, "fault_never_fired", Code::kFailedPrecondition},
     {Reason::kTimeOverflow, "time_overflow", Code::kOutOfRange},
+    {Reason::kEarlierStepRefused, "earlier_step_refused", Code::kFailedPrecondition},
 });
 
 constexpr bool RowsFollowTheEnum() {

@@ -42,6 +42,7 @@ enum class Reason : uint8_t {
   kInjectedFault,
   kFaultNeverFired,
   kTimeOverflow,
+  kEarlierStepRefused,
 };
 
 // The reason's name in answers, such as "colocation_conflict".

@@ -213,10 +213,8 @@ std::vector<int> Topology::Match(const DeviceName& pattern) const {
 absl::StatusOr<DeviceName> Topology::NameOf(const DeviceRef& device) const {
   if (device.name() != nullptr) return DeviceName::Parse(*device.name());
   if (const std::optional<int> index = IndexOfId(*device.id())) return devices()[*index].name;
-  std::vector<int> ids;
-  for (const int index : numbered()) ids.push_back(*devices()[index].id);
   return Refuse(Reason::kUnknownDevice, "no device has the id ", *device.id(), "; the ids are ",
-                ids.empty() ? "none" : Ranges(ids));
+                numbered().empty() ? "none" : Ranges(ids()));
 }
 
 absl::StatusOr<int> Topology::Find(const DeviceRef& device) const {
@@ -230,6 +228,20 @@ absl::StatusOr<int> Topology::Find(const DeviceRef& device) const {
                 matches.empty() ? " matches no device; there are "
                                 : " must match one device, but matches ",
                 ListSome(names));
+}
+
+std::vector<int> Topology::ids() const {
+  std::vector<int> ids;
+  ids.reserve(numbered().size());
+  for (const int index : numbered()) ids.push_back(*device(index).id);
+  return ids;
+}
+
+absl::StatusOr<int> Topology::IdOf(const DeviceRef& device) const {
+  PODSIM_ASSIGN_OR_RETURN(const int index, Find(device));
+  if (const std::optional<int>& id = devices()[index].id) return *id;
+  return Refuse(Reason::kUnknownDevice, ShortName(index),
+                " has no id: where there are accelerators, only they have ids");
 }
 
 int Topology::TypePriority(std::string_view type) const {

@@ -134,6 +134,8 @@ class Topology {
 
   // The indices of the devices that have an id, in order of id.
   const std::vector<int>& numbered() const;
+  // Their ids.
+  std::vector<int> ids() const;
   // One more than the highest id.
   int id_limit() const;
   std::optional<int> IndexOfId(int64_t id) const;
@@ -144,6 +146,8 @@ class Topology {
   absl::StatusOr<DeviceName> NameOf(const DeviceRef& device) const;
   // The index of the one device that matches.
   absl::StatusOr<int> Find(const DeviceRef& device) const;
+  // The id of that device. Refuses one that has none.
+  absl::StatusOr<int> IdOf(const DeviceRef& device) const;
 
   const std::vector<Link>& links() const { return spec().links.value(); }
   int node_count() const { return device_count() + static_cast<int>(spec().switches.size()); }

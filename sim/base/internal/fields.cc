@@ -41,6 +41,8 @@ double ReadRate(Json json, Dimension dimension) {
   return rate;
 }
 
+// A reference to an earlier answer may stand for any value.
+constexpr char kReferenceSchema[] = R"({"type":"object","required":["$from"]})";
 constexpr char kQuantitySchema[] = R"({"type":["number","string"],"minimum":0})";
 
 }  // namespace
@@ -76,8 +78,7 @@ Json UniqueMembers(Json object) {
   return object;
 }
 
-std::string ObjectSchema(absl::Span<const AnyField> fields, SchemaDefinitions& definitions,
-                         std::string_view alternative) {
+std::string ObjectSchema(absl::Span<const AnyField> fields, SchemaDefinitions& definitions) {
   JsonWriter out;
   std::vector<std::string_view> required;
   out.BeginObject().Member("type", "object").Key("properties").BeginObject();
@@ -86,8 +87,7 @@ std::string ObjectSchema(absl::Span<const AnyField> fields, SchemaDefinitions& d
     out.Key(field.key).BeginObject().Member("description", field.description);
     const std::string default_value = field.default_value();
     if (!field.required && !default_value.empty()) out.Key("default").Raw(default_value);
-    out.Key(alternative.empty() ? "allOf" : "anyOf").BeginArray().Raw(field.schema(definitions));
-    if (!alternative.empty()) out.Raw(alternative);
+    out.Key("anyOf").BeginArray().Raw(field.schema(definitions)).Raw(kReferenceSchema);
     out.EndArray().EndObject();
   }
   out.EndObject().Member("required", required).Member("additionalProperties", false);
@@ -107,7 +107,7 @@ std::string AnyOfSchema(const std::vector<std::string>& schemas) {
 }
 
 std::string ListSchema(std::string_view element) {
-  return Cat(R"({"type":"array","items":)", element, "}");
+  return Cat(R"({"type":"array","items":{"anyOf":[)", element, ",", kReferenceSchema, "]}}");
 }
 
 std::string EnumSchema(const std::vector<std::string_view>& names) {

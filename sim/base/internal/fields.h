@@ -65,9 +65,7 @@ void ReadFields(Json object, absl::Span<const AnyField> fields, void* into,
 // Refuses an object that has a key twice.
 Json UniqueMembers(Json object);
 
-// With `alternative`, a value of any field may also match that schema.
-std::string ObjectSchema(absl::Span<const AnyField> fields, SchemaDefinitions& definitions,
-                         std::string_view alternative = {});
+std::string ObjectSchema(absl::Span<const AnyField> fields, SchemaDefinitions& definitions);
 // A reference to the definition `name`, which is made from `fields` on first use.
 std::string DefineObject(std::string_view name, absl::Span<const AnyField> fields,
                          SchemaDefinitions& definitions);

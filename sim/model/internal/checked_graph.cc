@@ -21,6 +21,10 @@ bool IsValidNodeName(std::string_view name) {
   return !at_start;
 }
 
+bool IsReplicatedRegion(std::string_view op) {
+  return op == "Replicate" || op == "TPUReplicateMetadata";
+}
+
 void AppendToKey(const AttrValue& value, std::string& key) {
   Append(key, "|", value.value.index());
   if (const auto* text = value.get<std::string>()) key += *text;
@@ -77,6 +81,10 @@ class GraphChecker {
     for (int node = 0; node < graph_.size(); ++node) {
       const int number = graph_.op_number(node);
       std::shared_ptr<const OpDef>& op = ops_[number];
+      if (op == nullptr && IsReplicatedRegion(graph_.op(node))) {
+        return Refuse(Reason::kUnsupported, checked_.Describe(node),
+                      " makes a replicated region, and podsim cannot rewrite those yet");
+      }
       if (op == nullptr) op = table_.Find(graph_.op(node));
       if (op == nullptr) {
         const std::string name(graph_.op(node));

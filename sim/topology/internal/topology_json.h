@@ -35,6 +35,9 @@ Fields<Struct> DeclarationFields() {
 Topology ReadTopology(Json json, const std::filesystem::path& folder,
                       const Declarations& more = {});
 
+// From a command line: a preset's name, a path or JSON.
+Topology ReadTopologyArgument(std::string_view text, const Declarations& more = {});
+
 // In device-list form, with links. It reads back to the same topology.
 std::string WriteTopology(const Topology& topology);
 

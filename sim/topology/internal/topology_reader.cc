@@ -330,6 +330,18 @@ Topology ReadTopology(Json json, const fs::path& folder, const Declarations& mor
   return ReadObject(JsonDocument::Load(path)->root(), more);
 }
 
+Topology ReadTopologyArgument(std::string_view text, const Declarations& more) {
+  const bool is_json = Trim(text).starts_with('{');
+  try {
+    return ReadTopology(JsonDocument::Parse(is_json ? std::string(text) : JsonQuote(text))->root(),
+                        {}, more);
+  } catch (const BadInput& error) {
+    if (is_json || !error.place().file.empty()) throw;
+    // A lone word has no line or column worth giving.
+    throw BadInput(error.problem());
+  }
+}
+
 Topology Topology::Preset(std::string_view name) {
   const auto document = JsonDocument::Parse(JsonQuote(name));
   return podsim::Create(document->root(), MakePreset(document->root(), {}, std::nullopt));

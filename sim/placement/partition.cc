@@ -1,0 +1,53 @@
+#include "podsim/sim/placement/partition.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/placement/internal/op_traits.h"
+#include "podsim/sim/placement/internal/place_checked.h"
+
+namespace podsim {
+
+absl::StatusOr<Partition> PartitionGraph(const Graph& graph, const Topology& topology,
+                                         const PlaceOptions& options, PartitionBy by) {
+  PODSIM_ASSIGN_OR_RETURN(const CheckedGraph checked, CheckedGraph::Check(graph, topology.spec().ops));
+  Partition partition;
+  PODSIM_ASSIGN_OR_RETURN(partition.placement, PlaceChecked(checked, topology, options));
+  std::vector<int>& devices = partition.placement.devices;
+  for (const int node : checked.order()) {
+    if (!IsSwitchOp(graph.op(node)) || graph.inputs(node).empty()) continue;
+    devices[node] = devices[checked.producer(graph.inputs(node)[0])];
+  }
+
+  const bool by_host = by == PartitionBy::kHost;
+  const auto part_of = [&](int node) { return by_host ? topology.host_of(devices[node]) : devices[node]; };
+  const auto name_of = [&](int part) -> const std::string& {
+    return by_host ? topology.hosts()[part].name : topology.full_name(part);
+  };
+  // The producer, its output and the receiving part.
+  std::vector<std::array<int, 3>> crossings;
+  for (int node = 0; node < graph.size(); ++node) {
+    const int part = part_of(node);
+    partition.parts[name_of(part)].emplace_back(graph.name(node));
+    for (const Graph::Input input : graph.inputs(node)) {
+      const int producer = checked.producer(input);
+      if (part_of(producer) != part) crossings.push_back({producer, input.output, part});
+    }
+  }
+  for (auto& [part, names] : partition.parts) std::sort(names.begin(), names.end());
+  std::sort(crossings.begin(), crossings.end());
+  crossings.erase(std::unique(crossings.begin(), crossings.end()), crossings.end());
+  for (const auto& [producer, output, part] : crossings) {
+    const std::string_view name = graph.name(producer);
+    partition.transfers.push_back({output == Graph::kControl ? Cat("^", name) : Cat(name, ":", output),
+                                   name_of(part_of(producer)), name_of(part)});
+  }
+  std::sort(partition.transfers.begin(), partition.transfers.end(),
+            [](const Transfer& a, const Transfer& b) {
+              return std::tie(a.tensor, a.to) < std::tie(b.tensor, b.to);
+            });
+  return partition;
+}
+
+}  // namespace podsim

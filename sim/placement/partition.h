@@ -1,0 +1,41 @@
+// Cuts a placed graph into parts, as TensorFlow's Partition does:
+//
+//   Partition cut = *PartitionGraph(graph, topology, {}, PartitionBy::kHost);
+#pragma once
+
+#include <compare>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "podsim/sim/placement/placer.h"
+
+namespace podsim {
+
+enum class PartitionBy : uint8_t { kDevice, kHost };
+
+// One for each tensor and receiving part.
+struct Transfer {
+  // "a:0", or "^a" for a control edge.
+  std::string tensor;
+  // The full names of devices or hosts.
+  std::string from;
+  std::string to;
+
+  bool operator==(const Transfer&) const = default;
+};
+
+struct Partition {
+  // With each Switch moved to the device of its data.
+  Placement placement;
+  // The sorted names of the nodes on each device or host that has any.
+  std::map<std::string, std::vector<std::string>> parts;
+  // Sorted by tensor, and then by receiver.
+  std::vector<Transfer> transfers;
+};
+
+absl::StatusOr<Partition> PartitionGraph(const Graph& graph, const Topology& topology,
+                                         const PlaceOptions& options = {},
+                                         PartitionBy by = PartitionBy::kDevice);
+
+}  // namespace podsim

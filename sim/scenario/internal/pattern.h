@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "podsim/sim/base/internal/json.h"
+
+namespace podsim {
+
+// Searches `text` for an ECMAScript regular expression. Throws BadInput for a malformed one.
+bool PatternOccursIn(Json pattern, std::string_view text);
+
+}  // namespace podsim

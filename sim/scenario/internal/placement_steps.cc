@@ -1,0 +1,189 @@
+// device_name, devices, place and partition.
+#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/model/internal/model_json.h"
+#include "podsim/sim/placement/partition.h"
+#include "podsim/sim/scenario/internal/step.h"
+
+namespace podsim {
+namespace {
+
+struct DeviceNameInput {
+  DeviceRef name;
+  std::optional<DeviceRef> merge_with;
+  bool soft_placement = false;
+};
+
+struct DevicesInput {
+  DeviceRef match;
+};
+
+struct PartitionInput : PlaceOptions {
+  PartitionBy by = PartitionBy::kDevice;
+};
+
+constexpr std::array<std::string_view, 2> kPartitionNames = {"device", "host"};
+
+template <typename Struct>
+Fields<Struct> PlaceFields() {
+  return {Optional<&PlaceOptions::soft_placement>("soft_placement",
+                                                  "Lets requests that cannot be met give way."),
+          Optional<&PlaceOptions::default_device>("default_device",
+                                                  "Preferred wherever it is a candidate."),
+          Optional<&PlaceOptions::explain>("explain", "Nodes whose placement to explain.")};
+}
+
+absl::Status AnswerDeviceName(const DeviceNameInput& input, const StepContext& context,
+                              JsonWriter& out) {
+  PODSIM_ASSIGN_OR_RETURN(DeviceName name, context.topology.NameOf(input.name));
+  if (input.merge_with) {
+    PODSIM_ASSIGN_OR_RETURN(const DeviceName other, context.topology.NameOf(*input.merge_with));
+    PODSIM_ASSIGN_OR_RETURN(name, MergeDeviceNames(name, other, input.soft_placement));
+  }
+  out.Member("job", name.job).Member("replica", name.replica).Member("task", name.task);
+  out.Member("type", name.type).Member("id", name.id).Member("canonical", name.ToString());
+  return absl::OkStatus();
+}
+
+absl::Status AnswerDevices(const DevicesInput& input, const StepContext& context, JsonWriter& out) {
+  PODSIM_ASSIGN_OR_RETURN(const DeviceName pattern, context.topology.NameOf(input.match));
+  const std::vector<int> matches = context.topology.Match(pattern);
+  out.Key("devices").BeginArray();
+  for (const int index : matches) out.Value(context.topology.full_name(index));
+  out.EndArray().Key("ids").BeginArray();
+  for (const int index : matches) out.Value(context.topology.device(index).id);
+  out.EndArray();
+  return absl::OkStatus();
+}
+
+void AddExplained(const StepContext& context, PlaceOptions& options) {
+  for (const std::string& node : context.explain) {
+    if (std::count(options.explain.begin(), options.explain.end(), node) == 0) {
+      options.explain.push_back(node);
+    }
+  }
+}
+
+void WriteNotes(const PlaceOptions& options, const Placement& placement, JsonWriter& out) {
+  out.Member("warnings", placement.warnings);
+  if (options.explain.empty()) return;
+  out.Key("explanations").BeginObject();
+  for (size_t i = 0; i < options.explain.size(); ++i) {
+    out.Member(options.explain[i], placement.explanations[i]);
+  }
+  out.EndObject();
+}
+
+absl::Status AnswerPlace(PlaceOptions& options, const StepContext& context, JsonWriter& out) {
+  const Graph& graph = context.graph;
+  AddExplained(context, options);
+  PODSIM_ASSIGN_OR_RETURN(const Placement placement, PlaceGraph(graph, context.topology, options));
+  constexpr size_t kBytesANode = 72;
+  out.Reserve(graph.size() * kBytesANode);
+  out.Key("devices").BeginObject();
+  for (int node = 0; node < graph.size(); ++node) {
+    out.Member(graph.name(node), context.topology.full_name(placement.devices[node]));
+  }
+  WriteNotes(options, placement, out.EndObject());
+  return absl::OkStatus();
+}
+
+absl::Status AnswerPartition(PartitionInput& input, const StepContext& context, JsonWriter& out) {
+  AddExplained(context, input);
+  PODSIM_ASSIGN_OR_RETURN(const Partition partition,
+                          PartitionGraph(context.graph, context.topology, input, input.by));
+  out.Key("parts").BeginObject();
+  for (const auto& [part, nodes] : partition.parts) out.Member(part, nodes);
+  out.EndObject().Key("transfers").BeginArray();
+  for (const Transfer& transfer : partition.transfers) {
+    out.BeginObject().Member("tensor", transfer.tensor).Member("from", transfer.from);
+    out.Member("to", transfer.to).EndObject();
+  }
+  WriteNotes(input, partition.placement, out.EndArray());
+  return absl::OkStatus();
+}
+
+std::string DisplayDevices(const Answered& answered) {
+  TextTable table({"id", "device"});
+  auto id = answered.answer["ids"].begin();
+  for (const Json device : answered.answer["devices"]) {
+    table.Add({(*id).is_null() ? "-" : Preview(*id), std::string(device.AsString())});
+    ++id;
+  }
+  return table.ToString();
+}
+
+std::string DisplayPlace(const Answered& answered) {
+  TextTable nodes({"node", "device"});
+  std::map<std::string_view, std::pair<Json, int>> counts;
+  for (const Json node : answered.answer["devices"]) {
+    ++counts.try_emplace(node.AsString(), node, 0).first->second.second;
+    nodes.Add(nodes.is_full() ? std::vector<std::string>()
+                              : std::vector{std::string(node.key()), answered.ShortName(node)});
+  }
+  if (!nodes.is_full()) return nodes.ToString();
+  TextTable totals({"device", "nodes"});
+  for (const auto& [name, count] : counts) {
+    totals.Add({answered.ShortName(count.first), Cat(count.second)});
+  }
+  return nodes.ToString() + totals.ToString();
+}
+
+std::string DisplayPartition(const Answered& answered) {
+  TextTable parts({"part", "nodes"});
+  for (const Json part : answered.answer["parts"]) {
+    parts.Add({std::string(part.key()), ListSome(Read<std::vector<std::string>>(part), 8)});
+  }
+  TextTable transfers({"transfer", "from", "to"});
+  for (const Json transfer : answered.answer["transfers"]) {
+    transfers.Add({std::string(transfer["tensor"].AsString()), answered.ShortName(transfer["from"]),
+                   answered.ShortName(transfer["to"])});
+  }
+  return parts.ToString() +
+         (answered.answer["transfers"].size() == 0 ? "no transfers\n" : transfers.ToString());
+}
+
+}  // namespace
+
+template <>
+struct Table<DeviceNameInput> {
+  static Fields<DeviceNameInput> Make() {
+    using I = DeviceNameInput;
+    return {Required<&I::name>("name", "A device name, full or partial."),
+            Optional<&I::merge_with>("merge_with", "Another, whose fields to add."),
+            Optional<&I::soft_placement>("soft_placement", "Drops a type or an id that clashes.")};
+  }
+};
+
+template <>
+struct Table<DevicesInput> {
+  static Fields<DevicesInput> Make() {
+    return {Optional<&DevicesInput::match>("match", "A partial name. Default: every device.")};
+  }
+};
+
+template <>
+struct Table<PlaceOptions> {
+  static Fields<PlaceOptions> Make() { return PlaceFields<PlaceOptions>(); }
+};
+
+template <>
+struct Table<PartitionInput> {
+  static Fields<PartitionInput> Make() {
+    return PlaceFields<PartitionInput>() +
+           Fields<PartitionInput>{Optional<&PartitionInput::by, EnumCodec<PartitionBy, kPartitionNames>>(
+               "by", "What a part is. Default: device.")};
+  }
+};
+
+std::vector<StepKind> PlacementSteps() {
+  return {
+      MakeStep<DeviceNameInput, AnswerDeviceName>("device_name", "Parses and merges device names."),
+      MakeStep<DevicesInput, AnswerDevices>("devices", "Lists the devices that match a name.",
+                                            DisplayDevices),
+      MakeStep<PlaceOptions, AnswerPlace>("place", "Gives each node a device.", DisplayPlace),
+      MakeStep<PartitionInput, AnswerPartition>("partition", "Cuts the placed graph into parts.",
+                                                DisplayPartition),
+  };
+}
+
+}  // namespace podsim

@@ -1,0 +1,40 @@
+// A scenario as its file has it.
+#pragma once
+
+#include <memory>
+
+#include "podsim/sim/base/internal/fields.h"
+#include "podsim/sim/scenario/scenario.h"
+#include "podsim/sim/topology/internal/topology_json.h"
+
+namespace podsim {
+
+struct ScenarioInput : Declarations {
+  std::string name;
+  std::string description;
+  std::vector<std::string> tags;
+  uint64_t seed = 0;
+  int format = 1;
+  std::string schema;
+  std::optional<Json> topology;
+  std::optional<Json> graph;
+  std::optional<Json> faults;
+  std::optional<Json> steps;
+};
+
+template <>
+struct Table<ScenarioInput> {
+  static constexpr std::string_view kName = "scenario";
+  static Fields<ScenarioInput> Make();
+};
+
+struct Scenario::Source {
+  std::shared_ptr<const JsonDocument> document;
+  // Where the document starts in its file.
+  size_t offset = 0;
+  // In a .jsonl file.
+  bool is_one_line = false;
+  ScenarioInput input;
+};
+
+}  // namespace podsim

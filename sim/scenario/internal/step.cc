@@ -1,0 +1,105 @@
+#include "podsim/sim/scenario/internal/step.h"
+
+#include "podsim/sim/base/internal/check.h"
+
+namespace podsim {
+namespace {
+
+struct ExpectCodec {
+  static Json Read(Json json) {
+    ValidateExpectation(json.Members());
+    return json;
+  }
+  static std::string Schema(SchemaDefinitions& /*definitions*/) { return R"({"type":"object"})"; }
+};
+
+struct MarginCodec : Codec<double> {
+  static double Read(Json json) {
+    if (json.AsDouble() < 0) json.FailExpecting("a number that is not negative");
+    return json.AsDouble();
+  }
+};
+
+absl::Status RefuseUnbuilt(Json step, const StepContext& /*context*/, JsonWriter& /*out*/) {
+  return Refuse(Reason::kUnsupported, "podsim cannot do the step ", Quoted(step["do"].AsString()),
+                " yet");
+}
+
+const std::vector<StepKind>& StepKinds() {
+  static const std::vector<StepKind> kKinds = [] {
+    std::vector<StepKind> kinds;
+    for (const auto& group : {PlacementSteps(), TpuSteps(), ShardingSteps()}) {
+      kinds.insert(kinds.end(), group.begin(), group.end());
+    }
+    for (const char* name : {"pick_xla_device", "cluster", "layout", "replicate", "tpu_rewrite", "reshard", "collective", "run"}) {
+      kinds.push_back({.name = name, .answer = RefuseUnbuilt, .is_built = false});
+    }
+    return kinds;
+  }();
+  return kKinds;
+}
+
+}  // namespace
+
+template <>
+struct Table<Tolerance> {
+  static constexpr std::string_view kName = "tolerance";
+  static Fields<Tolerance> Make() {
+    return {Optional<&Tolerance::rel, MarginCodec>("rel", "As a share of the expected value."),
+            Optional<&Tolerance::abs, MarginCodec>("abs", "Added to that.")};
+  }
+};
+
+template <>
+struct Table<StepHeader> {
+  static Fields<StepHeader> Make() {
+    return {Required<&StepHeader::kind>("do", "The kind of step."),
+            Optional<&StepHeader::name>("name", "Lets a later step use its answer, by \"$from\"."),
+            Optional<&StepHeader::description>("description", "For readers."),
+            Optional<&StepHeader::expect, ExpectCodec>("expect", "What the answer must match."),
+            Optional<&StepHeader::tolerance>("tolerance", "How far numbers may differ.")};
+  }
+};
+
+absl::Span<const AnyField> StepHeaderFields() { return FieldsOf<StepHeader>(); }
+
+const StepKind& KindOfStep(Json step) {
+  std::vector<std::string_view> names;
+  for (const StepKind& kind : StepKinds()) names.push_back(kind.name);
+  return StepKinds()[ReadChoice(step["do"], names)];
+}
+
+StepHeader ReadStepHeader(Json step, const StepKind& kind) {
+  std::vector<AnyField> any_key;
+  if (!kind.is_built) {
+    for (const Json member : step) any_key.push_back({.key = member.key()});
+  }
+  StepHeader header;
+  ReadFields(step, StepHeaderFields(), &header, kind.is_built ? kind.fields : any_key);
+  return header;
+}
+
+Json StepsCodec::Read(Json json) { return json.Elements(); }
+
+std::string StepsCodec::Schema(SchemaDefinitions& definitions) {
+  std::vector<std::string_view> names;
+  std::vector<std::string> cases;
+  for (const StepKind& kind : StepKinds()) {
+    names.push_back(kind.name);
+    if (!kind.is_built) continue;
+    std::vector<AnyField> fields(kind.fields.begin(), kind.fields.end());
+    for (const AnyField& shared : StepHeaderFields()) {
+      if (std::none_of(kind.fields.begin(), kind.fields.end(),
+                       [&](const AnyField& own) { return own.key == shared.key; })) {
+        fields.push_back(shared);
+      }
+    }
+    cases.push_back(Cat(R"({"if":{"properties":{"do":{"const":")", kind.name,
+                        R"("}},"required":["do"]},"then":{"description":)", JsonQuote(kind.description),
+                        R"(,"allOf":[)", ObjectSchema(fields, definitions), "]}}"));
+  }
+  return ListSchema(Cat(R"({"type":"object","required":["do"],"properties":{"do":)", EnumSchema(names),
+                        R"(},"allOf":[)", Join(cases, ","), "]}"));
+}
+
+}  // namespace podsim

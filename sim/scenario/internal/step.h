@@ -1,0 +1,72 @@
+// The kinds of step. Each is a thin adapter between JSON and a typed function.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "podsim/sim/base/internal/fields.h"
+#include "podsim/sim/model/graph.h"
+#include "podsim/sim/scenario/internal/display.h"
+#include "podsim/sim/scenario/internal/expect.h"
+#include "podsim/sim/topology/topology.h"
+
+namespace podsim {
+
+// All that an answer may depend on, besides its step.
+struct StepContext {
+  Topology topology;
+  Graph graph;
+  uint64_t seed = 0;
+  std::vector<std::string> explain;
+  // Where to write trace events, if they are wanted.
+  std::string* trace = nullptr;
+};
+
+// The keys that every step takes.
+struct StepHeader {
+  std::string_view kind;
+  std::string_view name;
+  std::string_view description;
+  std::optional<Json> expect;
+  Tolerance tolerance;
+};
+
+struct StepKind {
+  std::string_view name;
+  std::string_view description;
+  absl::Span<const AnyField> fields;
+  // Writes the answer's members.
+  absl::Status (*answer)(Json step, const StepContext& context, JsonWriter& out) = nullptr;
+  std::string (*display)(const Answered& answered) = DisplayMembers;
+  // False for a step of the format that podsim refuses, whatever its keys.
+  bool is_built = true;
+};
+
+absl::Span<const AnyField> StepHeaderFields();
+
+template <typename Input, auto kAnswer>
+StepKind MakeStep(std::string_view name, std::string_view description,
+                  std::string (*display)(const Answered&) = DisplayMembers) {
+  const auto answer = [](Json step, const StepContext& context, JsonWriter& out) {
+    Input input{};
+    ReadFields(step, FieldsOf<Input>(), &input, StepHeaderFields());
+    if constexpr (requires { Input::Require(step); }) Input::Require(step);
+    return kAnswer(input, context, out);
+  };
+  return {name, description, FieldsOf<Input>(), answer, display};
+}
+
+std::vector<StepKind> PlacementSteps();
+std::vector<StepKind> TpuSteps();
+std::vector<StepKind> ShardingSteps();
+
+// Throws BadInput if "do" names none.
+const StepKind& KindOfStep(Json step);
+StepHeader ReadStepHeader(Json step, const StepKind& kind);
+
+// Describes the list, and leaves it unread: a step may wait on an earlier answer.
+struct StepsCodec {
+  PODSIM_CODEC_FUNCTIONS(Json);
+};
+
+}  // namespace podsim

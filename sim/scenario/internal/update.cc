@@ -1,0 +1,204 @@
+#include "podsim/sim/scenario/internal/update.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_replace.h"
+
+namespace podsim {
+namespace {
+
+// Prose is for people, and may be reworded.
+bool IsProse(Json member) {
+  return member.key() == "message" || member.key() == "warnings" || member.key() == "explanations";
+}
+
+std::unique_ptr<JsonDocument> WithoutProse(Json answer) {
+  const std::optional<Json> error = answer.Find("error");
+  JsonWriter out;
+  out.BeginObject();
+  if (error) out.Key("error").BeginObject();
+  for (const Json member : error.value_or(answer)) {
+    if (!IsProse(member)) out.Member(member.key(), member);
+  }
+  if (error) out.EndObject();
+  return JsonDocument::Parse(out.EndObject().Take());
+}
+
+class Editor {
+ public:
+  Editor(Json step, const Tolerance& tolerance, bool is_one_line)
+      : text_(step.document().text()), tolerance_(tolerance), is_one_line_(is_one_line) {
+    const size_t end = text_.find('\n');
+    newline_ = end != std::string::npos && end > 0 && text_[end - 1] == '\r' ? "\r\n" : "\n";
+  }
+
+  void AddExpect(Json step, Json answer) {
+    JsonSpan last;
+    for (const Json member : step) last = member.Span();
+    std::string indent(IndentAt(last.key_begin));
+    if (last.line == step.Span().line) indent = Cat(IndentAt(step.Span().begin), " ");
+    const std::string lead = Cat(",", is_one_line_ ? " " : Cat(newline_, indent), "\"expect\": ");
+    // A comment at the end of the line stays beside the value that it describes.
+    const size_t after = text_.find_first_not_of(" \t", last.end);
+    const bool has_remark = text_.substr(after).starts_with("//");
+    const size_t at = has_remark ? text_.find_first_of("\r\n", after) : last.end;
+    if (has_remark) edits.push_back({last.end, last.end, ","});
+    edits.push_back({at, at, Cat(lead.substr(has_remark ? 1 : 0), Format(answer, indent, indent.size() + 10))});
+  }
+
+  // `expected` is `written`, with any references resolved.
+  void Reconcile(Json written, Json expected, Json actual) {
+    if (Matches(expected, actual, tolerance_)) return;
+    const bool is_reference = written.Find("$from").has_value();
+    if (!is_reference && written.is_object() && ReconcileObject(written, expected, actual)) return;
+    if (written.is_array() && actual.is_array() && written.size() == actual.size()) {
+      auto wanted = expected.begin();
+      auto found = actual.begin();
+      for (const Json element : written) {
+        Reconcile(element, *wanted, *found);
+        ++wanted;
+        ++found;
+      }
+      return;
+    }
+    if (written.is_array() && actual.is_array() && written.size() > 0 && actual.size() > 0) {
+      Resize(written, expected, actual);
+      return;
+    }
+    Replace(written, actual);
+  }
+
+  void Replace(Json written, Json actual) {
+    const JsonSpan& span = written.Span();
+    const std::string_view indent = IndentAt(span.key_begin);
+    const size_t column = indent.size() + span.begin - span.key_begin;
+    edits.push_back({span.begin, span.end, CommentsIn(written) + Format(actual, indent, column)});
+  }
+
+  std::vector<TextEdit> edits;
+
+ private:
+  // False, with nothing changed, if no member would remain.
+  bool ReconcileObject(Json written, Json expected, Json actual) {
+    const MemberIndex index(actual);
+    std::vector<bool> keep;
+    for (const Json member : expected) {
+      keep.push_back(IsMatcher(member) ? MatcherHolds(member, actual, tolerance_)
+                                       : index.Find(member.key()).has_value());
+    }
+    if (std::count(keep.begin(), keep.end(), true) == 0) return false;
+    auto wanted = expected.begin();
+    for (const Json member : written) {
+      if (const auto found = index.Find(member.key())) Reconcile(member, *wanted, *found);
+      ++wanted;
+    }
+    RemoveAllBut(written, keep);
+    return true;
+  }
+
+  void Resize(Json written, Json expected, Json actual) {
+    std::vector<bool> keep;
+    auto wanted = expected.begin();
+    auto found = actual.begin();
+    size_t end = 0;
+    for (const Json element : written) {
+      if (!keep.emplace_back(found != actual.end())) continue;
+      Reconcile(element, *wanted, *found);
+      end = element.Span().end;
+      ++wanted;
+      ++found;
+    }
+    RemoveAllBut(written, keep);
+    const bool is_spread = (*written.begin()).Span().line != written.Span().line;
+    const std::string gap = is_spread ? Cat(newline_, IndentAt((*written.begin()).Span().begin)) : " ";
+    std::string added;
+    for (; found != actual.end(); ++found) Append(added, ",", gap, FormatJsonLine(*found));
+    edits.push_back({end, end, added});
+  }
+
+  void RemoveAllBut(Json container, const std::vector<bool>& keep) {
+    const auto last_kept = keep.rend() - std::find(keep.rbegin(), keep.rend(), true) - 1;
+    ptrdiff_t position = 0;
+    for (const Json child : container) {
+      const JsonSpan& span = child.Span();
+      if (!keep[position]) edits.push_back({StartOfRemoval(span), span.end, CommentsIn(child)});
+      if (span.comma != 0 && (!keep[position] || position == last_kept)) {
+        edits.push_back({span.comma, span.comma + size_t{1}, ""});
+      }
+      ++position;
+    }
+  }
+
+  // Takes the blanks before a value with it, and its line if it has one to itself.
+  size_t StartOfRemoval(const JsonSpan& span) const {
+    const size_t start = text_.find_last_not_of(" \t", span.key_begin - 1) + 1;
+    const bool ends_line = text_.substr(std::max(span.end, span.comma + 1)).starts_with(newline_);
+    return ends_line && text_.substr(0, start).ends_with(newline_) ? start - newline_.size() : start;
+  }
+
+  // Those within a value that is going, in a form that can stand before other text.
+  std::string CommentsIn(Json value) const {
+    std::string comments;
+    const JsonSpan& span = value.Span();
+    for (size_t at = span.begin; at < span.end; ++at) {
+      if (text_[at] == '"') {
+        while (text_[++at] != '"') at += text_[at] == '\\' ? 1 : 0;
+      } else if (text_[at] == '/') {
+        const bool is_block = text_[at + 1] == '*';
+        const size_t end = is_block ? text_.find("*/", at + 2) + 2 : text_.find_first_of("\r\n", at);
+        Append(comments, text_.substr(at, end - at),
+               is_block ? " " : Cat(newline_, IndentAt(span.key_begin), "  "));
+        at = end - 1;
+      }
+    }
+    return comments;
+  }
+
+  std::string_view IndentAt(size_t offset) const {
+    if (is_one_line_) return {};
+    const size_t start = text_.rfind('\n', offset) + 1;
+    return text_.substr(start, text_.find_first_not_of(" \t", start) - start);
+  }
+
+  std::string Format(Json value, std::string_view indent, size_t column) const {
+    if (is_one_line_) return FormatJsonLine(value);
+    return absl::StrReplaceAll(FormatJson(value, indent, column), {{"\n", ToAbsl(newline_)}});
+  }
+
+  std::string_view text_;
+  Tolerance tolerance_;
+  bool is_one_line_;
+  std::string_view newline_;
+};
+
+}  // namespace
+
+std::vector<TextEdit> EditsToAgree(Json written, const StepHeader& header, Json answer,
+                                   bool is_one_line) {
+  Editor editor(written, header.tolerance, is_one_line);
+  const std::optional<Json> expect = written.Find("expect");
+  if (!expect) {
+    editor.AddExpect(written, WithoutProse(answer)->root());
+  } else if (expect->size() == 0 ||
+             header.expect->Find("error").has_value() != answer.Find("error").has_value()) {
+    editor.Replace(*expect, WithoutProse(answer)->root());
+  } else {
+    editor.Reconcile(*expect, *header.expect, answer);
+  }
+  return std::move(editor.edits);
+}
+
+std::string ApplyEdits(std::string_view text, std::vector<TextEdit> edits) {
+  std::stable_sort(edits.begin(), edits.end(), [](const TextEdit& a, const TextEdit& b) {
+    return std::pair(a.begin, a.end) < std::pair(b.begin, b.end);
+  });
+  std::string result;
+  size_t copied = 0;
+  for (const TextEdit& edit : edits) {
+    Append(result, text.substr(copied, edit.begin - copied), edit.text);
+    copied = edit.end;
+  }
+  return result.append(text.substr(copied));
+}
+
+}  // namespace podsim

@@ -1,0 +1,18 @@
+find_package(CLI11 REQUIRED)
+
+# The commands are a library, so that tests run them without a process.
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cc)
+list(FILTER command_sources EXCLUDE REGEX "/main\\.cc$")
+add_library(podsim_commands STATIC ${command_sources})
+target_link_libraries(podsim_commands PUBLIC podsim::scenario PRIVATE CLI11::CLI11)
+target_compile_definitions(podsim_commands PRIVATE PODSIM_VERSION="${PROJECT_VERSION}")
+
+add_executable(podsim_program cli/main.cc)
+add_executable(podsim::podsim ALIAS podsim_program)
+target_link_libraries(podsim_program PRIVATE podsim_commands)
+set_target_properties(podsim_program PROPERTIES
+  OUTPUT_NAME podsim EXPORT_NAME podsim RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+if(PODSIM_BUILD_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()

@@ -1,0 +1,40 @@
+#include <istream>
+#include <ostream>
+
+#include "podsim/sim/base/internal/json.h"
+#include "podsim/sim/base/internal/json_writer.h"
+#include "podsim/tools/cli/commands.h"
+
+namespace podsim {
+namespace {
+
+ScenarioResult Answer(std::string line, const Place& place) {
+  const std::vector<Scenario> scenarios = Scenario::Parse(std::move(line), place);
+  if (scenarios.size() != 1) throw BadInput(place, "a line holds one scenario");
+  return scenarios[0].Run();
+}
+
+}  // namespace
+
+int ServeCommand(const Console& console) {
+  int status = kExitPassed;
+  Place place{.file = "<stdin>"};
+  for (std::string line; std::getline(console.in, line);) {
+    ++place.line;
+    if (IsBlankJson(line)) continue;
+    try {
+      const ScenarioResult result = Answer(line, place);
+      PrintAnswers(result, console.out << '{');
+    } catch (const BadInput& error) {
+      // The client waits for one line, whatever it sent.
+      console.out << R"({"answers":[],"error":{"code":"INVALID_ARGUMENT","reason":"bad_input",)"
+                  << "\"message\":" << JsonQuote(error.what()) << '}';
+      console.err << error.what() << '\n';
+      status = kExitBadInput;
+    }
+    console.out << "}\n" << std::flush;
+  }
+  return status;
+}
+
+}  // namespace podsim
