@@ -1,0 +1,41 @@
+// Times the typed function behind a scenario's first step, with reading and printing left out.
+// usage: podsim_benchmarks [Google Benchmark's flags] [SCENARIO_FILE...]
+#include <benchmark/benchmark.h>
+
+#include <iostream>
+
+#include "podsim/sim/formats/internal/graph_json.h"
+#include "podsim/sim/placement/placer.h"
+#include "podsim/sim/topology/internal/topology_json.h"
+
+namespace podsim {
+namespace {
+
+void TimePlacer(benchmark::State& state, Json scenario, const Topology& topology) {
+  const Graph graph = ReadNodeList(scenario["graph"]);
+  while (state.KeepRunning()) {
+    const absl::StatusOr<Placement> placed = PlaceGraph(graph, topology);
+    if (!placed.ok()) state.SkipWithError(placed.status().ToString().c_str());
+  }
+}
+
+void TimeFirstStep(benchmark::State& state, const char* path) {
+  const auto document = JsonDocument::Load(path);
+  const Json scenario = document->root();
+  const Topology topology = ReadTopology(scenario["topology"], {});
+  TimePlacer(state, scenario, topology);
+}
+
+}  // namespace
+}  // namespace podsim
+
+int main(int argc, char** argv) try {
+  benchmark::Initialize(&argc, argv);
+  for (int i = 1; i < argc; ++i) {
+    benchmark::RegisterBenchmark(argv[i], podsim::TimeFirstStep, argv[i])->Iterations(1);
+  }
+  benchmark::RunSpecifiedBenchmarks();
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 2;
+}
