@@ -19,6 +19,7 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(Threads REQUIRED)
 
 add_subdirectory(sim)
+add_subdirectory(fakes)
 if(PODSIM_FILES)
   add_subdirectory(tools)
 endif()

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "podsim/fakes/fake_device.h"
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/internal/files.h"
 #include "podsim/sim/model/internal/indexing.h"
@@ -21,11 +22,11 @@ ProgramRun Podsim(std::vector<std::string> arguments, const std::string& input) 
 }
 
 std::string FailuresOf(const std::string& scenario) {
-  return Scenario::Parse(scenario, {.file = "test.json"}).at(0).Run().Failures();
+  return Scenario::Parse(scenario, {.file = "test.json"}).at(0).Run({.devices = &FakeDevices()}).Failures();
 }
 
 std::string AnswerOf(const std::string& scenario) {
-  return Scenario::Parse(scenario, {.file = "test.json"}).at(0).Run().steps.back().answer;
+  return Scenario::Parse(scenario, {.file = "test.json"}).at(0).Run({.devices = &FakeDevices()}).steps.back().answer;
 }
 
 std::string ComplaintOf(const std::function<void()>& action) {
@@ -50,9 +51,8 @@ void CheckProperty(const std::function<void()>& property, int cases) {
   rc::detail::TestParams parameters;
   parameters.seed = 1;
   parameters.maxSuccess = cases;
-  rc::detail::TestListenerAdapter quiet;
   const rc::detail::TestResult result =
-      rc::detail::checkProperty(rc::detail::toProperty([&] { property(); }), {}, parameters, quiet);
+      rc::detail::checkTestable([&] { property(); }, rc::detail::TestMetadata(), parameters);
   std::ostringstream report;
   rc::detail::printResultMessage(result, report);
   EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << report.str();

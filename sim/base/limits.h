@@ -20,6 +20,15 @@ inline constexpr int64_t kElements = int64_t{1} << 56;
 // Real memory for the values of one step.
 inline constexpr int64_t kValueBytes = int64_t{1} << 29;
 inline constexpr int64_t kAnswerValues = int64_t{1} << 25;
+// Events and flows of one simulation. What a fast path skips does not count.
+inline constexpr int64_t kWork = int64_t{1} << 27;
+// Of one collective or resharding that are not repeats of an earlier round.
+inline constexpr int64_t kTransfers = int64_t{1} << 24;
+inline constexpr int64_t kTransfersAtOnce = int64_t{1} << 22;
+// Of one device.
+inline constexpr int kLiveBuffers = 1 << 20;
+inline constexpr int kFaults = 10000;
+inline constexpr int kTraceEvents = 1 << 21;
 inline constexpr int kPatternLength = 1000;
 // Of an $unordered list that holds more than strings and integers.
 inline constexpr int kUnorderedLength = 2000;

@@ -50,6 +50,16 @@ constexpr auto kReasons = std::to_array<ReasonRow>({
     {Reason::kFaultNeverFired, "fault_never_fired", Code::kFailedPrecondition},
     {Reason::kTimeOverflow, "time_overflow", Code::kOutOfRange},
     {Reason::kEarlierStepRefused, "earlier_step_refused", Code::kFailedPrecondition},
+    {Reason::kWrongSchedule, "wrong_schedule"},
+    {Reason::kMisuse, "misuse"},
+    {Reason::kDataRace, "data_race", Code::kFailedPrecondition},
+    {Reason::kUseAfterFree, "use_after_free", Code::kFailedPrecondition},
+    {Reason::kUninitializedRead, "uninitialized_read", Code::kFailedPrecondition},
+    {Reason::kLeak, "leak", Code::kFailedPrecondition},
+    {Reason::kPendingWork, "pending_work", Code::kFailedPrecondition},
+    {Reason::kTimeout, "timeout", Code::kDeadlineExceeded},
+    {Reason::kCancelled, "cancelled", Code::kCancelled},
+    {Reason::kAlreadyExists, "already_exists", Code::kAlreadyExists},
 });
 
 constexpr bool RowsFollowTheEnum() {

@@ -43,6 +43,16 @@ enum class Reason : uint8_t {
   kFaultNeverFired,
   kTimeOverflow,
   kEarlierStepRefused,
+  kWrongSchedule,
+  kMisuse,
+  kDataRace,
+  kUseAfterFree,
+  kUninitializedRead,
+  kLeak,
+  kPendingWork,
+  kTimeout,
+  kCancelled,
+  kAlreadyExists,
 };
 
 // The reason's name in answers, such as "colocation_conflict".

@@ -40,12 +40,15 @@ class Runner {
     const auto folder = std::filesystem::path(source_.document->file()).parent_path();
     StepContext context{.topology = TopologyOf(input, options_, folder),
                         .graph = input.graph ? ReadGraph(*input.graph, folder) : Graph(),
-                        .seed = options_.seed.value_or(input.seed)};
+                        .seed = options_.seed.value_or(input.seed),
+ .faults = input.faults, .devices = options_.devices};
+    fired_.resize(input.faults.size());
     for (const std::string& node : options_.explain) {
       if (context.graph.Find(node)) context.explain.push_back(node);
     }
     result_.explained = context.explain;
     for (const Json step : *input.steps) RunStep(step, context);
+    if (!input.faults.empty()) FailUnfired((*source_.json)["faults"], input.faults, fired_);
     return std::move(result_);
   }
 
@@ -54,7 +57,8 @@ class Runner {
     const StepKind& kind = KindOfStep(written);
     StepResult& result = result_.steps.emplace_back();
     result.label = Cat("steps[", result_.steps.size() - 1, "] (", kind.name, ")");
-    context.trace = options_.trace ? &result.trace : nullptr;
+    StepEffects effects{.wants_trace = options_.trace};
+    context.effects = &effects;
 
     absl::StatusOr<std::unique_ptr<JsonDocument>> derived = references_.Resolve(written);
     if (!derived.ok()) {
@@ -69,6 +73,8 @@ class Runner {
     const absl::Status status = kind.answer(step, context, out.BeginObject());
     result.answer = status.ok() ? out.EndObject().Take() : RefusalJson(status);
     references_.Remember(written, result.answer);
+    result.trace = std::move(effects.trace);
+    NoteFaults(step, effects);
     const bool is_unexpected = !status.ok() && !(header.expect && header.expect->Find("error"));
     if (is_unexpected) FailUnexpected(written, status, result);
     if (!header.expect && !options_.display && !options_.update) return;
@@ -92,6 +98,22 @@ class Runner {
     }
   }
 
+  void NoteFaults(Json step, const StepEffects& effects) {
+    if (effects.faults_fired.empty()) return;
+    for (size_t i = 0; i < fired_.size(); ++i) fired_[i] = fired_[i] || effects.faults_fired[i];
+    if (effects.own_faults.empty()) return;
+    FailUnfired(step["faults"], effects.own_faults, {effects.faults_fired.begin() + std::ssize(fired_), effects.faults_fired.end()});
+  }
+
+  // A test whose fault never strikes would pass while it tested nothing.
+  void FailUnfired(Json written, const std::vector<Fault>& faults, const std::vector<bool>& fired) {
+    for (size_t i = 0; i < faults.size(); ++i) {
+      if (fired[i] || faults[i].is_optional) continue;
+      result_.failures.push_back(Cat(written.At(i)->Locate().ToString(), ": the fault \"", faults[i].ToString(),
+                                     "\" never fired\n  Start it earlier, or mark it \"optional\": true."));
+    }
+  }
+
   static void FailUnexpected(Json step, const absl::Status& status, StepResult& result) {
     result.failures.push_back(Cat(step.Locate().ToString(), ": ", result.label, " is refused with ",
                                   absl::StatusCodeToString(status.code()), ": ", status.message()));
@@ -109,13 +131,15 @@ class Runner {
   const Scenario::Source& source_;
   const ScenarioOptions& options_;
   References references_;
+  // For each of the scenario's faults: whether it has fired in any step.
+  std::vector<bool> fired_;
   ScenarioResult result_;
 };
 
 }  // namespace
 
 bool ScenarioResult::passed() const {
-  return std::all_of(steps.begin(), steps.end(),
+  return failures.empty() && std::all_of(steps.begin(), steps.end(),
                      [](const StepResult& step) { return step.failures.empty(); });
 }
 
@@ -124,6 +148,7 @@ std::string ScenarioResult::Failures() const {
   for (const StepResult& step : steps) {
     for (const std::string& failure : step.failures) Append(text, failure, "\n");
   }
+  for (const std::string& failure : failures) Append(text, failure, "\n");
   return text;
 }
 

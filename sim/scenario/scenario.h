@@ -1,7 +1,7 @@
 // Scenario files, read and run:
 //
 //   for (const Scenario& scenario : Scenario::Load("scenarios/placement/variables.json")) {
-//     ScenarioResult result = scenario.Run();
+//     ScenarioResult result = scenario.Run({.devices = &FakeDevices()});
 //     if (!result.passed()) std::cerr << result.Failures();
 //   }
 #pragma once
@@ -17,7 +17,11 @@
 
 namespace podsim {
 
+class DeviceFactory;
+
 struct ScenarioOptions {
+  // For the steps that take virtual time, such as &FakeDevices(). Without it they are refused.
+  const DeviceFactory* devices = nullptr;
   // These two replace the scenario's own. A topology is a preset, a path or JSON.
   std::optional<uint64_t> seed;
   std::optional<std::string> topology;
@@ -55,6 +59,8 @@ struct StepResult {
 
 struct ScenarioResult {
   std::vector<StepResult> steps;
+  // Failures of no one step's expectation: faults that never fired.
+  std::vector<std::string> failures;
   // Those of ScenarioOptions::explain that the graph has.
   std::vector<std::string> explained;
 

@@ -70,6 +70,7 @@ class ScenarioReader {
         FormatCodec::Read(*format);
       }
       Scenario::Source source = where;
+      source.json = json;
       source.input = Read<ScenarioInput>(json);
       if (!json.Find("name")) {
         source.input.name = fs::path(where.document->file()).stem().string();

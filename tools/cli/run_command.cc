@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "absl/strings/str_replace.h"
+#include "podsim/fakes/fake_device.h"
 #include "podsim/sim/base/internal/files.h"
 #include "podsim/sim/scenario/internal/update.h"
 #include "podsim/tools/cli/commands.h"
@@ -36,6 +37,7 @@ std::string Indented(std::string_view lines, std::string_view indent) {
 class Suite {
  public:
   Suite(RunFlags flags, const Console& console) : flags_(std::move(flags)), console_(console) {
+    flags_.options.devices = &FakeDevices();
     flags_.options.display = !flags_.json;
     flags_.options.trace = flags_.trace_file.has_value();
   }
@@ -149,6 +151,7 @@ class Suite {
       if (!step.display.empty()) console_.out << "  " << step.label << '\n' << Indented(step.display, "    ");
       for (const std::string& failure : step.failures) console_.out << Indented(failure, "  ");
     }
+    for (const std::string& failure : result.failures) console_.out << Indented(failure, "  ");
   }
 
   // Each step is a process of the one trace.

@@ -1,6 +1,7 @@
 #include <istream>
 #include <ostream>
 
+#include "podsim/fakes/fake_device.h"
 #include "podsim/sim/base/internal/json.h"
 #include "podsim/sim/base/internal/json_writer.h"
 #include "podsim/tools/cli/commands.h"
@@ -11,7 +12,7 @@ namespace {
 ScenarioResult Answer(std::string line, const Place& place) {
   const std::vector<Scenario> scenarios = Scenario::Parse(std::move(line), place);
   if (scenarios.size() != 1) throw BadInput(place, "a line holds one scenario");
-  return scenarios[0].Run();
+  return scenarios[0].Run({.devices = &FakeDevices()});
 }
 
 }  // namespace

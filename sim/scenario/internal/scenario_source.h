@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "podsim/sim/base/internal/fields.h"
+#include "podsim/sim/engine/internal/fault_json.h"
 #include "podsim/sim/scenario/scenario.h"
 #include "podsim/sim/topology/internal/topology_json.h"
 
@@ -18,7 +19,7 @@ struct ScenarioInput : Declarations {
   std::string schema;
   std::optional<Json> topology;
   std::optional<Json> graph;
-  std::optional<Json> faults;
+  std::vector<Fault> faults;
   std::optional<Json> steps;
 };
 
@@ -34,6 +35,7 @@ struct Scenario::Source {
   size_t offset = 0;
   // In a .jsonl file.
   bool is_one_line = false;
+  std::optional<Json> json;
   ScenarioInput input;
 };
 

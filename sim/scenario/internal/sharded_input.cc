@@ -6,11 +6,6 @@
 
 namespace podsim {
 
-void ShardedInput::Require(Json step) {
-  const auto has = [&](const char* key) { return step.Find(key) && !step[key].is_null(); };
-  if (has("shape") == has("tensor")) step.Fail("give either 'shape' or 'tensor'");
-}
-
 absl::StatusOr<Tensor> ShardedInput::MakeTensor(DType dtype, uint64_t seed) const {
   return tensor ? tensor->Materialize(seed) : Tensor::ShapeOnly(dtype, shape.value());
 }
@@ -43,7 +38,11 @@ absl::StatusOr<Tiles> ShardedInput::TilesOf(const ShardingInput& input, const Sh
   return by_id;
 }
 
-absl::Status CheckValueCount(int64_t count) {
+absl::Status CheckValueCount(const std::vector<std::optional<Tensor>>& tensors) {
+  int64_t count = 0;
+  for (const std::optional<Tensor>& tensor : tensors) {
+    if (tensor && tensor->has_values()) count = SaturatingAdd(count, tensor->element_count());
+  }
   if (count <= limits::kAnswerValues) return absl::OkStatus();
   return Refuse(Reason::kLimitExceeded, "the answer would hold ", count,
                 " values, past the limit of ", limits::kAnswerValues,
@@ -52,11 +51,7 @@ absl::Status CheckValueCount(int64_t count) {
 
 absl::Status WriteTiles(const Tiles& tiles, const std::vector<std::optional<Tensor>>& pieces,
                         JsonWriter& out) {
-  int64_t values = 0;
-  for (const std::optional<Tensor>& piece : pieces) {
-    if (piece && piece->has_values()) values = SaturatingAdd(values, piece->element_count());
-  }
-  PODSIM_RETURN_IF_ERROR(CheckValueCount(values));
+  PODSIM_RETURN_IF_ERROR(CheckValueCount(pieces));
   out.Key("tiles").BeginArray();
   for (size_t id = 0; id < tiles.size(); ++id) {
     const std::optional<Tile>& tile = tiles[id];

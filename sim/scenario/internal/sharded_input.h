@@ -12,8 +12,7 @@ struct ShardedInput {
   std::optional<TensorLiteral> tensor;
   std::optional<std::vector<DeviceRef>> devices;
 
-  // Throws BadInput unless the step gives a shape or a tensor, and not both.
-  static void Require(Json step);
+  static void Require(Json step) { RequireOneOf(step, "shape", "tensor"); }
 
   // With `dtype` if there is only a shape.
   absl::StatusOr<Tensor> MakeTensor(DType dtype, uint64_t seed) const;
@@ -31,7 +30,7 @@ Fields<Struct> ShardedFields() {
 }
 
 // Refuses an answer that would print too many values.
-absl::Status CheckValueCount(int64_t count);
+absl::Status CheckValueCount(const std::vector<std::optional<Tensor>>& tensors);
 
 // Writes the member "tiles".
 absl::Status WriteTiles(const Tiles& tiles, const std::vector<std::optional<Tensor>>& pieces,

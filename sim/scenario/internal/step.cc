@@ -28,10 +28,10 @@ absl::Status RefuseUnbuilt(Json step, const StepContext& /*context*/, JsonWriter
 const std::vector<StepKind>& StepKinds() {
   static const std::vector<StepKind> kKinds = [] {
     std::vector<StepKind> kinds;
-    for (const auto& group : {PlacementSteps(), TpuSteps(), ShardingSteps()}) {
+    for (const auto& group : {PlacementSteps(), TpuSteps(), ShardingSteps(), RunningSteps()}) {
       kinds.insert(kinds.end(), group.begin(), group.end());
     }
-    for (const char* name : {"pick_xla_device", "cluster", "layout", "replicate", "tpu_rewrite", "reshard", "collective", "run"}) {
+    for (const char* name : {"pick_xla_device", "cluster", "layout", "replicate", "tpu_rewrite"}) {
       kinds.push_back({.name = name, .answer = RefuseUnbuilt, .is_built = false});
     }
     return kinds;
@@ -62,6 +62,11 @@ struct Table<StepHeader> {
 };
 
 absl::Span<const AnyField> StepHeaderFields() { return FieldsOf<StepHeader>(); }
+
+void RequireOneOf(Json step, const char* first, const char* second) {
+  const auto has = [&](const char* key) { return step.Find(key) && !step[key].is_null(); };
+  if (has(first) == has(second)) step.Fail(Cat("give either '", first, "' or '", second, "'"));
+}
 
 const StepKind& KindOfStep(Json step) {
   std::vector<std::string_view> names;

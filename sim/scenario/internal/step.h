@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "podsim/sim/base/internal/fields.h"
+#include "podsim/sim/engine/fault.h"
 #include "podsim/sim/model/graph.h"
 #include "podsim/sim/scenario/internal/display.h"
 #include "podsim/sim/scenario/internal/expect.h"
@@ -12,14 +13,26 @@
 
 namespace podsim {
 
+class DeviceFactory;
+
+// What a step that takes virtual time leaves behind, besides its answer.
+struct StepEffects {
+  bool wants_trace = false;
+  std::string trace;
+  std::vector<Fault> own_faults;
+  // For the scenario's faults, and then the step's own.
+  std::vector<bool> faults_fired;
+};
+
 // All that an answer may depend on, besides its step.
 struct StepContext {
   Topology topology;
   Graph graph;
   uint64_t seed = 0;
   std::vector<std::string> explain;
-  // Where to write trace events, if they are wanted.
-  std::string* trace = nullptr;
+  std::vector<Fault> faults;
+  const DeviceFactory* devices = nullptr;
+  StepEffects* effects = nullptr;
 };
 
 // The keys that every step takes.
@@ -59,6 +72,10 @@ StepKind MakeStep(std::string_view name, std::string_view description,
 std::vector<StepKind> PlacementSteps();
 std::vector<StepKind> TpuSteps();
 std::vector<StepKind> ShardingSteps();
+std::vector<StepKind> RunningSteps();
+
+// Throws BadInput unless the step has exactly one of the two keys.
+void RequireOneOf(Json step, const char* first, const char* second);
 
 // Throws BadInput if "do" names none.
 const StepKind& KindOfStep(Json step);

@@ -1,0 +1,2 @@
+podsim_library(fakes .)
+target_link_libraries(podsim_fakes PUBLIC podsim::sim)

@@ -1,0 +1,54 @@
+// Finds races by happens-before, so that they show under every seed and not only an unlucky one.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "podsim/fakes/internal/harness.h"
+
+namespace podsim {
+
+// One op's use of a range of bytes.
+struct Access {
+  const FakeStream* stream = nullptr;
+  // The op's number in its stream, from 1.
+  int64_t op = 0;
+  int64_t begin = 0;
+  int64_t end = 0;
+  bool is_write = false;
+  std::string name;
+  Location where;
+
+  // Such as "'scale' at trainer.cc:42 writes it on stream 'compute' of GPU:0".
+  std::string Describe() const;
+};
+
+class AccessLog {
+ public:
+  // `clock` is what the access's stream knows. Returns an access that it races with, if any.
+  std::optional<Access> Add(Access access, const VectorClock& clock);
+  // One that a host with this clock cannot know to have ended. Null if there is none.
+  const Access* FindUnordered(const VectorClock& clock, bool only_writes) const;
+  void Clear() { accesses_.clear(); }
+
+ private:
+  std::vector<Access> accesses_;
+};
+
+// Watches a HostBuffer for reads and writes that race with its copies.
+class HostWatch final : public HostBuffer::Observer {
+ public:
+  explicit HostWatch(Harness& harness) : harness_(harness.weak_from_this()) {}
+  static HostWatch& Of(const HostBuffer& buffer, Harness& harness);
+
+  void Accessed(bool is_write, const Location& where) override;
+
+  // The host must answer to a copy from when it is enqueued, and other streams from when it starts.
+  AccessLog enqueued;
+  AccessLog started;
+
+ private:
+  std::weak_ptr<Harness> harness_;
+};
+
+}  // namespace podsim

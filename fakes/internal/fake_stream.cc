@@ -1,0 +1,214 @@
+#include "podsim/fakes/internal/fake_stream.h"
+
+#include "podsim/fakes/internal/device_state.h"
+
+namespace podsim {
+namespace {
+
+using Kind = StreamOp::Kind;
+
+Picos Scaled(Picos time, double factor) {
+  return factor == 1 ? time : SaturatingRound(static_cast<double>(time) * factor);
+}
+
+}  // namespace
+
+FakeStream::FakeStream(DeviceState& device, std::string name, int position)
+    : device_(device),
+      engine_(device.simulation().engine),
+      name_(std::move(name)),
+      identity_(Who(Actor::kStream, (static_cast<uint64_t>(device.index()) << 32) | static_cast<uint64_t>(position))),
+      number_(device.harness().AddStream(*this)) {}
+
+std::string FakeStream::Describe() const { return Cat("stream ", Quoted(name_), " of ", device_.name()); }
+
+void FakeStream::Enqueue(StreamOp op) {
+  const int64_t position = ended_ + std::ssize(ops_) + 1;
+  op.after = device_.harness().clock();
+  op.WatchHost(*this, position);
+  if (op.kind > Kind::kWait) {
+    last_work_ = position;
+    last_name_ = op.name;
+    last_where_ = op.where;
+  }
+  ops_.push_back(std::move(op));
+  Pump();
+}
+
+std::shared_ptr<FakeEvent> FakeStream::Record() {
+  auto event = device_.MakeObject<FakeEvent>();
+  Enqueue({.kind = Kind::kRecord, .event = event});
+  return event;
+}
+
+void FakeStream::Pump() {
+  if (std::exchange(is_pumping_, true)) return;
+  while (phase_ == Phase::kIdle && !ops_.empty()) {
+    StreamOp& op = ops_.front();
+    if (!op.after.IsSame(last_joined_)) clock_ = clock_.Joined(last_joined_ = op.after);
+    if (std::optional<absl::Status> status = error_.ok() ? Begin(op) : error_) Finish(*std::move(status));
+  }
+  is_pumping_ = false;
+}
+
+std::optional<absl::Status> FakeStream::Begin(StreamOp& op) {
+  if (op.kind == Kind::kRecord) return absl::OkStatus();
+  if (op.kind == Kind::kWait && op.event->is_done) {
+    clock_ = clock_.Joined(op.event->clock);
+    return op.event->status;
+  }
+  if (op.kind == Kind::kWait) op.event->waiting.push_back(this);
+  if (op.kind == Kind::kWait || !device_.TakeShare(*this, op.is_copy())) {
+    phase_ = Phase::kStalled;
+    return std::nullopt;
+  }
+  holds_share_ = true;
+  began_ = engine_.network().now();
+  engine_.trace_hash().Add(identity_, engine_.now());
+  absl::Status status = op.CheckAccesses(*this);
+  if (status.ok() && op.is_copy()) status = BeginCopy(op);
+  if (status.ok() && op.kind == Kind::kCollective) status = op.LoadInput();
+  if (!status.ok()) return status;
+  if (op.kind == Kind::kKernel) {
+    const ClusterOptions& options = device_.simulation().options;
+    const double jitter = options.seed == 0 ? 0 : options.jitter * ToUnitInterval(Mix(Mix(options.seed, identity_), ended_));
+    slowdown_ = engine_.faults().Slowdown(device_.index());
+    RunFor(Scaled(op.time, (1 + std::max(0.0, jitter)) * slowdown_));
+  } else if (op.kind == Kind::kCollective) {
+    phase_ = Phase::kMeeting;
+    device_.simulation().rendezvous.Arrive({{device_.index(), this, ticket_}, op.group, op.call.get()}, op.channel);
+  }
+  return std::nullopt;
+}
+
+absl::Status FakeStream::BeginCopy(StreamOp& op) {
+  const int own = device_.index();
+  if (const Fault* fault = engine_.faults().Count(Fault::Kind::kFailCopy, own)) return engine_.Struck(*fault, own, op.Describe());
+  const int host = engine_.topology().HostCpuOf(own).value_or(own);
+  const int from = op.kind == Kind::kCopyIn ? host : own;
+  const int to = op.kind == Kind::kCopyOut ? host : BufferOf(op.writes[0]).device->index();
+  const int64_t bytes = (op.reads.empty() ? op.writes : op.reads)[0].bytes;
+  if (const Fault* flip = engine_.faults().Count(Fault::Kind::kFlipBit, from)) op.flipped_bit = flip->bit;
+  if (from == to) {
+    RunFor(KernelCost{.bytes = SaturatingMultiply(bytes, 2)}.On(device_.spec().figures).count());
+  } else {
+    phase_ = Phase::kFlowing;
+    engine_.network().Start(from, to, bytes, this, ticket_);
+  }
+  return absl::OkStatus();
+}
+
+void FakeStream::RunFor(Picos time) {
+  phase_ = Phase::kTimed;
+  ends_ = Later(engine_.network().now(), time);
+  engine_.After(time, identity_, this, ++ticket_);
+}
+
+void FakeStream::SpeedChanged() {
+  if (phase_ != Phase::kTimed || ops_.front().kind != Kind::kKernel) return;
+  const double before = std::exchange(slowdown_, engine_.faults().Slowdown(device_.index()));
+  if (before != slowdown_) RunFor(Scaled(ends_ - engine_.network().now(), slowdown_ / before));
+}
+
+void FakeStream::Wake() {
+  if (phase_ == Phase::kStalled) engine_.After(0, identity_, this, ++ticket_);
+}
+
+void FakeStream::Fire(uint64_t /*ticket*/) {
+  if (phase_ == Phase::kTimed) {
+    Finish(absl::OkStatus());
+    return;
+  }
+  phase_ = Phase::kIdle;
+  Pump();
+}
+
+void FakeStream::FlowEnded(uint64_t ticket) {
+  if (ticket == ticket_) Finish(absl::OkStatus());
+}
+
+void FakeStream::FlowFailed(uint64_t ticket, int from, int to) {
+  if (ticket == ticket_) Finish(engine_.FlowFailure(from, to));
+}
+
+void FakeStream::Ended(uint64_t /*ticket*/, const Ending& ending) {
+  Harness& harness = device_.harness();
+  if (harness.checks && ending.status.ok()) {
+    // Every member had ended its earlier ops when it arrived.
+    if (ending.members[0]->waiter == this) {
+      std::vector<VectorClock> clocks;
+      std::vector<std::pair<int, int64_t>> ended;
+      for (const Caller* member : ending.members) {
+        const auto& stream = static_cast<const FakeStream&>(*member->waiter);
+        clocks.push_back(stream.clock_);
+        ended.emplace_back(stream.number_, stream.ended_);
+      }
+      harness.meeting_clock = VectorClock::JoinAll(clocks, std::move(ended));
+    }
+    clock_ = harness.meeting_clock;
+  }
+  Finish(ending.status, ending.output);
+}
+
+std::string FakeStream::Locate(uint64_t /*ticket*/) const {
+  const std::string at = At(ops_.front().where);
+  return at.empty() ? Describe() : at.substr(std::string_view(" at ").size());
+}
+
+void FakeStream::Finish(absl::Status status, const Tensor* output) {
+  // Nothing that the op's body or callback enqueues may start before it has gone.
+  const bool was_pumping = std::exchange(is_pumping_, true);
+  const StreamOp op = std::move(ops_.front());
+  ops_.pop_front();
+  phase_ = Phase::kIdle;
+  ++ticket_;
+  ++ended_;
+  if (std::exchange(holds_share_, false)) {
+    if (status.ok()) status = op.Apply(*this, output);
+    device_.ReturnShare(op.is_copy());
+    engine_.trace_hash().Add(~identity_, engine_.now());
+    if (engine_.records_trace()) {
+      const Duration now(engine_.now());
+      engine_.Record({device_.index(), name_, op.name, now - Duration(engine_.network().now() - began_), now});
+    }
+  }
+  error_.Update(status);
+  Harness& harness = device_.harness();
+  const bool tells = harness.checks && (op.kind == Kind::kRecord || op.done);
+  const VectorClock known = tells ? clock_.With(number_, ended_) : VectorClock();
+  if (op.kind == Kind::kRecord) {
+    op.event->is_done = true;
+    op.event->status = status;
+    op.event->clock = known;
+    for (FakeStream* stream : std::exchange(op.event->waiting, {})) stream->Wake();
+  }
+  if (op.done) harness.scheduler().Call(known, [&] { op.done(status); });
+  harness.scheduler().Notify(synchronizers_);
+  is_pumping_ = was_pumping;
+  Pump();
+}
+
+void FakeStream::FailAll(const absl::Status& why) {
+  if (ops_.empty()) return;
+  error_.Update(why);
+  if (phase_ == Phase::kMeeting) {
+    device_.simulation().rendezvous.Cancel(this, ticket_, why);
+  } else if (phase_ != Phase::kIdle) {
+    Finish(why);
+  }
+}
+
+absl::Status FakeStream::Synchronize() {
+  Harness& harness = device_.harness();
+  const int64_t target = ended_ + std::ssize(ops_);
+  const absl::Status blocked = harness.scheduler().Block(
+      synchronizers_, {[&] { return ended_ >= target; }, [&] { return Cat("Synchronize of stream ", Quoted(name_)); }});
+  if (ended_ < target) return blocked;
+  if (harness.checks) harness.Learn(clock_.With(number_, target));
+  absl::Status status = std::exchange(error_, absl::OkStatus());
+  status.Update(blocked);
+  status.Update(device_.CheckAlive());
+  return status;
+}
+
+}  // namespace podsim

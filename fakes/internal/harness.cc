@@ -1,0 +1,39 @@
+#include "podsim/fakes/internal/harness.h"
+
+#include "podsim/fakes/internal/fake_stream.h"
+
+namespace podsim {
+
+Harness::Harness(Simulation& simulation) : scheduler_(simulation) {
+  scheduler_.on_standstill = [this](const absl::Status& why) {
+    for (size_t i = 0; i < streams_.size(); ++i) streams_[i]->FailAll(why);
+  };
+}
+
+Harness& Harness::Of(Cluster& cluster) {
+  std::shared_ptr<void>& shared = cluster.simulation().shared_by_devices;
+  if (shared == nullptr) shared = std::make_shared<Harness>(cluster.simulation());
+  return *static_cast<Harness*>(shared.get());
+}
+
+int Harness::AddStream(FakeStream& stream) {
+  streams_.push_back(&stream);
+  return static_cast<int>(streams_.size()) - 1;
+}
+
+absl::Status Harness::Report(absl::Status hazard) {
+  constexpr size_t kMostKept = 100;
+  if (hazards_.size() < kMostKept && std::count(hazards_.begin(), hazards_.end(), hazard) == 0) {
+    hazards_.push_back(hazard);
+  }
+  return hazard;
+}
+
+std::string At(const Location& where) {
+  if (where.line() == 0) return "";
+  // The folders depend on where the build was made.
+  const std::string_view file = where.file_name();
+  return Cat(" at ", file.substr(file.rfind('/') + 1), ":", where.line());
+}
+
+}  // namespace podsim

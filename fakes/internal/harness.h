@@ -1,0 +1,53 @@
+// What the fake devices of one cluster share.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "podsim/fakes/internal/scheduler.h"
+#include "podsim/sim/base/internal/check.h"
+
+namespace podsim {
+
+class FakeStream;
+
+class Harness : public std::enable_shared_from_this<Harness> {
+ public:
+  explicit Harness(Simulation& simulation);
+  static Harness& Of(Cluster& cluster);
+
+  Scheduler& scheduler() { return scheduler_; }
+  // What the running host, or callback, knows to have ended.
+  const VectorClock& clock() { return scheduler_.current().clock; }
+  void Learn(const VectorClock& more) { scheduler_.current().clock = clock().Joined(more); }
+
+  // Returns the stream's number in clocks.
+  int AddStream(FakeStream& stream);
+  const std::vector<FakeStream*>& streams() const { return streams_; }
+
+  // Keeps the first few, each once. Returns it.
+  absl::Status Report(absl::Status hazard);
+  const std::vector<absl::Status>& hazards() const { return hazards_; }
+
+  // Whether to look for races and for reads of unwritten memory.
+  bool checks = false;
+  // What the members of the collective that is now ending knew between them.
+  VectorClock meeting_clock;
+  // Tells this cluster's handles from another's, even after the cluster has gone.
+  const std::shared_ptr<const int> token = std::make_shared<int>();
+
+ private:
+  Scheduler scheduler_;
+  std::vector<FakeStream*> streams_;
+  std::vector<absl::Status> hazards_;
+};
+
+template <typename... Pieces>
+absl::Status Misuse(const Pieces&... pieces) {
+  return Refuse(Reason::kMisuse, pieces...);
+}
+
+// " at trainer.cc:42", or nothing for an unknown place.
+std::string At(const Location& where);
+
+}  // namespace podsim

@@ -1,0 +1,162 @@
+#include "podsim/fakes/internal/scheduler.h"
+
+#include <map>
+
+#include "podsim/sim/base/internal/check.h"
+
+namespace podsim {
+
+void Fiber::WakeAfter(Picos delay, bool is_timeout) {
+  Engine& engine = scheduler_.simulation_.engine;
+  // A turn's identity is whose it is and which of theirs, so a seed orders each turn anew.
+  const uint64_t identity = engine.seed() == 0 ? number_ : Mix(number_, ticket_);
+  engine.After(delay, Who(Actor::kHost, identity), this, (2 * ticket_) + (is_timeout ? 1 : 0));
+}
+
+void Fiber::Fire(uint64_t ticket) {
+  has_timed_out_ = ticket % 2 == 1;
+  if (this != &scheduler_.main_) scheduler_.SwitchTo(*this);
+}
+
+void Scheduler::SwitchTo(Fiber& fiber) {
+  ++fiber.ticket_;
+  fiber.is_woken_ = false;
+  current_ = &fiber;
+  fiber.turn_.release();
+  main_.turn_.acquire();
+  current_ = &main_;
+  if (!fiber.has_ended_) return;
+  fiber.thread_.join();
+  --running_;
+}
+
+Fiber& Scheduler::Spawn(std::string name, int number, std::function<void()> body) {
+  auto made = std::make_unique<Fiber>(*this, std::move(name), number);
+  Fiber& fiber = *made;
+  fiber.clock = main_.clock;
+  fiber.thread_ = std::thread([this, &fiber, run = std::move(body)] {
+    fiber.turn_.acquire();
+    try {
+      run();
+    } catch (...) {
+      if (exception_ == nullptr) exception_ = std::current_exception();
+    }
+    fiber.has_ended_ = true;
+    main_.turn_.release();
+  });
+  fibers_.push_back(std::move(made));
+  ++running_;
+  fiber.WakeAfter(0, /*is_timeout=*/false);
+  return fiber;
+}
+
+void Scheduler::RunFibers(const std::function<bool()>& is_expecting) {
+  const auto unwind = [&](const absl::Status& why) {
+    for (size_t i = first_of_run_; i < fibers_.size(); ++i) fibers_[i]->doom.Update(why);
+    on_standstill(why);
+    // The engine may have stopped, so each is run by hand. None can block again.
+    for (size_t i = first_of_run_; i < fibers_.size(); ++i) {
+      if (!fibers_[i]->has_ended_) SwitchTo(*fibers_[i]);
+    }
+  };
+  while ((running_ > 0 || is_expecting()) && exception_ == nullptr) {
+    if (simulation_.engine.Step()) continue;
+    unwind(Standstill());
+    break;
+  }
+  if (exception_ != nullptr) unwind(Refusal(Reason::kCancelled, "another host threw an exception"));
+  for (; first_of_run_ < fibers_.size(); ++first_of_run_) {
+    main_.clock = main_.clock.Joined(std::exchange(fibers_[first_of_run_]->clock, {}));
+  }
+  if (exception_ != nullptr) std::rethrow_exception(std::exchange(exception_, nullptr));
+}
+
+absl::Status Scheduler::Standstill() {
+  std::map<std::string, std::vector<std::string>> by_cause;
+  if (main_.blockage_ != nullptr) by_cause[main_.blockage_->describe()].push_back(main_.name);
+  for (const auto& fiber : fibers_) {
+    if (fiber->blockage_ != nullptr) by_cause[fiber->blockage_->describe()].push_back(fiber->name);
+  }
+  std::vector<std::string> lines;
+  for (const auto& [cause, names] : by_cause) lines.push_back(Cat(ListSome(names, 3), ": blocked in ", cause));
+  const absl::Status& refusal = simulation_.engine.refusal();
+  absl::Status why = refusal.ok() ? simulation_.Deadlock(lines) : refusal;
+  if (on_deadlock) on_deadlock(why);
+  return why;
+}
+
+absl::Status Scheduler::BlockMain(const Blockage& blockage) {
+  while (!blockage.is_over() && !main_.has_timed_out_ && exception_ == nullptr) {
+    if (simulation_.engine.Step()) continue;
+    absl::Status why = Standstill();
+    on_standstill(why);
+    return why;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Scheduler::Block(Signal& signal, const Blockage& blockage) {
+  Fiber& fiber = *current_;
+  if (callbacks_ > 0) return Refuse(Reason::kMisuse, "a callback or a kernel must not block in ", blockage.describe());
+  PODSIM_RETURN_IF_ERROR(fiber.doom);
+  if (blockage.is_over()) return absl::OkStatus();
+  fiber.blockage_ = &blockage;
+  fiber.has_timed_out_ = false;
+  const Picos deadline = blockage.timeout ? Later(simulation_.engine.now(), std::max<Picos>(0, blockage.timeout->count())) : kNever;
+  absl::Status status;
+  // What it waits for may come and go before its turn.
+  while (status.ok() && !blockage.is_over() && !fiber.has_timed_out_ && (&fiber != &main_ || exception_ == nullptr)) {
+    if (deadline != kNever) fiber.WakeAfter(deadline - simulation_.engine.now(), /*is_timeout=*/true);
+    if (&fiber == &main_) {
+      status = BlockMain(blockage);
+      ++main_.ticket_;
+      continue;
+    }
+    signal.push_back(&fiber);
+    main_.turn_.release();
+    fiber.turn_.acquire();
+    std::erase(signal, &fiber);
+    status = fiber.doom;
+  }
+  fiber.blockage_ = nullptr;
+  if (&fiber == &main_ && exception_ != nullptr) std::rethrow_exception(std::exchange(exception_, nullptr));
+  if (!status.ok() || blockage.is_over()) return status;
+  return Refuse(Reason::kTimeout, fiber.name, ": ", blockage.describe(), " timed out after ", FormatTime(*blockage.timeout));
+}
+
+void Scheduler::Notify(const Signal& signal) {
+  for (Fiber* fiber : signal) {
+    if (fiber->is_woken_ || !fiber->blockage_->is_over()) continue;
+    fiber->is_woken_ = true;
+    fiber->WakeAfter(0, /*is_timeout=*/false);
+  }
+}
+
+absl::Status Scheduler::Yield() {
+  Fiber& fiber = *current_;
+  if (&fiber == &main_ || callbacks_ > 0 || !fiber.doom.ok() || simulation_.engine.seed() == 0) return fiber.doom;
+  fiber.WakeAfter(0, /*is_timeout=*/false);
+  main_.turn_.release();
+  fiber.turn_.acquire();
+  return fiber.doom;
+}
+
+void Scheduler::Doom(Fiber& fiber, const absl::Status& why) {
+  fiber.doom.Update(why);
+  if (fiber.blockage_ != nullptr) fiber.WakeAfter(0, /*is_timeout=*/false);
+}
+
+void Scheduler::Call(const VectorClock& clock, const std::function<void()>& callback) {
+  const VectorClock own = std::exchange(current_->clock, clock);
+  ++callbacks_;
+  // An exception must not unwind through the engine. The test gets it from its blocking call.
+  try {
+    callback();
+  } catch (...) {
+    if (exception_ == nullptr) exception_ = std::current_exception();
+  }
+  --callbacks_;
+  current_->clock = own;
+}
+
+}  // namespace podsim

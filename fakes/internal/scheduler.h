@@ -1,0 +1,106 @@
+// Lets ordinary blocking code run in virtual time. Each fiber is a thread, but only one thread runs
+// at a time, and the engine decides which. The thread that made the cluster blocks by running the
+// engine itself.
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <memory>
+#include <semaphore>
+#include <thread>
+#include <vector>
+
+#include "podsim/fakes/internal/vector_clock.h"
+#include "podsim/sim/runtime/internal/simulation.h"
+
+namespace podsim {
+
+class Scheduler;
+
+struct Blockage {
+  std::function<bool()> is_over;
+  // For a deadlock report, such as "Get of 'step'".
+  std::function<std::string()> describe;
+  std::optional<Duration> timeout;
+};
+
+// The main thread, or one run of a host's function.
+class Fiber final : private EventHandler {
+ public:
+  Fiber(Scheduler& scheduler, std::string name, int number) : name(std::move(name)), scheduler_(scheduler), number_(number) {}
+
+  std::string name;
+  VectorClock clock;
+  // Once it is set, every blocking call returns it.
+  absl::Status doom;
+
+ private:
+  friend class Scheduler;
+
+  void Fire(uint64_t ticket) override;
+  bool Wants(uint64_t ticket) const override { return ticket / 2 == ticket_; }
+  void WakeAfter(Picos delay, bool is_timeout);
+
+  Scheduler& scheduler_;
+  int number_;
+  std::thread thread_;
+  std::binary_semaphore turn_{0};
+  // Changes each time that it runs, which voids its other events.
+  uint64_t ticket_ = 0;
+  const Blockage* blockage_ = nullptr;
+  bool is_woken_ = false;
+  bool has_timed_out_ = false;
+  bool has_ended_ = false;
+};
+
+// The fibers that wait for something to change.
+using Signal = std::vector<Fiber*>;
+
+class Scheduler {
+ public:
+  explicit Scheduler(Simulation& simulation) : simulation_(simulation) {}
+
+  Fiber& current() { return *current_; }
+  bool is_on_main() const { return current_ == &main_ && callbacks_ == 0; }
+  Fiber& main() { return main_; }
+
+  // It starts from the present instant, knowing what the main thread knows.
+  Fiber& Spawn(std::string name, int number, std::function<void()> body);
+  // On the main thread. Runs until every fiber has ended and `is_expecting` more no longer holds.
+  // Rethrows the first exception of any fiber.
+  void RunFibers(const std::function<bool()>& is_expecting);
+
+  // Returns a timeout, or why the fiber is doomed, unless the blockage ends first.
+  absl::Status Block(Signal& signal, const Blockage& blockage);
+  void Notify(const Signal& signal);
+  // Lets the other fibers of this instant go first, as the seed has it.
+  absl::Status Yield();
+  void Doom(Fiber& fiber, const absl::Status& why);
+
+  // Runs a user's callback, which knows what `clock` does and must not block.
+  void Call(const VectorClock& clock, const std::function<void()>& callback);
+
+  // Called when nothing can happen any more, to end the ops that are stuck.
+  std::function<void(const absl::Status&)> on_standstill;
+  // Told of a deadlock, before anything unwinds.
+  std::function<void(const absl::Status&)> on_deadlock;
+
+ private:
+  friend class Fiber;
+
+  absl::Status BlockMain(const Blockage& blockage);
+  absl::Status Standstill();
+  void SwitchTo(Fiber& fiber);
+
+  Simulation& simulation_;
+  Fiber main_{*this, "the test", 0};
+  Fiber* current_ = &main_;
+  // Kept to the end, because the engine may hold events of theirs.
+  std::vector<std::unique_ptr<Fiber>> fibers_;
+  size_t first_of_run_ = 0;
+  int running_ = 0;
+  int callbacks_ = 0;
+  std::exception_ptr exception_;
+};
+
+}  // namespace podsim

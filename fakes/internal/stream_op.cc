@@ -1,0 +1,149 @@
+#include "podsim/fakes/internal/stream_op.h"
+
+#include <cstring>
+
+#include "podsim/fakes/internal/device_state.h"
+
+namespace podsim {
+namespace {
+
+uint64_t Checksum(absl::Span<const std::byte> bytes) {
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
+
+void Log(AccessLog& log, const Access& access, FakeStream& stream, const FakeBuffer* buffer) {
+  const std::optional<Access> rival = log.Add(access, stream.clock());
+  if (!rival) return;
+  // Sorted, so that the report is the same whichever came first.
+  const auto [first, second] = std::minmax({rival->Describe(), access.Describe()});
+  stream.device().harness()
+      .Report(Refusal(Reason::kDataRace,
+                      Cat("two streams use ", buffer == nullptr ? "a host buffer" : buffer->Describe(),
+                          " with no event between them\n  ", first, "\n  ", second,
+                          "\n  Record an event after one, and make the other's stream wait for it."),
+                      buffer == nullptr ? std::vector<int>() : buffer->device->ids()))
+      .IgnoreError();
+}
+
+absl::Status CheckLive(const StreamOp& op) {
+  for (const auto* ranges : {&op.reads, &op.writes}) {
+    for (const Range& range : *ranges) {
+      if (BufferOf(range).freed_at) return UseAfterFree(op, BufferOf(range));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RunBody(const StreamOp& op, FakeStream& stream) {
+  KernelData data;
+  for (const Range& range : op.reads) {
+    PODSIM_ASSIGN_OR_RETURN(data.reads.emplace_back(), BufferOf(range).Bytes(range));
+  }
+  for (const Range& range : op.writes) {
+    PODSIM_ASSIGN_OR_RETURN(data.writes.emplace_back(), BufferOf(range).Bytes(range));
+  }
+  absl::Status status;
+  stream.device().harness().scheduler().Call(stream.clock(), [&] { status = op.body(data); });
+  return status.ok() ? status : WithContext(Cat(op.Describe(), " on ", stream.device().name()), status);
+}
+
+// `from` is unset where there are no values to move.
+absl::Status Deliver(const StreamOp& op, std::optional<absl::Span<const std::byte>> from) {
+  const bool is_to_host = op.kind == StreamOp::Kind::kCopyOut;
+  if (!is_to_host) BufferOf(op.writes[0]).MarkWritten(op.writes[0], from.has_value());
+  if (is_to_host && !op.host->has_values()) return absl::OkStatus();
+  if (!from) {
+    return is_to_host ? Misuse(op.Describe(), " needs values, but ", BufferOf(op.reads[0]).Describe(),
+                               " has none: a kernel without a body, or a copy of a size alone, wrote it")
+                      : absl::OkStatus();
+  }
+  PODSIM_ASSIGN_OR_RETURN(const absl::Span<std::byte> to,
+                          is_to_host ? op.host->bytes() : BufferOf(op.writes[0]).Bytes(op.writes[0]));
+  if (to.size() != from->size()) return Misuse("the host buffer of ", op.Describe(), " changed size during the copy");
+  if (!to.empty()) std::memmove(to.data(), from->data(), to.size());
+  if (op.flipped_bit) FlipBit(to, *op.flipped_bit);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status UseAfterFree(const StreamOp& op, const FakeBuffer& buffer) {
+  return buffer.device->harness().Report(
+      Refusal(Reason::kUseAfterFree,
+              Cat(buffer.Describe(), " is freed", At(*buffer.freed_at), " before ", op.Describe(), " has used it"),
+              buffer.device->ids()));
+}
+
+void StreamOp::WatchHost(FakeStream& stream, int64_t position) {
+  Harness& harness = stream.device().harness();
+  if (!host || !harness.checks) return;
+  if (host->is_borrowed() && kind == Kind::kCopyIn) host_checksum = Checksum(host->bytes());
+  HostWatch::Of(*host, harness).enqueued.Add({&stream, position, 0, 1, kind == Kind::kCopyOut, name, where}, after);
+}
+
+absl::Status StreamOp::CheckAccesses(FakeStream& stream) const {
+  PODSIM_RETURN_IF_ERROR(CheckLive(*this));
+  Harness& harness = stream.device().harness();
+  if (!harness.checks) return absl::OkStatus();
+  const int64_t position = stream.ended() + 1;
+  for (const auto* ranges : {&reads, &writes}) {
+    for (const Range& range : *ranges) {
+      FakeBuffer& buffer = BufferOf(range);
+      const int64_t end = range.offset + range.bytes;
+      Log(buffer.accesses, {&stream, position, range.offset, end, ranges == &writes, name, where}, stream, &buffer);
+      const std::optional<int64_t> gap = ranges == &reads ? buffer.written.FirstGap(range.offset, end) : std::nullopt;
+      if (!gap) continue;
+      harness.Report(Refusal(Reason::kUninitializedRead,
+                             Cat(Describe(), " reads byte ", *gap, " of ", buffer.Describe(), ", which nothing has written"),
+                             buffer.device->ids()))
+          .IgnoreError();
+    }
+  }
+  if (host) {
+    Log(HostWatch::Of(*host, harness).started, {&stream, position, 0, 1, kind == Kind::kCopyOut, name, where}, stream, nullptr);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StreamOp::LoadInput() const {
+  if (!call->input || (!reads.empty() && !BufferOf(reads[0]).HasValues(reads[0]))) return absl::OkStatus();
+  const Tensor layout = *call->input;
+  if (reads.empty()) {
+    // Too large for values, it stays a shape, as the first member's input must be too.
+    call->input = Tensor::Filled(layout.dtype(), layout.shape(), 0).value_or(layout);
+    return absl::OkStatus();
+  }
+  PODSIM_ASSIGN_OR_RETURN(const absl::Span<std::byte> bytes, BufferOf(reads[0]).Bytes(reads[0]));
+  PODSIM_ASSIGN_OR_RETURN(call->input, Tensor::FromBytes(layout.dtype(), layout.shape(), {bytes.begin(), bytes.end()}));
+  return absl::OkStatus();
+}
+
+absl::Status StreamOp::Apply(FakeStream& stream, const Tensor* output) const {
+  PODSIM_RETURN_IF_ERROR(CheckLive(*this));
+  const bool has_values =
+      std::all_of(reads.begin(), reads.end(), [](const Range& range) { return BufferOf(range).HasValues(range); });
+  if (kind == Kind::kKernel) {
+    const bool computes = body && has_values;
+    if (computes) PODSIM_RETURN_IF_ERROR(RunBody(*this, stream));
+    for (const Range& range : writes) BufferOf(range).MarkWritten(range, computes);
+    return absl::OkStatus();
+  }
+  if (kind == Kind::kCollective) {
+    if (writes.empty()) return absl::OkStatus();
+    return Deliver(*this, output == nullptr ? std::nullopt : std::optional(output->bytes()));
+  }
+  if (kind == Kind::kCopyIn) {
+    Harness& harness = stream.device().harness();
+    if (harness.checks && host->is_borrowed() && Checksum(host->bytes()) != host_checksum) {
+      harness.Report(Refuse(Reason::kDataRace, "a host buffer is changed while ", Describe(), " is in flight on ",
+                            stream.Describe(), "\n  Synchronize that stream first."))
+          .IgnoreError();
+    }
+    return Deliver(*this, host->has_values() ? std::optional<absl::Span<const std::byte>>(host->bytes()) : std::nullopt);
+  }
+  if (!has_values) return Deliver(*this, std::nullopt);
+  PODSIM_ASSIGN_OR_RETURN(const absl::Span<const std::byte> bytes, BufferOf(reads[0]).Bytes(reads[0]));
+  return Deliver(*this, bytes);
+}
+
+}  // namespace podsim

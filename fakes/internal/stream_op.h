@@ -1,0 +1,54 @@
+// One op of a stream, and what it does to memory.
+#pragma once
+
+#include "podsim/fakes/internal/fake_memory.h"
+
+namespace podsim {
+
+struct FakeEvent : FakeObject {
+  bool is_done = false;
+  absl::Status status;
+  VectorClock clock;
+  std::vector<FakeStream*> waiting;
+};
+
+struct StreamOp {
+  enum class Kind : uint8_t { kRecord, kWait, kKernel, kCollective, kCopyIn, kCopyOut, kPeerCopy };
+
+  bool is_copy() const { return kind >= Kind::kCopyIn; }
+  std::string Describe() const { return Cat(Quoted(name), At(where)); }
+
+  // These take the stream that the op is first on.
+  void WatchHost(FakeStream& stream, int64_t position);
+  // Refuses an op whose buffer has been freed, and reports races and reads of unwritten memory.
+  absl::Status CheckAccesses(FakeStream& stream) const;
+  // Gives a collective the values of its input.
+  absl::Status LoadInput() const;
+  // Moves or computes the values, at the op's end. `output` is a collective's.
+  absl::Status Apply(FakeStream& stream, const Tensor* output) const;
+
+  Kind kind = Kind::kKernel;
+  std::string name;
+  Location where;
+  Done done;
+  std::vector<Range> reads;
+  std::vector<Range> writes;
+  std::function<absl::Status(const KernelData&)> body;
+  std::optional<HostBuffer> host;
+  std::shared_ptr<FakeEvent> event;
+  std::unique_ptr<CollectiveCall> call;
+  const Group* group = nullptr;
+  int channel = 0;
+  // Of a kernel, on a healthy device.
+  Picos time = 0;
+  std::optional<int64_t> flipped_bit;
+  // What the host knew when it enqueued the op.
+  VectorClock after;
+  // Of a borrowed host buffer, when the op was enqueued.
+  uint64_t host_checksum = 0;
+};
+
+// Also reports it.
+absl::Status UseAfterFree(const StreamOp& op, const FakeBuffer& buffer);
+
+}  // namespace podsim

@@ -1,0 +1,173 @@
+#include "podsim/sim/engine/internal/engine.h"
+
+#include <memory>
+
+#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/limits.h"
+
+namespace podsim {
+namespace {
+
+LinkState HealthyLinks(const Topology& topology) {
+  LinkState links;
+  links.Reset(topology);
+  return links;
+}
+
+}  // namespace
+
+absl::Status TooMuchWork() {
+  return Refuse(Reason::kLimitExceeded, "the simulation needs more events than the limit of ",
+                limits::kWork, ", and does not settle into a pattern that can be skipped");
+}
+
+absl::Status TimeOverflow() {
+  return Refuse(Reason::kTimeOverflow, "virtual time passes the limit of 106 days");
+}
+
+Engine::Engine(Topology topology, uint64_t seed, bool records_trace)
+    : topology_(std::move(topology)),
+      seed_(seed),
+      records_trace_(records_trace),
+      links_(HealthyLinks(topology_)),
+      router_(topology_, links_),
+      network_(router_, links_),
+      faults_(topology_, router_, links_) {}
+
+void Engine::After(Picos delay, uint64_t who, EventHandler* handler, uint64_t tag) {
+  events_.push_back(
+      {Later(network_.now(), delay), seed_ == 0 ? who : Mix(seed_, who), scheduled_++, handler, tag});
+  std::push_heap(events_.begin(), events_.end());
+}
+
+Engine::Event Engine::PopEvent() {
+  std::pop_heap(events_.begin(), events_.end());
+  const Event event = events_.back();
+  events_.pop_back();
+  return event;
+}
+
+Picos Engine::NextEventTime() {
+  while (!events_.empty() && !events_[0].handler->Wants(events_[0].tag)) PopEvent();
+  return events_.empty() ? kNever : events_[0].time;
+}
+
+bool Engine::Step() {
+  if (!refusal_.ok()) return false;
+  const Picos instant = network_.now();
+  if (network_.NextTime() == instant) {
+    network_.Advance(instant);
+  } else if (NextEventTime() == instant) {
+    ++fired_;
+    const Event event = PopEvent();
+    event.handler->Fire(event.tag);
+  } else if (!MoveOn()) {
+    return false;
+  }
+  if (work() > limits::kWork) Stop(TooMuchWork());
+  return true;
+}
+
+bool Engine::MoveOn() {
+  network_.Settle();
+  const Picos next = std::min(network_.NextTime(), NextEventTime());
+  // A fault that is yet to start keeps no simulation going. One that is yet to end may free it.
+  if (next == kNever && !links_.will_heal) return false;
+  const Picos fault = faults_.NextTime() == kNever ? kNever : faults_.NextTime() - skipped_;
+  if (Later(std::min(next, fault), skipped_) == kEndOfTime) {
+    Stop(TimeOverflow());
+    return false;
+  }
+  if (fault > next) {
+    network_.Advance(next);
+    return true;
+  }
+  network_.SetClock(fault);
+  ApplyFaults();
+  return true;
+}
+
+void Engine::ApplyFaults() {
+  if (faults_.NextTime() > now()) return;
+  if (before_links_change) before_links_change();
+  const std::vector<int> changed = faults_.ApplyDue(now());
+  AddWork(std::ssize(links_.channels) / 16);
+  network_.LinksChanged();
+  if (on_devices_changed) on_devices_changed(changed);
+}
+
+absl::Status Engine::Inject(const Fault& fault) {
+  PODSIM_RETURN_IF_ERROR(faults_.Add(fault, now()));
+  ApplyFaults();
+  return absl::OkStatus();
+}
+
+void Engine::ReachStep(int64_t step) {
+  faults_.ReachStep(step, now());
+  ApplyFaults();
+}
+
+void Engine::Extend(Topology topology) {
+  if (before_links_change) before_links_change();
+  topology_ = std::move(topology);
+  router_ = Router(topology_, links_);
+  faults_.Refresh();
+  network_.LinksChanged();
+}
+
+void Engine::Record(TraceEvent event) {
+  if (trace_.size() < limits::kTraceEvents) {
+    trace_.push_back(std::move(event));
+  } else {
+    Stop(Refuse(Reason::kLimitExceeded, "the trace has more ops than the limit of ",
+                limits::kTraceEvents, "; run without one"));
+  }
+}
+
+uint64_t Engine::Fingerprint() const {
+  uint64_t sum = network_.Fingerprint(nullptr);
+  for (const Event& event : events_) {
+    if (event.handler->Wants(event.tag)) sum += Mix(event.tie_break, event.time - network_.now());
+  }
+  return Mix(sum, links_.epoch);
+}
+
+absl::Status Engine::FlowFailure(int from, int to) const {
+  if (links_.is_dead[from] || links_.is_dead[to]) return Lost({links_.is_dead[from] ? from : to});
+  return Refusal(Reason::kUnreachable,
+                 Cat("no route leads from ", NameDevices({from}), " to ", NameDevices({to}), " at ",
+                     FormatTime(Duration(now())),
+                     links_.has_outage ? ", with the faults in force" : "; the topology has none"),
+                 IdsOf({from, to}));
+}
+
+absl::Status Engine::Lost(const std::vector<int>& devices) const {
+  return Refusal(Reason::kDeviceLost,
+                 Cat(NameDevices(devices), devices.size() == 1 ? " is" : " are", " lost at ",
+                     FormatTime(Duration(now()))),
+                 IdsOf(devices));
+}
+
+absl::Status Engine::Struck(const Fault& fault, int device, std::string_view op) const {
+  return Refusal(fault.kind == Fault::Kind::kFailAllocation ? Reason::kOutOfMemory : Reason::kInjectedFault,
+                 Cat(NameDevices({device}), ": ", op, " fails by the fault \"", fault.ToString(), "\""),
+                 IdsOf({device}));
+}
+
+std::vector<int> Engine::IdsOf(const std::vector<int>& devices) const {
+  std::vector<int> ids;
+  for (const int device : devices) {
+    if (const std::optional<int>& id = topology_.device(device).id) ids.push_back(*id);
+  }
+  std::sort(ids.begin(), ids.end());
+  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+  return ids;
+}
+
+std::string Engine::NameDevices(const std::vector<int>& devices) const {
+  const std::vector<int> ids = IdsOf(devices);
+  if (ids.empty()) return topology_.ShortName(devices.at(0));
+  return Cat(ids.size() == 1 ? "device " : "devices ", Ranges(ids));
+}
+
+}  // namespace podsim

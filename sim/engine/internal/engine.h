@@ -1,0 +1,127 @@
+// The virtual clock, and everything that it drives. Within an instant, faults come first, then the
+// network, and then events in seeded order.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "podsim/sim/engine/internal/fault_injector.h"
+#include "podsim/sim/engine/internal/network.h"
+#include "podsim/sim/engine/internal/trace_hash.h"
+#include "podsim/sim/engine/trace.h"
+
+namespace podsim {
+
+// The kinds of thing that have events, in the plain order.
+enum class Actor : uint8_t { kCollectiveEnd, kStream, kProgram, kHost, kCollective };
+
+inline uint64_t Who(Actor actor, uint64_t number) {
+  return (static_cast<uint64_t>(actor) << 60) | (number & ((uint64_t{1} << 60) - 1));
+}
+
+class EventHandler {
+ public:
+  virtual void Fire(uint64_t tag) = 0;
+  // An event that is no longer wanted is dropped, and does not move the clock.
+  virtual bool Wants(uint64_t /*tag*/) const { return true; }
+
+ protected:
+  ~EventHandler() = default;
+};
+
+class Engine {
+ public:
+  Engine(Topology topology, uint64_t seed, bool records_trace);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  const Topology& topology() const { return topology_; }
+  uint64_t seed() const { return seed_; }
+  Picos now() const { return Later(network_.now(), skipped_); }
+  Network& network() { return network_; }
+  const LinkState& links() const { return links_; }
+  FaultInjector& faults() { return faults_; }
+
+  // `who` says whose event it is, and with the seed decides the order within an instant.
+  void After(Picos delay, uint64_t who, EventHandler* handler, uint64_t tag = 0);
+  // Does the next thing. False if nothing is left to do, or the simulation is refused.
+  bool Step();
+
+  absl::Status Inject(const Fault& fault);
+  void ReachStep(int64_t step);
+  // The topology's devices and links must start with those of the present one.
+  void Extend(Topology topology);
+  std::function<void()> before_links_change;
+  // With the devices that died, came back or changed speed.
+  std::function<void(const std::vector<int>&)> on_devices_changed;
+
+  // Why the simulation cannot go on, such as a limit. The first reason stays.
+  const absl::Status& refusal() const { return refusal_; }
+  void Stop(absl::Status why) { refusal_.Update(std::move(why)); }
+  // Roughly, events and flows so far.
+  int64_t work() const { return fired_ + other_work_ + network_.work() + (router_.work() / 16); }
+  void AddWork(int64_t work) { other_work_ += work; }
+
+  TraceHash& trace_hash() { return trace_hash_; }
+  bool records_trace() const { return records_trace_; }
+  void Record(TraceEvent event);
+  const std::vector<TraceEvent>& trace() const { return trace_; }
+
+  // Equal for pending events and flows that are equal but for a shift in time.
+  uint64_t Fingerprint() const;
+  // Moves the clock, and all that is pending but faults, into the future.
+  void Skip(Picos time) { skipped_ = Later(skipped_, time); }
+
+  // Why a flow between two devices failed.
+  absl::Status FlowFailure(int from, int to) const;
+  absl::Status Lost(const std::vector<int>& devices) const;
+  // For an op that a counting fault strikes.
+  absl::Status Struck(const Fault& fault, int device, std::string_view op) const;
+  // The ids of those that have one.
+  std::vector<int> IdsOf(const std::vector<int>& devices) const;
+  // "device 3", or "devices 0-7, 12".
+  std::string NameDevices(const std::vector<int>& devices) const;
+
+ private:
+  struct Event {
+    // On the network's clock.
+    Picos time;
+    uint64_t tie_break;
+    int64_t sequence;
+    EventHandler* handler;
+    uint64_t tag;
+
+    // The heap keeps its greatest first.
+    bool operator<(const Event& other) const {
+      if (time != other.time) return time > other.time;
+      return tie_break != other.tie_break ? tie_break > other.tie_break : sequence > other.sequence;
+    }
+  };
+
+  Event PopEvent();
+  Picos NextEventTime();
+  bool MoveOn();
+  void ApplyFaults();
+
+  Topology topology_;
+  uint64_t seed_;
+  bool records_trace_;
+  LinkState links_;
+  Router router_;
+  Network network_;
+  FaultInjector faults_;
+  std::vector<Event> events_;
+  Picos skipped_ = 0;
+  int64_t scheduled_ = 0;
+  int64_t fired_ = 0;
+  int64_t other_work_ = 0;
+  absl::Status refusal_;
+  TraceHash trace_hash_;
+  std::vector<TraceEvent> trace_;
+};
+
+absl::Status TooMuchWork();
+absl::Status TimeOverflow();
+
+}  // namespace podsim

@@ -1,0 +1,187 @@
+#include "podsim/sim/engine/internal/fault_injector.h"
+
+#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/limits.h"
+
+namespace podsim {
+namespace {
+
+using Kind = Fault::Kind;
+
+template <typename... Pieces>
+absl::Status Invalid(const Pieces&... pieces) {
+  return Refuse(Reason::kInvalidFault, pieces...);
+}
+
+absl::StatusOr<int> FindNode(const Topology& topology, const DeviceRef& node) {
+  const std::vector<std::string>& switches = topology.spec().switches;
+  const auto found = std::find(switches.begin(), switches.end(), node.ToString());
+  if (node.name() == nullptr || found == switches.end()) return topology.Find(node);
+  return topology.device_count() + static_cast<int>(found - switches.begin());
+}
+
+}  // namespace
+
+FaultInjector::FaultInjector(const Topology& topology, Router& router, LinkState& links)
+    : topology_(topology), router_(router), links_(links) {}
+
+absl::Status FaultInjector::Add(const Fault& fault, Picos now) {
+  if (faults_.size() == limits::kFaults) {
+    return Refuse(Reason::kLimitExceeded, "there are more faults than the limit of ", limits::kFaults);
+  }
+  Entry entry{fault};
+  if (const absl::Status status = Resolve(entry); !status.ok()) {
+    return WithContext(Cat("the fault \"", fault.ToString(), "\""), status);
+  }
+  if (fault.at_step) {
+    by_step_.emplace(*fault.at_step, faults_.size());
+  } else {
+    changes_.emplace(std::max(now, fault.at.count()), faults_.size());
+  }
+  faults_.push_back(std::move(entry));
+  return absl::OkStatus();
+}
+
+absl::Status FaultInjector::Resolve(Entry& entry) {
+  const Fault& fault = entry.fault;
+  if (!(fault.factor > 0 && fault.factor <= 1e12)) return Invalid("its factor must be from 0 to 1e12");
+  if (fault.nth < 1 || fault.bit < 0 || fault.at_step.value_or(0) < 0 || fault.at.count() < 0 ||
+      fault.duration.value_or(Duration(1)).count() <= 0) {
+    return Invalid("'nth' and its length must be positive, and 'bit' and its start not negative");
+  }
+  if (fault.kind == Kind::kCut || fault.kind == Kind::kDegrade) return ResolveLink(entry);
+  for (const DeviceRef& target : fault.targets) PODSIM_RETURN_IF_ERROR(ResolveDevices(target, entry));
+  std::sort(entry.devices.begin(), entry.devices.end());
+  entry.devices.erase(std::unique(entry.devices.begin(), entry.devices.end()), entry.devices.end());
+  return entry.devices.empty() ? Invalid("it names no device") : absl::OkStatus();
+}
+
+absl::Status FaultInjector::ResolveDevices(const DeviceRef& target, Entry& entry) const {
+  const Kind kind = entry.fault.kind;
+  if (kind != Kind::kKillHost && kind != Kind::kPartition) {
+    PODSIM_ASSIGN_OR_RETURN(entry.devices.emplace_back(), topology_.Find(target));
+    return absl::OkStatus();
+  }
+  PODSIM_ASSIGN_OR_RETURN(const DeviceName name, topology_.NameOf(target));
+  std::vector<int> matches = topology_.Match(name);
+  if (matches.empty()) return topology_.Find(target).status();
+  if (kind == Kind::kKillHost) {
+    const int host = topology_.host_of(matches[0]);
+    if (std::any_of(matches.begin(), matches.end(), [&](int d) { return topology_.host_of(d) != host; })) {
+      return Invalid(Quoted(target.ToString()), " matches several hosts");
+    }
+    matches = topology_.hosts()[host].devices;
+  }
+  entry.devices.insert(entry.devices.end(), matches.begin(), matches.end());
+  return absl::OkStatus();
+}
+
+absl::Status FaultInjector::ResolveLink(Entry& entry) {
+  if (entry.fault.targets.size() != 2) return Invalid("a link has two ends");
+  PODSIM_ASSIGN_OR_RETURN(const int a, FindNode(topology_, entry.fault.targets[0]));
+  PODSIM_ASSIGN_OR_RETURN(const int b, FindNode(topology_, entry.fault.targets[1]));
+  if (a == b) return Invalid("its two ends are the same");
+  for (const int channel : router_.ChannelsFrom(a)) {
+    if (TargetOf(topology_, channel) == b) entry.channels.push_back(channel);
+  }
+  if (!entry.channels.empty()) return absl::OkStatus();
+  const bool are_devices = std::max(a, b) < topology_.device_count();
+  if (are_devices && entry.fault.kind == Kind::kCut) {
+    entry.devices = {std::min(a, b), std::max(a, b)};
+    return absl::OkStatus();
+  }
+  Route route;
+  if (!are_devices || !router_.Find(a, b, route)) return Invalid("no link joins its ends");
+  entry.channels.assign(route.begin(), route.end());
+  return absl::OkStatus();
+}
+
+void FaultInjector::ReachStep(int64_t step, Picos now) {
+  for (; NextStep() <= step && !by_step_.empty(); by_step_.erase(by_step_.begin())) {
+    const size_t position = by_step_.begin()->second;
+    changes_.emplace(Later(now, faults_[position].fault.at.count()), position);
+  }
+}
+
+std::vector<int> FaultInjector::ApplyDue(Picos now) {
+  std::vector<int> changed;
+  for (; NextTime() <= now; changes_.erase(changes_.begin())) {
+    Entry& entry = faults_[changes_.begin()->second];
+    entry.is_active = !entry.is_active;
+    entry.has_fired |= !entry.Counts();
+    if (entry.is_active && entry.fault.duration) {
+      changes_.emplace(Later(now, entry.fault.duration->count()), changes_.begin()->second);
+    }
+    if (entry.fault.kind <= Kind::kSlow) {
+      changed.insert(changed.end(), entry.devices.begin(), entry.devices.end());
+    }
+  }
+  Refresh();
+  return changed;
+}
+
+void FaultInjector::Refresh() {
+  links_.Reset(topology_);
+  slowdowns_.clear();
+  dead_.clear();
+  counting_ = 0;
+  for (const Entry& entry : faults_) {
+    if (entry.is_active) Impose(entry);
+  }
+}
+
+void FaultInjector::Impose(const Entry& entry) {
+  const Fault& fault = entry.fault;
+  const auto scale = [&](int channel) {
+    for (const int direction : {channel, channel ^ 1}) {
+      Rate& capacity = links_.channels[direction].capacity;
+      capacity = fault.kind != Kind::kDegrade || capacity == 0
+                     ? 0
+                     : LinkState::RateOf(static_cast<double>(capacity) / 1000 / fault.factor);
+    }
+  };
+  std::for_each(entry.channels.begin(), entry.channels.end(), scale);
+  for (const int device : entry.devices) {
+    if (fault.kind == Kind::kSlow) slowdowns_[device] = Slowdown(device) * fault.factor;
+    if (!entry.Kills()) continue;
+    links_.is_dead[device] = true;
+    dead_.insert(device);
+    for (const int channel : router_.ChannelsFrom(device)) scale(channel);
+  }
+  if (fault.kind == Kind::kCut && entry.channels.empty()) {
+    links_.severed.emplace_back(entry.devices[0], entry.devices[1]);
+  }
+  if (fault.kind == Kind::kPartition) {
+    std::vector<bool>& inside = links_.partitions.emplace_back(topology_.device_count());
+    for (const int device : entry.devices) inside[device] = true;
+  }
+  const bool blocks = entry.Kills() || fault.kind == Kind::kCut || fault.kind == Kind::kPartition;
+  links_.has_outage |= blocks;
+  links_.will_heal |= blocks && fault.duration;
+  counting_ += entry.Counts() && !entry.has_fired ? 1 : 0;
+}
+
+double FaultInjector::Slowdown(int device) const {
+  const auto found = slowdowns_.find(device);
+  return found == slowdowns_.end() ? 1 : found->second;
+}
+
+bool FaultInjector::WillRevive(int device) const {
+  return std::none_of(faults_.begin(), faults_.end(), [&](const Entry& entry) {
+    return entry.is_active && entry.Kills() && !entry.fault.duration && entry.Has(device);
+  });
+}
+
+const Fault* FaultInjector::CountArmed(Kind kind, int device) {
+  const Fault* strikes = nullptr;
+  for (Entry& entry : faults_) {
+    if (entry.fault.kind != kind || !entry.is_active || entry.has_fired || !entry.Has(device)) continue;
+    if (++entry.counted < entry.fault.nth || strikes != nullptr) continue;
+    entry.has_fired = true;
+    --counting_;
+    strikes = &entry.fault;
+  }
+  return strikes;
+}
+
+}  // namespace podsim

@@ -1,0 +1,69 @@
+// Finds routes on demand. Nothing here is quadratic in devices.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "podsim/sim/engine/internal/torus_routes.h"
+
+namespace podsim {
+
+class Router {
+ public:
+  // `links` must outlive the router.
+  Router(Topology topology, const LinkState& links);
+
+  // Between two devices, round any link that is down. False if there is no way.
+  bool Find(int from, int to, Route& route);
+
+  // The channels that leave a node.
+  absl::Span<const int> ChannelsFrom(int node) const {
+    return absl::MakeConstSpan(leaving_).subspan(starts_[node], starts_[node + 1] - starts_[node]);
+  }
+
+  // Channels looked at so far.
+  int64_t work() const { return work_; }
+
+ private:
+  // How one side of a search reached a node.
+  struct Visit {
+    uint32_t search = 0;
+    int depth = 0;
+    int channel = -1;
+    Rate narrowest = 0;
+  };
+  struct Side {
+    std::vector<Visit> visits;
+    std::vector<int> frontier;
+    // The channels that leave the frontier.
+    int64_t fan_out = 0;
+  };
+
+  bool FindByRule(int from, int to, Route& route) const;
+  bool Search(int from, int to, bool fabric_only, Route& route);
+  // Adds a level to a side. Returns the best node that both sides have reached, or -1.
+  int Expand(int side, bool fabric_only, uint64_t salt);
+
+  Topology topology_;
+  const LinkState* links_;
+  std::optional<TorusRoutes> torus_;
+  std::vector<int> starts_;
+  std::vector<int> leaving_;
+  // By channel.
+  std::vector<int> targets_;
+  std::vector<bool> is_fabric_;
+  // By node: which nodes fabric links alone join it to.
+  std::vector<int> fabric_of_;
+  // By device: its one fabric channel, or a negative number if it has none or several.
+  std::vector<int> uplink_;
+
+  std::array<Side, 2> sides_;
+  std::vector<int> reached_;
+  uint32_t search_ = 0;
+  int64_t work_ = 0;
+  absl::flat_hash_map<std::pair<int, int>, Route> found_;
+  int64_t found_epoch_ = 0;
+};
+
+}  // namespace podsim

@@ -1,0 +1,85 @@
+#include "podsim/sim/engine/internal/torus_routes.h"
+
+namespace podsim {
+
+TorusRoutes::TorusRoutes(const Topology& topology) : places_(topology.device_count()) {
+  std::map<int, int> slice_numbers;
+  for (int index = 0; index < topology.device_count(); ++index) {
+    const DeviceSpec& device = topology.device(index);
+    const int rank = static_cast<int>(device.coords.size());
+    if (rank == 0 || rank > kMostAxes) continue;
+    axes_ = std::max(axes_, rank);
+    Place& place = places_[index];
+    place.slice = slice_numbers.try_emplace(device.slice, slice_numbers.size()).first->second;
+    slices_.resize(slice_numbers.size());
+    for (int axis = 0; axis < rank; ++axis) {
+      int& size = slices_[place.slice].sizes[axis];
+      place.at[axis] = device.coords[axis];
+      size = std::max(size, place.at[axis] + 1);
+    }
+  }
+  hops_.resize(HopIndex(topology.device_count(), 0, false));
+  for (int channel = 0; channel < 2 * std::ssize(topology.links()); ++channel) {
+    const Link& link = topology.links()[channel / 2];
+    if (std::max(link.from, link.to) < topology.device_count() && !link.one_way) {
+      AddChannel(topology, channel);
+    }
+  }
+}
+
+void TorusRoutes::AddChannel(const Topology& topology, int channel) {
+  const int source = SourceOf(topology, channel);
+  const Hop hop{channel, TargetOf(topology, channel)};
+  Place& from = places_[source];
+  const Place& to = places_[hop.device];
+  if (from.slice < 0 || from.slice != to.slice) return;
+  int differing = 0;
+  int axis = 0;
+  for (int i = 0; i < axes_; ++i) {
+    if (from.at[i] == to.at[i]) continue;
+    ++differing;
+    axis = i;
+  }
+  if (differing == 0 && topology.device(source).core_on_chip > 0 &&
+      topology.device(hop.device).core_on_chip == 0) {
+    from.first_core = hop;
+  }
+  if (differing != 1) return;
+  Slice& slice = slices_[from.slice];
+  const int step = to.at[axis] - from.at[axis];
+  if (std::abs(step) == 1) {
+    hops_[HopIndex(source, axis, step > 0)] = hop;
+  } else if (std::abs(step) == slice.sizes[axis] - 1) {
+    hops_[HopIndex(source, axis, step < 0)] = hop;
+    slice.wraps[axis] = true;
+  }
+}
+
+bool TorusRoutes::Find(int from, int to, Route& route) const {
+  const Place& start = places_[from];
+  const Place& end = places_[to];
+  if (start.slice < 0 || start.slice != end.slice) return false;
+  const Slice& slice = slices_[start.slice];
+  int device = from;
+  const auto take = [&](const Hop& hop) {
+    route.push_back(hop.channel);
+    device = hop.device;
+  };
+  if (start.first_core.channel >= 0) take(start.first_core);
+  for (int axis = 0; axis < axes_; ++axis) {
+    int steps = end.at[axis] - start.at[axis];
+    const int size = slice.sizes[axis];
+    // At exactly half way a route goes up, except that from the middle to 0, as SimGrid's does.
+    const bool is_tie = 2 * steps == -size && end.at[axis] != 0;
+    if (slice.wraps[axis] && (2 * std::abs(steps) > size || is_tie)) steps += steps < 0 ? size : -size;
+    for (int left = std::abs(steps); left > 0; --left) {
+      const Hop& hop = hops_[HopIndex(device, axis, steps > 0)];
+      if (hop.channel < 0) return false;
+      take(hop);
+    }
+  }
+  if (device == end.first_core.device) take({end.first_core.channel ^ 1, to});
+  return device == to;
+}
+
+}  // namespace podsim

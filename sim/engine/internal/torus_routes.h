@@ -1,0 +1,46 @@
+// Dimension-order routes: x, then y, then z, each the shorter way round.
+#pragma once
+
+#include <vector>
+
+#include "podsim/sim/engine/internal/link_state.h"
+
+namespace podsim {
+
+class TorusRoutes {
+ public:
+  explicit TorusRoutes(const Topology& topology);
+
+  // False for devices that no lattice of links joins. Faults are the caller's to check.
+  bool Find(int from, int to, Route& route) const;
+
+ private:
+  static constexpr int kMostAxes = 6;
+  struct Hop {
+    int channel = -1;
+    int device = -1;
+  };
+  struct Place {
+    // Into `slices_`, or -1 for a device without coords.
+    int slice = -1;
+    std::array<int, kMostAxes> at{};
+    // To the first core of the chip, which has its links.
+    Hop first_core;
+  };
+  struct Slice {
+    std::array<int, kMostAxes> sizes{};
+    std::array<bool, kMostAxes> wraps{};
+  };
+
+  void AddChannel(const Topology& topology, int channel);
+  size_t HopIndex(int device, int axis, bool is_up) const {
+    return (((static_cast<size_t>(device) * axes_) + axis) * 2) + (is_up ? 1 : 0);
+  }
+
+  int axes_ = 0;
+  std::vector<Place> places_;
+  std::vector<Slice> slices_;
+  std::vector<Hop> hops_;
+};
+
+}  // namespace podsim

@@ -1,0 +1,23 @@
+#include "podsim/sim/kernels/cost.h"
+
+#include <algorithm>
+
+#include "podsim/sim/base/internal/arithmetic.h"
+
+namespace podsim {
+
+absl::Status KernelCost::Validate() const {
+  if (flops >= 0 && bytes >= 0 && time.value_or(Duration(0)).count() >= 0) return absl::OkStatus();
+  return absl::InvalidArgumentError("a kernel's time, flops and bytes must not be negative");
+}
+
+Duration KernelCost::On(const DeviceFigures& figures) const {
+  if (time) return *time;
+  const double arithmetic = figures.flops ? flops / *figures.flops : 0;
+  const double traffic =
+      figures.memory_bandwidth ? static_cast<double>(bytes) / *figures.memory_bandwidth : 0;
+  return Duration(SaturatingAdd(figures.launch_overhead.value_or(Duration(0)).count(),
+                                SaturatingRound(std::max(arithmetic, traffic) * 1e12)));
+}
+
+}  // namespace podsim

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "podsim/sim/base/quantity.h"
+#include "podsim/sim/topology/topology.h"
+
+namespace podsim {
+
+struct KernelCost {
+  double flops = 0;
+  // Read and written.
+  int64_t bytes = 0;
+  // The whole time, in place of the model's.
+  std::optional<Duration> time;
+
+  // Refuses a negative figure.
+  absl::Status Validate() const;
+  // The launch overhead, and then the longer of the arithmetic and the memory traffic. A figure
+  // that is not set costs nothing.
+  Duration On(const DeviceFigures& figures) const;
+};
+
+}  // namespace podsim

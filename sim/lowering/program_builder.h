@@ -1,0 +1,74 @@
+// Writes down what each device does:
+//
+//   ProgramBuilder builder(topology);
+//   builder.On("*").BeginRepeat(100).Compute({.time = 2ms}).Collective({.bytes = 1 << 20}).EndRepeat();
+//   Program program = *builder.Build();
+//
+// An op blocks until it ends, unless Async comes before it. Build gives the first mistake.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "podsim/sim/runtime/program.h"
+#include "podsim/sim/sharding/device_mesh.h"
+
+namespace podsim {
+
+struct CollectiveStep {
+  CollectiveSpec spec;
+  // As nccl-tests gives the size, or else the shape and dtype of the device's input.
+  int64_t bytes = 0;
+  std::optional<Shape> shape;
+  DType dtype = DType::kF32;
+  // The device takes the one that it is in. Empty is every device.
+  DeviceGroups groups;
+  int channel = 0;
+};
+
+struct MessageStep {
+  // An id or a name. "+1" and "-2" count round the ids from the device itself.
+  DeviceRef peer;
+  int64_t bytes = 0;
+  int channel = 0;
+};
+
+class ProgramBuilder {
+ public:
+  explicit ProgramBuilder(Topology topology);
+  ~ProgramBuilder();
+
+  // Starts the ops of some devices: ids ("0", "1-7", "0,4-5"), a name that may match several, or
+  // "*" for all that get no others.
+  ProgramBuilder& On(std::string_view devices);
+  // The next op runs in the background, under this name.
+  ProgramBuilder& Async(std::string_view handle);
+  // For every op of that name, or for all. A program's end waits for all too.
+  ProgramBuilder& Wait(std::string_view handle = {});
+
+  ProgramBuilder& Collective(const CollectiveStep& step);
+  ProgramBuilder& Send(const MessageStep& message);
+  ProgramBuilder& Receive(const MessageStep& message);
+  // Both at once, as one op.
+  ProgramBuilder& SendAndReceive(const MessageStep& send, const MessageStep& receive);
+  ProgramBuilder& Compute(const KernelCost& cost, std::string_view name = "compute");
+  // A buffer without a name cannot be freed.
+  ProgramBuilder& Allocate(Allocation allocation);
+  ProgramBuilder& Free(std::string_view buffer);
+  ProgramBuilder& CopyFromHost(std::string_view buffer);
+  ProgramBuilder& CopyToHost(std::string_view buffer);
+  ProgramBuilder& BeginRepeat(int64_t times);
+  ProgramBuilder& EndRepeat();
+
+  // Records a mistake that the caller found, at the next op.
+  void Refuse(const absl::Status& mistake);
+  // Call it once, and last.
+  absl::StatusOr<Program> Build();
+
+ private:
+  struct Draft;
+  std::unique_ptr<Draft> draft_;
+};
+
+}  // namespace podsim

@@ -1,0 +1,138 @@
+#include "podsim/sim/runtime/collective.h"
+
+#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/runtime/internal/simulation.h"
+
+namespace podsim {
+namespace {
+
+template <typename... Pieces>
+absl::Status Invalid(const Pieces&... pieces) {
+  return Refuse(Reason::kInvalidCollective, pieces...);
+}
+
+// The share of the size that must cross each device's link.
+double BusFactor(CollectiveOp op, double members) {
+  if (op == CollectiveOp::kBroadcast || op == CollectiveOp::kCollectivePermute) return 1;
+  return (op == CollectiveOp::kAllReduce ? 2 : 1) * (members - 1) / members;
+}
+
+class CollectiveDriver final : private Waiter {
+ public:
+  CollectiveDriver(Simulation& simulation, const CollectiveRequest& request)
+      : simulation_(simulation), engine_(simulation.engine), topology_(engine_.topology()), request_(request) {}
+
+  absl::StatusOr<CollectiveResult> Run() {
+    PODSIM_RETURN_IF_ERROR(engine_.refusal());
+    PODSIM_RETURN_IF_ERROR(FindGroups());
+    PODSIM_RETURN_IF_ERROR(MakeCalls());
+    start_ = engine_.now();
+    for (size_t number = 0; number < groups_.size(); ++number) {
+      for (const int member : groups_[number]->members) {
+        ++open_;
+        simulation_.rendezvous.Arrive({{member, this, (number << 32) | member}, groups_[number], &CallOf(member)}, 0);
+      }
+    }
+    failure_.Update(simulation_.RunUntil([&] { return open_ == 0 || !failure_.ok(); }));
+    // Calls that are still open point at this object, so the engine must never go on.
+    if (!failure_.ok()) engine_.Stop(failure_);
+    PODSIM_RETURN_IF_ERROR(failure_);
+    return std::move(result_);
+  }
+
+ private:
+  absl::Status FindGroups() {
+    if (topology_.numbered().empty()) return Invalid("no device has an id");
+    if (request_.groups.empty()) groups_ = {simulation_.rendezvous.Everyone()};
+    for (const std::vector<int>& ids : request_.groups) {
+      PODSIM_ASSIGN_OR_RETURN(groups_.emplace_back(), simulation_.rendezvous.GroupOf(ids));
+      if (ids.size() != request_.groups[0].size() && request_.spec.op != CollectiveOp::kAllReduce) {
+        return Invalid("the groups of ", NameOf(request_.spec.op), " must be of one size, but there are ",
+                       request_.groups[0].size(), " and ", ids.size());
+      }
+    }
+    if (groups_.size() > 1 && request_.spec.op == CollectiveOp::kCollectivePermute) {
+      return Invalid("collective_permute takes pairs, and no more than one group");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status MakeCalls() {
+    if (request_.bytes < 0) return Invalid("the size is negative");
+    if (request_.inputs.empty()) {
+      calls_[0] = {request_.spec, std::nullopt, request_.bytes};
+      return absl::OkStatus();
+    }
+    const std::vector<int>& devices = topology_.numbered();
+    if (request_.inputs.size() != devices.size()) {
+      return Invalid("there are ", Counted(std::ssize(request_.inputs), "input"), " for ",
+                     Counted(std::ssize(devices), "device"));
+    }
+    std::vector<int> memberships(topology_.device_count());
+    for (const Group* group : groups_) {
+      for (const int member : group->members) ++memberships[member];
+    }
+    for (size_t i = 0; i < devices.size(); ++i) {
+      if (memberships[devices[i]] != 1) {
+        return Invalid("with inputs, each device is in one group, but ", engine_.NameDevices({devices[i]}),
+                       " is in ", memberships[devices[i]]);
+      }
+      calls_[devices[i]] = {request_.spec, request_.inputs[i]};
+    }
+    result_.outputs.resize(topology_.id_limit());
+    return absl::OkStatus();
+  }
+
+  const CollectiveCall& CallOf(int device) const { return calls_.at(request_.inputs.empty() ? 0 : device); }
+
+  std::string Locate(uint64_t tag) const override { return Cat("group ", tag >> 32); }
+
+  void Ended(uint64_t tag, const Ending& ending) override {
+    --open_;
+    failure_.Update(ending.status);
+    if (!failure_.ok()) return;
+    const auto device = static_cast<int>(tag & 0xffffffff);
+    const CollectiveCall& call = CallOf(device);
+    const auto members = static_cast<int>(groups_[tag >> 32]->members.size());
+    if (call.input) {
+      result_.outputs[*topology_.device(device).id] =
+          ending.output != nullptr
+              ? *ending.output
+              : *Tensor::ShapeOnly(call.input->dtype(), *OutputShape(call.spec, call.input->shape(), members));
+    }
+    engine_.trace_hash().Add(tag, engine_.now());
+    if (engine_.records_trace()) {
+      engine_.Record({device, "", call.ToString(), Duration(start_), Duration(engine_.now())});
+    }
+    // Of groups that end together, the first is reported.
+    const std::pair lateness(engine_.now(), ~tag);
+    if (lateness < latest_) return;
+    latest_ = lateness;
+    result_.time = Duration(engine_.now() - start_);
+    result_.algorithm = ending.algorithm;
+    const double seconds = std::chrono::duration<double>(result_.time).count();
+    result_.bus_bandwidth =
+        seconds == 0 ? 0 : static_cast<double>(call.BytesAmong(members)) * BusFactor(call.spec.op, members) / seconds;
+  }
+
+  Simulation& simulation_;
+  Engine& engine_;
+  const Topology& topology_;
+  const CollectiveRequest& request_;
+  std::vector<const Group*> groups_;
+  // By device. Without inputs, all share the first.
+  std::map<int, CollectiveCall> calls_;
+  Picos start_ = 0;
+  std::pair<Picos, uint64_t> latest_;
+  int64_t open_ = 0;
+  absl::Status failure_;
+  CollectiveResult result_;
+};
+
+}  // namespace
+
+absl::StatusOr<CollectiveResult> RunCollective(Cluster& cluster, const CollectiveRequest& request) {
+  return CollectiveDriver(cluster.simulation(), request).Run();
+}
+
+}  // namespace podsim

@@ -1,0 +1,88 @@
+#include "podsim/sim/runtime/collective_spec.h"
+
+#include <map>
+
+#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/random.h"
+#include "podsim/sim/runtime/internal/collective_json.h"
+
+namespace podsim {
+namespace {
+
+constexpr int kMostCheckedMembers = 2048;
+
+// A multiset of the members' original blocks, as a sum of their hashes.
+struct Contents {
+  uint64_t hash = 0;
+  uint64_t count = 0;
+
+  static Contents Of(int member, int block) { return {Mix(member, block), 1}; }
+  void operator+=(const Contents& other) {
+    hash += other.hash;
+    count += other.count;
+  }
+};
+
+// What each block must hold in the end. A count of 0 allows anything.
+std::vector<Contents> Wanted(CollectiveOp op, int members) {
+  std::vector<Contents> wanted(static_cast<size_t>(members) * members);
+  for (int block = 0; block < members; ++block) {
+    Contents sum;
+    for (int member = 0; member < members; ++member) sum += Contents::Of(member, block);
+    for (int member = 0; member < members; ++member) {
+      Contents& slot = wanted[(member * members) + block];
+      if (op == CollectiveOp::kAllReduce || (op == CollectiveOp::kReduceScatter && member == block)) slot = sum;
+      if (op == CollectiveOp::kAllGather) slot = Contents::Of(block, block);
+      if (op == CollectiveOp::kAllToAll) slot = Contents::Of(block, member);
+      if (op == CollectiveOp::kBroadcast) slot = Contents::Of(0, block);
+    }
+  }
+  return wanted;
+}
+
+}  // namespace
+
+std::string_view NameOf(CollectiveOp op) { return kCollectiveNames.at(static_cast<size_t>(op)); }
+
+std::string_view NameOf(Algorithm algorithm) {
+  return kAlgorithmNames.at(static_cast<size_t>(algorithm));
+}
+
+absl::Status CheckSchedule(const CustomSchedule& schedule, CollectiveOp op, int members) {
+  if (op == CollectiveOp::kCollectivePermute || op == CollectiveOp::kBarrier) {
+    return Refuse(Reason::kInvalidCollective, NameOf(op), " takes no schedule");
+  }
+  if (members < 1 || members > kMostCheckedMembers) {
+    return Refuse(Reason::kLimitExceeded, "a schedule has from 1 to ", kMostCheckedMembers, " members");
+  }
+  std::vector<Contents> held(static_cast<size_t>(members) * members);
+  for (int i = 0; i < std::ssize(held); ++i) held[i] = Contents::Of(i / members, i % members);
+  for (size_t round = 0; round < schedule.rounds.size(); ++round) {
+    std::vector<std::pair<int, Contents>> sent;
+    for (const CustomSchedule::Move& move : schedule.rounds[round]) {
+      const int landing = move.into_block == -1 ? move.block : move.into_block;
+      const auto [least, most] = std::minmax({move.from, move.to, move.block, landing});
+      if (least < 0 || most >= members) {
+        return Refuse(Reason::kInvalidCollective, "round ", round, " of ", Quoted(schedule.name),
+                      " names a member or a block outside 0 to ", members - 1);
+      }
+      sent.emplace_back((move.to * members) + landing, held[(move.from * members) + move.block]);
+    }
+    for (size_t i = 0; i < sent.size(); ++i) {
+      if (!schedule.rounds[round][i].reduce) held[sent[i].first] = {};
+      held[sent[i].first] += sent[i].second;
+    }
+  }
+  const std::vector<Contents> wanted = Wanted(op, members);
+  for (size_t i = 0; i < held.size(); ++i) {
+    if (wanted[i].count == 0 || wanted[i].hash == held[i].hash) continue;
+    return Refuse(Reason::kWrongSchedule, "the schedule ", Quoted(schedule.name), " is no ", NameOf(op),
+                  ": block ", i % members, " of member ", i / members, " ends with ",
+                  held[i].count == wanted[i].count
+                      ? "the wrong members' data"
+                      : Cat(held[i].count, " of the members' blocks in it, and needs ", wanted[i].count));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace podsim

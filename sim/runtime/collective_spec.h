@@ -1,0 +1,81 @@
+// What a collective does, apart from who takes part and with which data.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "podsim/sim/kernels/reduce.h"
+
+namespace podsim {
+
+enum class CollectiveOp : uint8_t {
+  kAllReduce,
+  kAllGather,
+  kReduceScatter,
+  kAllToAll,
+  kCollectivePermute,
+  // From the group's first device.
+  kBroadcast,
+  // Moves nothing, and takes no time once all have arrived.
+  kBarrier,
+};
+
+// docs/collectives.md describes each.
+enum class Algorithm : uint8_t {
+  kAuto,
+  kRing,
+  kBidirectionalRing,
+  kTree,
+  kHalvingDoubling,
+  kDirect,
+  kTorus,
+  kHierarchical,
+};
+
+// As in scenario files: "all_reduce", "halving_doubling".
+std::string_view NameOf(CollectiveOp op);
+std::string_view NameOf(Algorithm algorithm);
+
+// An algorithm of the user's own. Each of the N members holds N blocks, where block b is member b's
+// share. Within a round, every block is read before any is written.
+struct CustomSchedule {
+  struct Move {
+    // Positions in the group.
+    int from = 0;
+    int to = 0;
+    int block = 0;
+    // Whether the receiver combines it with its own, or else replaces its own.
+    bool reduce = false;
+    // Where it lands, if not in `block`.
+    int into_block = -1;
+  };
+
+  std::string name = "custom";
+  std::vector<std::vector<Move>> rounds;
+};
+
+// Follows every contribution through the schedule, and refuses one that would give a wrong result
+// for some inputs, with the member and block that show it.
+absl::Status CheckSchedule(const CustomSchedule& schedule, CollectiveOp op, int members);
+
+struct CollectiveSpec {
+  CollectiveOp op = CollectiveOp::kAllReduce;
+  Reduction reduce = Reduction::kSum;
+  // Of all_gather and reduce_scatter.
+  int dimension = 0;
+  // Of all_to_all.
+  int split_dimension = 0;
+  int concat_dimension = 0;
+  // Of collective_permute: source and target ids.
+  std::vector<std::pair<int, int>> pairs;
+  Algorithm algorithm = Algorithm::kAuto;
+  // In place of the algorithm. Members must share the one object.
+  std::shared_ptr<const CustomSchedule> schedule;
+
+  bool operator==(const CollectiveSpec&) const = default;
+};
+
+}  // namespace podsim

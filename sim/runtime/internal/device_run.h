@@ -1,0 +1,43 @@
+// Where one device stands in its program.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "podsim/sim/runtime/internal/program_code.h"
+
+namespace podsim {
+
+struct DeviceRun {
+  struct Loop {
+    // Of its kRepeat.
+    int pc;
+    // Counting the present one.
+    int64_t turns_left;
+  };
+
+  bool is_finished() const { return pc == end && open == 0; }
+
+  int pc = 0;
+  int end = 0;
+  std::vector<Loop> loops;
+  int64_t executed = 0;
+
+  // Ops that were issued and have not ended: in all, by handle, and as a sum of hashes.
+  int open = 0;
+  int open_blocking = 0;
+  absl::flat_hash_map<int, int> open_by_handle;
+  uint64_t open_hash = 0;
+
+  std::optional<int> blocked_on;
+  Picos blocked_since = 0;
+  // When the last of the ops that it awaits got its peers.
+  Picos last_start = 0;
+
+  // By name. Only the empty name has several.
+  std::multimap<int, Buffer> buffers;
+  DeviceUsage usage;
+};
+
+}  // namespace podsim

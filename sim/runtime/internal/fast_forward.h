@@ -1,0 +1,53 @@
+// Skips turns of loops once the whole simulation repeats, and refuses a run that is far too long
+// and does not.
+#pragma once
+
+#include "podsim/sim/runtime/internal/cycle_finder.h"
+#include "podsim/sim/runtime/internal/device_run.h"
+#include "podsim/sim/runtime/internal/simulation.h"
+
+namespace podsim {
+
+class FastForward {
+ public:
+  FastForward(Simulation& simulation, const ProgramCode& code, std::vector<DeviceRun>& runs);
+
+  // Call between events, after some device has begun a new turn. `executed` counts every op so far.
+  void AfterTurn(int64_t executed);
+
+ private:
+  struct DeviceSample {
+    std::vector<DeviceRun::Loop> loops;
+    int64_t executed = 0;
+    Picos blocked_for = 0;
+    Picos waited_for = 0;
+    DeviceUsage usage;
+  };
+  struct Sample {
+    // Of everything that must be equal.
+    uint64_t state = 0;
+    Picos time = 0;
+    TraceHash trace;
+    std::vector<DeviceSample> devices;
+  };
+
+  Sample TakeSample() const;
+  // How many more times the stretch between two samples is sure to happen.
+  int64_t CountRepeats(const Sample& before, const Sample& now) const;
+  void Skip(const Sample& before, const Sample& now, int64_t times);
+  void RefuseIfEndless(int64_t executed);
+  int64_t OpsLeft(const DeviceRun& run) const;
+
+  Simulation& simulation_;
+  Engine& engine_;
+  const ProgramCode& code_;
+  std::vector<DeviceRun>& runs_;
+  // The first finds inner loops. Each other one sees the states after the one before it has skipped.
+  std::vector<CycleFinder<Sample>> finders_;
+  int64_t sampled_at_ = 0;
+  int64_t checked_work_ = 0;
+  // By pc: the ops before it, with loops unrolled. For a pc in a loop, from that loop's start.
+  std::vector<int64_t> ops_before_;
+};
+
+}  // namespace podsim

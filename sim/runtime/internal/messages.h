@@ -1,0 +1,54 @@
+// Sends and receives. Those with the same ends and channel are matched in order, and start when
+// both have arrived.
+#pragma once
+
+#include "absl/container/flat_hash_map.h"
+#include "podsim/sim/runtime/internal/deadlock.h"
+#include "podsim/sim/runtime/internal/waiter.h"
+
+namespace podsim {
+
+class Messages final : private FlowListener {
+ public:
+  struct Half : Caller {
+    bool is_send = false;
+    int peer = 0;
+    int channel = 0;
+    int64_t bytes = 0;
+  };
+
+  explicit Messages(Engine& engine) : engine_(engine) {}
+
+  void Post(const Half& half);
+  // Ends those that wait for a dead device.
+  void FailLost();
+  void AddStandstills(std::vector<Standstill>& standstills) const;
+
+ private:
+  struct Transfer {
+    Caller sender;
+    Caller receiver;
+    // On the network's clock.
+    Picos started = 0;
+  };
+  // All sends or all receives, of which the first `taken` are gone.
+  struct Queue {
+    absl::InlinedVector<Half, 1> halves;
+    size_t taken = 0;
+  };
+  using Key = std::array<int, 3>;
+
+  void Begin(const Half& send, const Half& receive);
+  void End(Transfer transfer, const absl::Status& status);
+  void FlowEnded(uint64_t tag) override;
+  void FlowFailed(uint64_t tag, int from, int to) override;
+  // The first of each queue, sorted.
+  std::vector<Half> Waiting() const;
+
+  Engine& engine_;
+  absl::flat_hash_map<Key, Queue> waiting_;
+  std::vector<Transfer> transfers_;
+  std::vector<size_t> free_;
+};
+
+}  // namespace podsim

@@ -1,0 +1,289 @@
+// The executor: a state machine for each device, which never blocks.
+#include "podsim/sim/runtime/program.h"
+
+#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/limits.h"
+#include "podsim/sim/runtime/internal/fast_forward.h"
+
+namespace podsim {
+namespace {
+
+using Kind = Instruction::Kind;
+
+// A call's tag is its run's rank among the ids, and its pc.
+uint64_t TagOf(int rank, int pc) { return (static_cast<uint64_t>(rank) << 32) | static_cast<uint64_t>(pc); }
+int RankOf(uint64_t tag) { return static_cast<int>(tag >> 32); }
+int PcOf(uint64_t tag) { return static_cast<int>(tag & 0xffffffff); }
+
+class Executor final : private EventHandler, private Waiter {
+ public:
+  Executor(Cluster& cluster, const ProgramCode& code)
+      : cluster_(cluster),
+        simulation_(cluster.simulation()),
+        engine_(simulation_.engine),
+        devices_(cluster.topology().numbered()),
+        code_(code),
+        runs_(devices_.size()),
+        fast_forward_(simulation_, code, runs_) {}
+
+  absl::StatusOr<RunResult> Run() {
+    PODSIM_RETURN_IF_ERROR(engine_.refusal());
+    if (std::ssize(code_.stretches) != cluster_.topology().device_count()) {
+      return Refuse(Reason::kMisuse, "the program was built for another topology");
+    }
+    PODSIM_RETURN_IF_ERROR(InternGroups());
+    const Picos start = engine_.now();
+    for (int rank = 0; rank < std::ssize(runs_); ++rank) {
+      DeviceRun& run = runs_[rank];
+      run.usage.device = devices_[rank];
+      run.pc = code_.stretches[devices_[rank]].begin;
+      run.end = code_.stretches[devices_[rank]].end;
+      if (run.is_finished()) continue;
+      ++unfinished_;
+      engine_.After(0, Who(Actor::kProgram, rank), this, rank);
+    }
+    simulation_.driver_watch = [this](const std::vector<int>& /*changed*/) { FailIfLost(); };
+    FailIfLost();
+    failure_.Update(simulation_.RunUntil([&] { return unfinished_ == 0 || !failure_.ok(); }));
+    simulation_.driver_watch = nullptr;
+    // Ops that are still open point at this object, so the engine must never go on.
+    if (!failure_.ok()) engine_.Stop(failure_);
+    PODSIM_RETURN_IF_ERROR(failure_);
+
+    RunResult result{Duration(engine_.now() - start)};
+    for (const DeviceRun& run : runs_) {
+      const Device* device = cluster_.device_if_made(run.usage.device);
+      result.devices.emplace_back(run.usage).peak_memory = device == nullptr ? 0 : device->memory().peak;
+    }
+    return result;
+  }
+
+ private:
+  absl::Status InternGroups() {
+    for (const auto& grouping : code_.groupings) {
+      auto& by_device = groups_.emplace_back();
+      for (const std::vector<int>& ids : grouping) {
+        PODSIM_ASSIGN_OR_RETURN(const Group* group, simulation_.rendezvous.GroupOf(ids));
+        for (const int member : group->members) {
+          if (by_device.emplace(member, group).second) continue;
+          return Refuse(Reason::kInvalidCollective, engine_.NameDevices({member}), " is in two groups of one op");
+        }
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  void FailIfLost() {
+    if (engine_.faults().dead().empty()) return;
+    std::vector<int> lost;
+    std::string where;
+    for (const DeviceRun& run : runs_) {
+      if (run.is_finished() || !engine_.links().is_dead[run.usage.device]) continue;
+      if (lost.empty()) where = code_.Locate(run.executed == 0 ? run.pc : run.pc - 1);
+      lost.push_back(run.usage.device);
+    }
+    if (!lost.empty()) failure_.Update(WithContext(where, engine_.Lost(lost)));
+  }
+
+  // Runs a device until it blocks, begins a new turn of a loop, or ends.
+  void Fire(uint64_t tag) override {
+    const auto rank = static_cast<int>(tag);
+    DeviceRun& run = runs_[rank];
+    while (run.pc < run.end && failure_.ok()) {
+      const int pc = run.pc++;
+      const Instruction& op = code_.instructions[pc];
+      ++run.executed;
+      ++executed_;
+      if (op.kind == Kind::kRepeat || op.kind == Kind::kEndRepeat) {
+        if (!Turn(run, pc)) continue;
+        engine_.After(0, Who(Actor::kProgram, rank), this, rank);
+        fast_forward_.AfterTurn(executed_);
+        return;
+      }
+      if (absl::Status status = Issue(rank, pc); !status.ok()) Fail(TagOf(rank, pc), status);
+      if (op.kind != Kind::kAllocate && op.kind != Kind::kFree && !op.goes_on && Block(run, op.handle)) return;
+    }
+    if (!Block(run, Instruction::kEvery)) --unfinished_;
+  }
+
+  // Returns whether the loop went back to its start.
+  bool Turn(DeviceRun& run, int pc) {
+    const Instruction& op = code_.instructions[pc];
+    if (op.kind == Kind::kRepeat && op.amount == 0) {
+      run.pc = op.operand + 1;
+      return false;
+    }
+    if (op.kind == Kind::kRepeat) {
+      run.loops.push_back({pc, op.amount});
+    } else if (--run.loops.back().turns_left == 0) {
+      run.loops.pop_back();
+      return false;
+    }
+    const DeviceRun::Loop& loop = run.loops.back();
+    run.pc = loop.pc + 1;
+    if (run.loops.size() == 1) engine_.ReachStep(code_.instructions[loop.pc].amount - loop.turns_left);
+    return op.kind == Kind::kEndRepeat;
+  }
+
+  static int& OpenOn(DeviceRun& run, int handle) {
+    if (handle == Instruction::kEvery) return run.open;
+    return handle == Instruction::kBlocking ? run.open_blocking : run.open_by_handle[handle];
+  }
+
+  bool Block(DeviceRun& run, int handle) const {
+    if (OpenOn(run, handle) == 0) return false;
+    run.blocked_on = handle;
+    run.blocked_since = run.last_start = engine_.now();
+    return true;
+  }
+
+  absl::Status Issue(int rank, int pc) {
+    const Instruction& op = code_.instructions[pc];
+    DeviceRun& run = runs_[rank];
+    if (op.kind == Kind::kWait) return absl::OkStatus();
+    if (op.kind == Kind::kAllocate || op.kind == Kind::kFree) return ChangeMemory(run, op);
+    if (++open_ > limits::kTransfersAtOnce) {
+      return Refuse(Reason::kLimitExceeded, "more ops are in flight than the limit of ", limits::kTransfersAtOnce);
+    }
+    const Caller caller{run.usage.device, this, TagOf(rank, pc)};
+    ++run.open;
+    ++OpenOn(run, op.handle);
+    run.open_hash += Mix(caller.tag, uint64_t{0});
+    if (op.kind > Kind::kReceive) return Enqueue(run, op, caller.tag);
+    engine_.trace_hash().Add(caller.tag, engine_.now());
+    if (engine_.records_trace()) issued_at_.emplace(caller.tag, engine_.now());
+    if (op.kind == Kind::kCollective) return Meet(caller, code_.collectives[op.operand]);
+    const int64_t count = std::ssize(devices_);
+    const int peer = op.is_relative ? devices_[((rank + int64_t{op.operand}) % count + count) % count] : op.operand;
+    simulation_.messages.Post({caller, op.kind == Kind::kSend, peer, op.detail, op.amount});
+    return absl::OkStatus();
+  }
+
+  absl::Status Meet(const Caller& caller, const ProgramCode::CollectiveSite& site) {
+    const Group* group = nullptr;
+    if (site.grouping < 0) {
+      group = simulation_.rendezvous.Everyone();
+    } else if (const auto own = groups_[site.grouping].find(caller.device); own != groups_[site.grouping].end()) {
+      group = own->second;
+    } else {
+      return Refuse(Reason::kInvalidCollective, "the device is not in the group of its ", site.call.ToString());
+    }
+    simulation_.rendezvous.Arrive({caller, group, &site.call}, site.channel);
+    return absl::OkStatus();
+  }
+
+  absl::Status NoBuffer(int name) const {
+    return Refuse(Reason::kInvalidProgram, "no live buffer has the name ", Quoted(code_.names[name]));
+  }
+
+  absl::Status ChangeMemory(DeviceRun& run, const Instruction& op) {
+    Device& device = cluster_.device(run.usage.device);
+    const auto buffer = run.buffers.find(op.detail);
+    if (op.kind == Kind::kFree) {
+      return buffer == run.buffers.end() ? NoBuffer(op.detail) : device.Free(run.buffers.extract(buffer).mapped());
+    }
+    if (op.detail != 0 && buffer != run.buffers.end()) {
+      return Refuse(Reason::kInvalidProgram, "a live buffer has the name ", Quoted(code_.names[op.detail]),
+                    " already; free it first, or leave the name out");
+    }
+    PODSIM_ASSIGN_OR_RETURN(Buffer made, device.Allocate(code_.allocations[op.operand]));
+    run.buffers.emplace(op.detail, std::move(made));
+    return absl::OkStatus();
+  }
+
+  absl::Status Enqueue(DeviceRun& run, const Instruction& op, uint64_t tag) {
+    Device& device = cluster_.device(run.usage.device);
+    const auto done = [this, tag](const absl::Status& status) { Ended(tag, {status, kNever}); };
+    if (op.kind == Kind::kCompute) {
+      const auto& [name, cost] = code_.kernels[op.operand];
+      return device.Launch({.name = name, .cost = cost, .done = done});
+    }
+    const auto buffer = run.buffers.find(op.detail);
+    if (buffer == run.buffers.end()) return NoBuffer(op.detail);
+    // A stream for each direction lets copies overlap compute, and each other.
+    Stream& stream = copy_streams_[{run.usage.device, op.kind}];
+    if (stream.object == nullptr) {
+      PODSIM_ASSIGN_OR_RETURN(stream, device.CreateStream(op.kind == Kind::kCopyIn ? "copy in" : "copy out"));
+    }
+    const HostBuffer host = HostBuffer::SizeOnly(buffer->second.bytes);
+    return op.kind == Kind::kCopyIn
+               ? device.CopyToDevice({.from = host, .to = buffer->second, .stream = stream, .done = done})
+               : device.CopyToHost({.from = buffer->second, .to = host, .stream = stream, .done = done});
+  }
+
+  void Ended(uint64_t tag, const Ending& ending) override {
+    if (!ending.status.ok()) {
+      Fail(tag, ending.status);
+      return;
+    }
+    const Instruction& op = code_.instructions[PcOf(tag)];
+    DeviceRun& run = runs_[RankOf(tag)];
+    const Picos now = engine_.now();
+    // Devices trace their own ops.
+    if (op.kind <= Kind::kReceive) Trace(tag, op);
+    --open_;
+    --run.open;
+    --OpenOn(run, op.handle);
+    run.open_hash -= Mix(tag, uint64_t{0});
+    if (run.blocked_on != op.handle && run.blocked_on != Instruction::kEvery) return;
+    run.last_start = std::max(run.last_start, now - ending.running_time);
+    if (OpenOn(run, *run.blocked_on) > 0) return;
+    run.blocked_on.reset();
+    run.usage.waiting += Duration(run.last_start - run.blocked_since);
+    (op.kind == Kind::kCompute ? run.usage.computing : run.usage.transferring) += Duration(now - run.last_start);
+    engine_.After(0, Who(Actor::kProgram, RankOf(tag)), this, RankOf(tag));
+  }
+
+  void Trace(uint64_t tag, const Instruction& op) {
+    engine_.trace_hash().Add(~tag, engine_.now());
+    if (!engine_.records_trace()) return;
+    const Picos issued = issued_at_.extract(issued_at_.lower_bound(tag)).mapped();
+    const bool is_collective = op.kind == Kind::kCollective;
+    const char* direction = op.kind == Kind::kSend ? "send" : "recv";
+    engine_.Record({devices_[RankOf(tag)], Cat(is_collective ? "collectives" : direction, " ", code_.names[op.handle]),
+                    is_collective ? code_.collectives[op.operand].call.ToString() : Cat(direction, " of ", FormatBytes(op.amount)),
+                    Duration(issued), Duration(engine_.now())});
+  }
+
+  void Fail(uint64_t tag, const absl::Status& status) {
+    if (!failure_.ok()) return;
+    // A mismatch already says where each side is.
+    const std::string place = Cat(Locate(tag), " of ", engine_.NameDevices({devices_[RankOf(tag)]}));
+    failure_ = ReasonOf(status) == Reason::kCollectiveMismatch ? status : WithContext(place, status);
+  }
+
+  std::string Locate(uint64_t tag) const override { return code_.Locate(PcOf(tag)); }
+
+  Cluster& cluster_;
+  Simulation& simulation_;
+  Engine& engine_;
+  // Indices, by rank.
+  const std::vector<int>& devices_;
+  const ProgramCode& code_;
+  std::vector<DeviceRun> runs_;
+  FastForward fast_forward_;
+  // By grouping, and then by device.
+  std::vector<absl::flat_hash_map<int, const Group*>> groups_;
+  std::map<std::pair<int, Kind>, Stream> copy_streams_;
+  std::multimap<uint64_t, Picos> issued_at_;
+  int unfinished_ = 0;
+  int64_t open_ = 0;
+  int64_t executed_ = 0;
+  absl::Status failure_;
+};
+
+}  // namespace
+
+std::string ProgramCode::Locate(int pc) const {
+  std::string path = Cat(instructions[pc].position);
+  for (int loop = instructions[pc].loop; loop >= 0; loop = instructions[loop].loop) {
+    path = Cat(instructions[loop].position, ".", path);
+  }
+  return Cat("op ", path);
+}
+
+absl::StatusOr<RunResult> Execute(Cluster& cluster, const Program& program) {
+  return Executor(cluster, program.code()).Run();
+}
+
+}  // namespace podsim

@@ -1,0 +1,46 @@
+// What each device does. Build one with ProgramBuilder, and run it on any cluster of its topology:
+//
+//   RunResult result = *Execute(cluster, program);
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "podsim/sim/runtime/cluster.h"
+
+namespace podsim {
+
+struct ProgramCode;
+
+// Immutable, and cheap to copy and to share between threads.
+class Program {
+ public:
+  explicit Program(std::shared_ptr<const ProgramCode> code) : code_(std::move(code)) {}
+  const ProgramCode& code() const { return *code_; }
+
+ private:
+  std::shared_ptr<const ProgramCode> code_;
+};
+
+// Where a device's time went. The three times add up to when it finished.
+struct DeviceUsage {
+  // An index into the topology.
+  int device = 0;
+  // For peers to arrive.
+  Duration waiting{0};
+  // In collectives, messages and copies that had started.
+  Duration transferring{0};
+  Duration computing{0};
+  int64_t peak_memory = 0;
+};
+
+struct RunResult {
+  Duration time{0};
+  // For each device that has an id, in order of id.
+  std::vector<DeviceUsage> devices;
+};
+
+// The first failure ends the run. After a refusal the cluster can only be read.
+absl::StatusOr<RunResult> Execute(Cluster& cluster, const Program& program);
+
+}  // namespace podsim

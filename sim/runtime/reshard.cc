@@ -1,0 +1,125 @@
+#include "podsim/sim/runtime/reshard.h"
+
+#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/limits.h"
+#include "podsim/sim/model/internal/indexing.h"
+#include "podsim/sim/runtime/internal/simulation.h"
+#include "podsim/sim/sharding/reshard_plan.h"
+
+namespace podsim {
+namespace {
+
+Shape Within(const Tile& part, const Tile& tile) {
+  Shape offset = part.offset;
+  for (size_t i = 0; i < offset.size(); ++i) offset[i] -= tile.offset[i];
+  return offset;
+}
+
+class Resharder final : private FlowListener {
+ public:
+  Resharder(Simulation& simulation, const Tensor& tensor, const Tiles& from, const Tiles& to)
+      : simulation_(simulation), engine_(simulation.engine), tensor_(tensor), from_(from), to_(to) {}
+
+  absl::StatusOr<ReshardResult> Run() {
+    PODSIM_RETURN_IF_ERROR(engine_.refusal());
+    PODSIM_RETURN_IF_ERROR(Plan());
+    const Picos start = engine_.now();
+    for (size_t i = 0; i < moves_.size(); ++i) Send(i);
+    failure_.Update(simulation_.RunUntil([&] { return open_ == 0 || !failure_.ok(); }));
+    // Flows that are still open point at this object, so the engine must never go on.
+    if (!failure_.ok()) engine_.Stop(failure_);
+    PODSIM_RETURN_IF_ERROR(failure_);
+    result_.time = Duration(engine_.now() - start);
+    PODSIM_RETURN_IF_ERROR(Assemble());
+    return std::move(result_);
+  }
+
+ private:
+  int IndexOf(int id) const { return *engine_.topology().IndexOfId(id); }
+
+  absl::Status Plan() {
+    std::vector<int> hosts(from_.size());
+    int64_t needed = 0;
+    for (int id = 0; id < std::ssize(from_) && id < std::ssize(to_); ++id) {
+      if (!from_[id] && !to_[id]) continue;
+      PODSIM_ASSIGN_OR_RETURN(const int index, engine_.topology().Find(id));
+      hosts[id] = engine_.topology().host_of(index);
+      if (to_[id]) needed = SaturatingAdd(needed, Product(to_[id]->shape) * SizeOf(tensor_.dtype()));
+    }
+    if (tensor_.has_values() && needed > limits::kValueBytes) {
+      return Refuse(Reason::kLimitExceeded, "the new tiles' values pass the limit of ",
+                    FormatBytes(limits::kValueBytes), " of real memory");
+    }
+    PODSIM_ASSIGN_OR_RETURN(moves_, PlanReshard(from_, to_, hosts));
+    return absl::OkStatus();
+  }
+
+  // A part that stays is a flow with no route, which fails only on a dead device.
+  void Send(size_t position) {
+    const TileMove& move = moves_[position];
+    const int64_t bytes = move.from == move.to ? 0 : Product(move.part.shape) * SizeOf(tensor_.dtype());
+    result_.bytes_moved = SaturatingAdd(result_.bytes_moved, bytes);
+    const Fault* flip = bytes == 0 ? nullptr : engine_.faults().Count(Fault::Kind::kFlipBit, IndexOf(move.from));
+    if (flip != nullptr) flips_[position] = flip->bit;
+    ++open_;
+    engine_.network().Start(IndexOf(move.from), IndexOf(move.to), bytes, this, position);
+  }
+
+  void FlowEnded(uint64_t position) override {
+    --open_;
+    engine_.trace_hash().Add(position, engine_.now());
+    const TileMove& move = moves_[position];
+    if (!engine_.records_trace() || move.from == move.to) return;
+    engine_.Record({IndexOf(move.to), Cat("from ", move.from), Bracketed(move.part.shape), Duration(0),
+                    Duration(engine_.now())});
+  }
+
+  void FlowFailed(uint64_t /*position*/, int from, int to) override {
+    failure_.Update(engine_.FlowFailure(from, to));
+  }
+
+  absl::Status Assemble() {
+    PODSIM_ASSIGN_OR_RETURN(const auto held, SplitTensor(tensor_, from_));
+    const int element_bytes = SizeOf(tensor_.dtype());
+    std::vector<Bytes> made(to_.size());
+    for (size_t position = 0; position < moves_.size() && tensor_.has_values(); ++position) {
+      const auto& [from, to, part] = moves_[position];
+      const Shape origin(part.shape.size());
+      Bytes wire(Product(part.shape) * element_bytes);
+      CopyBox({held[from]->bytes().data(), from_[from]->shape, Within(part, *from_[from])},
+              {wire.data(), part.shape, origin}, part.shape, element_bytes);
+      if (flips_.contains(position)) FlipBit(absl::MakeSpan(wire), flips_[position]);
+      made[to].resize(Product(to_[to]->shape) * element_bytes);
+      CopyBox({wire.data(), part.shape, origin}, {made[to].data(), to_[to]->shape, Within(part, *to_[to])},
+              part.shape, element_bytes);
+    }
+    result_.pieces.resize(to_.size());
+    for (size_t id = 0; id < to_.size(); ++id) {
+      if (!to_[id]) continue;
+      PODSIM_ASSIGN_OR_RETURN(result_.pieces[id],
+                              tensor_.has_values() ? Tensor::FromBytes(tensor_.dtype(), to_[id]->shape, std::move(made[id]))
+                                                   : Tensor::ShapeOnly(tensor_.dtype(), to_[id]->shape));
+    }
+    return absl::OkStatus();
+  }
+
+  Simulation& simulation_;
+  Engine& engine_;
+  const Tensor& tensor_;
+  const Tiles& from_;
+  const Tiles& to_;
+  std::vector<TileMove> moves_;
+  std::map<size_t, int64_t> flips_;
+  int64_t open_ = 0;
+  absl::Status failure_;
+  ReshardResult result_;
+};
+
+}  // namespace
+
+absl::StatusOr<ReshardResult> Reshard(Cluster& cluster, const Tensor& tensor, const Tiles& from,
+                                      const Tiles& to) {
+  return Resharder(cluster.simulation(), tensor, from, to).Run();
+}
+
+}  // namespace podsim
