@@ -12,6 +12,12 @@ if(PODSIM_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${PODSIM_CCACHE})
 endif()
 
+# Loading shared libraries is most of the time of a small scenario.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT PODSIM_SANITIZE)
+  option(Protobuf_USE_STATIC_LIBS "Link protobuf into the program" ON)
+  add_link_options(LINKER:--as-needed)
+endif()
+
 # Designated initialisers leave fields at their defaults on purpose.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

@@ -1,2 +1,18 @@
 podsim_library(fakes .)
 target_link_libraries(podsim_fakes PUBLIC podsim::sim)
+target_include_directories(podsim_fakes SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+
+# These are headers alone, so that they work with whichever framework version the user has found.
+function(podsim_adapter name)
+  add_library(podsim_${name} INTERFACE)
+  add_library(podsim::${name} ALIAS podsim_${name})
+  set_target_properties(podsim_${name} PROPERTIES EXPORT_NAME ${name})
+  target_link_libraries(podsim_${name} INTERFACE ${ARGN})
+endfunction()
+
+podsim_adapter(gtest podsim::fakes $<TARGET_NAME_IF_EXISTS:GTest::gmock>)
+podsim_adapter(catch2 podsim::fakes $<TARGET_NAME_IF_EXISTS:Catch2::Catch2>)
+if(PODSIM_FILES)
+  podsim_adapter(gtest_scenarios podsim::gtest podsim::scenario)
+  podsim_adapter(catch2_scenarios podsim::catch2 podsim::scenario)
+endif()

@@ -77,7 +77,10 @@ absl::StatusOr<std::shared_ptr<FakeDevice>> FakeDevice::Make(std::string_view na
   return std::shared_ptr<FakeDevice>(cluster, static_cast<FakeDevice*>(&cluster->device(0)));
 }
 
-const DeviceSpec& FakeDevice::spec() const { return state_->spec(); }
+const DeviceSpec& FakeDevice::spec() const {
+  state_->RefreshId();
+  return state_->spec();
+}
 MemoryStats FakeDevice::memory() const { return state_->memory().stats(); }
 std::vector<BufferInfo> FakeDevice::live_buffers() const { return state_->memory().List(); }
 
@@ -123,7 +126,7 @@ absl::Status FakeDevice::Launch(Kernel kernel) {
               .writes = std::move(kernel.writes), .body = std::move(kernel.body)};
   if (const absl::Status cost = kernel.cost.Validate(); !cost.ok()) return Misuse(op.Describe(), ": ", cost.message());
   PODSIM_RETURN_IF_ERROR(state_->CheckRanges(op));
-  op.time = kernel.cost.On(spec().figures).count();
+  op.time = kernel.cost.On(state_->spec().figures).count();
   stream->Enqueue(std::move(op));
   return absl::OkStatus();
 }

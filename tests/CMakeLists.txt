@@ -1,13 +1,35 @@
 find_package(GTest REQUIRED)
+find_package(Catch2 REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
+add_library(podsim_trainer STATIC trainer/trainer.cc trainer/job.cc)
+target_link_libraries(podsim_trainer PUBLIC podsim::fakes)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc)
 add_executable(podsim_tests support.cc ${sources})
-target_link_libraries(podsim_tests PRIVATE podsim_commands GTest::gmock_main rapidcheck)
+target_link_libraries(podsim_tests PRIVATE
+  podsim_commands podsim_trainer podsim::gtest_scenarios GTest::gmock_main rapidcheck)
+target_include_directories(podsim_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_compile_definitions(podsim_tests PRIVATE PODSIM_ROOT="${PROJECT_SOURCE_DIR}")
 # Optimising the tests themselves would take longer than running them.
 target_compile_options(podsim_tests PRIVATE $<$<CONFIG:Release>:-O0>)
-gtest_discover_tests(podsim_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_TIMEOUT 60)
+gtest_discover_tests(podsim_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_TIMEOUT 60
+                     TEST_FILTER -*DISABLED*)
 
-add_test(NAME examples COMMAND podsim_program run ${PROJECT_SOURCE_DIR}/scenarios)
+set(failing_sweep podsim_tests --gtest_also_run_disabled_tests --gtest_filter=Seeds.*)
+add_test(NAME seeds/a_failure_names_its_seed COMMAND ${failing_sweep})
+add_test(NAME seeds/the_variable_picks_the_seed COMMAND ${failing_sweep})
+set_tests_properties(seeds/a_failure_names_its_seed PROPERTIES PASS_REGULAR_EXPRESSION PODSIM_SEED=3)
+set_tests_properties(seeds/the_variable_picks_the_seed PROPERTIES ENVIRONMENT PODSIM_SEED=4)
+
+add_executable(podsim_catch2_tests trainer/trainer_catch2.cc fakes/matchers_catch2.cc catch2_main.cc)
+target_link_libraries(podsim_catch2_tests PRIVATE podsim_trainer podsim::catch2_scenarios)
+target_compile_definitions(podsim_catch2_tests PRIVATE PODSIM_ROOT="${PROJECT_SOURCE_DIR}")
+target_compile_options(podsim_catch2_tests PRIVATE $<$<CONFIG:Release>:-O0>)
+if(TARGET Catch2::Catch2WithMain AND Catch2_VERSION VERSION_GREATER_EQUAL 3)
+  target_link_libraries(podsim_catch2_tests PRIVATE Catch2::Catch2WithMain)
+endif()
+add_test(NAME catch2 COMMAND podsim_catch2_tests)
+
+podsim_add_scenario_tests(examples ${PROJECT_SOURCE_DIR}/scenarios)

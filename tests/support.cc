@@ -53,9 +53,9 @@ void CheckProperty(const std::function<void()>& property, int cases) {
   parameters.maxSuccess = cases;
   const rc::detail::TestResult result =
       rc::detail::checkTestable([&] { property(); }, rc::detail::TestMetadata(), parameters);
-  std::ostringstream report;
-  rc::detail::printResultMessage(result, report);
-  EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << report.str();
+  rc::detail::FailureResult failure;
+  result.match(failure);
+  EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << failure.description;
 }
 
 int Draw(int least, int most) { return *rc::gen::resize(100, rc::gen::inRange(least, most + 1)); }

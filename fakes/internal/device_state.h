@@ -16,6 +16,8 @@ class DeviceState {
   Harness& harness() const { return harness_; }
   int index() const { return index_; }
   const DeviceSpec& spec() const { return spec_; }
+  // The first accelerator to join a cluster takes the ids from its CPUs.
+  void RefreshId() { spec_.id = simulation_.engine.topology().device(index_).id; }
   std::string name() const { return simulation_.engine.topology().ShortName(index_); }
   // Its id, if it has one.
   std::vector<int> ids() const { return simulation_.engine.IdsOf({index_}); }

@@ -147,9 +147,9 @@ void FakeMemory::LoseContents() {
   }
 }
 
-std::vector<BufferInfo> FakeMemory::List() const {
+std::vector<BufferInfo> FakeMemory::List(int64_t skipped) const {
   std::vector<BufferInfo> list;
-  for (const auto& [number, buffer] : live_) list.push_back(buffer->info);
+  for (auto live = live_.lower_bound(skipped); live != live_.end(); ++live) list.push_back(live->second->info);
   return list;
 }
 

@@ -58,7 +58,9 @@ class FakeMemory {
   void LoseContents();
 
   const MemoryStats& stats() const { return stats_; }
-  std::vector<BufferInfo> List() const;
+  int64_t allocated() const { return allocated_; }
+  // The live ones, less the first so many that were allocated.
+  std::vector<BufferInfo> List(int64_t skipped = 0) const;
 
  private:
   absl::Status OutOfMemory(const BufferInfo& wanted) const;

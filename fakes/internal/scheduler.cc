@@ -132,9 +132,15 @@ void Scheduler::Notify(const Signal& signal) {
   }
 }
 
+absl::Status Scheduler::Sleep(Duration time) {
+  Signal never;
+  const absl::Status status = Block(never, {[] { return false; }, [] { return "Sleep"; }, time});
+  return ReasonOf(status) == Reason::kTimeout ? absl::OkStatus() : status;
+}
+
 absl::Status Scheduler::Yield() {
   Fiber& fiber = *current_;
-  if (&fiber == &main_ || callbacks_ > 0 || !fiber.doom.ok() || simulation_.engine.seed() == 0) return fiber.doom;
+  if (&fiber == &main_ || callbacks_ > 0 || !fiber.doom.ok()) return fiber.doom;
   fiber.WakeAfter(0, /*is_timeout=*/false);
   main_.turn_.release();
   fiber.turn_.acquire();

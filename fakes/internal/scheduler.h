@@ -31,6 +31,8 @@ class Fiber final : private EventHandler {
 
   std::string name;
   VectorClock clock;
+  // Of its host.
+  int number() const { return number_; }
   // Once it is set, every blocking call returns it.
   absl::Status doom;
 
@@ -62,7 +64,7 @@ class Scheduler {
 
   Fiber& current() { return *current_; }
   bool is_on_main() const { return current_ == &main_ && callbacks_ == 0; }
-  Fiber& main() { return main_; }
+  bool is_on_host() const { return current_ != &main_ && callbacks_ == 0; }
 
   // It starts from the present instant, knowing what the main thread knows.
   Fiber& Spawn(std::string name, int number, std::function<void()> body);
@@ -73,6 +75,7 @@ class Scheduler {
   // Returns a timeout, or why the fiber is doomed, unless the blockage ends first.
   absl::Status Block(Signal& signal, const Blockage& blockage);
   void Notify(const Signal& signal);
+  absl::Status Sleep(Duration time);
   // Lets the other fibers of this instant go first, as the seed has it.
   absl::Status Yield();
   void Doom(Fiber& fiber, const absl::Status& why);

@@ -134,6 +134,7 @@ class Executor final : private EventHandler, private Waiter {
     if (OpenOn(run, handle) == 0) return false;
     run.blocked_on = handle;
     run.blocked_since = run.last_start = engine_.now();
+    run.last_compute_end = -1;
     return true;
   }
 
@@ -227,10 +228,12 @@ class Executor final : private EventHandler, private Waiter {
     run.open_hash -= Mix(tag, uint64_t{0});
     if (run.blocked_on != op.handle && run.blocked_on != Instruction::kEvery) return;
     run.last_start = std::max(run.last_start, now - ending.running_time);
+    if (op.kind == Kind::kCompute) run.last_compute_end = engine_.network().now();
     if (OpenOn(run, *run.blocked_on) > 0) return;
     run.blocked_on.reset();
     run.usage.waiting += Duration(run.last_start - run.blocked_since);
-    (op.kind == Kind::kCompute ? run.usage.computing : run.usage.transferring) += Duration(now - run.last_start);
+    // The op that ends last gets the rest of the time, and compute wins a tie.
+    (run.last_compute_end == engine_.network().now() ? run.usage.computing : run.usage.transferring) += Duration(now - run.last_start);
     engine_.After(0, Who(Actor::kProgram, RankOf(tag)), this, RankOf(tag));
   }
 

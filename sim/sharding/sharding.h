@@ -20,6 +20,7 @@ struct Tile {
   Shape offset;
   Shape shape;
 
+  bool IsInside(const Shape& whole) const;
   bool operator==(const Tile&) const = default;
 };
 

@@ -11,12 +11,7 @@ namespace {
 using TileKey = std::pair<Shape, Shape>;
 
 absl::Status CheckInside(const Tile& tile, const Shape& shape) {
-  bool is_inside = tile.offset.size() == shape.size() && tile.shape.size() == shape.size();
-  for (size_t i = 0; is_inside && i < shape.size(); ++i) {
-    is_inside =
-        tile.offset[i] >= 0 && tile.shape[i] >= 0 && tile.shape[i] <= shape[i] - tile.offset[i];
-  }
-  if (is_inside) return absl::OkStatus();
+  if (tile.IsInside(shape)) return absl::OkStatus();
   return Refuse(Reason::kInvalidSharding, "the tile ", Bracketed(tile.shape), " at ",
                 Bracketed(tile.offset), " lies outside the shape ", Bracketed(shape));
 }
@@ -54,6 +49,14 @@ absl::StatusOr<std::map<TileKey, size_t>> FindHolders(
 }
 
 }  // namespace
+
+bool Tile::IsInside(const Shape& whole) const {
+  bool is_inside = offset.size() == whole.size() && shape.size() == whole.size();
+  for (size_t i = 0; is_inside && i < whole.size(); ++i) {
+    is_inside = offset[i] >= 0 && shape[i] >= 0 && shape[i] <= whole[i] - offset[i];
+  }
+  return is_inside;
+}
 
 absl::StatusOr<std::vector<std::optional<Tensor>>> SplitTensor(const Tensor& tensor,
                                                                const Tiles& tiles) {

@@ -4,7 +4,9 @@
 
 #include <iostream>
 
+#include "podsim/fakes/fake_device.h"
 #include "podsim/sim/formats/internal/graph_json.h"
+#include "podsim/sim/lowering/internal/program_json.h"
 #include "podsim/sim/placement/placer.h"
 #include "podsim/sim/topology/internal/topology_json.h"
 
@@ -19,11 +21,21 @@ void TimePlacer(benchmark::State& state, Json scenario, const Topology& topology
   }
 }
 
+void TimePrograms(benchmark::State& state, Json programs, const Topology& topology) {
+  const Program program = ReadPrograms(programs, topology).value();
+  while (state.KeepRunning()) {
+    Cluster cluster(topology, FakeDevices());
+    const absl::StatusOr<RunResult> result = Execute(cluster, program);
+    if (!result.ok()) state.SkipWithError(result.status().ToString().c_str());
+  }
+}
+
 void TimeFirstStep(benchmark::State& state, const char* path) {
   const auto document = JsonDocument::Load(path);
   const Json scenario = document->root();
   const Topology topology = ReadTopology(scenario["topology"], {});
-  TimePlacer(state, scenario, topology);
+  const std::optional<Json> programs = scenario["steps"].At(0).value().Find("programs");
+  programs ? TimePrograms(state, *programs, topology) : TimePlacer(state, scenario, topology);
 }
 
 }  // namespace

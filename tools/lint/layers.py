@@ -26,9 +26,9 @@ HOMES = {
     "google/protobuf": ("sim/formats/internal",),
     "nlohmann/": ("sim/base/internal",),
     "CLI/": ("tools/cli",),
-    "gtest/": ("fakes",),
-    "gmock/": ("fakes",),
-    "catch2/": ("fakes",),
+    "gtest/": ("fakes/gtest",),
+    "gmock/": ("fakes/gtest",),
+    "catch2/": ("fakes/catch2",),
 }
 NOT_IN_PUBLIC_HEADERS = ("Eigen/", "podsim/sim/model/internal/element_types.h")
 

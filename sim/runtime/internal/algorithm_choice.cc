@@ -10,7 +10,7 @@ namespace podsim {
 namespace {
 
 // A prime factor up to this is crossed in one round.
-constexpr int kMostDirectPeers = 8;
+constexpr int kMostDirectPeers = 3;
 
 // Numbers the distinct values in rising order.
 Grid::Axis AxisOf(std::vector<int> values) {

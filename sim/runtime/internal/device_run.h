@@ -34,6 +34,8 @@ struct DeviceRun {
   Picos blocked_since = 0;
   // When the last of the ops that it awaits got its peers.
   Picos last_start = 0;
+  // When the last compute among them ended, on the network's clock.
+  Picos last_compute_end = -1;
 
   // By name. Only the empty name has several.
   std::multimap<int, Buffer> buffers;

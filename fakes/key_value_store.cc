@@ -1,0 +1,111 @@
+#include "podsim/fakes/key_value_store.h"
+
+#include <map>
+
+#include "podsim/fakes/internal/harness.h"
+
+namespace podsim {
+namespace {
+
+struct Entry {
+  std::optional<std::string> value;
+  VectorClock clock;
+  Signal readers;
+};
+
+// One use of a barrier.
+struct Crossing {
+  int needed = 0;
+  // By host.
+  std::map<int, VectorClock> present;
+  std::optional<VectorClock> passed;
+  Signal waiters;
+};
+
+std::string DescribeBarrier(std::string_view name, const Crossing& crossing, int hosts) {
+  std::vector<int> absent;
+  for (int host = 0; host < hosts; ++host) {
+    if (!crossing.present.contains(host)) absent.push_back(host);
+  }
+  return Cat("the barrier ", Quoted(name), ", which lacks ", absent.size() == 1 ? "host " : "hosts ", Ranges(absent));
+}
+
+}  // namespace
+
+struct KeyValueStore::State {
+  Entry& operator[](std::string_view key) { return entries[std::string(key)]; }
+
+  Cluster& cluster;
+  Harness& harness;
+  Scheduler& scheduler;
+  std::map<std::string, Entry> entries;
+  std::map<std::string, std::shared_ptr<Crossing>> barriers;
+};
+
+KeyValueStore::KeyValueStore(Cluster& cluster)
+    : state_(new State{cluster, Harness::Of(cluster), Harness::Of(cluster).scheduler()}) {}
+
+KeyValueStore::~KeyValueStore() = default;
+
+absl::Status KeyValueStore::Insert(std::string_view key, std::string value, bool overwrite) {
+  PODSIM_RETURN_IF_ERROR(state_->scheduler.Yield());
+  Entry& entry = (*state_)[key];
+  if (entry.value && !overwrite) return Refuse(Reason::kAlreadyExists, "the store has the key ", Quoted(key), " already");
+  entry.value = std::move(value);
+  entry.clock = state_->harness.clock();
+  state_->scheduler.Notify(entry.readers);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> KeyValueStore::Get(std::string_view key, std::optional<Duration> timeout) {
+  PODSIM_RETURN_IF_ERROR(state_->scheduler.Yield());
+  Entry& entry = (*state_)[key];
+  PODSIM_RETURN_IF_ERROR(state_->scheduler.Block(
+      entry.readers, {[&] { return entry.value.has_value(); }, [&] { return Cat("Get of ", Quoted(key)); }, timeout}));
+  state_->harness.Learn(entry.clock);
+  return *entry.value;
+}
+
+absl::StatusOr<std::optional<std::string>> KeyValueStore::TryGet(std::string_view key) {
+  PODSIM_RETURN_IF_ERROR(state_->scheduler.Yield());
+  const Entry& entry = (*state_)[key];
+  if (entry.value) state_->harness.Learn(entry.clock);
+  return entry.value;
+}
+
+absl::Status KeyValueStore::Delete(std::string_view key) {
+  PODSIM_RETURN_IF_ERROR(state_->scheduler.Yield());
+  (*state_)[key].value.reset();
+  return absl::OkStatus();
+}
+
+absl::Status KeyValueStore::Barrier(std::string_view name, std::optional<Duration> timeout, std::optional<int> hosts) {
+  Scheduler& scheduler = state_->scheduler;
+  const auto count = static_cast<int>(state_->cluster.topology().hosts().size());
+  const int needed = hosts.value_or(count);
+  if (!scheduler.is_on_host() || needed < 1 || needed > count) {
+    return Misuse("the barrier ", Quoted(name), " is for 1 to ", count, " hosts, each in its function");
+  }
+  PODSIM_RETURN_IF_ERROR(scheduler.Yield());
+  std::shared_ptr<Crossing>& open = state_->barriers[std::string(name)];
+  if (open == nullptr || open->passed || open->present.empty()) open = std::make_shared<Crossing>(Crossing{.needed = needed});
+  const std::shared_ptr<Crossing> crossing = open;
+  if (crossing->needed != needed) return Misuse("the barrier ", Quoted(name), " is for ", crossing->needed, " hosts, and not ", needed);
+  const int host = scheduler.current().number();
+  crossing->present[host] = state_->harness.clock();
+  if (std::ssize(crossing->present) == needed) {
+    std::vector<VectorClock> clocks;
+    for (const auto& [number, clock] : crossing->present) clocks.push_back(clock);
+    crossing->passed = VectorClock::JoinAll(clocks, {});
+    scheduler.Notify(crossing->waiters);
+    // The last to arrive has no head start.
+    PODSIM_RETURN_IF_ERROR(scheduler.Yield());
+  }
+  absl::Status status = scheduler.Block(crossing->waiters, {[&] { return crossing->passed.has_value(); },
+                                                            [&] { return DescribeBarrier(name, *crossing, count); }, timeout});
+  if (status.ok()) scheduler.current().clock = *crossing->passed;
+  crossing->present.erase(host);
+  return status;
+}
+
+}  // namespace podsim

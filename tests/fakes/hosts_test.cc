@@ -1,0 +1,140 @@
+#include "podsim/fakes/gtest/scenarios.h"
+#include "podsim/fakes/topology_builder.h"
+#include "podsim/sim/base/internal/text.h"
+#include "podsim/tests/fakes/kit.h"
+
+PODSIM_GTEST_SCENARIOS(Examples, PODSIM_ROOT "/scenarios");
+
+namespace podsim {
+namespace {
+
+Topology Hosts(int count) { return TopologyBuilder().Hosts(count).Devices("GPU", 1).Build().value(); }
+
+TEST(Hosts, SleepsAndTimeoutsTakeVirtualTime) {
+  FakeCluster cluster(Hosts(2));
+  const HostFunction writer = [](Host& host) {
+    absl::Status status = host.Sleep(std::chrono::hours(1));
+    status.Update(host.store().Insert("address", "here"));
+    EXPECT_THAT(host.store().Insert("address", "there"), FailsWith(Reason::kAlreadyExists));
+    return status;
+  };
+  const HostFunction reader = [](Host& host) {
+    EXPECT_THAT(host.store().Get("address", 5ms), FailsWith(Reason::kTimeout));
+    EXPECT_THAT(host.store().Barrier("b", 5ms), Mentions("lacks host 0"));
+    EXPECT_EQ(host.now(), 10ms);
+    EXPECT_EQ(*host.store().Get("address", std::chrono::hours(9)), "here");
+    return host.store().Delete("address");
+  };
+  ASSERT_OK(cluster.RunEach({writer, reader}));
+  EXPECT_EQ(cluster.now(), std::chrono::hours(1));
+  EXPECT_EQ(*cluster.store().TryGet("address"), std::nullopt);
+}
+
+TEST(Hosts, TheSeedDecidesTheirOrder) {
+  const auto order = [](uint64_t seed) {
+    std::string text;
+    FakeCluster cluster(Hosts(6), {.seed = seed});
+    EXPECT_THAT(cluster.Run([&](Host& host) { Append(text, host.index()); }), Succeeds());
+    return text;
+  };
+  EXPECT_EQ(order(0), "012345");
+  EXPECT_NE(order(1), order(0));
+  EXPECT_EQ(order(1), order(1));
+}
+
+TEST(Hosts, ADeadlockNamesOpsAndHostsAndUnwindsThem) {
+  FakeCluster cluster(Hosts(3));
+  int unwound = 0;
+  const absl::Status outcome = cluster.Run([&](Host& host) {
+    Device& gpu = *host.devices()[0];
+    absl::Status status = host.index() == 2 ? host.store().Get("go").status() : gpu.Collective({.spec = {.op = CollectiveOp::kBarrier}});
+    status.Update(gpu.SynchronizeAll());
+    unwound += FailsWith(Reason::kDeadlock).match(status) ? 1 : 0;
+  });
+  EXPECT_THAT(outcome, FailsWith(Reason::kDeadlock, OnDevices(2)) && Mentions("devices 0-1: barrier on channel 0 at hosts_test.cc:") &&
+                           Mentions("host 2: blocked in Get of 'go'"));
+  EXPECT_EQ(unwound, 3);
+}
+
+TEST(Hosts, AKilledHostUnwindsAndRunsAgainIfItComesBack) {
+  for (const bool returns : {true, false}) {
+    FakeCluster cluster(Hosts(2));
+    const Fault kill = Fault::KillHost("/task:1").At(1ms);
+    ASSERT_OK(cluster.Inject(returns ? kill.For(5ms) : kill));
+    std::vector<std::string> log;
+    const absl::Status outcome = cluster.Run([&](Host& host) {
+      const bool slept = host.Sleep(2ms).ok();
+      if (host.index() == 1) log.push_back(Cat(host.incarnation(), slept ? " wakes at " : " dies at ", FormatTime(host.now())));
+    });
+    EXPECT_THAT(outcome, returns ? Succeeds() : FailsWith(Reason::kDeviceLost, OnDevices(1)));
+    EXPECT_EQ(Join(log), returns ? "0 dies at 1 ms, 1 wakes at 8 ms" : "0 dies at 1 ms");
+  }
+}
+
+TEST(Hosts, ABarrierOrdersDeviceWorkAcrossHosts) {
+  for (const bool uses_barrier : {true, false}) {
+    FakeCluster cluster(Hosts(2));
+    const std::array buffers = {*cluster.device(0).Allocate({.bytes = 4}), *cluster.device(1).Allocate({.bytes = 4})};
+    const absl::Status outcome = cluster.Run([&](Host& host) {
+      Device& gpu = *host.devices()[0];
+      ASSERT_OK(gpu.Launch({.writes = {buffers[host.index()]}}));
+      ASSERT_OK(gpu.SynchronizeAll());
+      ASSERT_OK(uses_barrier ? host.store().Barrier("written") : host.Sleep(1ms));
+      if (host.index() == 0) { ASSERT_OK(gpu.CopyToPeer({.from = buffers[0], .to = buffers[1]})); }
+      ASSERT_OK(gpu.SynchronizeAll());
+    });
+    EXPECT_THAT(outcome, uses_barrier ? Succeeds() : FailsWith(Reason::kDataRace));
+  }
+}
+
+TEST(Hosts, AnExceptionReachesTheTestAfterTheOthersUnwind) {
+  FakeCluster cluster(Hosts(3));
+  const auto throws = [](Host& host) {
+    if (host.index() == 1) throw std::out_of_range("mine");
+    return host.store().Barrier("all");
+  };
+  EXPECT_THROW(cluster.Run(throws).IgnoreError(), std::out_of_range);
+  EXPECT_THAT(cluster.Run([](Host& host) { return host.store().Barrier("all"); }), Succeeds());
+}
+
+TEST(Hosts, AFaultThatNeverFiresFailsTheRun) {
+  FakeCluster cluster("gpu-1");
+  cluster.Kill("GPU:0", 1ms);
+  EXPECT_THAT(cluster.Run([](Host&) {}), FailsWith(Reason::kFaultNeverFired));
+}
+
+TEST(Hosts, AThousandReduceTheirRanks) {
+  FakeCluster cluster(Hosts(1000), {.seed = 3});
+  const absl::Status outcome = cluster.Run([](Host& host) {
+    Device& gpu = *host.devices()[0];
+    const HostBuffer value = HostBuffer::Of<int>({host.index()});
+    const Buffer x = *gpu.Allocate({.bytes = 4});
+    ASSERT_OK(gpu.CopyToDevice({.from = value, .to = x}));
+    ASSERT_OK(gpu.Collective({.input = x, .output = x, .dtype = DType::kS32}));
+    ASSERT_OK(gpu.CopyToHost({.from = x, .to = value}));
+    ASSERT_OK(gpu.SynchronizeAll());
+    ASSERT_EQ(value.Read<int>()[0], 999 * 1000 / 2);
+    ASSERT_OK(gpu.Free(x));
+  });
+  EXPECT_THAT(outcome, Succeeds());
+}
+
+// It is meant to fail: tests/CMakeLists.txt runs it, and looks for the seed in what it prints.
+TEST(Seeds, DISABLED_FailsInAHostOnSeedThree) {
+  ForEachSeed(5, [](uint64_t seed) {
+    FakeCluster("gpu-1").Run([&](Host&) { ASSERT_NE(seed, 3); }).IgnoreError();
+  });
+}
+
+TEST(ScenarioCases, BadInputAndAnEmptyFolderFail) {
+  const TemporaryFolder folder;
+  EXPECT_THAT(FindScenarioCases(folder.path()).at(0).run({}), HasSubstr("no scenario"));
+  folder.Write("a.json", R"([{"name": "Why?", "steps": []}, {"name": "Why", "steps": [{"do": "x"}]}])");
+  const std::vector<ScenarioCase> cases = FindScenarioCases(folder.path());
+  EXPECT_EQ(cases.at(0).run({}), "");
+  EXPECT_EQ(cases.at(1).name, "Why_2");
+  EXPECT_THAT(cases.at(1).run({}), HasSubstr("unknown value 'x'"));
+}
+
+}  // namespace
+}  // namespace podsim

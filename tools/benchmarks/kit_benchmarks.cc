@@ -1,0 +1,66 @@
+// The test kit's own speed, with every check on.
+#include <benchmark/benchmark.h>
+
+#include "podsim/fakes/fake_cluster.h"
+#include "podsim/fakes/topology_builder.h"
+
+namespace podsim {
+namespace {
+
+using std::chrono_literals::operator""us;
+
+void Require(benchmark::State& state, const absl::Status& status) {
+  if (!status.ok()) state.SkipWithError(status.ToString().c_str());
+}
+
+void MakeClusterOfEightGpus(benchmark::State& state) {
+  while (state.KeepRunning()) {
+    FakeCluster cluster("gpu-8");
+    benchmark::DoNotOptimize(cluster.devices());
+  }
+}
+BENCHMARK(MakeClusterOfEightGpus)->Unit(benchmark::kMicrosecond);
+
+// Each kernel reads one buffer and writes another.
+void StreamOps(benchmark::State& state) {
+  constexpr int kBatch = 1000;
+  FakeCluster cluster("gpu-8");
+  std::vector<std::array<Buffer, 2>> buffers;
+  for (Device* gpu : cluster.devices()) {
+    buffers.push_back({gpu->Allocate({.bytes = 1024}).value(), gpu->Allocate({.bytes = 1024}).value()});
+    Require(state, gpu->Launch({.name = "fill", .writes = {buffers.back()[0]}}));
+  }
+  while (state.KeepRunning()) {
+    for (Device* gpu : cluster.devices()) {
+      const auto& [x, y] = buffers[*gpu->spec().id];
+      for (int i = 0; i < kBatch; ++i) Require(state, gpu->Launch({.name = "step", .reads = {x}, .writes = {y}}));
+    }
+    for (Device* gpu : cluster.devices()) Require(state, gpu->SynchronizeAll());
+  }
+  state.SetItemsProcessed(state.iterations() * 8 * kBatch);
+}
+BENCHMARK(StreamOps)->Unit(benchmark::kMillisecond);
+
+absl::Status ComputeAndReduce(Host& host) {
+  Device& gpu = *host.devices()[0];
+  const Buffer x = gpu.Allocate({.bytes = 1 << 20}).value();
+  absl::Status status = host.store().Barrier("start");
+  for (int step = 0; step < 10; ++step) {
+    status.Update(gpu.Launch({.name = "gradient", .writes = {x}, .cost = {.time = 100us}}));
+    status.Update(gpu.Collective({.input = x, .output = x}));
+    status.Update(gpu.SynchronizeAll());
+  }
+  status.Update(gpu.Free(x));
+  return status;
+}
+
+void TenStepsOnAThousandHosts(benchmark::State& state) {
+  while (state.KeepRunning()) {
+    FakeCluster cluster(TopologyBuilder().Hosts(1000).Devices("GPU", 1).Build().value(), {.seed = 1});
+    Require(state, cluster.Run(ComputeAndReduce));
+  }
+}
+BENCHMARK(TenStepsOnAThousandHosts)->Unit(benchmark::kMillisecond)->UseRealTime();
+
+}  // namespace
+}  // namespace podsim
