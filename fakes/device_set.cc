@@ -8,7 +8,8 @@ namespace podsim {
 absl::Status DeviceSet::Add(Device& device) {
   for (const Device* other : devices_) {
     if (other->spec().name != device.spec().name) continue;
-    return Refuse(Reason::kAlreadyExists, "the set has ", device.spec().name.ToString(), " already");
+    return Refuse(Reason::kAlreadyExists, "the set has ", device.spec().name.ToString(),
+                  " already");
   }
   devices_.push_back(&device);
   return absl::OkStatus();
@@ -24,12 +25,14 @@ absl::StatusOr<std::vector<Device*>> DeviceSet::FindMatching(std::string_view pa
 absl::StatusOr<Device*> DeviceSet::Find(std::string_view name) const {
   PODSIM_ASSIGN_OR_RETURN(const std::vector<Device*> matches, FindMatching(name));
   if (matches.size() == 1) return matches[0];
-  return Refuse(Reason::kUnknownDevice, Quoted(name), " must match one device, but matches ", matches.size());
+  return Refuse(Reason::kUnknownDevice, Quoted(name), " must match one device, but matches ",
+                matches.size());
 }
 
 std::vector<std::string> DeviceSet::PrioritizedTypes() const {
   const absl::StatusOr<Topology> topology = ToTopology();
-  return topology.ok() ? ConstraintTable(*topology, false, std::nullopt).types() : std::vector<std::string>();
+  return topology.ok() ? ConstraintTable(*topology, false, std::nullopt).types()
+                       : std::vector<std::string>();
 }
 
 absl::StatusOr<Topology> DeviceSet::ToTopology() const {

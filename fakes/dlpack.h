@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+
 #include "podsim/sim/model/tensor.h"
 
 struct DLManagedTensor;

@@ -13,7 +13,9 @@ namespace podsim {
 struct FakeCluster::State {
   State(Topology topology, const FakeClusterOptions& chosen)
       : options(chosen),
-        cluster(std::move(topology), FakeDevices(), {.seed = options.seed, .jitter = options.jitter, .record_trace = options.record_trace}),
+        cluster(
+            std::move(topology), FakeDevices(),
+            {.seed = options.seed, .jitter = options.jitter, .record_trace = options.record_trace}),
         harness(Harness::Of(cluster)),
         store(cluster) {
     harness.checks = true;
@@ -73,7 +75,8 @@ Device& FakeCluster::device(const DeviceRef& device) {
 absl::StatusOr<Device*> FakeCluster::HostCpuOf(const DeviceRef& device) {
   PODSIM_ASSIGN_OR_RETURN(const int index, topology().Find(device));
   if (const std::optional<int> cpu = topology().HostCpuOf(index)) return state_->At(*cpu);
-  return Refuse(Reason::kUnknownDevice, "the host of ", topology().ShortName(index), " has no CPU:0");
+  return Refuse(Reason::kUnknownDevice, "the host of ", topology().ShortName(index),
+                " has no CPU:0");
 }
 
 absl::Status FakeCluster::AddDevices(const std::vector<DeviceSpec>& devices) {
@@ -101,7 +104,8 @@ absl::Status FakeCluster::Substitute(const DeviceRef& device, Device& other) {
 
 absl::StatusOr<DeviceLease> FakeCluster::Open(const DeviceRef& device) {
   PODSIM_ASSIGN_OR_RETURN(const int index, topology().Find(device));
-  if (!state_->leases[index].expired()) return Refuse(Reason::kAlreadyExists, topology().ShortName(index), " is open already");
+  if (!state_->leases[index].expired())
+    return Refuse(Reason::kAlreadyExists, topology().ShortName(index), " is open already");
   const auto held = std::make_shared<Device*>(state_->At(index));
   state_->leases[index] = held;
   return DeviceLease(held);
@@ -114,11 +118,14 @@ absl::StatusOr<bool> FakeCluster::IsOpen(const DeviceRef& device) const {
 
 absl::Status FakeCluster::Inject(const Fault& fault) { return cluster().Inject(fault); }
 
-void FakeCluster::Kill(const DeviceRef& device, Duration at) { state_->setup.Update(Inject(Fault::Kill(device).At(at))); }
+void FakeCluster::Kill(const DeviceRef& device, Duration at) {
+  state_->setup.Update(Inject(Fault::Kill(device).At(at)));
+}
 
 absl::Status FakeCluster::RunEach(const std::vector<HostFunction>& functions) {
   PODSIM_RETURN_IF_ERROR(state_->setup);
-  if (!state_->harness.scheduler().is_on_main()) return Misuse("Run is for the test's own thread, and not a host or a callback");
+  if (!state_->harness.scheduler().is_on_main())
+    return Misuse("Run is for the test's own thread, and not a host or a callback");
   if (functions.size() != topology().hosts().size()) {
     return Misuse("there are ", Counted(std::ssize(functions), "function"), " for ",
                   Counted(std::ssize(topology().hosts()), "host"));
@@ -132,7 +139,8 @@ absl::Status FakeCluster::Sleep(Duration time) { return state_->harness.schedule
 
 absl::Status FakeCluster::CheckClean() const {
   PODSIM_RETURN_IF_ERROR(state_->setup);
-  return hazards().empty() ? Audit::FromTheStart(cluster()).Verdict(state_->options.allow_leaks) : hazards()[0];
+  return hazards().empty() ? Audit::FromTheStart(cluster()).Verdict(state_->options.allow_leaks)
+                           : hazards()[0];
 }
 
 std::vector<std::pair<std::string, BufferInfo>> FakeCluster::live_buffers() const {

@@ -23,7 +23,8 @@ StreamOp CopyOp(Kind kind, const char* name, Copy<From, To>& copy) {
 
 absl::Status CheckSizes(const StreamOp& op, int64_t from, int64_t to) {
   if (from == to) return absl::OkStatus();
-  return Misuse(op.Describe(), " has a size mismatch: it gives ", Counted(from, "byte"), ", and its target has ", to);
+  return Misuse(op.Describe(), " has a size mismatch: it gives ", Counted(from, "byte"),
+                ", and its target has ", to);
 }
 
 // Makes `stream` wait for what is now on the compute stream of `device`.
@@ -32,9 +33,12 @@ void WaitForCompute(DeviceState& device, FakeStream& stream) {
 }
 
 absl::StatusOr<Tensor> InputOf(const CollectiveLaunch& launch, const StreamOp& op) {
-  if (!HasValues(launch.dtype)) return Misuse(op.Describe(), " cannot take the dtype ", NameOf(launch.dtype));
-  PODSIM_ASSIGN_OR_RETURN(Tensor input, Tensor::ShapeOnly(launch.dtype, launch.shape.value_or(Shape{
-                                                                            launch.input.bytes / SizeOf(launch.dtype)})));
+  if (!HasValues(launch.dtype))
+    return Misuse(op.Describe(), " cannot take the dtype ", NameOf(launch.dtype));
+  PODSIM_ASSIGN_OR_RETURN(
+      Tensor input,
+      Tensor::ShapeOnly(launch.dtype,
+                        launch.shape.value_or(Shape{launch.input.bytes / SizeOf(launch.dtype)})));
   if (input.byte_size() == launch.input.bytes) return input;
   return Misuse(op.Describe(), " has a size mismatch: ", input.TypeString(), " is ",
                 Counted(input.byte_size(), "byte"), ", and its input has ", launch.input.bytes);
@@ -43,16 +47,30 @@ absl::StatusOr<Tensor> InputOf(const CollectiveLaunch& launch, const StreamOp& o
 }  // namespace
 
 DeviceFigures FakeFigures(std::string_view type) {
-  DeviceFigures figures{.reserved = 0, .alignment = 1, .tile_padding = false, .flops = 10e12,
-                        .memory_bandwidth = 500e9, .launch_overhead = Duration(0), .copy_engines = 1};
+  DeviceFigures figures{.reserved = 0,
+                        .alignment = 1,
+                        .tile_padding = false,
+                        .flops = 10e12,
+                        .memory_bandwidth = 500e9,
+                        .launch_overhead = Duration(0),
+                        .copy_engines = 1};
   DeviceFigures own;
-  if (type == "CPU") own = {.alignment = 64, .flops = 1e12, .memory_bandwidth = 100e9, .launch_overhead = 1us};
+  if (type == "CPU")
+    own = {.alignment = 64, .flops = 1e12, .memory_bandwidth = 100e9, .launch_overhead = 1us};
   if (type == "GPU") {
-    own = {.alignment = 256, .flops = 100e12, .memory_bandwidth = 1e12, .launch_overhead = 5us, .copy_engines = 2};
+    own = {.alignment = 256,
+           .flops = 100e12,
+           .memory_bandwidth = 1e12,
+           .launch_overhead = 5us,
+           .copy_engines = 2};
   }
   if (type == "TPU") {
-    own = {.alignment = 512, .tile_padding = true, .flops = 100e12, .memory_bandwidth = 1e12,
-           .launch_overhead = 1us, .copy_engines = 2};
+    own = {.alignment = 512,
+           .tile_padding = true,
+           .flops = 100e12,
+           .memory_bandwidth = 1e12,
+           .launch_overhead = 1us,
+           .copy_engines = 2};
   }
   own.FillFrom(figures);
   return own;
@@ -63,10 +81,12 @@ const DeviceFactory& FakeDevices() {
   return kFactory;
 }
 
-FakeDevice::FakeDevice(Cluster& cluster, int index) : state_(std::make_unique<DeviceState>(cluster, index)) {}
+FakeDevice::FakeDevice(Cluster& cluster, int index)
+    : state_(std::make_unique<DeviceState>(cluster, index)) {}
 FakeDevice::~FakeDevice() = default;
 
-absl::StatusOr<std::shared_ptr<FakeDevice>> FakeDevice::Make(std::string_view name, std::string_view type) {
+absl::StatusOr<std::shared_ptr<FakeDevice>> FakeDevice::Make(std::string_view name,
+                                                             std::string_view type) {
   PODSIM_ASSIGN_OR_RETURN(const DeviceName given, DeviceName::Parse(name));
   if (!IsDeviceNameWord(type) || given.type.value_or(std::string(type)) != type) {
     return Misuse("the device ", Quoted(name), " cannot have the type ", Quoted(type));
@@ -90,7 +110,8 @@ absl::StatusOr<Buffer> FakeDevice::Allocate(Allocation allocation) {
 }
 
 absl::Status FakeDevice::Free(Here<Buffer> buffer) {
-  PODSIM_ASSIGN_OR_RETURN(FakeBuffer* const own, state_->Unwrap<FakeBuffer>(buffer.value.object, "buffer"));
+  PODSIM_ASSIGN_OR_RETURN(FakeBuffer* const own,
+                          state_->Unwrap<FakeBuffer>(buffer.value.object, "buffer"));
   return state_->memory().Free(*own, buffer.where);
 }
 
@@ -106,13 +127,15 @@ absl::StatusOr<Event> FakeDevice::Record(const Stream& stream) {
 
 absl::Status FakeDevice::Wait(const Stream& stream, const Event& event) {
   PODSIM_ASSIGN_OR_RETURN(FakeStream* const own, state_->LiveStream(stream));
-  PODSIM_RETURN_IF_ERROR(state_->Unwrap<FakeEvent>(event.object, "event", /*any_device=*/true).status());
+  PODSIM_RETURN_IF_ERROR(
+      state_->Unwrap<FakeEvent>(event.object, "event", /*any_device=*/true).status());
   own->Enqueue({.kind = Kind::kWait, .event = std::static_pointer_cast<FakeEvent>(event.object)});
   return absl::OkStatus();
 }
 
 absl::StatusOr<bool> FakeDevice::IsDone(const Event& event) {
-  PODSIM_ASSIGN_OR_RETURN(const FakeEvent* const own, state_->Unwrap<FakeEvent>(event.object, "event", /*any_device=*/true));
+  PODSIM_ASSIGN_OR_RETURN(const FakeEvent* const own,
+                          state_->Unwrap<FakeEvent>(event.object, "event", /*any_device=*/true));
   if (!own->is_done) return false;
   state_->harness().Learn(own->clock);
   PODSIM_RETURN_IF_ERROR(own->status);
@@ -121,10 +144,15 @@ absl::StatusOr<bool> FakeDevice::IsDone(const Event& event) {
 
 absl::Status FakeDevice::Launch(Kernel kernel) {
   PODSIM_ASSIGN_OR_RETURN(FakeStream* const stream, state_->LiveStream(kernel.stream));
-  StreamOp op{.kind = Kind::kKernel, .name = std::move(kernel.name), .where = kernel.where,
-              .done = std::move(kernel.done), .reads = std::move(kernel.reads),
-              .writes = std::move(kernel.writes), .body = std::move(kernel.body)};
-  if (const absl::Status cost = kernel.cost.Validate(); !cost.ok()) return Misuse(op.Describe(), ": ", cost.message());
+  StreamOp op{.kind = Kind::kKernel,
+              .name = std::move(kernel.name),
+              .where = kernel.where,
+              .done = std::move(kernel.done),
+              .reads = std::move(kernel.reads),
+              .writes = std::move(kernel.writes),
+              .body = std::move(kernel.body)};
+  if (const absl::Status cost = kernel.cost.Validate(); !cost.ok())
+    return Misuse(op.Describe(), ": ", cost.message());
   PODSIM_RETURN_IF_ERROR(state_->CheckRanges(op));
   op.time = kernel.cost.On(state_->spec().figures).count();
   stream->Enqueue(std::move(op));
@@ -172,10 +200,15 @@ absl::Status FakeDevice::CopyToPeer(PeerCopy copy) {
 absl::Status FakeDevice::Collective(CollectiveLaunch launch) {
   PODSIM_ASSIGN_OR_RETURN(FakeStream* const stream, state_->LiveStream(launch.stream));
   Rendezvous& rendezvous = state_->simulation().rendezvous;
-  StreamOp op{.kind = Kind::kCollective, .name = std::string(NameOf(launch.spec.op)), .where = launch.where,
-              .done = std::move(launch.done), .call = std::make_unique<CollectiveCall>(), .channel = launch.channel};
+  StreamOp op{.kind = Kind::kCollective,
+              .name = std::string(NameOf(launch.spec.op)),
+              .where = launch.where,
+              .done = std::move(launch.done),
+              .call = std::make_unique<CollectiveCall>(),
+              .channel = launch.channel};
   op.call->spec = launch.spec;
-  PODSIM_ASSIGN_OR_RETURN(op.group, launch.group.empty() ? rendezvous.Everyone() : rendezvous.GroupOf(launch.group));
+  PODSIM_ASSIGN_OR_RETURN(
+      op.group, launch.group.empty() ? rendezvous.Everyone() : rendezvous.GroupOf(launch.group));
   const std::vector<int>& members = op.group->sorted->members;
   if (!std::binary_search(members.begin(), members.end(), state_->index())) {
     return Misuse(op.Describe(), " is launched on ", state_->name(), ", which is not in its group");
@@ -185,11 +218,13 @@ absl::Status FakeDevice::Collective(CollectiveLaunch launch) {
     op.writes = {launch.output};
     PODSIM_RETURN_IF_ERROR(state_->CheckRanges(op));
     PODSIM_ASSIGN_OR_RETURN(op.call->input, InputOf(launch, op));
-    PODSIM_ASSIGN_OR_RETURN(const Shape output,
-                            OutputShape(launch.spec, op.call->input->shape(), static_cast<int>(members.size())));
-    PODSIM_RETURN_IF_ERROR(CheckSizes(op, Product(output) * SizeOf(launch.dtype), launch.output.bytes));
+    PODSIM_ASSIGN_OR_RETURN(const Shape output, OutputShape(launch.spec, op.call->input->shape(),
+                                                            static_cast<int>(members.size())));
+    PODSIM_RETURN_IF_ERROR(
+        CheckSizes(op, Product(output) * SizeOf(launch.dtype), launch.output.bytes));
     // Only the first member gives anything to a broadcast.
-    if (launch.spec.op == CollectiveOp::kBroadcast && op.group->members[0] != state_->index()) op.reads.clear();
+    if (launch.spec.op == CollectiveOp::kBroadcast && op.group->members[0] != state_->index())
+      op.reads.clear();
   }
   stream->Enqueue(std::move(op));
   return absl::OkStatus();
@@ -202,7 +237,8 @@ absl::Status FakeDevice::Synchronize(const Stream& stream) {
 
 absl::Status FakeDevice::SynchronizeAll() {
   absl::Status status;
-  for (size_t i = 0; i < state_->streams().size(); ++i) status.Update(state_->streams()[i]->Synchronize());
+  for (size_t i = 0; i < state_->streams().size(); ++i)
+    status.Update(state_->streams()[i]->Synchronize());
   return status;
 }
 

@@ -31,7 +31,8 @@ class FakeDevice final : public Device {
   ~FakeDevice() override;
 
   // One device in a cluster of its own. `name` is completed with the type and the number 0.
-  static absl::StatusOr<std::shared_ptr<FakeDevice>> Make(std::string_view name, std::string_view type);
+  static absl::StatusOr<std::shared_ptr<FakeDevice>> Make(std::string_view name,
+                                                          std::string_view type);
 
   // With every figure filled in.
   const DeviceSpec& spec() const override;

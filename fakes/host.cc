@@ -15,7 +15,8 @@ void Host::MarkStep(int64_t step) const { cluster_.cluster().simulation().engine
 std::vector<Device*> Host::devices() const {
   std::vector<Device*> devices;
   for (const int index : cluster_.topology().hosts()[index_].devices) {
-    if (const std::optional<int>& id = cluster_.topology().device(index).id) devices.push_back(&cluster_.device(*id));
+    if (const std::optional<int>& id = cluster_.topology().device(index).id)
+      devices.push_back(&cluster_.device(*id));
   }
   return devices;
 }

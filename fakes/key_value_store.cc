@@ -27,7 +27,8 @@ std::string DescribeBarrier(std::string_view name, const Crossing& crossing, int
   for (int host = 0; host < hosts; ++host) {
     if (!crossing.present.contains(host)) absent.push_back(host);
   }
-  return Cat("the barrier ", Quoted(name), ", which lacks ", absent.size() == 1 ? "host " : "hosts ", Ranges(absent));
+  return Cat("the barrier ", Quoted(name), ", which lacks ",
+             absent.size() == 1 ? "host " : "hosts ", Ranges(absent));
 }
 
 }  // namespace
@@ -50,18 +51,21 @@ KeyValueStore::~KeyValueStore() = default;
 absl::Status KeyValueStore::Insert(std::string_view key, std::string value, bool overwrite) {
   PODSIM_RETURN_IF_ERROR(state_->scheduler.Yield());
   Entry& entry = (*state_)[key];
-  if (entry.value && !overwrite) return Refuse(Reason::kAlreadyExists, "the store has the key ", Quoted(key), " already");
+  if (entry.value && !overwrite)
+    return Refuse(Reason::kAlreadyExists, "the store has the key ", Quoted(key), " already");
   entry.value = std::move(value);
   entry.clock = state_->harness.clock();
   state_->scheduler.Notify(entry.readers);
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> KeyValueStore::Get(std::string_view key, std::optional<Duration> timeout) {
+absl::StatusOr<std::string> KeyValueStore::Get(std::string_view key,
+                                               std::optional<Duration> timeout) {
   PODSIM_RETURN_IF_ERROR(state_->scheduler.Yield());
   Entry& entry = (*state_)[key];
   PODSIM_RETURN_IF_ERROR(state_->scheduler.Block(
-      entry.readers, {[&] { return entry.value.has_value(); }, [&] { return Cat("Get of ", Quoted(key)); }, timeout}));
+      entry.readers, {[&] { return entry.value.has_value(); },
+                      [&] { return Cat("Get of ", Quoted(key)); }, timeout}));
   state_->harness.Learn(entry.clock);
   return *entry.value;
 }
@@ -79,18 +83,23 @@ absl::Status KeyValueStore::Delete(std::string_view key) {
   return absl::OkStatus();
 }
 
-absl::Status KeyValueStore::Barrier(std::string_view name, std::optional<Duration> timeout, std::optional<int> hosts) {
+absl::Status KeyValueStore::Barrier(std::string_view name, std::optional<Duration> timeout,
+                                    std::optional<int> hosts) {
   Scheduler& scheduler = state_->scheduler;
   const auto count = static_cast<int>(state_->cluster.topology().hosts().size());
   const int needed = hosts.value_or(count);
   if (!scheduler.is_on_host() || needed < 1 || needed > count) {
-    return Misuse("the barrier ", Quoted(name), " is for 1 to ", count, " hosts, each in its function");
+    return Misuse("the barrier ", Quoted(name), " is for 1 to ", count,
+                  " hosts, each in its function");
   }
   PODSIM_RETURN_IF_ERROR(scheduler.Yield());
   std::shared_ptr<Crossing>& open = state_->barriers[std::string(name)];
-  if (open == nullptr || open->passed || open->present.empty()) open = std::make_shared<Crossing>(Crossing{.needed = needed});
+  if (open == nullptr || open->passed || open->present.empty())
+    open = std::make_shared<Crossing>(Crossing{.needed = needed});
   const std::shared_ptr<Crossing> crossing = open;
-  if (crossing->needed != needed) return Misuse("the barrier ", Quoted(name), " is for ", crossing->needed, " hosts, and not ", needed);
+  if (crossing->needed != needed)
+    return Misuse("the barrier ", Quoted(name), " is for ", crossing->needed, " hosts, and not ",
+                  needed);
   const int host = scheduler.current().number();
   crossing->present[host] = state_->harness.clock();
   if (std::ssize(crossing->present) == needed) {
@@ -101,8 +110,9 @@ absl::Status KeyValueStore::Barrier(std::string_view name, std::optional<Duratio
     // The last to arrive has no head start.
     PODSIM_RETURN_IF_ERROR(scheduler.Yield());
   }
-  absl::Status status = scheduler.Block(crossing->waiters, {[&] { return crossing->passed.has_value(); },
-                                                            [&] { return DescribeBarrier(name, *crossing, count); }, timeout});
+  absl::Status status = scheduler.Block(
+      crossing->waiters, {[&] { return crossing->passed.has_value(); },
+                          [&] { return DescribeBarrier(name, *crossing, count); }, timeout});
   if (status.ok()) scheduler.current().clock = *crossing->passed;
   crossing->present.erase(host);
   return status;

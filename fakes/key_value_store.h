@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+
 #include "podsim/sim/base/quantity.h"
 
 namespace podsim {
@@ -24,13 +25,14 @@ class KeyValueStore {
 
   absl::Status Insert(std::string_view key, std::string value, bool overwrite = false);
   // Blocks until the key is there.
-  absl::StatusOr<std::string> Get(std::string_view key, std::optional<Duration> timeout = std::nullopt);
+  absl::StatusOr<std::string> Get(std::string_view key,
+                                  std::optional<Duration> timeout = std::nullopt);
   // Empty if it is not.
   absl::StatusOr<std::optional<std::string>> TryGet(std::string_view key);
   // A key that is not there is no error.
   absl::Status Delete(std::string_view key);
-  // Blocks until `hosts` hosts, or by default all, are in it. It can then be used again. A host that
-  // times out or dies leaves it.
+  // Blocks until `hosts` hosts, or by default all, are in it. It can then be used again. A host
+  // that times out or dies leaves it.
   absl::Status Barrier(std::string_view name, std::optional<Duration> timeout = std::nullopt,
                        std::optional<int> hosts = std::nullopt);
 

@@ -17,7 +17,8 @@ class Matcher {
   // Says what is wrong with a subject, or nothing if it matches.
   using Judge = std::function<std::string(const Subject&)>;
 
-  Matcher(std::string description, Judge judge) : description_(std::move(description)), judge_(std::move(judge)) {}
+  Matcher(std::string description, Judge judge)
+      : description_(std::move(description)), judge_(std::move(judge)) {}
 
   // A StatusOr is judged by its value, or by a matcher of statuses by its status.
   template <typename Argument>
@@ -27,7 +28,8 @@ class Matcher {
     } else if constexpr (std::is_same_v<Subject, absl::Status>) {
       return judge_(argument.status());
     } else {
-      return argument.ok() ? judge_(*argument) : "it is refused: " + std::string(argument.status().message());
+      return argument.ok() ? judge_(*argument)
+                           : "it is refused: " + std::string(argument.status().message());
     }
   }
 
@@ -45,7 +47,8 @@ class Matcher {
             }};
   }
   friend Matcher operator!(Matcher a) {
-    return {"not (" + a.description_ + ")", [a](const Subject& subject) { return a.judge_(subject).empty() ? "it is so" : ""; }};
+    return {"not (" + a.description_ + ")",
+            [a](const Subject& subject) { return a.judge_(subject).empty() ? "it is so" : ""; }};
   }
 
   // For GoogleTest.
@@ -65,7 +68,9 @@ class Matcher {
     last_objection_ = Objection(argument);
     return last_objection_.empty();
   }
-  std::string toString() const { return description_ + (last_objection_.empty() ? "" : ", but ") + last_objection_; }
+  std::string toString() const {
+    return description_ + (last_objection_.empty() ? "" : ", but ") + last_objection_;
+  }
 
  private:
   std::string description_;

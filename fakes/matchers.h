@@ -20,7 +20,9 @@ namespace podsim {
 // Statuses.
 Matcher<absl::Status> Succeeds();
 Matcher<absl::Status> FailsWith(Reason reason);
-inline Matcher<absl::Status> FailsWith(Reason reason, Matcher<absl::Status> also) { return FailsWith(reason) && std::move(also); }
+inline Matcher<absl::Status> FailsWith(Reason reason, Matcher<absl::Status> also) {
+  return FailsWith(reason) && std::move(also);
+}
 // Exactly these ids are blamed.
 Matcher<absl::Status> OnDevices(std::vector<int> ids);
 template <std::integral... Ids>
@@ -54,7 +56,8 @@ Matcher<Trace> Overlaps(const std::string& first, const std::string& second);
 
 // From each node to a device's full name.
 using NodeDevices = std::map<std::string, std::string>;
-absl::StatusOr<NodeDevices> PlaceByName(const Graph& graph, const Topology& topology, const PlaceOptions& options = {});
+absl::StatusOr<NodeDevices> PlaceByName(const Graph& graph, const Topology& topology,
+                                        const PlaceOptions& options = {});
 // `device` may be partial.
 Matcher<NodeDevices> Places(const std::string& node, const std::string& device);
 Matcher<NodeDevices> Colocates(const std::vector<std::string>& nodes);
@@ -67,10 +70,12 @@ Matcher<Tiles> AreTilesOf(const std::string& sharding, const Shape& shape);
 
 // Replicas are of one size, cores are distinct TPUs, and each has its own host's CPU.
 Matcher<CoreAssignment> IsLegalAssignment(const Topology& topology);
-Matcher<CoreAssignment> AssignsCore(const Topology& topology, int replica, int core, const DeviceRef& device);
+Matcher<CoreAssignment> AssignsCore(const Topology& topology, int replica, int core,
+                                    const DeviceRef& device);
 
 // Of ids in order. In a ring the last is beside the first.
-Matcher<std::vector<int>> HasNeighboursWithin(int hops, const Topology& topology, bool is_ring = true);
+Matcher<std::vector<int>> HasNeighboursWithin(int hops, const Topology& topology,
+                                              bool is_ring = true);
 
 // So that a failure prints its subject.
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);

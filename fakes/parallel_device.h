@@ -46,19 +46,22 @@ struct ParallelOptions {
 class ParallelDevice {
  public:
   // The devices must outlive it.
-  static absl::StatusOr<ParallelDevice> Create(std::vector<Device*> devices, const ParallelOptions& options = {});
+  static absl::StatusOr<ParallelDevice> Create(std::vector<Device*> devices,
+                                               const ParallelOptions& options = {});
 
   // Such as "GPU:0" where all are on one host, and else full names.
   std::vector<std::string> SummarizeDeviceNames() const;
 
-  absl::StatusOr<ParallelTensor> Pack(const std::vector<Tensor>& components, const Location& where = Location::current());
+  absl::StatusOr<ParallelTensor> Pack(const std::vector<Tensor>& components,
+                                      const Location& where = Location::current());
   absl::StatusOr<ParallelTensor> Execute(const ParallelOp& op);
   // Among these devices, in their order.
   absl::StatusOr<ParallelTensor> Collective(const CollectiveSpec& spec, const ParallelTensor& input,
                                             const Location& where = Location::current());
 
   // These wait for every op so far.
-  absl::StatusOr<std::vector<Tensor>> Unpack(const ParallelTensor& tensor, const Location& where = Location::current());
+  absl::StatusOr<std::vector<Tensor>> Unpack(const ParallelTensor& tensor,
+                                             const Location& where = Location::current());
   absl::Status Free(const ParallelTensor& tensor, const Location& where = Location::current());
   absl::Status Wait();
 

@@ -8,7 +8,9 @@
 namespace podsim {
 namespace {
 
-std::string Describe(const Tile& tile) { return Cat(Bracketed(tile.shape), " at ", Bracketed(tile.offset)); }
+std::string Describe(const Tile& tile) {
+  return Cat(Bracketed(tile.shape), " at ", Bracketed(tile.offset));
+}
 std::string Describe(const std::optional<Tile>& tile) { return tile ? Describe(*tile) : "nothing"; }
 
 // Extends `element` to one that no tile holds. If there is any, some such element starts, along
@@ -21,7 +23,9 @@ bool FindUncovered(const std::vector<const Tile*>& tiles, const Shape& shape, Sh
   starts.erase(shape[axis]);
   for (const int64_t start : starts) {
     std::vector<const Tile*> within = tiles;
-    std::erase_if(within, [&](const Tile* t) { return start < t->offset[axis] || start >= t->offset[axis] + t->shape[axis]; });
+    std::erase_if(within, [&](const Tile* t) {
+      return start < t->offset[axis] || start >= t->offset[axis] + t->shape[axis];
+    });
     element.push_back(start);
     if (FindUncovered(within, shape, element)) return true;
     element.pop_back();
@@ -33,11 +37,14 @@ std::string JudgeCover(const Tiles& tiles, const Shape& shape) {
   std::vector<const Tile*> held;
   for (size_t device = 0; device < tiles.size(); ++device) {
     if (!tiles[device]) continue;
-    if (!tiles[device]->IsInside(shape)) return Cat("device ", device, " holds ", Describe(tiles[device]), ", which reaches outside");
+    if (!tiles[device]->IsInside(shape))
+      return Cat("device ", device, " holds ", Describe(tiles[device]), ", which reaches outside");
     held.push_back(&*tiles[device]);
   }
   Shape element;
-  return FindUncovered(held, shape, element) ? Cat("no device holds the element ", Bracketed(element)) : "";
+  return FindUncovered(held, shape, element)
+             ? Cat("no device holds the element ", Bracketed(element))
+             : "";
 }
 
 std::string JudgeAssignment(const CoreAssignment& assignment, const Topology& topology) {
@@ -45,12 +52,16 @@ std::string JudgeAssignment(const CoreAssignment& assignment, const Topology& to
   std::set<int> taken;
   for (size_t replica = 0; replica < assignment.devices.size(); ++replica) {
     const std::vector<int>& cores = assignment.devices[replica];
-    if (cores.size() != assignment.devices[0].size()) return Cat("replica ", replica, " has ", Counted(std::ssize(cores), "core"));
+    if (cores.size() != assignment.devices[0].size())
+      return Cat("replica ", replica, " has ", Counted(std::ssize(cores), "core"));
     for (size_t core = 0; core < cores.size(); ++core) {
       const std::string subject = Cat("core ", core, " of replica ", replica);
       const int device = cores[core];
-      if (device < 0 || device >= topology.device_count() || topology.device(device).type() != "TPU") return subject + " is on no TPU";
-      if (!taken.insert(device).second) return Cat(subject, " is on ", topology.ShortName(device), ", as an earlier core is");
+      if (device < 0 || device >= topology.device_count() ||
+          topology.device(device).type() != "TPU")
+        return subject + " is on no TPU";
+      if (!taken.insert(device).second)
+        return Cat(subject, " is on ", topology.ShortName(device), ", as an earlier core is");
       if (replica >= assignment.hosts.size() || core >= assignment.hosts[replica].size() ||
           assignment.hosts[replica][core] != topology.HostCpuOf(device)) {
         return subject + " does not have its own host's CPU";
@@ -60,7 +71,8 @@ std::string JudgeAssignment(const CoreAssignment& assignment, const Topology& to
   return "";
 }
 
-std::string JudgeNeighbours(const std::vector<int>& ids, int hops, const Topology& topology, bool is_ring) {
+std::string JudgeNeighbours(const std::vector<int>& ids, int hops, const Topology& topology,
+                            bool is_ring) {
   LinkState links;
   links.Reset(topology);
   Router router(topology, links);
@@ -69,23 +81,28 @@ std::string JudgeNeighbours(const std::vector<int>& ids, int hops, const Topolog
     const int next = ids[(i + 1) % ids.size()];
     const std::optional<int> from = topology.IndexOfId(ids[i]);
     const std::optional<int> to = topology.IndexOfId(next);
-    if (!from || !to || !router.Find(*from, *to, route)) return Cat("no route leads from ", ids[i], " to ", next);
-    if (std::ssize(route) > hops) return Cat(ids[i], " and ", next, " are ", Counted(std::ssize(route), "hop"), " apart");
+    if (!from || !to || !router.Find(*from, *to, route))
+      return Cat("no route leads from ", ids[i], " to ", next);
+    if (std::ssize(route) > hops)
+      return Cat(ids[i], " and ", next, " are ", Counted(std::ssize(route), "hop"), " apart");
   }
   return "";
 }
 
 }  // namespace
 
-absl::StatusOr<NodeDevices> PlaceByName(const Graph& graph, const Topology& topology, const PlaceOptions& options) {
+absl::StatusOr<NodeDevices> PlaceByName(const Graph& graph, const Topology& topology,
+                                        const PlaceOptions& options) {
   PODSIM_ASSIGN_OR_RETURN(const Placement placement, PlaceGraph(graph, topology, options));
   NodeDevices devices;
-  for (int node = 0; node < graph.size(); ++node) devices.emplace(graph.name(node), topology.full_name(placement.devices[node]));
+  for (int node = 0; node < graph.size(); ++node)
+    devices.emplace(graph.name(node), topology.full_name(placement.devices[node]));
   return devices;
 }
 
 Matcher<NodeDevices> Places(const std::string& node, const std::string& device) {
-  return {Cat("places ", Quoted(node), " on ", device), [node, device](const NodeDevices& placed) -> std::string {
+  return {Cat("places ", Quoted(node), " on ", device),
+          [node, device](const NodeDevices& placed) -> std::string {
             if (!placed.contains(node)) return "it has no such node";
             const absl::StatusOr<DeviceName> wanted = DeviceName::Parse(device);
             const absl::StatusOr<DeviceName> actual = DeviceName::Parse(placed.at(node));
@@ -95,11 +112,13 @@ Matcher<NodeDevices> Places(const std::string& node, const std::string& device) 
 }
 
 Matcher<NodeDevices> Colocates(const std::vector<std::string>& nodes) {
-  return {Cat("has ", ListSome(nodes), " on one device"), [nodes](const NodeDevices& placed) -> std::string {
+  return {Cat("has ", ListSome(nodes), " on one device"),
+          [nodes](const NodeDevices& placed) -> std::string {
             for (const std::string& node : nodes) {
               if (!placed.contains(node)) return Cat("it has no node ", Quoted(node));
               if (placed.at(node) == placed.at(nodes[0])) continue;
-              return Cat(Quoted(nodes[0]), " is on ", placed.at(nodes[0]), " and ", Quoted(node), " on ", placed.at(node));
+              return Cat(Quoted(nodes[0]), " is on ", placed.at(nodes[0]), " and ", Quoted(node),
+                         " on ", placed.at(node));
             }
             return "";
           }};
@@ -107,38 +126,50 @@ Matcher<NodeDevices> Colocates(const std::vector<std::string>& nodes) {
 
 Matcher<Tiles> HasTile(int device, Shape offset, Shape shape) {
   const Tile wanted{std::move(offset), std::move(shape)};
-  return {Cat("gives device ", device, " the tile ", Describe(wanted)), [device, wanted](const Tiles& tiles) {
-            const std::optional<Tile> tile = device >= 0 && device < std::ssize(tiles) ? tiles[device] : std::nullopt;
+  return {Cat("gives device ", device, " the tile ", Describe(wanted)),
+          [device, wanted](const Tiles& tiles) {
+            const std::optional<Tile> tile =
+                device >= 0 && device < std::ssize(tiles) ? tiles[device] : std::nullopt;
             return tile == wanted ? "" : Cat("it holds ", Describe(tile));
           }};
 }
 
 Matcher<Tiles> CoversTensor(const Shape& shape) {
-  return {Cat("covers the shape ", Bracketed(shape)), [shape](const Tiles& tiles) { return JudgeCover(tiles, shape); }};
+  return {Cat("covers the shape ", Bracketed(shape)),
+          [shape](const Tiles& tiles) { return JudgeCover(tiles, shape); }};
 }
 
 Matcher<Tiles> AreTilesOf(const std::string& sharding, const Shape& shape) {
-  return {Cat("are the tiles of ", Bracketed(shape), " under ", sharding), [sharding, shape](const Tiles& tiles) -> std::string {
+  return {Cat("are the tiles of ", Bracketed(shape), " under ", sharding),
+          [sharding, shape](const Tiles& tiles) -> std::string {
             const absl::StatusOr<Sharding> parsed = Sharding::Parse(sharding);
-            const absl::StatusOr<Tiles> wanted = parsed.ok() ? parsed->TilesOf(shape, static_cast<int>(tiles.size())) : parsed.status();
+            const absl::StatusOr<Tiles> wanted =
+                parsed.ok() ? parsed->TilesOf(shape, static_cast<int>(tiles.size()))
+                            : parsed.status();
             if (!wanted.ok()) return std::string(wanted.status().message());
             const auto [ours, theirs] = std::mismatch(tiles.begin(), tiles.end(), wanted->begin());
             if (ours == tiles.end()) return "";
-            return Cat("device ", ours - tiles.begin(), " holds ", Describe(*ours), ", and not ", Describe(*theirs));
+            return Cat("device ", ours - tiles.begin(), " holds ", Describe(*ours), ", and not ",
+                       Describe(*theirs));
           }};
 }
 
 Matcher<CoreAssignment> IsLegalAssignment(const Topology& topology) {
-  return {"is a legal assignment", [topology](const CoreAssignment& assignment) { return JudgeAssignment(assignment, topology); }};
+  return {"is a legal assignment", [topology](const CoreAssignment& assignment) {
+            return JudgeAssignment(assignment, topology);
+          }};
 }
 
-Matcher<CoreAssignment> AssignsCore(const Topology& topology, int replica, int core, const DeviceRef& device) {
+Matcher<CoreAssignment> AssignsCore(const Topology& topology, int replica, int core,
+                                    const DeviceRef& device) {
   return {Cat("puts core ", core, " of replica ", replica, " on ", device.ToString()),
           [=](const CoreAssignment& assignment) -> std::string {
             const absl::StatusOr<int> wanted = topology.Find(device);
             if (!wanted.ok()) return std::string(wanted.status().message());
             const auto& replicas = assignment.devices;
-            if (replica < 0 || replica >= std::ssize(replicas) || core < 0 || core >= std::ssize(replicas[replica])) return "it has no such core";
+            if (replica < 0 || replica >= std::ssize(replicas) || core < 0 ||
+                core >= std::ssize(replicas[replica]))
+              return "it has no such core";
             const int actual = replicas[replica][core];
             if (actual < 0 || actual >= topology.device_count()) return "it is on no device";
             return actual == *wanted ? "" : Cat("it is on ", topology.ShortName(actual));
@@ -146,8 +177,9 @@ Matcher<CoreAssignment> AssignsCore(const Topology& topology, int replica, int c
 }
 
 Matcher<std::vector<int>> HasNeighboursWithin(int hops, const Topology& topology, bool is_ring) {
-  return {Cat("has neighbours at most ", Counted(hops, "hop"), " apart"),
-          [=](const std::vector<int>& ids) { return JudgeNeighbours(ids, hops, topology, is_ring); }};
+  return {
+      Cat("has neighbours at most ", Counted(hops, "hop"), " apart"),
+      [=](const std::vector<int>& ids) { return JudgeNeighbours(ids, hops, topology, is_ring); }};
 }
 
 std::ostream& operator<<(std::ostream& out, const Tile& tile) { return out << Describe(tile); }

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "absl/strings/numbers.h"
+
 #include "podsim/sim/base/bad_input.h"
 #include "podsim/sim/base/internal/text.h"
 
@@ -14,7 +15,8 @@ std::optional<uint64_t> NumberIn(const char* variable) {
   const char* text = std::getenv(variable);
   if (text == nullptr || *text == '\0') return std::nullopt;
   uint64_t number = 0;
-  if (!absl::SimpleAtoi(text, &number)) throw BadInput(Cat(variable, " must be a whole number, but is ", Quoted(text)));
+  if (!absl::SimpleAtoi(text, &number))
+    throw BadInput(Cat(variable, " must be a whole number, but is ", Quoted(text)));
   return number;
 }
 
@@ -26,7 +28,8 @@ std::vector<uint64_t> SeedsToTry(int count) {
   constexpr uint64_t kMostSeeds = 100'000'000;
   if (const std::optional<uint64_t> seed = ReplayedSeed()) return {*seed};
   const uint64_t wanted = NumberIn("PODSIM_SEEDS").value_or(count);
-  if (wanted < 1 || wanted > kMostSeeds) throw BadInput(Cat("a sweep takes from 1 to ", kMostSeeds, " seeds"));
+  if (wanted < 1 || wanted > kMostSeeds)
+    throw BadInput(Cat("a sweep takes from 1 to ", kMostSeeds, " seeds"));
   std::vector<uint64_t> seeds(wanted);
   std::iota(seeds.begin(), seeds.end(), 0);
   return seeds;

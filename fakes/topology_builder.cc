@@ -10,7 +10,8 @@ TopologyBuilder& TopologyBuilder::Hosts(int count, std::string job) {
   return *this;
 }
 
-TopologyBuilder& TopologyBuilder::Devices(std::string type, int count, const DeviceFigures& figures) {
+TopologyBuilder& TopologyBuilder::Devices(std::string type, int count,
+                                          const DeviceFigures& figures) {
   if (hosts_.empty()) Hosts(1, "localhost");
   hosts_.back().devices.push_back({std::move(type), count, figures});
   return *this;
@@ -21,8 +22,10 @@ TopologyBuilder& TopologyBuilder::Type(const std::string& name, DeviceType type)
   return *this;
 }
 
-TopologyBuilder& TopologyBuilder::Connect(DeviceRef a, DeviceRef b, double bytes_per_second, Duration latency) {
-  wires_.push_back({std::move(a), std::move(b), {.bandwidth = bytes_per_second, .latency = latency}});
+TopologyBuilder& TopologyBuilder::Connect(DeviceRef a, DeviceRef b, double bytes_per_second,
+                                          Duration latency) {
+  wires_.push_back(
+      {std::move(a), std::move(b), {.bandwidth = bytes_per_second, .latency = latency}});
   return *this;
 }
 
@@ -36,10 +39,12 @@ absl::StatusOr<Topology> TopologyBuilder::Build() const {
       for (const auto& [type, count, figures] : hosts.devices) {
         if (!IsDeviceNameWord(type) || !IsDeviceNameWord(hosts.job) || count < 0 ||
             std::ssize(spec.devices) + count > limits::kDevices) {
-          return Refuse(Reason::kMisuse, "cannot give the job ", Quoted(hosts.job), " ", count, " devices of the type ", Quoted(type));
+          return Refuse(Reason::kMisuse, "cannot give the job ", Quoted(hosts.job), " ", count,
+                        " devices of the type ", Quoted(type));
         }
         for (int i = 0; i < count; ++i) {
-          spec.devices.push_back({.name = {hosts.job, 0, task, type, numbers[type]++}, .figures = figures});
+          spec.devices.push_back(
+              {.name = {hosts.job, 0, task, type, numbers[type]++}, .figures = figures});
         }
       }
     }

@@ -19,7 +19,8 @@ class TopologyBuilder {
   TopologyBuilder& Type(const std::string& name, DeviceType type);
   // Between two devices, both ways. Any link takes the place of the default network, but each
   // device keeps a path to its host's CPU.
-  TopologyBuilder& Connect(DeviceRef a, DeviceRef b, double bytes_per_second, Duration latency = {});
+  TopologyBuilder& Connect(DeviceRef a, DeviceRef b, double bytes_per_second,
+                           Duration latency = {});
 
   absl::StatusOr<Topology> Build() const;
 

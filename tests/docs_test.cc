@@ -1,5 +1,6 @@
 // Runs the examples in the README and the manual.
 #include "absl/strings/str_replace.h"
+
 #include "podsim/sim/base/internal/files.h"
 #include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/scenario/scenario.h"
@@ -55,7 +56,8 @@ TEST(Docs, CommandsPrintWhatIsShown) {
 TEST(Docs, CodeIsQuotedFromTests) {
   std::string compiled;
   for (const fs::path& path : fs::recursive_directory_iterator(PODSIM_ROOT "/tests")) {
-    if (path.extension() == ".cc" || path.extension() == ".h") compiled += WithoutBlanks(ReadFile(path));
+    if (path.extension() == ".cc" || path.extension() == ".h")
+      compiled += WithoutBlanks(ReadFile(path));
   }
   for (const std::string& block : Blocks("cpp")) {
     EXPECT_NE(compiled.find(WithoutBlanks(block)), std::string::npos) << block;

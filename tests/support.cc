@@ -22,11 +22,18 @@ ProgramRun Podsim(std::vector<std::string> arguments, const std::string& input) 
 }
 
 std::string FailuresOf(const std::string& scenario) {
-  return Scenario::Parse(scenario, {.file = "test.json"}).at(0).Run({.devices = &FakeDevices()}).Failures();
+  return Scenario::Parse(scenario, {.file = "test.json"})
+      .at(0)
+      .Run({.devices = &FakeDevices()})
+      .Failures();
 }
 
 std::string AnswerOf(const std::string& scenario) {
-  return Scenario::Parse(scenario, {.file = "test.json"}).at(0).Run({.devices = &FakeDevices()}).steps.back().answer;
+  return Scenario::Parse(scenario, {.file = "test.json"})
+      .at(0)
+      .Run({.devices = &FakeDevices()})
+      .steps.back()
+      .answer;
 }
 
 std::string ComplaintOf(const std::function<void()>& action) {
@@ -44,7 +51,8 @@ std::string ComplaintOf(const std::string& scenario) {
 
 std::string Outcome(const absl::Status& status) {
   if (status.ok()) return "ok";
-  return ReasonOf(status) ? Cat(NameOf(*ReasonOf(status)), ": ", status.message()) : status.ToString();
+  return ReasonOf(status) ? Cat(NameOf(*ReasonOf(status)), ": ", status.message())
+                          : status.ToString();
 }
 
 void CheckProperty(const std::function<void()>& property, int cases) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+
 #include "podsim/sim/base/refusal.h"
 
 namespace podsim {

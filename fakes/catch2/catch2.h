@@ -17,7 +17,7 @@
 // Declares `seed`, and runs the rest of the case with each of SeedsToTry(count). A failure says how
 // to replay it.
 // NOLINTBEGIN(bugprone-macro-parentheses): `seed` is a name to declare.
-#define PODSIM_GENERATE_SEED(seed, count)                                            \
+#define PODSIM_GENERATE_SEED(seed, count)                                       \
   const uint64_t seed = GENERATE_COPY(from_range(::podsim::SeedsToTry(count))); \
   INFO(::podsim::ReplayHint(seed))
 // NOLINTEND(bugprone-macro-parentheses)

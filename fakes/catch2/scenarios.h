@@ -33,7 +33,8 @@ inline bool RegisterCatch2Scenarios(const std::string& prefix, const std::filesy
     auto* invoker = new ScenarioInvoker(std::move(scenario));
     const Catch::NameAndTags name(invoker->name(), "[scenario]");
 #if CATCH_VERSION_MAJOR >= 3
-    const Catch::AutoReg registered(Catch::Detail::unique_ptr<Catch::ITestInvoker>(invoker), place, {}, name);
+    const Catch::AutoReg registered(Catch::Detail::unique_ptr<Catch::ITestInvoker>(invoker), place,
+                                    {}, name);
 #else
     const Catch::AutoReg registered(invoker, place, {}, name);
 #endif
@@ -44,6 +45,6 @@ inline bool RegisterCatch2Scenarios(const std::string& prefix, const std::filesy
 }  // namespace podsim
 
 // At namespace scope. A relative path starts from the working directory.
-#define PODSIM_CATCH2_SCENARIOS(prefix, path)                           \
+#define PODSIM_CATCH2_SCENARIOS(prefix, path)                          \
   [[maybe_unused]] const bool INTERNAL_CATCH_UNIQUE_NAME(kScenarios) = \
       ::podsim::RegisterCatch2Scenarios(prefix, path, CATCH_INTERNAL_LINEINFO)

@@ -15,9 +15,11 @@ namespace podsim {
 template <typename Test>
 void ForEachSeed(int count, const Test& test) {
   const auto failures = [] {
-    const ::testing::TestResult& result = *::testing::UnitTest::GetInstance()->current_test_info()->result();
+    const ::testing::TestResult& result =
+        *::testing::UnitTest::GetInstance()->current_test_info()->result();
     int count = 0;
-    for (int i = 0; i < result.total_part_count(); ++i) count += result.GetTestPartResult(i).failed() ? 1 : 0;
+    for (int i = 0; i < result.total_part_count(); ++i)
+      count += result.GetTestPartResult(i).failed() ? 1 : 0;
     return count;
   };
   const int before = failures();

@@ -24,7 +24,8 @@ class ScenarioTest : public ::testing::Test {
   ScenarioCase scenario_;
 };
 
-inline bool RegisterGTestScenarios(const char* suite, const std::filesystem::path& path, const char* file, int line) {
+inline bool RegisterGTestScenarios(const char* suite, const std::filesystem::path& path,
+                                   const char* file, int line) {
   for (const ScenarioCase& scenario : FindScenarioCases(path)) {
     ::testing::RegisterTest(suite, scenario.name.c_str(), nullptr, nullptr, file, line,
                             [scenario]() -> ScenarioTest* { return new ScenarioTest(scenario); });
@@ -35,5 +36,6 @@ inline bool RegisterGTestScenarios(const char* suite, const std::filesystem::pat
 }  // namespace podsim
 
 // At namespace scope. A relative path starts from the working directory.
-#define PODSIM_GTEST_SCENARIOS(Suite, path) \
-  [[maybe_unused]] const bool kScenariosOf##Suite = ::podsim::RegisterGTestScenarios(#Suite, path, __FILE__, __LINE__)
+#define PODSIM_GTEST_SCENARIOS(Suite, path)         \
+  [[maybe_unused]] const bool kScenariosOf##Suite = \
+      ::podsim::RegisterGTestScenarios(#Suite, path, __FILE__, __LINE__)

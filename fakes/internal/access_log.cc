@@ -5,7 +5,8 @@
 namespace podsim {
 
 std::string Access::Describe() const {
-  return Cat(Quoted(name), At(where), is_write ? " writes" : " reads", " it on ", stream->Describe());
+  return Cat(Quoted(name), At(where), is_write ? " writes" : " reads", " it on ",
+             stream->Describe());
 }
 
 std::optional<Access> AccessLog::Add(Access access, const VectorClock& clock) {
@@ -17,7 +18,8 @@ std::optional<Access> AccessLog::Add(Access access, const VectorClock& clock) {
       return false;
     }
     // Whatever races with the earlier one races with this too.
-    return access.begin <= earlier.begin && earlier.end <= access.end && (access.is_write || !earlier.is_write);
+    return access.begin <= earlier.begin && earlier.end <= access.end &&
+           (access.is_write || !earlier.is_write);
   });
   accesses_.push_back(std::move(access));
   return rival;
@@ -25,7 +27,8 @@ std::optional<Access> AccessLog::Add(Access access, const VectorClock& clock) {
 
 const Access* AccessLog::FindUnordered(const VectorClock& clock, bool only_writes) const {
   for (const Access& access : accesses_) {
-    if ((access.is_write || !only_writes) && !clock.Knows(access.stream->number(), access.op)) return &access;
+    if ((access.is_write || !only_writes) && !clock.Knows(access.stream->number(), access.op))
+      return &access;
   }
   return nullptr;
 }
@@ -40,14 +43,16 @@ HostWatch& HostWatch::Of(const HostBuffer& buffer, Harness& harness) {
 
 void HostWatch::Accessed(bool is_write, const Location& where) {
   const std::shared_ptr<Harness> harness = harness_.lock();
-  const Access* copy = harness == nullptr ? nullptr : enqueued.FindUnordered(harness->clock(), !is_write);
+  const Access* copy =
+      harness == nullptr ? nullptr : enqueued.FindUnordered(harness->clock(), !is_write);
   if (copy == nullptr) return;
   harness
       ->Report(Refuse(Reason::kDataRace,
                       is_write ? "a host buffer is changed while its copy may be in flight"
                                : "a host buffer is read before its copy is known to have ended",
                       "\n  ", copy->Describe(), "\n  ", harness->scheduler().current().name,
-                      is_write ? " writes it" : " reads it", At(where), "\n  Synchronize that stream first."))
+                      is_write ? " writes it" : " reads it", At(where),
+                      "\n  Synchronize that stream first."))
       .IgnoreError();
 }
 

@@ -8,14 +8,16 @@ namespace {
 // By index.
 std::map<int, DeviceState*> MadeDevices(Cluster& cluster) {
   std::map<int, DeviceState*> devices;
-  for (const FakeStream* stream : Harness::Of(cluster).streams()) devices[stream->device().index()] = &stream->device();
+  for (const FakeStream* stream : Harness::Of(cluster).streams())
+    devices[stream->device().index()] = &stream->device();
   return devices;
 }
 
 }  // namespace
 
 Audit::Audit(Cluster& cluster) : cluster_(cluster) {
-  for (const auto& [index, device] : MadeDevices(cluster)) allocated_[index] = device->memory().allocated();
+  for (const auto& [index, device] : MadeDevices(cluster))
+    allocated_[index] = device->memory().allocated();
 }
 
 Audit Audit::FromTheStart(Cluster& cluster) {
@@ -27,7 +29,8 @@ Audit Audit::FromTheStart(Cluster& cluster) {
 std::vector<std::pair<std::string, BufferInfo>> Audit::NewBuffers() const {
   std::vector<std::pair<std::string, BufferInfo>> buffers;
   for (const auto& [index, device] : MadeDevices(cluster_)) {
-    for (const BufferInfo& info : device->memory().List(allocated_.contains(index) ? allocated_.at(index) : 0)) {
+    for (const BufferInfo& info :
+         device->memory().List(allocated_.contains(index) ? allocated_.at(index) : 0)) {
       buffers.emplace_back(device->name(), info);
     }
   }
@@ -42,15 +45,18 @@ absl::Status Audit::Verdict(bool allow_leaks) const {
     pending.push_back(Cat(stream->DescribeLastWork(), " on ", stream->Describe()));
   }
   if (!pending.empty()) {
-    return Refuse(Reason::kPendingWork, "no host waited for some work", SomeLines(pending), "\n  Synchronize before the end.");
+    return Refuse(Reason::kPendingWork, "no host waited for some work", SomeLines(pending),
+                  "\n  Synchronize before the end.");
   }
   if (const auto buffers = NewBuffers(); !allow_leaks && !buffers.empty()) {
-    return Refuse(Reason::kLeak, Counted(std::ssize(buffers), "buffer was", "buffers were"), " never freed", DescribeBuffers(buffers));
+    return Refuse(Reason::kLeak, Counted(std::ssize(buffers), "buffer was", "buffers were"),
+                  " never freed", DescribeBuffers(buffers));
   }
   const FaultInjector& faults = cluster_.simulation().engine.faults();
   for (size_t i = 0; i < faults.size(); ++i) {
     if (faults.has_fired(i) || faults.fault(i).is_optional) continue;
-    return Refuse(Reason::kFaultNeverFired, "the fault \"", faults.fault(i).ToString(), "\" never fired");
+    return Refuse(Reason::kFaultNeverFired, "the fault \"", faults.fault(i).ToString(),
+                  "\" never fired");
   }
   return absl::OkStatus();
 }
@@ -58,10 +64,13 @@ absl::Status Audit::Verdict(bool allow_leaks) const {
 std::string DescribeBuffers(const std::vector<std::pair<std::string, BufferInfo>>& buffers) {
   std::map<std::string, std::vector<std::string>> by_origin;
   for (const auto& [device, info] : buffers) {
-    by_origin[Cat(Quoted(info.name), " of ", FormatBytes(info.bytes), ", allocated", At(info.where))].push_back(device);
+    by_origin[Cat(Quoted(info.name), " of ", FormatBytes(info.bytes), ", allocated",
+                  At(info.where))]
+        .push_back(device);
   }
   std::vector<std::string> lines;
-  for (const auto& [origin, devices] : by_origin) lines.push_back(Cat(origin, ", on ", ListSome(devices, 4)));
+  for (const auto& [origin, devices] : by_origin)
+    lines.push_back(Cat(origin, ", on ", ListSome(devices, 4)));
   return SomeLines(lines);
 }
 

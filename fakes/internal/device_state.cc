@@ -8,7 +8,8 @@ DeviceSpec WithFigures(const Topology& topology, int index) {
   // A vendor's type that is like a GPU has a GPU's figures too.
   std::string_view type = spec.type();
   const auto& declared = topology.spec().device_types;
-  for (auto entry = declared.find(type); entry != declared.end() && !entry->second.like.empty(); entry = declared.find(type)) {
+  for (auto entry = declared.find(type); entry != declared.end() && !entry->second.like.empty();
+       entry = declared.find(type)) {
     type = entry->second.like;
   }
   spec.figures.FillFrom(FakeFigures(type));
@@ -31,20 +32,25 @@ DeviceState::DeviceState(Cluster& cluster, int index)
 Stream DeviceState::AddStream(std::string name) {
   const auto handle = MakeObject<StreamHandle>();
   const auto position = static_cast<int>(streams_.size());
-  handle->stream = streams_.emplace_back(std::make_unique<FakeStream>(*this, std::move(name), position)).get();
+  handle->stream =
+      streams_.emplace_back(std::make_unique<FakeStream>(*this, std::move(name), position)).get();
   return {handle};
 }
 
-absl::Status DeviceState::CheckOwner(const FakeObject* object, const char* what, bool any_device) const {
-  if (object == nullptr) return Misuse(name(), " is given a ", what, " that is empty, or that no fake device made");
-  if (object->cluster != harness_.token) return Misuse(name(), " is given a ", what, " of another cluster");
+absl::Status DeviceState::CheckOwner(const FakeObject* object, const char* what,
+                                     bool any_device) const {
+  if (object == nullptr)
+    return Misuse(name(), " is given a ", what, " that is empty, or that no fake device made");
+  if (object->cluster != harness_.token)
+    return Misuse(name(), " is given a ", what, " of another cluster");
   if (any_device || object->device == this) return absl::OkStatus();
   return Misuse(name(), " is given a ", what, " of ", object->device->name());
 }
 
 absl::StatusOr<FakeStream*> DeviceState::StreamOf(const Stream& stream) const {
   if (stream.object == nullptr) return &compute_stream();
-  PODSIM_ASSIGN_OR_RETURN(const StreamHandle* const handle, Unwrap<StreamHandle>(stream.object, "stream"));
+  PODSIM_ASSIGN_OR_RETURN(const StreamHandle* const handle,
+                          Unwrap<StreamHandle>(stream.object, "stream"));
   return handle->stream;
 }
 
@@ -56,20 +62,23 @@ absl::StatusOr<FakeStream*> DeviceState::LiveStream(const Stream& stream) const 
 absl::Status DeviceState::CheckAlive() const {
   // A host that has died stays dead to its old code, even once its devices are back.
   PODSIM_RETURN_IF_ERROR(harness_.scheduler().current().doom);
-  return simulation_.engine.links().is_dead[index_] ? simulation_.engine.Lost({index_}) : absl::OkStatus();
+  return simulation_.engine.links().is_dead[index_] ? simulation_.engine.Lost({index_})
+                                                    : absl::OkStatus();
 }
 
 absl::Status DeviceState::CheckRanges(const StreamOp& op) const {
   for (const auto* ranges : {&op.reads, &op.writes}) {
     const bool any_device = op.kind == StreamOp::Kind::kPeerCopy && ranges == &op.writes;
     for (const Range& range : *ranges) {
-      const absl::StatusOr<FakeBuffer*> found = Unwrap<FakeBuffer>(range.buffer.object, "buffer", any_device);
+      const absl::StatusOr<FakeBuffer*> found =
+          Unwrap<FakeBuffer>(range.buffer.object, "buffer", any_device);
       if (!found.ok()) return WithContext(op.Describe(), found.status());
       const FakeBuffer& buffer = **found;
       if (buffer.freed_at) return UseAfterFree(op, buffer);
-      if (range.offset >= 0 && range.bytes >= 0 && range.bytes <= buffer.bytes - range.offset) continue;
-      return Misuse(op.Describe(), " uses ", Counted(range.bytes, "byte"), " from offset ", range.offset, ", outside the ",
-                    buffer.bytes, " of ", buffer.Describe());
+      if (range.offset >= 0 && range.bytes >= 0 && range.bytes <= buffer.bytes - range.offset)
+        continue;
+      return Misuse(op.Describe(), " uses ", Counted(range.bytes, "byte"), " from offset ",
+                    range.offset, ", outside the ", buffer.bytes, " of ", buffer.Describe());
     }
   }
   return absl::OkStatus();

@@ -14,13 +14,16 @@ int64_t TiledBytes(Shape shape, DType dtype) {
   return SaturatingMultiply(Product(shape), SizeOf(dtype));
 }
 
-std::string Label(const BufferInfo& info) { return info.name.empty() ? "without a name" : Quoted(info.name); }
+std::string Label(const BufferInfo& info) {
+  return info.name.empty() ? "without a name" : Quoted(info.name);
+}
 
 }  // namespace
 
 void ByteSet::Add(int64_t begin, int64_t end) {
   if (!FirstGap(begin, end)) return;
-  for (auto run = runs_.lower_bound(begin); run != runs_.end() && run->second <= end; run = runs_.erase(run)) {
+  for (auto run = runs_.lower_bound(begin); run != runs_.end() && run->second <= end;
+       run = runs_.erase(run)) {
     begin = std::min(begin, run->second);
     end = std::max(end, run->first);
   }
@@ -28,7 +31,8 @@ void ByteSet::Add(int64_t begin, int64_t end) {
 }
 
 void ByteSet::Remove(int64_t begin, int64_t end) {
-  for (auto run = runs_.upper_bound(begin); begin < end && run != runs_.end() && run->second < end;) {
+  for (auto run = runs_.upper_bound(begin);
+       begin < end && run != runs_.end() && run->second < end;) {
     if (run->second < begin) runs_[begin] = run->second;
     run->second = end;
     run = run->first <= end ? runs_.erase(run) : runs_.end();
@@ -70,19 +74,25 @@ absl::StatusOr<Buffer> FakeMemory::Allocate(Allocation allocation) {
   const DeviceFigures& figures = device_.spec().figures;
   int64_t padded = allocation.bytes;
   if (allocation.shape) {
-    PODSIM_ASSIGN_OR_RETURN(const Tensor tensor, Tensor::ShapeOnly(allocation.dtype, *allocation.shape));
+    PODSIM_ASSIGN_OR_RETURN(const Tensor tensor,
+                            Tensor::ShapeOnly(allocation.dtype, *allocation.shape));
     allocation.bytes = tensor.byte_size();
     padded = *figures.tile_padding ? TiledBytes(tensor.shape(), tensor.dtype()) : allocation.bytes;
   }
-  if (allocation.bytes < 0) return Misuse("the allocation", At(allocation.where), " has a negative size");
-  BufferInfo info{std::move(allocation.name), RoundUp(padded, std::max<int64_t>(1, *figures.alignment)), allocation.where};
+  if (allocation.bytes < 0)
+    return Misuse("the allocation", At(allocation.where), " has a negative size");
+  BufferInfo info{std::move(allocation.name),
+                  RoundUp(padded, std::max<int64_t>(1, *figures.alignment)), allocation.where};
   Engine& engine = device_.simulation().engine;
   if (const Fault* fault = engine.faults().Count(Fault::Kind::kFailAllocation, device_.index())) {
-    return engine.Struck(*fault, device_.index(), Cat("allocating the buffer ", Label(info), At(info.where)));
+    return engine.Struck(*fault, device_.index(),
+                         Cat("allocating the buffer ", Label(info), At(info.where)));
   }
-  if (info.bytes > stats_.capacity.value_or(kSaturated - 1) - stats_.in_use) return OutOfMemory(info);
+  if (info.bytes > stats_.capacity.value_or(kSaturated - 1) - stats_.in_use)
+    return OutOfMemory(info);
   if (stats_.live_buffers == limits::kLiveBuffers) {
-    return Refuse(Reason::kLimitExceeded, device_.name(), " has more live buffers than the limit of ", limits::kLiveBuffers);
+    return Refuse(Reason::kLimitExceeded, device_.name(),
+                  " has more live buffers than the limit of ", limits::kLiveBuffers);
   }
   stats_.in_use += info.bytes;
   stats_.peak = std::max(stats_.peak, stats_.in_use);
@@ -108,28 +118,33 @@ absl::Status FakeMemory::OutOfMemory(const BufferInfo& wanted) const {
   }
   std::multimap<int64_t, std::string, std::greater<>> by_size;
   for (const auto& [origin, total] : by_origin) {
-    by_size.emplace(total.bytes, Cat(FormatBytes(total.bytes), " in ", Counted(total.count, "buffer"), " ", origin));
+    by_size.emplace(total.bytes, Cat(FormatBytes(total.bytes), " in ",
+                                     Counted(total.count, "buffer"), " ", origin));
   }
   std::vector<std::string> lines;
   for (const auto& [bytes, line] : by_size) lines.push_back(line);
   const int64_t reserved = *device_.spec().figures.reserved;
-  return Refusal(Reason::kOutOfMemory,
-                 Cat(device_.name(), " is out of memory: the buffer ", Label(wanted), At(wanted.where), " needs ",
-                     FormatBytes(wanted.bytes), ", with ", FormatBytes(stats_.in_use), " of ",
-                     FormatBytes(stats_.capacity.value_or(kSaturated)), " in use",
-                     reserved > 0 ? Cat(" and ", FormatBytes(reserved), " more reserved") : "", SomeLines(lines)),
-                 device_.simulation().engine.IdsOf({device_.index()}));
+  return Refusal(
+      Reason::kOutOfMemory,
+      Cat(device_.name(), " is out of memory: the buffer ", Label(wanted), At(wanted.where),
+          " needs ", FormatBytes(wanted.bytes), ", with ", FormatBytes(stats_.in_use), " of ",
+          FormatBytes(stats_.capacity.value_or(kSaturated)), " in use",
+          reserved > 0 ? Cat(" and ", FormatBytes(reserved), " more reserved") : "",
+          SomeLines(lines)),
+      device_.simulation().engine.IdsOf({device_.index()}));
 }
 
 absl::Status FakeMemory::Free(FakeBuffer& buffer, const Location& where) {
   Harness& harness = device_.harness();
   if (buffer.freed_at) {
-    return harness.Report(Refuse(Reason::kUseAfterFree, buffer.Describe(), " is freed", At(*buffer.freed_at),
-                                 " and again", At(where)));
+    return harness.Report(Refuse(Reason::kUseAfterFree, buffer.Describe(), " is freed",
+                                 At(*buffer.freed_at), " and again", At(where)));
   }
   if (const Access* use = buffer.accesses.FindUnordered(harness.clock(), /*only_writes=*/false)) {
-    harness.Report(Refuse(Reason::kUseAfterFree, buffer.Describe(), " is freed", At(where),
-                          " while an op may still be using it\n  ", use->Describe(), "\n  Synchronize that stream first."))
+    harness
+        .Report(Refuse(Reason::kUseAfterFree, buffer.Describe(), " is freed", At(where),
+                       " while an op may still be using it\n  ", use->Describe(),
+                       "\n  Synchronize that stream first."))
         .IgnoreError();
   }
   buffer.freed_at = where;
@@ -149,7 +164,8 @@ void FakeMemory::LoseContents() {
 
 std::vector<BufferInfo> FakeMemory::List(int64_t skipped) const {
   std::vector<BufferInfo> list;
-  for (auto live = live_.lower_bound(skipped); live != live_.end(); ++live) list.push_back(live->second->info);
+  for (auto live = live_.lower_bound(skipped); live != live_.end(); ++live)
+    list.push_back(live->second->info);
   return list;
 }
 

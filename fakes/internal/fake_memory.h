@@ -30,7 +30,9 @@ class ByteSet {
 struct FakeBuffer : FakeObject {
   // Such as "the buffer 'x' (allocated at trainer.cc:12) of GPU:0".
   std::string Describe() const;
-  bool HasValues(const Range& range) const { return !valued.FirstGap(range.offset, range.offset + range.bytes); }
+  bool HasValues(const Range& range) const {
+    return !valued.FirstGap(range.offset, range.offset + range.bytes);
+  }
   // Makes real memory for the buffer. Refuses one past the limit.
   absl::StatusOr<absl::Span<std::byte>> Bytes(const Range& range);
   void MarkWritten(const Range& range, bool with_values);
@@ -46,7 +48,9 @@ struct FakeBuffer : FakeObject {
 };
 
 // For a range that has been checked.
-inline FakeBuffer& BufferOf(const Range& range) { return static_cast<FakeBuffer&>(*range.buffer.object); }
+inline FakeBuffer& BufferOf(const Range& range) {
+  return static_cast<FakeBuffer&>(*range.buffer.object);
+}
 
 class FakeMemory {
  public:

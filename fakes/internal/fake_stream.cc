@@ -17,10 +17,13 @@ FakeStream::FakeStream(DeviceState& device, std::string name, int position)
     : device_(device),
       engine_(device.simulation().engine),
       name_(std::move(name)),
-      identity_(Who(Actor::kStream, (static_cast<uint64_t>(device.index()) << 32) | static_cast<uint64_t>(position))),
+      identity_(Who(Actor::kStream, (static_cast<uint64_t>(device.index()) << 32) |
+                                        static_cast<uint64_t>(position))),
       number_(device.harness().AddStream(*this)) {}
 
-std::string FakeStream::Describe() const { return Cat("stream ", Quoted(name_), " of ", device_.name()); }
+std::string FakeStream::Describe() const {
+  return Cat("stream ", Quoted(name_), " of ", device_.name());
+}
 
 void FakeStream::Enqueue(StreamOp op) {
   const int64_t position = ended_ + std::ssize(ops_) + 1;
@@ -46,7 +49,8 @@ void FakeStream::Pump() {
   while (phase_ == Phase::kIdle && !ops_.empty()) {
     StreamOp& op = ops_.front();
     if (!op.after.IsSame(last_joined_)) clock_ = clock_.Joined(last_joined_ = op.after);
-    if (std::optional<absl::Status> status = error_.ok() ? Begin(op) : error_) Finish(*std::move(status));
+    if (std::optional<absl::Status> status = error_.ok() ? Begin(op) : error_)
+      Finish(*std::move(status));
   }
   is_pumping_ = false;
 }
@@ -71,24 +75,30 @@ std::optional<absl::Status> FakeStream::Begin(StreamOp& op) {
   if (!status.ok()) return status;
   if (op.kind == Kind::kKernel) {
     const ClusterOptions& options = device_.simulation().options;
-    const double jitter = options.seed == 0 ? 0 : options.jitter * ToUnitInterval(Mix(Mix(options.seed, identity_), ended_));
+    const double jitter =
+        options.seed == 0
+            ? 0
+            : options.jitter * ToUnitInterval(Mix(Mix(options.seed, identity_), ended_));
     slowdown_ = engine_.faults().Slowdown(device_.index());
     RunFor(Scaled(op.time, (1 + std::max(0.0, jitter)) * slowdown_));
   } else if (op.kind == Kind::kCollective) {
     phase_ = Phase::kMeeting;
-    device_.simulation().rendezvous.Arrive({{device_.index(), this, ticket_}, op.group, op.call.get()}, op.channel);
+    device_.simulation().rendezvous.Arrive(
+        {{device_.index(), this, ticket_}, op.group, op.call.get()}, op.channel);
   }
   return std::nullopt;
 }
 
 absl::Status FakeStream::BeginCopy(StreamOp& op) {
   const int own = device_.index();
-  if (const Fault* fault = engine_.faults().Count(Fault::Kind::kFailCopy, own)) return engine_.Struck(*fault, own, op.Describe());
+  if (const Fault* fault = engine_.faults().Count(Fault::Kind::kFailCopy, own))
+    return engine_.Struck(*fault, own, op.Describe());
   const int host = engine_.topology().HostCpuOf(own).value_or(own);
   const int from = op.kind == Kind::kCopyIn ? host : own;
   const int to = op.kind == Kind::kCopyOut ? host : BufferOf(op.writes[0]).device->index();
   const int64_t bytes = (op.reads.empty() ? op.writes : op.reads)[0].bytes;
-  if (const Fault* flip = engine_.faults().Count(Fault::Kind::kFlipBit, from)) op.flipped_bit = flip->bit;
+  if (const Fault* flip = engine_.faults().Count(Fault::Kind::kFlipBit, from))
+    op.flipped_bit = flip->bit;
   if (from == to) {
     RunFor(KernelCost{.bytes = SaturatingMultiply(bytes, 2)}.On(device_.spec().figures).count());
   } else {
@@ -169,7 +179,8 @@ void FakeStream::Finish(absl::Status status, const Tensor* output) {
     engine_.trace_hash().Add(~identity_, engine_.now());
     if (engine_.records_trace()) {
       const Duration now(engine_.now());
-      engine_.Record({device_.index(), name_, op.name, now - Duration(engine_.network().now() - began_), now});
+      engine_.Record(
+          {device_.index(), name_, op.name, now - Duration(engine_.network().now() - began_), now});
     }
   }
   error_.Update(status);
@@ -202,7 +213,8 @@ absl::Status FakeStream::Synchronize() {
   Harness& harness = device_.harness();
   const int64_t target = ended_ + std::ssize(ops_);
   const absl::Status blocked = harness.scheduler().Block(
-      synchronizers_, {[&] { return ended_ >= target; }, [&] { return Cat("Synchronize of stream ", Quoted(name_)); }});
+      synchronizers_, {[&] { return ended_ >= target; },
+                       [&] { return Cat("Synchronize of stream ", Quoted(name_)); }});
   if (ended_ < target) return blocked;
   if (harness.checks) harness.Learn(clock_.With(number_, target));
   absl::Status status = std::exchange(error_, absl::OkStatus());

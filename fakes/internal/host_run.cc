@@ -35,7 +35,8 @@ class HostRun {
   absl::Status Run() {
     for (int host = 0; host < std::ssize(hosts_); ++host) Update(host);
     harness_.scheduler().RunFibers([this] { return !returning_.empty(); });
-    if (sound_hazards_.value_or(harness_.hazards().size()) > old_hazards_) return harness_.hazards()[old_hazards_];
+    if (sound_hazards_.value_or(harness_.hazards().size()) > old_hazards_)
+      return harness_.hazards()[old_hazards_];
     return errors_.empty() ? absl::OkStatus() : errors_[0].second;
   }
 
@@ -62,7 +63,8 @@ class HostRun {
     HostState& state = hosts_[host];
     Engine& engine = simulation_.engine;
     const std::vector<int> vital = VitalDevices(host);
-    if (!std::all_of(vital.begin(), vital.end(), [&](int device) { return engine.links().is_dead[device]; })) {
+    if (!std::all_of(vital.begin(), vital.end(),
+                     [&](int device) { return engine.links().is_dead[device]; })) {
       if (std::exchange(state.is_down, false) || state.lives == 0) Start(host);
       return;
     }
@@ -70,9 +72,11 @@ class HostRun {
       const Topology::Host& lost = cluster_.topology().hosts()[host];
       const absl::Status why = WithContext(lost.name, engine.Lost(lost.devices));
       errors_.emplace_back(host, why);
-      if (state.fiber != nullptr) harness_.scheduler().Doom(*std::exchange(state.fiber, nullptr), why);
+      if (state.fiber != nullptr)
+        harness_.scheduler().Doom(*std::exchange(state.fiber, nullptr), why);
     }
-    const bool returns = std::any_of(vital.begin(), vital.end(), [&](int device) { return engine.faults().WillRevive(device); });
+    const bool returns = std::any_of(
+        vital.begin(), vital.end(), [&](int device) { return engine.faults().WillRevive(device); });
     returns ? void(returning_.insert(host)) : void(returning_.erase(host));
   }
 

@@ -78,7 +78,8 @@ absl::Status Scheduler::Standstill() {
     if (fiber->blockage_ != nullptr) by_cause[fiber->blockage_->describe()].push_back(fiber->name);
   }
   std::vector<std::string> lines;
-  for (const auto& [cause, names] : by_cause) lines.push_back(Cat(ListSome(names, 3), ": blocked in ", cause));
+  for (const auto& [cause, names] : by_cause)
+    lines.push_back(Cat(ListSome(names, 3), ": blocked in ", cause));
   const absl::Status& refusal = simulation_.engine.refusal();
   absl::Status why = refusal.ok() ? simulation_.Deadlock(lines) : refusal;
   if (on_deadlock) on_deadlock(why);
@@ -97,16 +98,22 @@ absl::Status Scheduler::BlockMain(const Blockage& blockage) {
 
 absl::Status Scheduler::Block(Signal& signal, const Blockage& blockage) {
   Fiber& fiber = *current_;
-  if (callbacks_ > 0) return Refuse(Reason::kMisuse, "a callback or a kernel must not block in ", blockage.describe());
+  if (callbacks_ > 0)
+    return Refuse(Reason::kMisuse, "a callback or a kernel must not block in ",
+                  blockage.describe());
   PODSIM_RETURN_IF_ERROR(fiber.doom);
   if (blockage.is_over()) return absl::OkStatus();
   fiber.blockage_ = &blockage;
   fiber.has_timed_out_ = false;
-  const Picos deadline = blockage.timeout ? Later(simulation_.engine.now(), std::max<Picos>(0, blockage.timeout->count())) : kNever;
+  const Picos deadline = blockage.timeout ? Later(simulation_.engine.now(),
+                                                  std::max<Picos>(0, blockage.timeout->count()))
+                                          : kNever;
   absl::Status status;
   // What it waits for may come and go before its turn.
-  while (status.ok() && !blockage.is_over() && !fiber.has_timed_out_ && (&fiber != &main_ || exception_ == nullptr)) {
-    if (deadline != kNever) fiber.WakeAfter(deadline - simulation_.engine.now(), /*is_timeout=*/true);
+  while (status.ok() && !blockage.is_over() && !fiber.has_timed_out_ &&
+         (&fiber != &main_ || exception_ == nullptr)) {
+    if (deadline != kNever)
+      fiber.WakeAfter(deadline - simulation_.engine.now(), /*is_timeout=*/true);
     if (&fiber == &main_) {
       status = BlockMain(blockage);
       ++main_.ticket_;
@@ -119,9 +126,11 @@ absl::Status Scheduler::Block(Signal& signal, const Blockage& blockage) {
     status = fiber.doom;
   }
   fiber.blockage_ = nullptr;
-  if (&fiber == &main_ && exception_ != nullptr) std::rethrow_exception(std::exchange(exception_, nullptr));
+  if (&fiber == &main_ && exception_ != nullptr)
+    std::rethrow_exception(std::exchange(exception_, nullptr));
   if (!status.ok() || blockage.is_over()) return status;
-  return Refuse(Reason::kTimeout, fiber.name, ": ", blockage.describe(), " timed out after ", FormatTime(*blockage.timeout));
+  return Refuse(Reason::kTimeout, fiber.name, ": ", blockage.describe(), " timed out after ",
+                FormatTime(*blockage.timeout));
 }
 
 void Scheduler::Notify(const Signal& signal) {

@@ -27,7 +27,8 @@ struct Blockage {
 // The main thread, or one run of a host's function.
 class Fiber final : private EventHandler {
  public:
-  Fiber(Scheduler& scheduler, std::string name, int number) : name(std::move(name)), scheduler_(scheduler), number_(number) {}
+  Fiber(Scheduler& scheduler, std::string name, int number)
+      : name(std::move(name)), scheduler_(scheduler), number_(number) {}
 
   std::string name;
   VectorClock clock;

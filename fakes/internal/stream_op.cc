@@ -16,12 +16,14 @@ void Log(AccessLog& log, const Access& access, FakeStream& stream, const FakeBuf
   if (!rival) return;
   // Sorted, so that the report is the same whichever came first.
   const auto [first, second] = std::minmax({rival->Describe(), access.Describe()});
-  stream.device().harness()
-      .Report(Refusal(Reason::kDataRace,
-                      Cat("two streams use ", buffer == nullptr ? "a host buffer" : buffer->Describe(),
-                          " with no event between them\n  ", first, "\n  ", second,
-                          "\n  Record an event after one, and make the other's stream wait for it."),
-                      buffer == nullptr ? std::vector<int>() : buffer->device->ids()))
+  stream.device()
+      .harness()
+      .Report(
+          Refusal(Reason::kDataRace,
+                  Cat("two streams use ", buffer == nullptr ? "a host buffer" : buffer->Describe(),
+                      " with no event between them\n  ", first, "\n  ", second,
+                      "\n  Record an event after one, and make the other's stream wait for it."),
+                  buffer == nullptr ? std::vector<int>() : buffer->device->ids()))
       .IgnoreError();
 }
 
@@ -44,7 +46,8 @@ absl::Status RunBody(const StreamOp& op, FakeStream& stream) {
   }
   absl::Status status;
   stream.device().harness().scheduler().Call(stream.clock(), [&] { status = op.body(data); });
-  return status.ok() ? status : WithContext(Cat(op.Describe(), " on ", stream.device().name()), status);
+  return status.ok() ? status
+                     : WithContext(Cat(op.Describe(), " on ", stream.device().name()), status);
 }
 
 // `from` is unset where there are no values to move.
@@ -53,13 +56,16 @@ absl::Status Deliver(const StreamOp& op, std::optional<absl::Span<const std::byt
   if (!is_to_host) BufferOf(op.writes[0]).MarkWritten(op.writes[0], from.has_value());
   if (is_to_host && !op.host->has_values()) return absl::OkStatus();
   if (!from) {
-    return is_to_host ? Misuse(op.Describe(), " needs values, but ", BufferOf(op.reads[0]).Describe(),
-                               " has none: a kernel without a body, or a copy of a size alone, wrote it")
-                      : absl::OkStatus();
+    return is_to_host
+               ? Misuse(op.Describe(), " needs values, but ", BufferOf(op.reads[0]).Describe(),
+                        " has none: a kernel without a body, or a copy of a size alone, wrote it")
+               : absl::OkStatus();
   }
-  PODSIM_ASSIGN_OR_RETURN(const absl::Span<std::byte> to,
-                          is_to_host ? op.host->bytes() : BufferOf(op.writes[0]).Bytes(op.writes[0]));
-  if (to.size() != from->size()) return Misuse("the host buffer of ", op.Describe(), " changed size during the copy");
+  PODSIM_ASSIGN_OR_RETURN(
+      const absl::Span<std::byte> to,
+      is_to_host ? op.host->bytes() : BufferOf(op.writes[0]).Bytes(op.writes[0]));
+  if (to.size() != from->size())
+    return Misuse("the host buffer of ", op.Describe(), " changed size during the copy");
   if (!to.empty()) std::memmove(to.data(), from->data(), to.size());
   if (op.flipped_bit) FlipBit(to, *op.flipped_bit);
   return absl::OkStatus();
@@ -70,7 +76,8 @@ absl::Status Deliver(const StreamOp& op, std::optional<absl::Span<const std::byt
 absl::Status UseAfterFree(const StreamOp& op, const FakeBuffer& buffer) {
   return buffer.device->harness().Report(
       Refusal(Reason::kUseAfterFree,
-              Cat(buffer.Describe(), " is freed", At(*buffer.freed_at), " before ", op.Describe(), " has used it"),
+              Cat(buffer.Describe(), " is freed", At(*buffer.freed_at), " before ", op.Describe(),
+                  " has used it"),
               buffer.device->ids()));
 }
 
@@ -78,7 +85,8 @@ void StreamOp::WatchHost(FakeStream& stream, int64_t position) {
   Harness& harness = stream.device().harness();
   if (!host || !harness.checks) return;
   if (host->is_borrowed() && kind == Kind::kCopyIn) host_checksum = Checksum(host->bytes());
-  HostWatch::Of(*host, harness).enqueued.Add({&stream, position, 0, 1, kind == Kind::kCopyOut, name, where}, after);
+  HostWatch::Of(*host, harness)
+      .enqueued.Add({&stream, position, 0, 1, kind == Kind::kCopyOut, name, where}, after);
 }
 
 absl::Status StreamOp::CheckAccesses(FakeStream& stream) const {
@@ -90,23 +98,29 @@ absl::Status StreamOp::CheckAccesses(FakeStream& stream) const {
     for (const Range& range : *ranges) {
       FakeBuffer& buffer = BufferOf(range);
       const int64_t end = range.offset + range.bytes;
-      Log(buffer.accesses, {&stream, position, range.offset, end, ranges == &writes, name, where}, stream, &buffer);
-      const std::optional<int64_t> gap = ranges == &reads ? buffer.written.FirstGap(range.offset, end) : std::nullopt;
+      Log(buffer.accesses, {&stream, position, range.offset, end, ranges == &writes, name, where},
+          stream, &buffer);
+      const std::optional<int64_t> gap =
+          ranges == &reads ? buffer.written.FirstGap(range.offset, end) : std::nullopt;
       if (!gap) continue;
-      harness.Report(Refusal(Reason::kUninitializedRead,
-                             Cat(Describe(), " reads byte ", *gap, " of ", buffer.Describe(), ", which nothing has written"),
-                             buffer.device->ids()))
+      harness
+          .Report(Refusal(Reason::kUninitializedRead,
+                          Cat(Describe(), " reads byte ", *gap, " of ", buffer.Describe(),
+                              ", which nothing has written"),
+                          buffer.device->ids()))
           .IgnoreError();
     }
   }
   if (host) {
-    Log(HostWatch::Of(*host, harness).started, {&stream, position, 0, 1, kind == Kind::kCopyOut, name, where}, stream, nullptr);
+    Log(HostWatch::Of(*host, harness).started,
+        {&stream, position, 0, 1, kind == Kind::kCopyOut, name, where}, stream, nullptr);
   }
   return absl::OkStatus();
 }
 
 absl::Status StreamOp::LoadInput() const {
-  if (!call->input || (!reads.empty() && !BufferOf(reads[0]).HasValues(reads[0]))) return absl::OkStatus();
+  if (!call->input || (!reads.empty() && !BufferOf(reads[0]).HasValues(reads[0])))
+    return absl::OkStatus();
   const Tensor layout = *call->input;
   if (reads.empty()) {
     // Too large for values, it stays a shape, as the first member's input must be too.
@@ -114,14 +128,16 @@ absl::Status StreamOp::LoadInput() const {
     return absl::OkStatus();
   }
   PODSIM_ASSIGN_OR_RETURN(const absl::Span<std::byte> bytes, BufferOf(reads[0]).Bytes(reads[0]));
-  PODSIM_ASSIGN_OR_RETURN(call->input, Tensor::FromBytes(layout.dtype(), layout.shape(), {bytes.begin(), bytes.end()}));
+  PODSIM_ASSIGN_OR_RETURN(
+      call->input, Tensor::FromBytes(layout.dtype(), layout.shape(), {bytes.begin(), bytes.end()}));
   return absl::OkStatus();
 }
 
 absl::Status StreamOp::Apply(FakeStream& stream, const Tensor* output) const {
   PODSIM_RETURN_IF_ERROR(CheckLive(*this));
-  const bool has_values =
-      std::all_of(reads.begin(), reads.end(), [](const Range& range) { return BufferOf(range).HasValues(range); });
+  const bool has_values = std::all_of(reads.begin(), reads.end(), [](const Range& range) {
+    return BufferOf(range).HasValues(range);
+  });
   if (kind == Kind::kKernel) {
     const bool computes = body && has_values;
     if (computes) PODSIM_RETURN_IF_ERROR(RunBody(*this, stream));
@@ -135,14 +151,19 @@ absl::Status StreamOp::Apply(FakeStream& stream, const Tensor* output) const {
   if (kind == Kind::kCopyIn) {
     Harness& harness = stream.device().harness();
     if (harness.checks && host->is_borrowed() && Checksum(host->bytes()) != host_checksum) {
-      harness.Report(Refuse(Reason::kDataRace, "a host buffer is changed while ", Describe(), " is in flight on ",
-                            stream.Describe(), "\n  Synchronize that stream first."))
+      harness
+          .Report(Refuse(Reason::kDataRace, "a host buffer is changed while ", Describe(),
+                         " is in flight on ", stream.Describe(),
+                         "\n  Synchronize that stream first."))
           .IgnoreError();
     }
-    return Deliver(*this, host->has_values() ? std::optional<absl::Span<const std::byte>>(host->bytes()) : std::nullopt);
+    return Deliver(*this, host->has_values()
+                              ? std::optional<absl::Span<const std::byte>>(host->bytes())
+                              : std::nullopt);
   }
   if (!has_values) return Deliver(*this, std::nullopt);
-  PODSIM_ASSIGN_OR_RETURN(const absl::Span<const std::byte> bytes, BufferOf(reads[0]).Bytes(reads[0]));
+  PODSIM_ASSIGN_OR_RETURN(const absl::Span<const std::byte> bytes,
+                          BufferOf(reads[0]).Bytes(reads[0]));
   return Deliver(*this, bytes);
 }
 

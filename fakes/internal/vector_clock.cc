@@ -21,9 +21,11 @@ bool VectorClock::Knows(int stream, int64_t op) const {
 }
 
 VectorClock VectorClock::Joined(const VectorClock& other) const {
-  if (counts_ == nullptr || other.counts_ == nullptr || IsSame(other)) return counts_ == nullptr ? other : *this;
+  if (counts_ == nullptr || other.counts_ == nullptr || IsSame(other))
+    return counts_ == nullptr ? other : *this;
   Counts merged(counts_->size() + other.counts_->size());
-  std::merge(counts_->begin(), counts_->end(), other.counts_->begin(), other.counts_->end(), merged.begin());
+  std::merge(counts_->begin(), counts_->end(), other.counts_->begin(), other.counts_->end(),
+             merged.begin());
   VectorClock joined = FromSorted(std::move(merged));
   // Sharing an old clock lets later joins end at once.
   if (*joined.counts_ == *other.counts_) return other;

@@ -16,7 +16,8 @@ class VectorClock {
   bool IsSame(const VectorClock& other) const { return counts_ == other.counts_; }
 
   // Of many, at the cost of one pass over each distinct clock.
-  static VectorClock JoinAll(const std::vector<VectorClock>& clocks, std::vector<std::pair<int, int64_t>> more);
+  static VectorClock JoinAll(const std::vector<VectorClock>& clocks,
+                             std::vector<std::pair<int, int64_t>> more);
 
  private:
   using Counts = std::vector<std::pair<int, int64_t>>;

@@ -15,6 +15,7 @@ std::string Place::ToString() const {
 
 BadInput::BadInput(Place place, const std::string& problem)
     : std::runtime_error(place.file.empty() ? problem : Cat(place.ToString(), ": ", problem)),
-      place_(std::move(place)), problem_(problem) {}
+      place_(std::move(place)),
+      problem_(problem) {}
 
 }  // namespace podsim

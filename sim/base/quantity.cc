@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/types/span.h"
+
 #include "podsim/sim/base/internal/text.h"
 
 namespace podsim {

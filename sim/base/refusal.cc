@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/strings/cord.h"
+
 #include "podsim/sim/base/internal/text.h"
 
 namespace podsim {

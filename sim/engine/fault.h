@@ -40,7 +40,9 @@ struct Fault {
     return {Kind::kDegrade, {std::move(a), std::move(b)}, factor};
   }
   // Cuts the devices that match off from all the others.
-  static Fault Partition(std::vector<DeviceRef> side) { return {Kind::kPartition, std::move(side)}; }
+  static Fault Partition(std::vector<DeviceRef> side) {
+    return {Kind::kPartition, std::move(side)};
+  }
   // These count from 1, from when the fault starts.
   static Fault FailAllocation(DeviceRef device, int64_t nth = 1) {
     return {Kind::kFailAllocation, {std::move(device)}, 1, nth};
@@ -77,7 +79,7 @@ struct Fault {
 
  private:
   template <typename Field, typename Value>
-  Fault With(Field Fault::*field, Value value) const {
+  Fault With(Field Fault::* field, Value value) const {
     Fault fault = *this;
     fault.*field = value;
     return fault;

@@ -23,7 +23,9 @@ std::string ToChromeTrace(const std::vector<TraceEvent>& events, const Topology&
   }
   for (const TraceEvent& event : events) {
     out.BeginObject().Member("pid", 0).Member("tid", threads[{event.device, event.track}]);
-    out.Member("ph", "X").Member("name", event.name).Member("ts", Microseconds(event.start).count());
+    out.Member("ph", "X")
+        .Member("name", event.name)
+        .Member("ts", Microseconds(event.start).count());
     out.Member("dur", Microseconds(event.end - event.start).count()).EndObject();
   }
   return out.EndArray().Take();

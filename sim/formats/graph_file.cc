@@ -42,8 +42,9 @@ Graph LoadGraph(const fs::path& path) {
   if (path.stem() != "saved_model") return Convert(parse(proto::GraphDef()), path);
   const proto::SavedModel& model = parse(proto::SavedModel());
   if (model.meta_graphs_size() != 1) {
-    throw BadInput({.file = path.string()}, Cat("podsim reads a SavedModel of one graph, and this has ",
-                                                model.meta_graphs_size()));
+    throw BadInput(
+        {.file = path.string()},
+        Cat("podsim reads a SavedModel of one graph, and this has ", model.meta_graphs_size()));
   }
   return Convert(model.meta_graphs(0).graph_def(), path);
 }

@@ -26,7 +26,8 @@ absl::StatusOr<std::vector<int>> Select(const Topology& topology, std::string_vi
   } else {
     for (const std::string_view range : Split(key, ',')) {
       const std::vector<std::string_view> ends = Split(range, '-');
-      const std::optional<int64_t> first = ends.empty() ? std::nullopt : ParseInt(Trim(ends.front()));
+      const std::optional<int64_t> first =
+          ends.empty() ? std::nullopt : ParseInt(Trim(ends.front()));
       const std::optional<int64_t> last = ends.empty() ? std::nullopt : ParseInt(Trim(ends.back()));
       if (ends.size() > 2 || !first || !last || *first > *last || *last > INT_MAX ||
           devices.size() > topology.numbered().size()) {
@@ -44,7 +45,8 @@ absl::StatusOr<std::vector<int>> Select(const Topology& topology, std::string_vi
 }  // namespace
 
 struct ProgramBuilder::Draft {
-  explicit Draft(Topology machine) : topology(std::move(machine)), owners(topology.device_count(), -1) {}
+  explicit Draft(Topology machine)
+      : topology(std::move(machine)), owners(topology.device_count(), -1) {}
 
   void Note(const absl::Status& mistake) {
     if (mistake.ok() || !status.ok()) return;
@@ -80,7 +82,8 @@ struct ProgramBuilder::Draft {
     op.is_relative = name != nullptr && (name->starts_with('+') || name->starts_with('-'));
     if (op.is_relative) {
       const int64_t distance = ParseInt(name->substr(1)).value_or(-1);
-      if (distance < 0 || distance > INT_MAX) Note(Invalid(Quoted(*name), " is no distance, such as \"+1\""));
+      if (distance < 0 || distance > INT_MAX)
+        Note(Invalid(Quoted(*name), " is no distance, such as \"+1\""));
       op.operand = static_cast<int>(name->starts_with('-') ? -distance : distance);
     } else {
       const absl::StatusOr<int> id = topology.IdOf(message.peer);
@@ -96,7 +99,9 @@ struct ProgramBuilder::Draft {
     // Checked last, because in a loop a wait may come before the op of the turn before.
     positions = {0};
     for (const int name : awaited) {
-      if (!handles.contains(name)) Note(Invalid("it waits for ", Quoted(code.names[name]), ", but no op is async under that name"));
+      if (!handles.contains(name))
+        Note(Invalid("it waits for ", Quoted(code.names[name]),
+                     ", but no op is async under that name"));
     }
     if (!lists.empty()) lists.back().end = static_cast<int>(code.instructions.size());
     loops.clear();
@@ -123,7 +128,8 @@ struct ProgramBuilder::Draft {
   std::optional<int> async;
 };
 
-ProgramBuilder::ProgramBuilder(Topology topology) : draft_(std::make_unique<Draft>(std::move(topology))) {}
+ProgramBuilder::ProgramBuilder(Topology topology)
+    : draft_(std::make_unique<Draft>(std::move(topology))) {}
 ProgramBuilder::~ProgramBuilder() = default;
 
 void ProgramBuilder::Refuse(const absl::Status& mistake) { draft_->Note(mistake); }
@@ -169,11 +175,14 @@ ProgramBuilder& ProgramBuilder::Collective(const CollectiveStep& step) {
     site.call.input = input.value_or(Tensor());
   }
   if (!step.groups.empty()) {
-    const auto [entry, is_new] = draft_->grouping_numbers.try_emplace(step.groups, code.groupings.size());
+    const auto [entry, is_new] =
+        draft_->grouping_numbers.try_emplace(step.groups, code.groupings.size());
     if (is_new) code.groupings.push_back(step.groups);
     site.grouping = entry->second;
   }
-  draft_->Add({.kind = Kind::kCollective, .operand = static_cast<int>(code.collectives.size()), .amount = step.bytes});
+  draft_->Add({.kind = Kind::kCollective,
+               .operand = static_cast<int>(code.collectives.size()),
+               .amount = step.bytes});
   code.collectives.push_back(std::move(site));
   return *this;
 }
@@ -188,7 +197,8 @@ ProgramBuilder& ProgramBuilder::Receive(const MessageStep& message) {
   return *this;
 }
 
-ProgramBuilder& ProgramBuilder::SendAndReceive(const MessageStep& send, const MessageStep& receive) {
+ProgramBuilder& ProgramBuilder::SendAndReceive(const MessageStep& send,
+                                               const MessageStep& receive) {
   draft_->AddMessage(Kind::kSend, send, /*joined=*/true);
   return Receive(receive);
 }

@@ -1,8 +1,8 @@
 // Writes down what each device does:
 //
 //   ProgramBuilder builder(topology);
-//   builder.On("*").BeginRepeat(100).Compute({.time = 2ms}).Collective({.bytes = 1 << 20}).EndRepeat();
-//   Program program = *builder.Build();
+//   builder.On("*").BeginRepeat(100).Compute({.time = 2ms}).Collective({.bytes = 1 <<
+//   20}).EndRepeat(); Program program = *builder.Build();
 //
 // An op blocks until it ends, unless Async comes before it. Build gives the first mistake.
 #pragma once

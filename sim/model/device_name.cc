@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "absl/strings/ascii.h"
+
 #include "podsim/sim/base/internal/check.h"
 
 namespace podsim {

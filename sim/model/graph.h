@@ -17,6 +17,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/types/span.h"
+
 #include "podsim/sim/base/internal/string_pool.h"
 #include "podsim/sim/model/device_name.h"
 #include "podsim/sim/model/op_table.h"
@@ -118,7 +119,7 @@ class Graph {
 
   int InternLabel(std::string_view text);
   template <typename T>
-  absl::Span<const T> Slice(const std::vector<T>& flat, int node, uint32_t Node::*end) const {
+  absl::Span<const T> Slice(const std::vector<T>& flat, int node, uint32_t Node::* end) const {
     const uint32_t begin = node == 0 ? 0 : nodes_[node - 1].*end;
     return {flat.data() + begin, nodes_[node].*end - begin};
   }

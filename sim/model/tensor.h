@@ -15,6 +15,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+
 #include "podsim/sim/model/dtype.h"
 
 namespace podsim {

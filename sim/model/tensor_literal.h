@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "absl/status/statusor.h"
+
 #include "podsim/sim/model/tensor.h"
 
 namespace podsim {

@@ -11,7 +11,8 @@ namespace podsim {
 
 absl::StatusOr<Partition> PartitionGraph(const Graph& graph, const Topology& topology,
                                          const PlaceOptions& options, PartitionBy by) {
-  PODSIM_ASSIGN_OR_RETURN(const CheckedGraph checked, CheckedGraph::Check(graph, topology.spec().ops));
+  PODSIM_ASSIGN_OR_RETURN(const CheckedGraph checked,
+                          CheckedGraph::Check(graph, topology.spec().ops));
   Partition partition;
   PODSIM_ASSIGN_OR_RETURN(partition.placement, PlaceChecked(checked, topology, options));
   std::vector<int>& devices = partition.placement.devices;
@@ -21,7 +22,9 @@ absl::StatusOr<Partition> PartitionGraph(const Graph& graph, const Topology& top
   }
 
   const bool by_host = by == PartitionBy::kHost;
-  const auto part_of = [&](int node) { return by_host ? topology.host_of(devices[node]) : devices[node]; };
+  const auto part_of = [&](int node) {
+    return by_host ? topology.host_of(devices[node]) : devices[node];
+  };
   const auto name_of = [&](int part) -> const std::string& {
     return by_host ? topology.hosts()[part].name : topology.full_name(part);
   };
@@ -40,8 +43,9 @@ absl::StatusOr<Partition> PartitionGraph(const Graph& graph, const Topology& top
   crossings.erase(std::unique(crossings.begin(), crossings.end()), crossings.end());
   for (const auto& [producer, output, part] : crossings) {
     const std::string_view name = graph.name(producer);
-    partition.transfers.push_back({output == Graph::kControl ? Cat("^", name) : Cat(name, ":", output),
-                                   name_of(part_of(producer)), name_of(part)});
+    partition.transfers.push_back(
+        {output == Graph::kControl ? Cat("^", name) : Cat(name, ":", output),
+         name_of(part_of(producer)), name_of(part)});
   }
   std::sort(partition.transfers.begin(), partition.transfers.end(),
             [](const Transfer& a, const Transfer& b) {

@@ -36,7 +36,8 @@ class Placer {
     for (const std::string& name : explain) {
       const std::optional<int> node = graph_.Find(name);
       if (!node) return NoSuchNode(name);
-      placement_.explanations.push_back(Diagnose().Explain(*node, decisions_[groups_.GroupOf(*node)]));
+      placement_.explanations.push_back(
+          Diagnose().Explain(*node, decisions_[groups_.GroupOf(*node)]));
     }
     return std::move(placement_);
   }
@@ -119,7 +120,8 @@ class Placer {
     for (int node = 0; node < graph_.size(); ++node) {
       const int request = groups_.of_node(node).request;
       const int device = placement_.devices[node];
-      if (request == 0 || table_.name(request).Matches(table_.topology().device(device).name)) continue;
+      if (request == 0 || table_.name(request).Matches(table_.topology().device(device).name))
+        continue;
       if (++count <= kMostWarnings) warnings.push_back(Diagnose().Overridden(node, device));
     }
     for (const Tie& tie : groups_.skipped()) {
@@ -170,7 +172,8 @@ absl::StatusOr<Placement> PlaceChecked(const CheckedGraph& graph, const Topology
 
 absl::StatusOr<Placement> PlaceGraph(const Graph& graph, const Topology& topology,
                                      const PlaceOptions& options) {
-  PODSIM_ASSIGN_OR_RETURN(const CheckedGraph checked, CheckedGraph::Check(graph, topology.spec().ops));
+  PODSIM_ASSIGN_OR_RETURN(const CheckedGraph checked,
+                          CheckedGraph::Check(graph, topology.spec().ops));
   return PlaceChecked(checked, topology, options);
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+
 #include "podsim/sim/model/graph.h"
 #include "podsim/sim/topology/topology.h"
 

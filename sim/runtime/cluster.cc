@@ -18,7 +18,8 @@ Simulation::Simulation(Topology topology, const ClusterOptions& chosen)
     rendezvous.FailLost();
     messages.FailLost();
     for (const int device : devices) {
-      if (const auto watch = device_watches.find(device); watch != device_watches.end()) watch->second();
+      if (const auto watch = device_watches.find(device); watch != device_watches.end())
+        watch->second();
     }
   };
 }
@@ -54,7 +55,8 @@ const Device* Cluster::device_if_made(int index) const {
 std::vector<bool> Cluster::FaultsFired() const {
   const FaultInjector& faults = simulation_->engine.faults();
   std::vector<bool> fired;
-  for (size_t position = 0; position < faults.size(); ++position) fired.push_back(faults.has_fired(position));
+  for (size_t position = 0; position < faults.size(); ++position)
+    fired.push_back(faults.has_fired(position));
   return fired;
 }
 

@@ -20,7 +20,10 @@ double BusFactor(CollectiveOp op, double members) {
 class CollectiveDriver final : private Waiter {
  public:
   CollectiveDriver(Simulation& simulation, const CollectiveRequest& request)
-      : simulation_(simulation), engine_(simulation.engine), topology_(engine_.topology()), request_(request) {}
+      : simulation_(simulation),
+        engine_(simulation.engine),
+        topology_(engine_.topology()),
+        request_(request) {}
 
   absl::StatusOr<CollectiveResult> Run() {
     PODSIM_RETURN_IF_ERROR(engine_.refusal());
@@ -30,7 +33,8 @@ class CollectiveDriver final : private Waiter {
     for (size_t number = 0; number < groups_.size(); ++number) {
       for (const int member : groups_[number]->members) {
         ++open_;
-        simulation_.rendezvous.Arrive({{member, this, (number << 32) | member}, groups_[number], &CallOf(member)}, 0);
+        simulation_.rendezvous.Arrive(
+            {{member, this, (number << 32) | member}, groups_[number], &CallOf(member)}, 0);
       }
     }
     failure_.Update(simulation_.RunUntil([&] { return open_ == 0 || !failure_.ok(); }));
@@ -47,8 +51,9 @@ class CollectiveDriver final : private Waiter {
     for (const std::vector<int>& ids : request_.groups) {
       PODSIM_ASSIGN_OR_RETURN(groups_.emplace_back(), simulation_.rendezvous.GroupOf(ids));
       if (ids.size() != request_.groups[0].size() && request_.spec.op != CollectiveOp::kAllReduce) {
-        return Invalid("the groups of ", NameOf(request_.spec.op), " must be of one size, but there are ",
-                       request_.groups[0].size(), " and ", ids.size());
+        return Invalid("the groups of ", NameOf(request_.spec.op),
+                       " must be of one size, but there are ", request_.groups[0].size(), " and ",
+                       ids.size());
       }
     }
     if (groups_.size() > 1 && request_.spec.op == CollectiveOp::kCollectivePermute) {
@@ -74,8 +79,8 @@ class CollectiveDriver final : private Waiter {
     }
     for (size_t i = 0; i < devices.size(); ++i) {
       if (memberships[devices[i]] != 1) {
-        return Invalid("with inputs, each device is in one group, but ", engine_.NameDevices({devices[i]}),
-                       " is in ", memberships[devices[i]]);
+        return Invalid("with inputs, each device is in one group, but ",
+                       engine_.NameDevices({devices[i]}), " is in ", memberships[devices[i]]);
       }
       calls_[devices[i]] = {request_.spec, request_.inputs[i]};
     }
@@ -83,7 +88,9 @@ class CollectiveDriver final : private Waiter {
     return absl::OkStatus();
   }
 
-  const CollectiveCall& CallOf(int device) const { return calls_.at(request_.inputs.empty() ? 0 : device); }
+  const CollectiveCall& CallOf(int device) const {
+    return calls_.at(request_.inputs.empty() ? 0 : device);
+  }
 
   std::string Locate(uint64_t tag) const override { return Cat("group ", tag >> 32); }
 
@@ -98,7 +105,8 @@ class CollectiveDriver final : private Waiter {
       result_.outputs[*topology_.device(device).id] =
           ending.output != nullptr
               ? *ending.output
-              : *Tensor::ShapeOnly(call.input->dtype(), *OutputShape(call.spec, call.input->shape(), members));
+              : *Tensor::ShapeOnly(call.input->dtype(),
+                                   *OutputShape(call.spec, call.input->shape(), members));
     }
     engine_.trace_hash().Add(tag, engine_.now());
     if (engine_.records_trace()) {
@@ -111,8 +119,9 @@ class CollectiveDriver final : private Waiter {
     result_.time = Duration(engine_.now() - start_);
     result_.algorithm = ending.algorithm;
     const double seconds = std::chrono::duration<double>(result_.time).count();
-    result_.bus_bandwidth =
-        seconds == 0 ? 0 : static_cast<double>(call.BytesAmong(members)) * BusFactor(call.spec.op, members) / seconds;
+    result_.bus_bandwidth = seconds == 0 ? 0
+                                         : static_cast<double>(call.BytesAmong(members)) *
+                                               BusFactor(call.spec.op, members) / seconds;
   }
 
   Simulation& simulation_;

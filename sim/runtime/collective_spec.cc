@@ -31,7 +31,8 @@ std::vector<Contents> Wanted(CollectiveOp op, int members) {
     for (int member = 0; member < members; ++member) sum += Contents::Of(member, block);
     for (int member = 0; member < members; ++member) {
       Contents& slot = wanted[(member * members) + block];
-      if (op == CollectiveOp::kAllReduce || (op == CollectiveOp::kReduceScatter && member == block)) slot = sum;
+      if (op == CollectiveOp::kAllReduce || (op == CollectiveOp::kReduceScatter && member == block))
+        slot = sum;
       if (op == CollectiveOp::kAllGather) slot = Contents::Of(block, block);
       if (op == CollectiveOp::kAllToAll) slot = Contents::Of(block, member);
       if (op == CollectiveOp::kBroadcast) slot = Contents::Of(0, block);
@@ -53,7 +54,8 @@ absl::Status CheckSchedule(const CustomSchedule& schedule, CollectiveOp op, int 
     return Refuse(Reason::kInvalidCollective, NameOf(op), " takes no schedule");
   }
   if (members < 1 || members > kMostCheckedMembers) {
-    return Refuse(Reason::kLimitExceeded, "a schedule has from 1 to ", kMostCheckedMembers, " members");
+    return Refuse(Reason::kLimitExceeded, "a schedule has from 1 to ", kMostCheckedMembers,
+                  " members");
   }
   std::vector<Contents> held(static_cast<size_t>(members) * members);
   for (int i = 0; i < std::ssize(held); ++i) held[i] = Contents::Of(i / members, i % members);
@@ -76,11 +78,12 @@ absl::Status CheckSchedule(const CustomSchedule& schedule, CollectiveOp op, int 
   const std::vector<Contents> wanted = Wanted(op, members);
   for (size_t i = 0; i < held.size(); ++i) {
     if (wanted[i].count == 0 || wanted[i].hash == held[i].hash) continue;
-    return Refuse(Reason::kWrongSchedule, "the schedule ", Quoted(schedule.name), " is no ", NameOf(op),
-                  ": block ", i % members, " of member ", i / members, " ends with ",
-                  held[i].count == wanted[i].count
-                      ? "the wrong members' data"
-                      : Cat(held[i].count, " of the members' blocks in it, and needs ", wanted[i].count));
+    return Refuse(
+        Reason::kWrongSchedule, "the schedule ", Quoted(schedule.name), " is no ", NameOf(op),
+        ": block ", i % members, " of member ", i / members, " ends with ",
+        held[i].count == wanted[i].count
+            ? "the wrong members' data"
+            : Cat(held[i].count, " of the members' blocks in it, and needs ", wanted[i].count));
   }
   return absl::OkStatus();
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+
 #include "podsim/sim/kernels/reduce.h"
 
 namespace podsim {

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+
 #include "podsim/sim/kernels/cost.h"
 #include "podsim/sim/model/tensor.h"
 #include "podsim/sim/runtime/collective_spec.h"

@@ -11,7 +11,9 @@ namespace {
 using Kind = Instruction::Kind;
 
 // A call's tag is its run's rank among the ids, and its pc.
-uint64_t TagOf(int rank, int pc) { return (static_cast<uint64_t>(rank) << 32) | static_cast<uint64_t>(pc); }
+uint64_t TagOf(int rank, int pc) {
+  return (static_cast<uint64_t>(rank) << 32) | static_cast<uint64_t>(pc);
+}
 int RankOf(uint64_t tag) { return static_cast<int>(tag >> 32); }
 int PcOf(uint64_t tag) { return static_cast<int>(tag & 0xffffffff); }
 
@@ -53,7 +55,8 @@ class Executor final : private EventHandler, private Waiter {
     RunResult result{Duration(engine_.now() - start)};
     for (const DeviceRun& run : runs_) {
       const Device* device = cluster_.device_if_made(run.usage.device);
-      result.devices.emplace_back(run.usage).peak_memory = device == nullptr ? 0 : device->memory().peak;
+      result.devices.emplace_back(run.usage).peak_memory =
+          device == nullptr ? 0 : device->memory().peak;
     }
     return result;
   }
@@ -66,7 +69,8 @@ class Executor final : private EventHandler, private Waiter {
         PODSIM_ASSIGN_OR_RETURN(const Group* group, simulation_.rendezvous.GroupOf(ids));
         for (const int member : group->members) {
           if (by_device.emplace(member, group).second) continue;
-          return Refuse(Reason::kInvalidCollective, engine_.NameDevices({member}), " is in two groups of one op");
+          return Refuse(Reason::kInvalidCollective, engine_.NameDevices({member}),
+                        " is in two groups of one op");
         }
       }
     }
@@ -101,7 +105,9 @@ class Executor final : private EventHandler, private Waiter {
         return;
       }
       if (absl::Status status = Issue(rank, pc); !status.ok()) Fail(TagOf(rank, pc), status);
-      if (op.kind != Kind::kAllocate && op.kind != Kind::kFree && !op.goes_on && Block(run, op.handle)) return;
+      if (op.kind != Kind::kAllocate && op.kind != Kind::kFree && !op.goes_on &&
+          Block(run, op.handle))
+        return;
     }
     if (!Block(run, Instruction::kEvery)) --unfinished_;
   }
@@ -121,7 +127,8 @@ class Executor final : private EventHandler, private Waiter {
     }
     const DeviceRun::Loop& loop = run.loops.back();
     run.pc = loop.pc + 1;
-    if (run.loops.size() == 1) engine_.ReachStep(code_.instructions[loop.pc].amount - loop.turns_left);
+    if (run.loops.size() == 1)
+      engine_.ReachStep(code_.instructions[loop.pc].amount - loop.turns_left);
     return op.kind == Kind::kEndRepeat;
   }
 
@@ -144,7 +151,8 @@ class Executor final : private EventHandler, private Waiter {
     if (op.kind == Kind::kWait) return absl::OkStatus();
     if (op.kind == Kind::kAllocate || op.kind == Kind::kFree) return ChangeMemory(run, op);
     if (++open_ > limits::kTransfersAtOnce) {
-      return Refuse(Reason::kLimitExceeded, "more ops are in flight than the limit of ", limits::kTransfersAtOnce);
+      return Refuse(Reason::kLimitExceeded, "more ops are in flight than the limit of ",
+                    limits::kTransfersAtOnce);
     }
     const Caller caller{run.usage.device, this, TagOf(rank, pc)};
     ++run.open;
@@ -155,7 +163,9 @@ class Executor final : private EventHandler, private Waiter {
     if (engine_.records_trace()) issued_at_.emplace(caller.tag, engine_.now());
     if (op.kind == Kind::kCollective) return Meet(caller, code_.collectives[op.operand]);
     const int64_t count = std::ssize(devices_);
-    const int peer = op.is_relative ? devices_[((rank + int64_t{op.operand}) % count + count) % count] : op.operand;
+    const int peer = op.is_relative
+                         ? devices_[((rank + int64_t{op.operand}) % count + count) % count]
+                         : op.operand;
     simulation_.messages.Post({caller, op.kind == Kind::kSend, peer, op.detail, op.amount});
     return absl::OkStatus();
   }
@@ -164,27 +174,32 @@ class Executor final : private EventHandler, private Waiter {
     const Group* group = nullptr;
     if (site.grouping < 0) {
       group = simulation_.rendezvous.Everyone();
-    } else if (const auto own = groups_[site.grouping].find(caller.device); own != groups_[site.grouping].end()) {
+    } else if (const auto own = groups_[site.grouping].find(caller.device);
+               own != groups_[site.grouping].end()) {
       group = own->second;
     } else {
-      return Refuse(Reason::kInvalidCollective, "the device is not in the group of its ", site.call.ToString());
+      return Refuse(Reason::kInvalidCollective, "the device is not in the group of its ",
+                    site.call.ToString());
     }
     simulation_.rendezvous.Arrive({caller, group, &site.call}, site.channel);
     return absl::OkStatus();
   }
 
   absl::Status NoBuffer(int name) const {
-    return Refuse(Reason::kInvalidProgram, "no live buffer has the name ", Quoted(code_.names[name]));
+    return Refuse(Reason::kInvalidProgram, "no live buffer has the name ",
+                  Quoted(code_.names[name]));
   }
 
   absl::Status ChangeMemory(DeviceRun& run, const Instruction& op) {
     Device& device = cluster_.device(run.usage.device);
     const auto buffer = run.buffers.find(op.detail);
     if (op.kind == Kind::kFree) {
-      return buffer == run.buffers.end() ? NoBuffer(op.detail) : device.Free(run.buffers.extract(buffer).mapped());
+      return buffer == run.buffers.end() ? NoBuffer(op.detail)
+                                         : device.Free(run.buffers.extract(buffer).mapped());
     }
     if (op.detail != 0 && buffer != run.buffers.end()) {
-      return Refuse(Reason::kInvalidProgram, "a live buffer has the name ", Quoted(code_.names[op.detail]),
+      return Refuse(Reason::kInvalidProgram, "a live buffer has the name ",
+                    Quoted(code_.names[op.detail]),
                     " already; free it first, or leave the name out");
     }
     PODSIM_ASSIGN_OR_RETURN(Buffer made, device.Allocate(code_.allocations[op.operand]));
@@ -204,12 +219,15 @@ class Executor final : private EventHandler, private Waiter {
     // A stream for each direction lets copies overlap compute, and each other.
     Stream& stream = copy_streams_[{run.usage.device, op.kind}];
     if (stream.object == nullptr) {
-      PODSIM_ASSIGN_OR_RETURN(stream, device.CreateStream(op.kind == Kind::kCopyIn ? "copy in" : "copy out"));
+      PODSIM_ASSIGN_OR_RETURN(
+          stream, device.CreateStream(op.kind == Kind::kCopyIn ? "copy in" : "copy out"));
     }
     const HostBuffer host = HostBuffer::SizeOnly(buffer->second.bytes);
     return op.kind == Kind::kCopyIn
-               ? device.CopyToDevice({.from = host, .to = buffer->second, .stream = stream, .done = done})
-               : device.CopyToHost({.from = buffer->second, .to = host, .stream = stream, .done = done});
+               ? device.CopyToDevice(
+                     {.from = host, .to = buffer->second, .stream = stream, .done = done})
+               : device.CopyToHost(
+                     {.from = buffer->second, .to = host, .stream = stream, .done = done});
   }
 
   void Ended(uint64_t tag, const Ending& ending) override {
@@ -233,7 +251,9 @@ class Executor final : private EventHandler, private Waiter {
     run.blocked_on.reset();
     run.usage.waiting += Duration(run.last_start - run.blocked_since);
     // The op that ends last gets the rest of the time, and compute wins a tie.
-    (run.last_compute_end == engine_.network().now() ? run.usage.computing : run.usage.transferring) += Duration(now - run.last_start);
+    (run.last_compute_end == engine_.network().now() ? run.usage.computing
+                                                     : run.usage.transferring) +=
+        Duration(now - run.last_start);
     engine_.After(0, Who(Actor::kProgram, RankOf(tag)), this, RankOf(tag));
   }
 
@@ -243,16 +263,20 @@ class Executor final : private EventHandler, private Waiter {
     const Picos issued = issued_at_.extract(issued_at_.lower_bound(tag)).mapped();
     const bool is_collective = op.kind == Kind::kCollective;
     const char* direction = op.kind == Kind::kSend ? "send" : "recv";
-    engine_.Record({devices_[RankOf(tag)], Cat(is_collective ? "collectives" : direction, " ", code_.names[op.handle]),
-                    is_collective ? code_.collectives[op.operand].call.ToString() : Cat(direction, " of ", FormatBytes(op.amount)),
+    engine_.Record({devices_[RankOf(tag)],
+                    Cat(is_collective ? "collectives" : direction, " ", code_.names[op.handle]),
+                    is_collective ? code_.collectives[op.operand].call.ToString()
+                                  : Cat(direction, " of ", FormatBytes(op.amount)),
                     Duration(issued), Duration(engine_.now())});
   }
 
   void Fail(uint64_t tag, const absl::Status& status) {
     if (!failure_.ok()) return;
     // A mismatch already says where each side is.
-    const std::string place = Cat(Locate(tag), " of ", engine_.NameDevices({devices_[RankOf(tag)]}));
-    failure_ = ReasonOf(status) == Reason::kCollectiveMismatch ? status : WithContext(place, status);
+    const std::string place =
+        Cat(Locate(tag), " of ", engine_.NameDevices({devices_[RankOf(tag)]}));
+    failure_ =
+        ReasonOf(status) == Reason::kCollectiveMismatch ? status : WithContext(place, status);
   }
 
   std::string Locate(uint64_t tag) const override { return code_.Locate(PcOf(tag)); }

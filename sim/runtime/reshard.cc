@@ -18,7 +18,11 @@ Shape Within(const Tile& part, const Tile& tile) {
 class Resharder final : private FlowListener {
  public:
   Resharder(Simulation& simulation, const Tensor& tensor, const Tiles& from, const Tiles& to)
-      : simulation_(simulation), engine_(simulation.engine), tensor_(tensor), from_(from), to_(to) {}
+      : simulation_(simulation),
+        engine_(simulation.engine),
+        tensor_(tensor),
+        from_(from),
+        to_(to) {}
 
   absl::StatusOr<ReshardResult> Run() {
     PODSIM_RETURN_IF_ERROR(engine_.refusal());
@@ -44,7 +48,8 @@ class Resharder final : private FlowListener {
       if (!from_[id] && !to_[id]) continue;
       PODSIM_ASSIGN_OR_RETURN(const int index, engine_.topology().Find(id));
       hosts[id] = engine_.topology().host_of(index);
-      if (to_[id]) needed = SaturatingAdd(needed, Product(to_[id]->shape) * SizeOf(tensor_.dtype()));
+      if (to_[id])
+        needed = SaturatingAdd(needed, Product(to_[id]->shape) * SizeOf(tensor_.dtype()));
     }
     if (tensor_.has_values() && needed > limits::kValueBytes) {
       return Refuse(Reason::kLimitExceeded, "the new tiles' values pass the limit of ",
@@ -57,9 +62,11 @@ class Resharder final : private FlowListener {
   // A part that stays is a flow with no route, which fails only on a dead device.
   void Send(size_t position) {
     const TileMove& move = moves_[position];
-    const int64_t bytes = move.from == move.to ? 0 : Product(move.part.shape) * SizeOf(tensor_.dtype());
+    const int64_t bytes =
+        move.from == move.to ? 0 : Product(move.part.shape) * SizeOf(tensor_.dtype());
     result_.bytes_moved = SaturatingAdd(result_.bytes_moved, bytes);
-    const Fault* flip = bytes == 0 ? nullptr : engine_.faults().Count(Fault::Kind::kFlipBit, IndexOf(move.from));
+    const Fault* flip =
+        bytes == 0 ? nullptr : engine_.faults().Count(Fault::Kind::kFlipBit, IndexOf(move.from));
     if (flip != nullptr) flips_[position] = flip->bit;
     ++open_;
     engine_.network().Start(IndexOf(move.from), IndexOf(move.to), bytes, this, position);
@@ -70,8 +77,8 @@ class Resharder final : private FlowListener {
     engine_.trace_hash().Add(position, engine_.now());
     const TileMove& move = moves_[position];
     if (!engine_.records_trace() || move.from == move.to) return;
-    engine_.Record({IndexOf(move.to), Cat("from ", move.from), Bracketed(move.part.shape), Duration(0),
-                    Duration(engine_.now())});
+    engine_.Record({IndexOf(move.to), Cat("from ", move.from), Bracketed(move.part.shape),
+                    Duration(0), Duration(engine_.now())});
   }
 
   void FlowFailed(uint64_t /*position*/, int from, int to) override {
@@ -90,15 +97,17 @@ class Resharder final : private FlowListener {
               {wire.data(), part.shape, origin}, part.shape, element_bytes);
       if (flips_.contains(position)) FlipBit(absl::MakeSpan(wire), flips_[position]);
       made[to].resize(Product(to_[to]->shape) * element_bytes);
-      CopyBox({wire.data(), part.shape, origin}, {made[to].data(), to_[to]->shape, Within(part, *to_[to])},
-              part.shape, element_bytes);
+      CopyBox({wire.data(), part.shape, origin},
+              {made[to].data(), to_[to]->shape, Within(part, *to_[to])}, part.shape, element_bytes);
     }
     result_.pieces.resize(to_.size());
     for (size_t id = 0; id < to_.size(); ++id) {
       if (!to_[id]) continue;
-      PODSIM_ASSIGN_OR_RETURN(result_.pieces[id],
-                              tensor_.has_values() ? Tensor::FromBytes(tensor_.dtype(), to_[id]->shape, std::move(made[id]))
-                                                   : Tensor::ShapeOnly(tensor_.dtype(), to_[id]->shape));
+      PODSIM_ASSIGN_OR_RETURN(
+          result_.pieces[id],
+          tensor_.has_values()
+              ? Tensor::FromBytes(tensor_.dtype(), to_[id]->shape, std::move(made[id]))
+              : Tensor::ShapeOnly(tensor_.dtype(), to_[id]->shape));
     }
     return absl::OkStatus();
   }

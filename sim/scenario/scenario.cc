@@ -41,7 +41,8 @@ class Runner {
     StepContext context{.topology = TopologyOf(input, options_, folder),
                         .graph = input.graph ? ReadGraph(*input.graph, folder) : Graph(),
                         .seed = options_.seed.value_or(input.seed),
- .faults = input.faults, .devices = options_.devices};
+                        .faults = input.faults,
+                        .devices = options_.devices};
     fired_.resize(input.faults.size());
     for (const std::string& node : options_.explain) {
       if (context.graph.Find(node)) context.explain.push_back(node);
@@ -102,15 +103,17 @@ class Runner {
     if (effects.faults_fired.empty()) return;
     for (size_t i = 0; i < fired_.size(); ++i) fired_[i] = fired_[i] || effects.faults_fired[i];
     if (effects.own_faults.empty()) return;
-    FailUnfired(step["faults"], effects.own_faults, {effects.faults_fired.begin() + std::ssize(fired_), effects.faults_fired.end()});
+    FailUnfired(step["faults"], effects.own_faults,
+                {effects.faults_fired.begin() + std::ssize(fired_), effects.faults_fired.end()});
   }
 
   // A test whose fault never strikes would pass while it tested nothing.
   void FailUnfired(Json written, const std::vector<Fault>& faults, const std::vector<bool>& fired) {
     for (size_t i = 0; i < faults.size(); ++i) {
       if (fired[i] || faults[i].is_optional) continue;
-      result_.failures.push_back(Cat(written.At(i)->Locate().ToString(), ": the fault \"", faults[i].ToString(),
-                                     "\" never fired\n  Start it earlier, or mark it \"optional\": true."));
+      result_.failures.push_back(
+          Cat(written.At(i)->Locate().ToString(), ": the fault \"", faults[i].ToString(),
+              "\" never fired\n  Start it earlier, or mark it \"optional\": true."));
     }
   }
 
@@ -139,8 +142,9 @@ class Runner {
 }  // namespace
 
 bool ScenarioResult::passed() const {
-  return failures.empty() && std::all_of(steps.begin(), steps.end(),
-                     [](const StepResult& step) { return step.failures.empty(); });
+  return failures.empty() && std::all_of(steps.begin(), steps.end(), [](const StepResult& step) {
+           return step.failures.empty();
+         });
 }
 
 std::string ScenarioResult::Failures() const {

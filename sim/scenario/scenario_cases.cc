@@ -4,6 +4,7 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
+
 #include "podsim/sim/base/internal/text.h"
 
 namespace podsim {
@@ -31,7 +32,8 @@ class CaseList {
     try {
       action();
     } catch (const BadInput& error) {
-      Add(path.filename().string(), [problem = std::string(error.what())](const ScenarioOptions&) { return problem; });
+      Add(path.filename().string(),
+          [problem = std::string(error.what())](const ScenarioOptions&) { return problem; });
     }
   }
 
@@ -57,7 +59,8 @@ std::vector<ScenarioCase> FindScenarioCases(const std::filesystem::path& path) {
   list.Guarded(path, [&] {
     for (const std::filesystem::path& file : FindScenarioFiles(path)) {
       list.Guarded(file, [&] {
-        for (const Scenario& scenario : file == path ? Scenario::Load(file) : LoadIfScenarios(file)) {
+        for (const Scenario& scenario :
+             file == path ? Scenario::Load(file) : LoadIfScenarios(file)) {
           list.Add(scenario.name(), std::bind_front(FailuresOf, scenario));
         }
       });

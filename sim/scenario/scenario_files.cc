@@ -15,7 +15,8 @@ constexpr int kFormat = 1;
 struct FormatCodec : Codec<int> {
   static int Read(Json json) {
     if (json.AsInt() == kFormat) return kFormat;
-    json.Fail(Cat("this podsim reads format ", kFormat, ", and the file has format ", json.AsInt()));
+    json.Fail(
+        Cat("this podsim reads format ", kFormat, ", and the file has format ", json.AsInt()));
   }
 };
 
@@ -34,12 +35,14 @@ Fields<ScenarioInput> Table<ScenarioInput>::Make() {
              Optional<&S::name>("name", "Shown in reports, and matched by --filter."),
              Optional<&S::description>("description", "For readers."),
              Optional<&S::tags>("tags", "Matched by --filter."),
-             Optional<&S::seed>("seed", "Decides random values and the order of simultaneous events."),
+             Optional<&S::seed>("seed",
+                                "Decides random values and the order of simultaneous events."),
              Optional<&S::format, FormatCodec>("format", "The version of the file format."),
              Optional<&S::schema>("$schema", "For editors."),
              Optional<&S::topology, TopologyCodec>(
                  "topology", "A preset, a path from this file, or an object. Default: cpu-1."),
-             Optional<&S::graph, GraphCodec>("graph", "A list of nodes, or the path of a graph file."),
+             Optional<&S::graph, GraphCodec>("graph",
+                                             "A list of nodes, or the path of a graph file."),
              Optional<&S::faults>("faults", "What goes wrong while a step runs."),
              Required<&S::steps, StepsCodec>("steps", "The questions to ask."),
          } +
@@ -55,9 +58,10 @@ class ScenarioReader {
     } else if (auto document = JsonDocument::Load(path); !IsTopologyOrGraph(document->root())) {
       reader.Add({.document = std::move(document)});
     } else if (!skip_other_kinds) {
-      throw BadInput({.file = path.string()},
-                     "this is no scenario: it has no \"steps\". A scenario names such a file as its "
-                     "\"topology\" or \"graph\".");
+      throw BadInput(
+          {.file = path.string()},
+          "this is no scenario: it has no \"steps\". A scenario names such a file as its "
+          "\"topology\" or \"graph\".");
     }
     return std::move(reader.scenarios);
   }
@@ -74,7 +78,8 @@ class ScenarioReader {
       source.input = Read<ScenarioInput>(json);
       if (!json.Find("name")) {
         source.input.name = fs::path(where.document->file()).stem().string();
-        if (root.is_array() || where.is_one_line) Append(source.input.name, " ", scenarios.size() + 1);
+        if (root.is_array() || where.is_one_line)
+          Append(source.input.name, " ", scenarios.size() + 1);
       }
       scenarios.push_back(Scenario(std::make_shared<const Scenario::Source>(std::move(source))));
     }
@@ -132,7 +137,8 @@ std::vector<fs::path> FindScenarioFiles(const fs::path& path) {
       }
     }
   } catch (const fs::filesystem_error& error) {
-    throw BadInput({.file = path.string()}, Cat("cannot list this folder: ", error.code().message()));
+    throw BadInput({.file = path.string()},
+                   Cat("cannot list this folder: ", error.code().message()));
   }
   std::sort(files.begin(), files.end());
   return files;

@@ -39,9 +39,11 @@ class SourceGrid {
   Tile Overlapped(const Tile& wanted) const {
     Tile span;
     for (size_t i = 0; i < starts_.size(); ++i) {
-      const auto first = std::upper_bound(starts_[i].begin(), starts_[i].end(), wanted.offset[i]) - 1;
+      const auto first =
+          std::upper_bound(starts_[i].begin(), starts_[i].end(), wanted.offset[i]) - 1;
       span.offset.push_back(first - starts_[i].begin());
-      span.shape.push_back(std::lower_bound(first, starts_[i].end(), wanted.offset[i] + wanted.shape[i]) - first);
+      span.shape.push_back(
+          std::lower_bound(first, starts_[i].end(), wanted.offset[i] + wanted.shape[i]) - first);
     }
     return span;
   }
@@ -56,7 +58,8 @@ class SourceGrid {
       const Shape& held = tiles_[move.from]->shape;
       for (size_t i = 0; i < offset.size(); ++i) {
         move.part.offset[i] = std::max(offset[i], wanted.offset[i]);
-        move.part.shape[i] = std::min(offset[i] + held[i], wanted.offset[i] + wanted.shape[i]) - move.part.offset[i];
+        move.part.shape[i] =
+            std::min(offset[i] + held[i], wanted.offset[i] + wanted.shape[i]) - move.part.offset[i];
       }
     } while (NextIndex(span.shape, index));
   }
@@ -88,12 +91,15 @@ absl::StatusOr<std::vector<TileMove>> PlanReshard(const Tiles& from, const Tiles
     return Refuse(Reason::kInvalidSharding, "both shardings must be over the same devices");
   }
   SourceGrid grid(from, hosts);
-  const auto needs_data = [](const std::optional<Tile>& tile) { return tile && Product(tile->shape) > 0; };
+  const auto needs_data = [](const std::optional<Tile>& tile) {
+    return tile && Product(tile->shape) > 0;
+  };
   int64_t count = 0;
-  for (const std::optional<Tile>& tile : to) count += needs_data(tile) ? Product(grid.Overlapped(*tile).shape) : 0;
+  for (const std::optional<Tile>& tile : to)
+    count += needs_data(tile) ? Product(grid.Overlapped(*tile).shape) : 0;
   if (count > limits::kTransfersAtOnce) {
-    return Refuse(Reason::kLimitExceeded, "the resharding takes ", count, " transfers, past the limit of ",
-                  limits::kTransfersAtOnce);
+    return Refuse(Reason::kLimitExceeded, "the resharding takes ", count,
+                  " transfers, past the limit of ", limits::kTransfersAtOnce);
   }
   std::vector<TileMove> moves;
   moves.reserve(count);

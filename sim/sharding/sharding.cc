@@ -31,8 +31,8 @@ absl::StatusOr<Sharding> Sharding::Tiled(Shape grid, std::vector<int> devices, i
     return Invalid("the tile grid ", status.message());
   }
   if (Product(places) != std::ssize(devices)) {
-    return Invalid("the tile grid ", Bracketed(places), " needs ", Counted(Product(places), "device"),
-                   ", but the sharding lists ", devices.size());
+    return Invalid("the tile grid ", Bracketed(places), " needs ",
+                   Counted(Product(places), "device"), ", but the sharding lists ", devices.size());
   }
   std::vector<int> sorted = devices;
   std::sort(sorted.begin(), sorted.end());

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+
 #include "podsim/sim/model/tensor.h"
 #include "podsim/sim/sharding/device_mesh.h"
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "absl/container/flat_hash_map.h"
+
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/topology/internal/default_network.h"
@@ -224,10 +225,10 @@ absl::StatusOr<int> Topology::Find(const DeviceRef& device) const {
   if (matches.size() == 1) return matches[0];
   std::vector<std::string> names;
   for (const int index : matches.empty() ? Match({}) : matches) names.push_back(ShortName(index));
-  return Refuse(Reason::kUnknownDevice, Quoted(device.ToString()),
-                matches.empty() ? " matches no device; there are "
-                                : " must match one device, but matches ",
-                ListSome(names));
+  return Refuse(
+      Reason::kUnknownDevice, Quoted(device.ToString()),
+      matches.empty() ? " matches no device; there are " : " must match one device, but matches ",
+      ListSome(names));
 }
 
 std::vector<int> Topology::ids() const {

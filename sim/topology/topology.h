@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/model/device_name.h"
 #include "podsim/sim/model/op_table.h"

@@ -19,8 +19,8 @@ absl::Status TakeInOrder(const TpuSystem& system, const AssignCoresOptions& opti
   constexpr char kWayOut[] = "\n  For any other layout, give a \"device_assignment\".";
   if (total == 0) return Invalid("the TPU hosts have no TPUs");
   if (options.replicas != 1 && options.replicas != total) {
-    return Invalid("there are ", Counted(total, "TPU core"), ", so there can be 1 replica or ", total,
-                   ", not ", options.replicas, options.replicas < total ? kWayOut : "");
+    return Invalid("there are ", Counted(total, "TPU core"), ", so there can be 1 replica or ",
+                   total, ", not ", options.replicas, options.replicas < total ? kWayOut : "");
   }
   if (options.cores_per_replica != 1) {
     return Invalid("without an assignment a replica has one core, not ", options.cores_per_replica,

@@ -56,8 +56,9 @@ absl::StatusOr<std::vector<int>> MeshOneSlice(Devices devices, const MeshOptions
   const size_t count = devices.size();
   const Shape& shape = options.shape;
   if (Product(shape) != std::ssize(devices)) {
-    return Invalid("a mesh of shape ", Bracketed(shape), " holds ", Counted(Product(shape), "device"),
-                   ", but must hold all ", count, options.dcn_shape ? " of a slice" : "");
+    return Invalid("a mesh of shape ", Bracketed(shape), " holds ",
+                   Counted(Product(shape), "device"), ", but must hold all ", count,
+                   options.dcn_shape ? " of a slice" : "");
   }
   const std::vector<int> tray_ring = {0, 1, 2, 3, 6, 7, 4, 5};
   const std::string& kind = devices.back()->kind;
@@ -91,7 +92,8 @@ absl::StatusOr<std::vector<int>> MeshOneSlice(Devices devices, const MeshOptions
 
 // Each slice becomes one block of the result.
 absl::StatusOr<DeviceGrid> MeshSlices(const Devices& devices, const MeshOptions& options) {
-  if (options.contiguous_submeshes) return Invalid("give dcn_shape or contiguous_submeshes, not both");
+  if (options.contiguous_submeshes)
+    return Invalid("give dcn_shape or contiguous_submeshes, not both");
   std::map<int, Devices> slices;
   for (const DeviceSpec* device : devices) slices[device->slice].push_back(device);
   Shape outer = *options.dcn_shape;

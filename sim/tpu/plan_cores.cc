@@ -84,8 +84,9 @@ class Planner {
     const bool can_ring = shape_[kCoreAxis] == mesh_.shape()[kCoreAxis] && Product(stride_) == 1 &&
                           options_.replicas == Product(room_);
     if (options_.order == CoreOrder::kRing && !can_ring) {
-      return Invalid("a ring needs replicas that take whole chips, have no stride and fill the "
-                     "mesh\n  Use the order \"auto\" or \"mesh\".");
+      return Invalid(
+          "a ring needs replicas that take whole chips, have no stride and fill the "
+          "mesh\n  Use the order \"auto\" or \"mesh\".");
     }
     return can_ring && options_.order != CoreOrder::kMesh ? InRingOrder() : InMeshOrder();
   }
@@ -95,8 +96,8 @@ class Planner {
     const int64_t each = Product(shape_);
     if (Product(stride_) != 1) return Invalid("a mesh with missing TPUs allows no stride");
     if (options_.replicas * each > std::ssize(mesh_.cores())) {
-      return Invalid("the replicas need ", options_.replicas * each, " cores, but the mesh has only ",
-                     mesh_.cores().size());
+      return Invalid("the replicas need ", options_.replicas * each,
+                     " cores, but the mesh has only ", mesh_.cores().size());
     }
     CorePlan plan;
     for (auto next = mesh_.cores().begin(); std::ssize(plan) < options_.replicas; next += each) {
@@ -152,7 +153,8 @@ class Planner {
       Shape index(4);
       do {
         CoreCoords& at = plan[replica].emplace_back(start);
-        for (int axis = 0; axis < 4; ++axis) at[axis] += static_cast<int>(index[axis]) * stride_[axis];
+        for (int axis = 0; axis < 4; ++axis)
+          at[axis] += static_cast<int>(index[axis]) * stride_[axis];
       } while (NextIndex(box, index));
     }
     return plan;

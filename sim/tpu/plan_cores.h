@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+
 #include "podsim/sim/topology/topology.h"
 #include "podsim/sim/tpu/tpu_mesh.h"
 

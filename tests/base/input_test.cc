@@ -15,13 +15,15 @@ TEST(Quantity, KnowsBinaryDecimalAndBitUnits) {
 }
 
 TEST(Json, ReadsWhatEditorsSave) {
-  const auto document = JsonDocument::Parse("\xef\xbb\xbf// note\r\n{\t\"a\": /* b */ [1,\r\n 2]}\r\n");
+  const auto document =
+      JsonDocument::Parse("\xef\xbb\xbf// note\r\n{\t\"a\": /* b */ [1,\r\n 2]}\r\n");
   EXPECT_EQ(FormatJsonLine(document->root()), R"({"a": [1, 2]})");
   EXPECT_EQ(document->root()["a"].At(1)->Locate().line, 3);
 }
 
 TEST(Json, NamesTheCauseAndPlaceOfDamage) {
-  EXPECT_THAT(ComplaintOf("{\n\"steps\": [1,]}"), AllOf(HasSubstr("test.json:2:"), HasSubstr("comma")));
+  EXPECT_THAT(ComplaintOf("{\n\"steps\": [1,]}"),
+              AllOf(HasSubstr("test.json:2:"), HasSubstr("comma")));
   EXPECT_THAT(ComplaintOf(R"({"steps": [)"), HasSubstr("cut off"));
   EXPECT_THAT(ComplaintOf(std::string("{\0}\0", 4)), HasSubstr("UTF-16"));
   EXPECT_THAT(ComplaintOf(std::string(100000, '[')), HasSubstr("limit of 200"));
@@ -32,7 +34,8 @@ TEST(Fields, RefuseUnknownRepeatedMissingAndMistypedKeys) {
               AllOf(HasSubstr("steps[0]"), HasSubstr("Did you mean 'soft_placement'?")));
   EXPECT_THAT(ComplaintOf(R"({"steps": [], "seed": 1, "seed": 2})"), HasSubstr("twice"));
   EXPECT_THAT(ComplaintOf(R"({"steps": [{"do": "mesh"}]})"), HasSubstr("'shape' is missing"));
-  EXPECT_THAT(ComplaintOf(R"({"steps": [{"do": "mesh", "shape": "4"}]})"), HasSubstr("expected a list"));
+  EXPECT_THAT(ComplaintOf(R"({"steps": [{"do": "mesh", "shape": "4"}]})"),
+              HasSubstr("expected a list"));
   EXPECT_THAT(ComplaintOf(R"({"new_key": 1, "format": 2})"), HasSubstr("has format 2"));
 }
 

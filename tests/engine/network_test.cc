@@ -7,7 +7,8 @@ namespace {
 
 class Stopwatch final : public FlowListener {
  public:
-  explicit Stopwatch(const std::string& topology) : engine(Topology::FromJson(topology), 0, false) {}
+  explicit Stopwatch(const std::string& topology)
+      : engine(Topology::FromJson(topology), 0, false) {}
 
   void Start(int from, int to, int64_t bytes) {
     engine.network().Start(from, to, bytes, this, ends.size());
@@ -37,7 +38,8 @@ class Stopwatch final : public FlowListener {
 
 // A byte a nanosecond.
 std::string Torus(const std::string& dims) {
-  return Cat(R"({"preset": "torus", "dims": [)", dims, R"(], "bandwidth": "1GB/s", "latency": 10})");
+  return Cat(R"({"preset": "torus", "dims": [)", dims,
+             R"(], "bandwidth": "1GB/s", "latency": 10})");
 }
 
 TEST(Network, AFlowWaitsItsLatencyAndThenShares) {
@@ -60,7 +62,8 @@ std::vector<double> ReferenceEnds(const std::vector<Route>& routes, std::vector<
       for (size_t i = 0; i < routes.size(); ++i) {
         const double start = 10.0 * static_cast<double>(routes[i].size());
         if (now < start - 1e-9) step = std::min(step, start - now);
-        for (const int channel : routes[i]) open[channel] += now >= start - 1e-9 && ends[i] < 0 && rates[i] == 0 ? 1 : 0;
+        for (const int channel : routes[i])
+          open[channel] += now >= start - 1e-9 && ends[i] < 0 && rates[i] == 0 ? 1 : 0;
       }
       level = 2;
       int tightest = -1;
@@ -70,8 +73,11 @@ std::vector<double> ReferenceEnds(const std::vector<Route>& routes, std::vector<
         tightest = channel;
       }
       for (size_t i = 0; i < routes.size(); ++i) {
-        const bool drains = now >= (10.0 * static_cast<double>(routes[i].size())) - 1e-9 && ends[i] < 0;
-        if (!drains || rates[i] > 0 || std::count(routes[i].begin(), routes[i].end(), tightest) == 0) continue;
+        const bool drains =
+            now >= (10.0 * static_cast<double>(routes[i].size())) - 1e-9 && ends[i] < 0;
+        if (!drains || rates[i] > 0 ||
+            std::count(routes[i].begin(), routes[i].end(), tightest) == 0)
+          continue;
         rates[i] = level;
         for (const int channel : routes[i]) used[channel] += level;
         step = std::min(step, left[i] / level);
@@ -99,7 +105,8 @@ TEST(Network, AgreesWithAPlainMaxMinSolver) {
     const std::vector<double> wanted = ReferenceEnds(routes, sizes);
     const std::vector<int64_t> ends = flows.Run();
     for (size_t i = 0; i < ends.size(); ++i) {
-      Require(std::abs(static_cast<double>(ends[i]) - wanted[i]) < 0.6, Cat(ends[i], " against ", wanted[i]));
+      Require(std::abs(static_cast<double>(ends[i]) - wanted[i]) < 0.6,
+              Cat(ends[i], " against ", wanted[i]));
     }
   });
 }
@@ -130,7 +137,8 @@ TEST(Faults, AFlowWaitsOutAPartitionThatEndsAndFailsAtOneThatDoesNot) {
   for (const bool ends : {true, false}) {
     Stopwatch flows(Torus("4"));
     const Fault fault = Fault::Partition({0, 3});
-    ASSERT_EQ(Outcome(flows.engine.Inject(ends ? fault.For(std::chrono::nanoseconds(500)) : fault)), "ok");
+    ASSERT_EQ(Outcome(flows.engine.Inject(ends ? fault.For(std::chrono::nanoseconds(500)) : fault)),
+              "ok");
     flows.Start(0, 1, 100);
     flows.Start(0, 3, 100);
     EXPECT_THAT(flows.Run(), ElementsAre(ends ? 610 : -1, 110));
@@ -140,7 +148,9 @@ TEST(Faults, AFlowWaitsOutAPartitionThatEndsAndFailsAtOneThatDoesNot) {
 TEST(Faults, ADegradedLinkRecovers) {
   using std::chrono::nanoseconds;
   Stopwatch flows(Torus("4"));
-  ASSERT_EQ(Outcome(flows.engine.Inject(Fault::Degrade(0, 1, 4).At(nanoseconds(110)).For(nanoseconds(400)))), "ok");
+  ASSERT_EQ(Outcome(flows.engine.Inject(
+                Fault::Degrade(0, 1, 4).At(nanoseconds(110)).For(nanoseconds(400)))),
+            "ok");
   flows.Start(1, 0, 1000);
   EXPECT_THAT(flows.Run(), ElementsAre(1010 + 300));
 }

@@ -6,7 +6,8 @@ namespace podsim {
 namespace {
 
 FakeCluster TwoGpus(const DeviceFigures& figures) {
-  return FakeCluster(TopologyBuilder().Devices("GPU", 2, figures).Build().value(), {.record_trace = true});
+  return FakeCluster(TopologyBuilder().Devices("GPU", 2, figures).Build().value(),
+                     {.record_trace = true});
 }
 
 TEST(FakeDevice, AKernelTakesItsOverheadAndTheLongerOfArithmeticAndTraffic) {
@@ -23,8 +24,10 @@ TEST(FakeDevice, CopyEnginesAndTheLimitInFlightSerialise) {
     Device& gpu = cluster.device(0);
     const Buffer buffer = *gpu.Allocate({.bytes = 2000});
     absl::Status status = gpu.Launch({.name = "kernel", .cost = {.time = 1ms}});
-    status.Update(gpu.CopyToDevice({HostBuffer::SizeOnly(1000), {buffer, 0, 1000}, *gpu.CreateStream("in")}));
-    status.Update(gpu.CopyToHost({{buffer, 1000, 1000}, HostBuffer::SizeOnly(1000), *gpu.CreateStream("out")}));
+    status.Update(
+        gpu.CopyToDevice({HostBuffer::SizeOnly(1000), {buffer, 0, 1000}, *gpu.CreateStream("in")}));
+    status.Update(gpu.CopyToHost(
+        {{buffer, 1000, 1000}, HostBuffer::SizeOnly(1000), *gpu.CreateStream("out")}));
     status.Update(gpu.SynchronizeAll());
     EXPECT_THAT(status, Succeeds());
     return Overlaps(first, second).match(cluster.cluster().trace());
@@ -49,7 +52,8 @@ TEST(FakeDevice, APeerCopyCanWaitForItsTargetsCompute) {
     EXPECT_GT(cluster.now(), 1ms);
     ASSERT_OK(to.CopyToHost({.from = target, .to = result}));
   };
-  ASSERT_OK(from.CopyToPeer({.from = source, .to = target, .wait_for_compute = true, .done = download}));
+  ASSERT_OK(
+      from.CopyToPeer({.from = source, .to = target, .wait_for_compute = true, .done = download}));
   ASSERT_OK(from.SynchronizeAll());
   ASSERT_OK(to.SynchronizeAll());
   EXPECT_THAT(result.Read<int>(), ElementsAre(4, 2));
@@ -59,7 +63,8 @@ TEST(FakeDevice, APeerCopyCanWaitForItsTargetsCompute) {
 TEST(FakeDevice, AnErrorStaysWithItsStreamUntilItIsSynchronized) {
   const auto gpu = *FakeDevice::Make("/job:a/task:2", "GPU");
   bool ran = false;
-  ASSERT_OK(gpu->Launch({.name = "bad", .body = [](const KernelData&) { return absl::DataLossError("boom"); }}));
+  ASSERT_OK(gpu->Launch(
+      {.name = "bad", .body = [](const KernelData&) { return absl::DataLossError("boom"); }}));
   ASSERT_OK(gpu->Launch({.body = [&](const KernelData&) { return ran = true, absl::OkStatus(); }}));
   EXPECT_THAT(gpu->Synchronize({}), Mentions("'bad' at device_test.cc") && Mentions("boom"));
   EXPECT_FALSE(ran);
@@ -89,8 +94,11 @@ TEST(FakeDevice, MisuseIsNamed) {
   EXPECT_THAT(gpu.Launch({.reads = {Buffer()}}), misuse("empty"));
   EXPECT_THAT(gpu.Launch({.reads = {{own, 4, 5}}}), misuse("outside the 8"));
   EXPECT_THAT(gpu.CopyToDevice({.from = HostBuffer::Zeros(4), .to = own}), misuse("size mismatch"));
-  EXPECT_THAT(gpu.Collective({.spec = {.op = CollectiveOp::kAllGather}, .input = own, .output = own}), misuse("size mismatch"));
-  EXPECT_THAT(gpu.Collective({.input = own, .output = own, .group = {1}}), misuse("not in its group"));
+  EXPECT_THAT(
+      gpu.Collective({.spec = {.op = CollectiveOp::kAllGather}, .input = own, .output = own}),
+      misuse("size mismatch"));
+  EXPECT_THAT(gpu.Collective({.input = own, .output = own, .group = {1}}),
+              misuse("not in its group"));
   EXPECT_THAT(cluster.Find("GPU:7"), FailsWith(Reason::kUnknownDevice, Mentions("GPU:7")));
   absl::Status blocked;
   ASSERT_OK(gpu.Launch({.done = [&](const absl::Status&) { blocked = cluster.Sleep(1ms); }}));
@@ -103,12 +111,15 @@ TEST(FakeCluster, GrowsWhileACopyIsInFlight) {
   const Buffer buffer = *cluster.device(0).Allocate({.bytes = 1 << 20});
   ASSERT_OK(cluster.device(0).CopyToDevice({.from = HostBuffer::SizeOnly(1 << 20), .to = buffer}));
   const auto named = [](const char* name) { return DeviceSpec{.name = *DeviceName::Parse(name)}; };
-  EXPECT_THAT(cluster.AddDevices({named("GPU:2"), named("GPU:1")}), FailsWith(Reason::kAlreadyExists));
-  ASSERT_OK(cluster.AddDevices({named("CPU:0"), named("GPU:2"), named("/task:1/cpu:0"), named("/task:1/gpu:0")}));
+  EXPECT_THAT(cluster.AddDevices({named("GPU:2"), named("GPU:1")}),
+              FailsWith(Reason::kAlreadyExists));
+  ASSERT_OK(cluster.AddDevices(
+      {named("CPU:0"), named("GPU:2"), named("/task:1/cpu:0"), named("/task:1/gpu:0")}));
   ASSERT_EQ(cluster.devices().size(), 4);
   EXPECT_EQ((*cluster.HostCpuOf(3))->spec().name.task, 1);
   EXPECT_EQ(cluster.ListDevices("/cpu:0")->size(), 2);
-  ASSERT_OK(cluster.device(0).CopyToPeer({.from = buffer, .to = *cluster.device(3).Allocate({.bytes = 1 << 20})}));
+  ASSERT_OK(cluster.device(0).CopyToPeer(
+      {.from = buffer, .to = *cluster.device(3).Allocate({.bytes = 1 << 20})}));
   EXPECT_THAT(cluster.device(0).SynchronizeAll(), Succeeds());
 }
 
@@ -132,7 +143,8 @@ TEST(DeviceSet, LooksUpDevicesAndFeedsThePlacer) {
   EXPECT_THAT(set.Add(*gpu), FailsWith(Reason::kAlreadyExists));
   EXPECT_EQ(*set.Find("GPU:0"), gpu.get());
   EXPECT_THAT(set.PrioritizedTypes(), ElementsAre("GPU", "CPU"));
-  EXPECT_THAT(PlaceByName(Graph({NodeDef{.name = "n", .op = "NoOp"}}), *set.ToTopology()), Places("n", "/job:a/gpu:0"));
+  EXPECT_THAT(PlaceByName(Graph({NodeDef{.name = "n", .op = "NoOp"}}), *set.ToTopology()),
+              Places("n", "/job:a/gpu:0"));
 }
 
 TEST(MockDevice, ObservesAndBreaksCallsOfHostCode) {

@@ -25,8 +25,10 @@ TEST_F(Hazards, TwoStreamsRaceHoweverFarApartInTime) {
   ASSERT_OK(cluster.Sleep(100ms));
   ASSERT_OK(gpu.Launch({.name = "read", .reads = {x}, .stream = side}));
   EXPECT_THAT(Found(), FailsWith(Reason::kDataRace) &&
-                           Mentions(Cat("'write' at hazards_test.cc:", line + 1, " writes it on stream 'compute'")) &&
-                           Mentions(Cat("'read' at hazards_test.cc:", line + 3, " reads it on stream 'side'")));
+                           Mentions(Cat("'write' at hazards_test.cc:", line + 1,
+                                        " writes it on stream 'compute'")) &&
+                           Mentions(Cat("'read' at hazards_test.cc:", line + 3,
+                                        " reads it on stream 'side'")));
 }
 
 TEST_F(Hazards, EventsSynchronizingDisjointRangesAndSharedReadsAreSound) {
@@ -48,7 +50,8 @@ TEST_F(Hazards, AReadBeforeItsCopyEnds) {
   ASSERT_OK(gpu.CopyToHost({.from = x, .to = host}));
   ASSERT_OK(cluster.Sleep(100ms));
   EXPECT_THAT(host.Read<double>(), ElementsAre(1));
-  EXPECT_THAT(Found(), Mentions("read before its copy") && Mentions("the test reads it at hazards_test.cc:"));
+  EXPECT_THAT(Found(), Mentions("read before its copy") &&
+                           Mentions("the test reads it at hazards_test.cc:"));
 }
 
 TEST_F(Hazards, AHostBufferChangedInFlight) {
@@ -74,7 +77,8 @@ TEST_F(Hazards, AFreeThatDoesNotWait) {
 
 TEST_F(Hazards, AUseAfterFreeAndADoubleFree) {
   ASSERT_OK(gpu.Free(x));
-  EXPECT_THAT(gpu.Launch({.name = "late", .reads = {x}}), FailsWith(Reason::kUseAfterFree, Mentions("before 'late'")));
+  EXPECT_THAT(gpu.Launch({.name = "late", .reads = {x}}),
+              FailsWith(Reason::kUseAfterFree, Mentions("before 'late'")));
   EXPECT_THAT(gpu.Free(x), Mentions("and again"));
 }
 
@@ -89,23 +93,27 @@ TEST_F(Hazards, PendingWorkAndThenALeakAtTheEnd) {
   ASSERT_OK(cluster.Sleep(100ms));
   EXPECT_THAT(cluster.CheckClean(), FailsWith(Reason::kPendingWork, Mentions("'forgotten' at")));
   ASSERT_OK(Found());
-  EXPECT_THAT(cluster.CheckClean(), FailsWith(Reason::kLeak, Mentions("'x' of 256 B, allocated at hazards_test.cc:")));
+  EXPECT_THAT(cluster.CheckClean(),
+              FailsWith(Reason::kLeak, Mentions("'x' of 256 B, allocated at hazards_test.cc:")));
 }
 
 TEST(ByteSet, AgreesWithABitmap) {
-  CheckProperty([] {
-    ByteSet set;
-    std::vector<bool> bits(20);
-    for (int turn = 0; turn < 12; ++turn) {
-      const int begin = Draw(0, 20);
-      const int end = Draw(begin, 20);
-      const auto gap = std::find(bits.begin() + begin, bits.begin() + end, false) - bits.begin();
-      Require(set.FirstGap(begin, end).value_or(end) == gap);
-      const bool adds = Draw(0, 2) > 0;
-      adds ? set.Add(begin, end) : set.Remove(begin, end);
-      std::fill(bits.begin() + begin, bits.begin() + end, adds);
-    }
-  }, 500);
+  CheckProperty(
+      [] {
+        ByteSet set;
+        std::vector<bool> bits(20);
+        for (int turn = 0; turn < 12; ++turn) {
+          const int begin = Draw(0, 20);
+          const int end = Draw(begin, 20);
+          const auto gap =
+              std::find(bits.begin() + begin, bits.begin() + end, false) - bits.begin();
+          Require(set.FirstGap(begin, end).value_or(end) == gap);
+          const bool adds = Draw(0, 2) > 0;
+          adds ? set.Add(begin, end) : set.Remove(begin, end);
+          std::fill(bits.begin() + begin, bits.begin() + end, adds);
+        }
+      },
+      500);
 }
 
 }  // namespace

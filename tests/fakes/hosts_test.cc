@@ -8,7 +8,9 @@ PODSIM_GTEST_SCENARIOS(Examples, PODSIM_ROOT "/scenarios");
 namespace podsim {
 namespace {
 
-Topology Hosts(int count) { return TopologyBuilder().Hosts(count).Devices("GPU", 1).Build().value(); }
+Topology Hosts(int count) {
+  return TopologyBuilder().Hosts(count).Devices("GPU", 1).Build().value();
+}
 
 TEST(Hosts, SleepsAndTimeoutsTakeVirtualTime) {
   FakeCluster cluster(Hosts(2));
@@ -47,11 +49,14 @@ TEST(Hosts, ADeadlockNamesOpsAndHostsAndUnwindsThem) {
   int unwound = 0;
   const absl::Status outcome = cluster.Run([&](Host& host) {
     Device& gpu = *host.devices()[0];
-    absl::Status status = host.index() == 2 ? host.store().Get("go").status() : gpu.Collective({.spec = {.op = CollectiveOp::kBarrier}});
+    absl::Status status = host.index() == 2
+                              ? host.store().Get("go").status()
+                              : gpu.Collective({.spec = {.op = CollectiveOp::kBarrier}});
     status.Update(gpu.SynchronizeAll());
     unwound += FailsWith(Reason::kDeadlock).match(status) ? 1 : 0;
   });
-  EXPECT_THAT(outcome, FailsWith(Reason::kDeadlock, OnDevices(2)) && Mentions("devices 0-1: barrier on channel 0 at hosts_test.cc:") &&
+  EXPECT_THAT(outcome, FailsWith(Reason::kDeadlock, OnDevices(2)) &&
+                           Mentions("devices 0-1: barrier on channel 0 at hosts_test.cc:") &&
                            Mentions("host 2: blocked in Get of 'go'"));
   EXPECT_EQ(unwound, 3);
 }
@@ -64,7 +69,9 @@ TEST(Hosts, AKilledHostUnwindsAndRunsAgainIfItComesBack) {
     std::vector<std::string> log;
     const absl::Status outcome = cluster.Run([&](Host& host) {
       const bool slept = host.Sleep(2ms).ok();
-      if (host.index() == 1) log.push_back(Cat(host.incarnation(), slept ? " wakes at " : " dies at ", FormatTime(host.now())));
+      if (host.index() == 1)
+        log.push_back(
+            Cat(host.incarnation(), slept ? " wakes at " : " dies at ", FormatTime(host.now())));
     });
     EXPECT_THAT(outcome, returns ? Succeeds() : FailsWith(Reason::kDeviceLost, OnDevices(1)));
     EXPECT_EQ(Join(log), returns ? "0 dies at 1 ms, 1 wakes at 8 ms" : "0 dies at 1 ms");
@@ -74,13 +81,16 @@ TEST(Hosts, AKilledHostUnwindsAndRunsAgainIfItComesBack) {
 TEST(Hosts, ABarrierOrdersDeviceWorkAcrossHosts) {
   for (const bool uses_barrier : {true, false}) {
     FakeCluster cluster(Hosts(2));
-    const std::array buffers = {*cluster.device(0).Allocate({.bytes = 4}), *cluster.device(1).Allocate({.bytes = 4})};
+    const std::array buffers = {*cluster.device(0).Allocate({.bytes = 4}),
+                                *cluster.device(1).Allocate({.bytes = 4})};
     const absl::Status outcome = cluster.Run([&](Host& host) {
       Device& gpu = *host.devices()[0];
       ASSERT_OK(gpu.Launch({.writes = {buffers[host.index()]}}));
       ASSERT_OK(gpu.SynchronizeAll());
       ASSERT_OK(uses_barrier ? host.store().Barrier("written") : host.Sleep(1ms));
-      if (host.index() == 0) { ASSERT_OK(gpu.CopyToPeer({.from = buffers[0], .to = buffers[1]})); }
+      if (host.index() == 0) {
+        ASSERT_OK(gpu.CopyToPeer({.from = buffers[0], .to = buffers[1]}));
+      }
       ASSERT_OK(gpu.SynchronizeAll());
     });
     EXPECT_THAT(outcome, uses_barrier ? Succeeds() : FailsWith(Reason::kDataRace));
@@ -129,7 +139,8 @@ TEST(Seeds, DISABLED_FailsInAHostOnSeedThree) {
 TEST(ScenarioCases, BadInputAndAnEmptyFolderFail) {
   const TemporaryFolder folder;
   EXPECT_THAT(FindScenarioCases(folder.path()).at(0).run({}), HasSubstr("no scenario"));
-  folder.Write("a.json", R"([{"name": "Why?", "steps": []}, {"name": "Why", "steps": [{"do": "x"}]}])");
+  folder.Write("a.json",
+               R"([{"name": "Why?", "steps": []}, {"name": "Why", "steps": [{"do": "x"}]}])");
   const std::vector<ScenarioCase> cases = FindScenarioCases(folder.path());
   EXPECT_EQ(cases.at(0).run({}), "");
   EXPECT_EQ(cases.at(1).name, "Why_2");

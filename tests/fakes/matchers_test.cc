@@ -16,13 +16,15 @@ TEST(Matchers, ExplainStatusesAndTensors) {
   const Tensor tensor = *Tensor::Of<float>({2}, {NAN, 1});
   EXPECT_THAT(tensor, HoldsValues({NAN, 1.05}, 0.1) && !HoldsValues({NAN, INFINITY}, 0, 1));
   EXPECT_EQ(IsTensor(*Tensor::Iota(DType::kF32, {1, 2})).Objection(tensor), "it is f32[2]");
-  EXPECT_THAT(Tensor::Of<int64_t>({}, {INT64_MAX}), Not(IsTensor(*Tensor::Of<int64_t>({}, {INT64_MAX - 1}))));
+  EXPECT_THAT(Tensor::Of<int64_t>({}, {INT64_MAX}),
+              Not(IsTensor(*Tensor::Of<int64_t>({}, {INT64_MAX - 1}))));
 }
 
 TEST(Matchers, JudgeAnyPlannersResult) {
   const NodeDevices placed = {{"a", "/job:w/device:GPU:0"}, {"b", "/job:w/device:GPU:1"}};
   EXPECT_THAT(placed, Places("b", "GPU:1") && Colocates({"a", "a"}));
-  EXPECT_EQ(Colocates({"a", "b"}).Objection(placed), "'a' is on /job:w/device:GPU:0 and 'b' on /job:w/device:GPU:1");
+  EXPECT_EQ(Colocates({"a", "b"}).Objection(placed),
+            "'a' is on /job:w/device:GPU:0 and 'b' on /job:w/device:GPU:1");
 
   const Tiles tiles = {Tile{{0, 0}, {4, 2}}, Tile{{0, 1}, {2, 3}}, std::nullopt};
   EXPECT_EQ(CoversTensor({4, 4}).Objection(tiles), "no device holds the element [2, 2]");
@@ -35,7 +37,8 @@ TEST(Matchers, JudgeAnyPlannersResult) {
   CoreAssignment assignment = *AssignCores(board, {.replicas = 4});
   EXPECT_THAT(assignment, IsLegalAssignment(board) && AssignsCore(board, 3, 0, "TPU:3"));
   assignment.devices[3] = assignment.devices[0];
-  EXPECT_EQ(IsLegalAssignment(board).Objection(assignment), "core 0 of replica 3 is on TPU:0, as an earlier core is");
+  EXPECT_EQ(IsLegalAssignment(board).Objection(assignment),
+            "core 0 of replica 3 is on TPU:0, as an earlier core is");
   EXPECT_THAT(CreateMesh(board, {.shape = {4}})->device_ids, HasNeighboursWithin(1, board));
   EXPECT_EQ(HasNeighboursWithin(1, board).Objection(board.ids()), "1 and 2 are 2 hops apart");
 }
@@ -43,12 +46,15 @@ TEST(Matchers, JudgeAnyPlannersResult) {
 TEST(Matchers, JudgeMemoryTimeAndTraces) {
   FakeCluster cluster("gpu-1", {.record_trace = true});
   ASSERT_OK(cluster.device(0).Allocate({.bytes = 1000}));
-  for (const char* name : {"a", "b"}) ASSERT_OK(cluster.device(0).Launch({.name = name, .cost = {.time = 1ms}}));
+  for (const char* name : {"a", "b"})
+    ASSERT_OK(cluster.device(0).Launch({.name = name, .cost = {.time = 1ms}}));
   ASSERT_OK(cluster.device(0).SynchronizeAll());
-  EXPECT_THAT(cluster, TookAtLeast(2ms) && TookAtMost(2ms) && HasPeakMemoryAtMost(1024) && !HasNoLiveBuffers());
+  EXPECT_THAT(cluster, TookAtLeast(2ms) && TookAtMost(2ms) && HasPeakMemoryAtMost(1024) &&
+                           !HasNoLiveBuffers());
   EXPECT_EQ(HasPeakMemoryAtMost(1000).Objection(cluster), "GPU:0 reaches 1024");
   EXPECT_EQ(TookAtMost(1ms).Objection(cluster), "it took 1 ms more");
-  EXPECT_THAT(cluster.cluster().trace(), RanOp("a", 1) && RunsBefore("a", "b") && !RunsBefore("b", "a") && !Overlaps("a", "b"));
+  EXPECT_THAT(cluster.cluster().trace(), RanOp("a", 1) && RunsBefore("a", "b") &&
+                                             !RunsBefore("b", "a") && !Overlaps("a", "b"));
   EXPECT_THAT(RanOp("a", 0).Objection(Trace()), HasSubstr("record_trace"));
 }
 
@@ -68,7 +74,8 @@ TEST(DLPack, ReadsStridesAndRefusesRealDeviceMemory) {
   std::array<float, 5> data = {9, 1, 2, 3, 4};
   std::array<int64_t, 2> shape = {2, 2};
   std::array<int64_t, 2> strides = {1, 2};
-  DLManagedTensor managed{{data.data(), {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape.data(), strides.data(), 4}};
+  DLManagedTensor managed{
+      {data.data(), {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape.data(), strides.data(), 4}};
   EXPECT_THAT(FromDLPack(managed), HoldsValues({1, 3, 2, 4}));
   managed.dl_tensor.device.device_type = kDLCUDA;
   EXPECT_THAT(FromDLPack(managed), Mentions("real device's memory"));

@@ -18,7 +18,8 @@ TEST(ParallelDevice, PacksComputesReducesAndUnpacks) {
   EXPECT_THAT(*both.Unpack(sum), testing::Each(HoldsValues({210})));
   for (const ParallelTensor& tensor : {x, y, sum}) ASSERT_OK(both.Free(tensor));
   EXPECT_THAT(cluster.CheckClean(), Succeeds());
-  EXPECT_THAT(both.Pack({Tensor()}), Mentions("1 component does not suit the parallel device of GPU:0 and GPU:1"));
+  EXPECT_THAT(both.Pack({Tensor()}),
+              Mentions("1 component does not suit the parallel device of GPU:0 and GPU:1"));
 }
 
 TEST(ParallelDevice, BlocksOnlyAtItsLimit) {
@@ -48,7 +49,8 @@ TEST(ParallelDevice, AFailureCancelsTheOthersAndThenClears) {
 
 TEST(ParallelDevice, GivesFullNamesAcrossHosts) {
   FakeCluster cluster(R"({"preset": "switch", "count": 2})");
-  EXPECT_EQ(ParallelDevice::Create(cluster.devices())->SummarizeDeviceNames()[1], "/job:worker/replica:0/task:1/device:GPU:0");
+  EXPECT_EQ(ParallelDevice::Create(cluster.devices())->SummarizeDeviceNames()[1],
+            "/job:worker/replica:0/task:1/device:GPU:0");
 }
 
 }  // namespace

@@ -9,7 +9,8 @@ namespace {
 
 // One length-delimited field of the wire format, under 128 bytes.
 std::string Field(int number, const std::string& contents) {
-  return std::string{static_cast<char>((number << 3) | 2), static_cast<char>(contents.size())} + contents;
+  return std::string{static_cast<char>((number << 3) | 2), static_cast<char>(contents.size())} +
+         contents;
 }
 
 std::string TwoNodes() {
@@ -26,7 +27,8 @@ TEST(GraphFile, ReadsTextWithFunctionsColocationsAndConstants) {
   const Graph graph = LoadGraph(PODSIM_ROOT "/scenarios/placement/while_loop.pbtxt");
   EXPECT_EQ(graph.functions().at(0).body.at(0).op, "AddV2");
   EXPECT_EQ(graph.label(graph.colocate_with(*graph.Find("switch")).at(0)), "merge");
-  const auto* limit = graph.attr(*graph.Find("limit"), "value")->get<std::shared_ptr<const TensorLiteral>>();
+  const auto* limit =
+      graph.attr(*graph.Find("limit"), "value")->get<std::shared_ptr<const TensorLiteral>>();
   EXPECT_THAT((*limit)->Materialize()->ToDoubles(), ElementsAre(10));
 }
 
@@ -39,13 +41,16 @@ TEST(GraphFile, ReadsBinaryGraphsAndSavedModels) {
 
 TEST(GraphFile, NamesThePlaceOfDamage) {
   EXPECT_THAT(Complaint("g.pb", TwoNodes().substr(0, 25)), HasSubstr("record 2, at byte 19 of 25"));
-  EXPECT_THAT(Complaint("g.pbtxt", "node {\n name: 'a'\n"), AllOf(HasSubstr("g.pbtxt:3:"), HasSubstr("cut off")));
-  EXPECT_THAT(Complaint("g.pbtxt", "node {\n devise: 'a' }"), AllOf(HasSubstr(":2:"), HasSubstr("devise")));
+  EXPECT_THAT(Complaint("g.pbtxt", "node {\n name: 'a'\n"),
+              AllOf(HasSubstr("g.pbtxt:3:"), HasSubstr("cut off")));
+  EXPECT_THAT(Complaint("g.pbtxt", "node {\n devise: 'a' }"),
+              AllOf(HasSubstr(":2:"), HasSubstr("devise")));
   EXPECT_THAT(Complaint("g.pb", ""), HasSubstr("no nodes"));
 }
 
 TEST(GraphFile, SkipsFieldsThatItDoesNotReadAndAByteOrderMark) {
-  EXPECT_EQ(Complaint("g.pbtxt", "\xef\xbb\xbfnode { name: 'a' experimental_type { args { x: 1 } } }\r\n"),
+  EXPECT_EQ(Complaint("g.pbtxt",
+                      "\xef\xbb\xbfnode { name: 'a' experimental_type { args { x: 1 } } }\r\n"),
             "no complaint");
 }
 

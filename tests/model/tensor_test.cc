@@ -5,7 +5,8 @@ namespace podsim {
 namespace {
 
 std::string Echo(const std::string& tensor) {
-  return AnswerOf(Cat(R"({"steps": [{"do": "shard", "sharding": "{replicated}", "tensor": )", tensor, "}]}"));
+  return AnswerOf(
+      Cat(R"({"steps": [{"do": "shard", "sharding": "{replicated}", "tensor": )", tensor, "}]}"));
 }
 
 TEST(Tensor, KeepsSixtyFourBitIntegers) {
@@ -19,8 +20,10 @@ TEST(Tensor, RoundsNarrowFloatsOnceAndPrintsThemExactly) {
 }
 
 TEST(Tensor, RefusesValuesThatDoNotFit) {
-  EXPECT_THAT(Echo(R"({"dtype": "u8", "shape": [1], "values": [256]})"), HasSubstr("does not fit in u8"));
-  EXPECT_THAT(Echo(R"({"dtype": "f32", "shape": [2], "values": [1]})"), HasSubstr("invalid_tensor"));
+  EXPECT_THAT(Echo(R"({"dtype": "u8", "shape": [1], "values": [256]})"),
+              HasSubstr("does not fit in u8"));
+  EXPECT_THAT(Echo(R"({"dtype": "f32", "shape": [2], "values": [1]})"),
+              HasSubstr("invalid_tensor"));
   EXPECT_THAT(Echo(R"({"dtype": "f32", "shape": [1000000, 1000000], "fill": "iota"})"),
               HasSubstr("limit_exceeded"));
 }

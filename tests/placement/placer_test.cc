@@ -8,11 +8,17 @@ namespace podsim {
 namespace {
 
 NodeDef NoOp(std::string name, DeviceRef device = {}, std::vector<std::string> with = {}) {
-  return {.name = std::move(name), .op = "NoOp", .device = std::move(device), .colocate_with = std::move(with)};
+  return {.name = std::move(name),
+          .op = "NoOp",
+          .device = std::move(device),
+          .colocate_with = std::move(with)};
 }
 
 NodeDef Source(std::string name, const char* dtype, DeviceRef device = {}) {
-  return {.name = std::move(name), .op = "Placeholder", .device = std::move(device), .attrs = {{"dtype", {dtype}}}};
+  return {.name = std::move(name),
+          .op = "Placeholder",
+          .device = std::move(device),
+          .attrs = {{"dtype", {dtype}}}};
 }
 
 // The short names of the devices, or the refusal.
@@ -53,14 +59,19 @@ TEST(Placer, BlamesTheNodesWhoseKernelsClashAndNotThoseBetween) {
   NodeDef gpu = NoOp("gpu", {}, {"g"});
   cpu.kernels = {{"CPU"}};
   gpu.kernels = {{"GPU"}};
-  EXPECT_THAT(Placed({NoOp("first", {}, {"g"}), cpu, gpu}), HasSubstr("'gpu' and 'cpu' must share"));
+  EXPECT_THAT(Placed({NoOp("first", {}, {"g"}), cpu, gpu}),
+              HasSubstr("'gpu' and 'cpu' must share"));
 }
 
 TEST(Placer, KeepsAListOfStringsOnTheHost) {
   const auto placed = [](const char* dtype) {
-    return Placed({Source("items", dtype, "CPU:0"), Source("shape", "s32", "CPU:0"),
-                   {.name = "list", .op = "TensorListFromTensor", .inputs = {"items", "shape"},
-                    .device = "CPU:0", .attrs = {{"element_dtype", {dtype}}}},
+    return Placed({Source("items", dtype, "CPU:0"),
+                   Source("shape", "s32", "CPU:0"),
+                   {.name = "list",
+                    .op = "TensorListFromTensor",
+                    .inputs = {"items", "shape"},
+                    .device = "CPU:0",
+                    .attrs = {{"element_dtype", {dtype}}}},
                    {.name = "length", .op = "TensorListLength", .inputs = {"list"}}});
   };
   EXPECT_EQ(placed("f32"), "CPU:0 CPU:0 CPU:0 GPU:0");
@@ -69,9 +80,11 @@ TEST(Placer, KeepsAListOfStringsOnTheHost) {
 
 TEST(Placer, RefusesGraphsThatTensorFlowWouldNotImport) {
   EXPECT_THAT(Placed({{.name = "a", .op = "Matmul"}}),
-              AllOf(HasSubstr("unknown_op"), HasSubstr("Did you mean 'MatMul'?"), HasSubstr("\"kernels\"")));
+              AllOf(HasSubstr("unknown_op"), HasSubstr("Did you mean 'MatMul'?"),
+                    HasSubstr("\"kernels\"")));
   EXPECT_THAT(Placed({{.name = "a", .op = "NoOp", .inputs = {"^a"}}}), HasSubstr("cycle"));
-  EXPECT_THAT(Placed({{.name = "a", .op = "Relu", .inputs = {"b"}}}), HasSubstr("no node has that name"));
+  EXPECT_THAT(Placed({{.name = "a", .op = "Relu", .inputs = {"b"}}}),
+              HasSubstr("no node has that name"));
   EXPECT_THAT(Placed({Source("x", "string"), {.name = "y", .op = "Relu", .inputs = {"x"}}}),
               HasSubstr("not defined for T=string"));
   EXPECT_THAT(Placed({{.name = "r", .op = "Replicate"}}), HasSubstr("unsupported"));
@@ -96,7 +109,8 @@ TEST(Placer, MeetsEveryDemandOrNamesTwoThatClash) {
     std::vector<NodeDef> nodes(Draw(1, 8));
     const int last = static_cast<int>(nodes.size()) - 1;
     for (int i = 0; i <= last; ++i) {
-      nodes[i] = NoOp(Cat(i), std::array{"", "", "", "GPU:0", "GPU:1", "/cpu:*"}[Draw(0, 5)], {Cat(Draw(0, last))});
+      nodes[i] = NoOp(Cat(i), std::array{"", "", "", "GPU:0", "GPU:1", "/cpu:*"}[Draw(0, 5)],
+                      {Cat(Draw(0, last))});
     }
     const auto placed = PlaceGraph(Graph(nodes), topology);
     if (!placed.ok()) {
@@ -114,7 +128,8 @@ TEST(Placer, MeetsEveryDemandOrNamesTwoThatClash) {
 }
 
 TEST(Partition, MovesASwitchToItsDataAndSendsEachTensorOnce) {
-  const Graph graph({Source("x", "f32", "CPU:0"), Source("p", "pred", "CPU:0"),
+  const Graph graph({Source("x", "f32", "CPU:0"),
+                     Source("p", "pred", "CPU:0"),
                      {.name = "s", .op = "Switch", .inputs = {"x", "p"}, .device = "GPU:0"},
                      {.name = "sum", .op = "AddV2", .inputs = {"s:1", "s:1", "^p"}}});
   const Topology topology = Topology::Preset("gpu-1");

@@ -34,7 +34,8 @@ Values Reference(const CollectiveSpec& spec, const std::vector<Values>& inputs,
     return Values(inputs[0].size());
   }
   for (const int id : group) {
-    const Values part = spec.op == Op::kAllToAll || spec.op == Op::kReduceScatter ? block(inputs[id]) : inputs[id];
+    const Values part =
+        spec.op == Op::kAllToAll || spec.op == Op::kReduceScatter ? block(inputs[id]) : inputs[id];
     if (id == group[0] || spec.op == Op::kAllGather || spec.op == Op::kAllToAll) {
       result.insert(result.end(), part.begin(), part.end());
       continue;
@@ -48,50 +49,62 @@ Values Reference(const CollectiveSpec& spec, const std::vector<Values>& inputs,
 }
 
 TEST(Collective, EveryAlgorithmGivesTheValuesOfOneDevice) {
-  CheckProperty([] {
-    const Topology machine = DrawMachine();
-    const int count = machine.id_limit();
-    CollectiveRequest request{DrawCollective(machine), {DrawPermutation(count)}};
-    const bool splits = request.spec.op == Op::kAllToAll || request.spec.op == Op::kReduceScatter;
-    const int length = splits ? count * Draw(0, 7) : Draw(0, 100);
-    std::vector<Values> inputs(count, Values(length));
-    uint32_t value = Draw(0, 1000);
-    for (Values& input : inputs) {
-      for (uint32_t& element : input) element = (value = (value * 1664525) + 1013904223) | 1;
-      request.inputs.push_back(*Tensor::Of({length}, input));
-    }
-    const absl::StatusOr<CollectiveResult> result = RunOn(machine, request);
-    Require(result.ok(), Outcome(result));
-    for (int position = 0; position < count; ++position) {
-      const Values wanted = Reference(request.spec, inputs, request.groups[0], position);
-      Require(result->outputs[request.groups[0][position]] == *Tensor::Of({std::ssize(wanted)}, wanted),
+  CheckProperty(
+      [] {
+        const Topology machine = DrawMachine();
+        const int count = machine.id_limit();
+        CollectiveRequest request{DrawCollective(machine), {DrawPermutation(count)}};
+        const bool splits =
+            request.spec.op == Op::kAllToAll || request.spec.op == Op::kReduceScatter;
+        const int length = splits ? count * Draw(0, 7) : Draw(0, 100);
+        std::vector<Values> inputs(count, Values(length));
+        uint32_t value = Draw(0, 1000);
+        for (Values& input : inputs) {
+          for (uint32_t& element : input) element = (value = (value * 1664525) + 1013904223) | 1;
+          request.inputs.push_back(*Tensor::Of({length}, input));
+        }
+        const absl::StatusOr<CollectiveResult> result = RunOn(machine, request);
+        Require(result.ok(), Outcome(result));
+        for (int position = 0; position < count; ++position) {
+          const Values wanted = Reference(request.spec, inputs, request.groups[0], position);
+          Require(
+              result->outputs[request.groups[0][position]] ==
+                  *Tensor::Of({std::ssize(wanted)}, wanted),
               Cat(result->algorithm, " ", NameOf(request.spec.op), " on ", machine.spec().name));
-    }
-  }, 600);
+        }
+      },
+      600);
 }
 
 TEST(Collective, NoneBeatsItsBandwidthBound) {
-  CheckProperty([] {
-    const Topology machine = DrawMachine();
-    const CollectiveRequest request{.spec = DrawCollective(machine), .bytes = int64_t{Draw(1, 1000)} << Draw(0, 20)};
-    const double count = machine.id_limit();
-    if (request.spec.op == Op::kCollectivePermute || count == 1) return;
-    // The last device must take in all but its own share, or for an all-reduce at least as much.
-    double width = 0;
-    for (const Link& link : machine.links()) {
-      if (link.from == machine.numbered().back() || link.to == machine.numbered().back()) width += link.bandwidth;
-    }
-    const double share = (count - 1) / count;
-    const CollectiveResult result = RunOn(machine, request).value();
-    const double seconds = std::chrono::duration<double>(result.time).count();
-    Require(seconds >= static_cast<double>(request.bytes) * share / width, result.algorithm);
-    if (machine.spec().name.starts_with("switch")) Require(result.bus_bandwidth <= width, result.algorithm);
-  }, 300);
+  CheckProperty(
+      [] {
+        const Topology machine = DrawMachine();
+        const CollectiveRequest request{.spec = DrawCollective(machine),
+                                        .bytes = int64_t{Draw(1, 1000)} << Draw(0, 20)};
+        const double count = machine.id_limit();
+        if (request.spec.op == Op::kCollectivePermute || count == 1) return;
+        // The last device must take in all but its own share, or for an all-reduce at least as
+        // much.
+        double width = 0;
+        for (const Link& link : machine.links()) {
+          if (link.from == machine.numbered().back() || link.to == machine.numbered().back())
+            width += link.bandwidth;
+        }
+        const double share = (count - 1) / count;
+        const CollectiveResult result = RunOn(machine, request).value();
+        const double seconds = std::chrono::duration<double>(result.time).count();
+        Require(seconds >= static_cast<double>(request.bytes) * share / width, result.algorithm);
+        if (machine.spec().name.starts_with("switch"))
+          Require(result.bus_bandwidth <= width, result.algorithm);
+      },
+      300);
 }
 
 TEST(Collective, ARingTakesItsClosedFormAtAnyScale) {
   const Topology machine = Topology::FromJson(R"({"preset": "switch", "count": 20000})");
-  const auto result = RunOn(machine, {.spec = {.algorithm = Algorithm::kRing}, .bytes = 20000 * 1000});
+  const auto result =
+      RunOn(machine, {.spec = {.algorithm = Algorithm::kRing}, .bytes = 20000 * 1000});
   EXPECT_EQ(ToNanoseconds(result->time), 2 * 19999 * (2000 + 10));
 }
 
@@ -106,43 +119,51 @@ TEST(Collective, OverlappingGroupsContend) {
 
 TEST(Collective, RefusesWhatIsTooLargeAtOnce) {
   const Topology machine = Topology::FromJson(R"({"preset": "switch", "count": 20000})");
-  EXPECT_THAT(Outcome(RunOn(machine, {.spec = {.op = Op::kAllToAll, .algorithm = Algorithm::kDirect}})),
-              HasSubstr("limit_exceeded"));
+  EXPECT_THAT(
+      Outcome(RunOn(machine, {.spec = {.op = Op::kAllToAll, .algorithm = Algorithm::kDirect}})),
+      HasSubstr("limit_exceeded"));
   Cluster plain(machine, FakeDevices(), {.fast_paths = false});
-  EXPECT_THAT(Outcome(RunCollective(plain, {.spec = {.algorithm = Algorithm::kRing}})), HasSubstr("limit_exceeded"));
+  EXPECT_THAT(Outcome(RunCollective(plain, {.spec = {.algorithm = Algorithm::kRing}})),
+              HasSubstr("limit_exceeded"));
 }
 
 TEST(Collective, AUsersScheduleIsCheckedAndThenRun) {
   auto swap = std::make_shared<CustomSchedule>();
   swap->rounds = {{{0, 1, 0, true}, {1, 0, 0, true}, {0, 1, 1, true}}};
-  const CollectiveRequest request{.spec = {.schedule = swap},
-                                  .inputs = {*Tensor::Of<float>({2}, {1, 2}), *Tensor::Of<float>({2}, {10, 20})}};
-  EXPECT_THAT(Outcome(RunOn(Topology::Preset("gpu-2"), request)),
-              HasSubstr("block 1 of member 0 ends with 1 of the members' blocks in it, and needs 2"));
+  const CollectiveRequest request{
+      .spec = {.schedule = swap},
+      .inputs = {*Tensor::Of<float>({2}, {1, 2}), *Tensor::Of<float>({2}, {10, 20})}};
+  EXPECT_THAT(
+      Outcome(RunOn(Topology::Preset("gpu-2"), request)),
+      HasSubstr("block 1 of member 0 ends with 1 of the members' blocks in it, and needs 2"));
   swap->rounds.push_back({{1, 0, 1}});
-  EXPECT_THAT(RunOn(Topology::Preset("gpu-2"), request)->outputs[0]->ToDoubles(), ElementsAre(11, 22));
+  EXPECT_THAT(RunOn(Topology::Preset("gpu-2"), request)->outputs[0]->ToDoubles(),
+              ElementsAre(11, 22));
 }
 
 TEST(Reshard, GivesTheNewTilesAndMovesOnlyWhatIsMissing) {
-  CheckProperty([] {
-    const int count = Draw(1, 12);
-    const Shape shape = DrawShape();
-    const Tiles from = *DrawSharding(shape.size(), count).TilesOf(shape, count);
-    const Tiles to = *DrawSharding(shape.size(), count).TilesOf(shape, count);
-    const Tensor whole = *Tensor::Iota(DType::kS32, shape);
-    Cluster cluster(Topology::Preset(Cat("gpu-", count)), FakeDevices());
-    const ReshardResult result = Reshard(cluster, whole, from, to).value();
-    Require(result.pieces == *SplitTensor(whole, to));
-    const auto held = *SplitTensor(whole, from);
-    int64_t missing = 0;
-    for (int id = 0; id < count; ++id) {
-      const std::vector<double> had = held[id] ? held[id]->ToDoubles() : std::vector<double>();
-      for (const double value : to[id] ? result.pieces[id]->ToDoubles() : std::vector<double>()) {
-        missing += std::binary_search(had.begin(), had.end(), value) ? 0 : 4;
-      }
-    }
-    Require(result.bytes_moved == missing && (missing > 0) == (result.time.count() > 0));
-  }, 200);
+  CheckProperty(
+      [] {
+        const int count = Draw(1, 12);
+        const Shape shape = DrawShape();
+        const Tiles from = *DrawSharding(shape.size(), count).TilesOf(shape, count);
+        const Tiles to = *DrawSharding(shape.size(), count).TilesOf(shape, count);
+        const Tensor whole = *Tensor::Iota(DType::kS32, shape);
+        Cluster cluster(Topology::Preset(Cat("gpu-", count)), FakeDevices());
+        const ReshardResult result = Reshard(cluster, whole, from, to).value();
+        Require(result.pieces == *SplitTensor(whole, to));
+        const auto held = *SplitTensor(whole, from);
+        int64_t missing = 0;
+        for (int id = 0; id < count; ++id) {
+          const std::vector<double> had = held[id] ? held[id]->ToDoubles() : std::vector<double>();
+          for (const double value :
+               to[id] ? result.pieces[id]->ToDoubles() : std::vector<double>()) {
+            missing += std::binary_search(had.begin(), had.end(), value) ? 0 : 4;
+          }
+        }
+        Require(result.bytes_moved == missing && (missing > 0) == (result.time.count() > 0));
+      },
+      200);
 }
 
 }  // namespace

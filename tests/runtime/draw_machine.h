@@ -15,7 +15,8 @@ inline Topology DrawMachine() {
       R"({"preset": "tpu-v3-8", "slices": 2})",
       R"("tpu-v5e-16")",
       Cat(R"({"hosts": [{"count": )", Draw(1, 6), R"(, "devices": [{"type": "CPU"},
-          {"type": "GPU", "launch_overhead": "2us", "count": )", Draw(1, 4), "}]}]}")};
+          {"type": "GPU", "launch_overhead": "2us", "count": )",
+          Draw(1, 4), "}]}]}")};
   return Topology::FromJson(machines[Draw(0, static_cast<int>(machines.size()) - 1)]);
 }
 
@@ -28,7 +29,8 @@ inline CollectiveSpec DrawCollective(const Topology& machine) {
     spec.algorithm = Algorithm::kHierarchical;
   }
   const std::vector<int> targets = DrawPermutation(machine.id_limit());
-  for (int source = Draw(0, 1); source < machine.id_limit() && spec.op == CollectiveOp::kCollectivePermute; ++source) {
+  for (int source = Draw(0, 1);
+       source < machine.id_limit() && spec.op == CollectiveOp::kCollectivePermute; ++source) {
     spec.pairs.emplace_back(source, targets[source]);
   }
   return spec;

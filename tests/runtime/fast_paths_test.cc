@@ -8,26 +8,32 @@ namespace {
 
 using std::chrono::microseconds;
 
-void DrawOps(const Topology& machine, int depth, std::vector<std::function<void(ProgramBuilder&, int)>>& ops) {
+void DrawOps(const Topology& machine, int depth,
+             std::vector<std::function<void(ProgramBuilder&, int)>>& ops) {
   for (int left = Draw(1, 3); left > 0; --left) {
     const int kind = Draw(0, depth < 2 ? 5 : 3);
     const int64_t bytes = int64_t{Draw(0, 9)} << Draw(0, 18);
-    if (kind < 3 && Draw(0, 2) == 0) ops.emplace_back([](ProgramBuilder& b, int) { b.Async("later"); });
+    if (kind < 3 && Draw(0, 2) == 0)
+      ops.emplace_back([](ProgramBuilder& b, int) { b.Async("later"); });
     if (kind == 0) {
       ops.emplace_back([us = Draw(0, 20), skew = Draw(0, 3)](ProgramBuilder& b, int id) {
         b.Compute({.time = microseconds(us + (skew * (id % 3)))});
       });
     } else if (kind == 1) {
-      const CollectiveStep step{.spec = DrawCollective(machine), .bytes = bytes, .channel = Draw(0, 1)};
+      const CollectiveStep step{
+          .spec = DrawCollective(machine), .bytes = bytes, .channel = Draw(0, 1)};
       ops.emplace_back([step](ProgramBuilder& b, int) { b.Collective(step); });
     } else if (kind == 2) {
       ops.emplace_back([bytes, by = Draw(1, 3)](ProgramBuilder& b, int) {
         b.SendAndReceive({Cat("+", by), bytes}, {Cat("-", by), bytes});
       });
     } else if (kind == 3) {
-      ops.emplace_back([bytes](ProgramBuilder& b, int) { b.Allocate({"x", bytes}).CopyToHost("x").Free("x").Wait(); });
+      ops.emplace_back([bytes](ProgramBuilder& b, int) {
+        b.Allocate({"x", bytes}).CopyToHost("x").Free("x").Wait();
+      });
     } else {
-      ops.emplace_back([times = Draw(0, depth == 0 ? 30 : 8)](ProgramBuilder& b, int) { b.BeginRepeat(times); });
+      ops.emplace_back(
+          [times = Draw(0, depth == 0 ? 30 : 8)](ProgramBuilder& b, int) { b.BeginRepeat(times); });
       DrawOps(machine, depth + 1, ops);
       ops.emplace_back([](ProgramBuilder& b, int) { b.Wait().EndRepeat(); });
     }
@@ -46,8 +52,8 @@ std::vector<Fault> DrawFaults(int devices) {
   return faults;
 }
 
-std::string Summary(const Topology& machine, const Program& program, const std::vector<Fault>& faults,
-                    const ClusterOptions& options) {
+std::string Summary(const Topology& machine, const Program& program,
+                    const std::vector<Fault>& faults, const ClusterOptions& options) {
   Cluster cluster(machine, FakeDevices(), options);
   for (const Fault& fault : faults) {
     if (const absl::Status status = cluster.Inject(fault); !status.ok()) return Outcome(status);
@@ -56,38 +62,43 @@ std::string Summary(const Topology& machine, const Program& program, const std::
   if (!result.ok()) return Outcome(result);
   std::string text = Cat(result->time.count(), " ", cluster.trace_hash());
   for (const DeviceUsage& usage : result->devices) {
-    Append(text, " ", usage.waiting.count(), "/", usage.transferring.count(), "/", usage.computing.count(), "/", usage.peak_memory);
+    Append(text, " ", usage.waiting.count(), "/", usage.transferring.count(), "/",
+           usage.computing.count(), "/", usage.peak_memory);
   }
   return text;
 }
 
 TEST(FastPaths, EqualThePlainPathUnderOverlapLoopsAndFaults) {
   int finished = 0;
-  CheckProperty([&] {
-    const Topology machine = DrawMachine();
-    std::vector<std::function<void(ProgramBuilder&, int)>> ops;
-    DrawOps(machine, 0, ops);
-    ProgramBuilder builder(machine);
-    for (const int id : machine.ids()) {
-      builder.On(Cat(id));
-      for (const auto& op : ops) op(builder, id);
-    }
-    const Program program = builder.Build().value();
-    const std::vector<Fault> faults = DrawFaults(machine.id_limit());
-    const auto seed = static_cast<uint64_t>(Draw(0, 3));
-    const std::string fast = Summary(machine, program, faults, {.seed = seed});
-    const std::string plain = Summary(machine, program, faults, {.seed = seed, .fast_paths = false});
-    Require(fast == plain, Cat(machine.spec().name, "\n", fast, "\n", plain));
-    Require(fast == Summary(machine, program, faults, {.seed = seed}));
-    finished += std::isdigit(fast[0]) != 0 ? 1 : 0;
-  }, 40000);
+  CheckProperty(
+      [&] {
+        const Topology machine = DrawMachine();
+        std::vector<std::function<void(ProgramBuilder&, int)>> ops;
+        DrawOps(machine, 0, ops);
+        ProgramBuilder builder(machine);
+        for (const int id : machine.ids()) {
+          builder.On(Cat(id));
+          for (const auto& op : ops) op(builder, id);
+        }
+        const Program program = builder.Build().value();
+        const std::vector<Fault> faults = DrawFaults(machine.id_limit());
+        const auto seed = static_cast<uint64_t>(Draw(0, 3));
+        const std::string fast = Summary(machine, program, faults, {.seed = seed});
+        const std::string plain =
+            Summary(machine, program, faults, {.seed = seed, .fast_paths = false});
+        Require(fast == plain, Cat(machine.spec().name, "\n", fast, "\n", plain));
+        Require(fast == Summary(machine, program, faults, {.seed = seed}));
+        finished += std::isdigit(fast[0]) != 0 ? 1 : 0;
+      },
+      40000);
   EXPECT_GT(finished, 200);
 }
 
 // The same in every build type and with every compiler.
 TEST(Determinism, ASeedHasOneHash) {
   const auto hash = [](int seed) {
-    const std::string answer = AnswerOf(Cat(R"({"topology": "tpu-v5e-16", "seed": )", seed, R"(, "steps": [
+    const std::string answer =
+        AnswerOf(Cat(R"({"topology": "tpu-v5e-16", "seed": )", seed, R"(, "steps": [
         {"do": "run", "jitter": 0.2, "programs": {"*": [{"op": "repeat", "times": 5, "body": [
           {"op": "compute", "flops": 1e9}, {"op": "all_to_all", "bytes": 1000003, "async": "a"},
           {"op": "send_recv", "to": "+5", "from": "-5", "bytes": 70001}]}]}}]})"));

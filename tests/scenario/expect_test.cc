@@ -30,7 +30,9 @@ TEST(Expect, FollowsTheFormat) {
       {R"({"$all": 1})", "1", false},
   };
   for (const auto& [expected, actual, matches] : cases) {
-    EXPECT_EQ(Matches(JsonDocument::Parse(expected)->root(), JsonDocument::Parse(actual)->root(), {}), matches)
+    EXPECT_EQ(
+        Matches(JsonDocument::Parse(expected)->root(), JsonDocument::Parse(actual)->root(), {}),
+        matches)
         << expected << " against " << actual;
   }
 }
@@ -41,7 +43,8 @@ TEST(Expect, AFailureGivesFileLinePathAndBothValues) {
 }
 
 TEST(Expect, AnErrorFailsUnlessItIsExpected) {
-  EXPECT_THAT(FailuresOf(R"({"steps": [{"do": "mesh", "shape": [2], "expect": {}}]})"), HasSubstr("is refused"));
+  EXPECT_THAT(FailuresOf(R"({"steps": [{"do": "mesh", "shape": [2], "expect": {}}]})"),
+              HasSubstr("is refused"));
   EXPECT_THAT(FailuresOf(R"({"steps": [{"do": "mesh", "shape": [1], "expect": {"error": {}}}]})"),
               HasSubstr("no error"));
 }
@@ -52,19 +55,23 @@ TEST(Expect, AMisspeltMatcherIsBadInputEvenWhereItIsNotReached) {
 }
 
 TEST(From, ReachesIntoEarlierAnswers) {
-  EXPECT_EQ(FailuresOf(R"({"topology": "gpu-2", "graph": [{"name": "a.b", "op": "NoOp", "device": 1}],
+  EXPECT_EQ(
+      FailuresOf(R"({"topology": "gpu-2", "graph": [{"name": "a.b", "op": "NoOp", "device": 1}],
       "steps": [{"do": "place", "name": "p.1"}, {"do": "devices", "name": "all"},
                 {"do": "devices", "match": {"$from": "p.1.devices.a.b"},
-                 "expect": {"ids": [{"$from": "all.ids[2]"}]}}]})"), "");
+                 "expect": {"ids": [{"$from": "all.ids[2]"}]}}]})"),
+      "");
 }
 
 TEST(From, NamesWhatIsMissing) {
   const auto with = [](const char* first) {
     return Cat(R"({"steps": [)", first, R"(, {"do": "mesh", "shape": {"$from": "m.shape"}}]})");
   };
-  EXPECT_THAT(ComplaintOf(with(R"({"do": "devices"})")), HasSubstr("no earlier step has the name 'm'"));
+  EXPECT_THAT(ComplaintOf(with(R"({"do": "devices"})")),
+              HasSubstr("no earlier step has the name 'm'"));
   EXPECT_THAT(ComplaintOf(with(R"({"do": "devices", "name": "m"})")), HasSubstr("no 'shape'"));
-  EXPECT_THAT(AnswerOf(with(R"({"do": "mesh", "name": "m", "shape": [2]})")), HasSubstr("earlier_step_refused"));
+  EXPECT_THAT(AnswerOf(with(R"({"do": "mesh", "name": "m", "shape": [2]})")),
+              HasSubstr("earlier_step_refused"));
 }
 
 }  // namespace

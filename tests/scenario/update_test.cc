@@ -16,7 +16,8 @@ std::string Updated(const std::string& name, const std::string& text) {
 }
 
 std::string UpdatedExpect(const std::string& expect) {
-  const std::string start = R"({"topology": "cpu-2", "steps": [{"do": "mesh", "shape": [2], "expect": )";
+  const std::string start =
+      R"({"topology": "cpu-2", "steps": [{"do": "mesh", "shape": [2], "expect": )";
   const std::string updated = Updated("a.json", Cat(start, expect, "}]}"));
   return updated.substr(start.size(), updated.size() - start.size() - 3);
 }
@@ -24,7 +25,8 @@ std::string UpdatedExpect(const std::string& expect) {
 TEST(Update, ChangesOnlyWhatIsWrong) {
   EXPECT_EQ(UpdatedExpect(R"({"device_ids": [{"$lt": 1}, /* why */ 5], "shape": [ 2 ]})"),
             R"({"device_ids": [{"$lt": 1}, /* why */ 1], "shape": [ 2 ]})");
-  EXPECT_EQ(UpdatedExpect(R"({"shape": [{"$gt": 0, "$lt": 2}], "gone": 1})"), R"({"shape": [{"$gt": 0}]})");
+  EXPECT_EQ(UpdatedExpect(R"({"shape": [{"$gt": 0, "$lt": 2}], "gone": 1})"),
+            R"({"shape": [{"$gt": 0}]})");
   EXPECT_EQ(UpdatedExpect(R"({"shape": [{"$lt": 2}, 3], "device_ids": [0]})"),
             R"({"shape": [2], "device_ids": [0, 1]})");
 }
@@ -37,9 +39,13 @@ TEST(Update, KeepsTheCommentsOfWhatItReplaces) {
 }
 
 TEST(Update, AddsExpectInTheStyleOfTheFile) {
-  EXPECT_EQ(Updated("a.json", "\xef\xbb\xbf{\"steps\": [{\r\n\t\"do\": \"mesh\",\r\n\t\"shape\": [2] // two\r\n}]}"),
-            "\xef\xbb\xbf{\"steps\": [{\r\n\t\"do\": \"mesh\",\r\n\t\"shape\": [2], // two\r\n\t\"expect\": "
-            "{\"error\": {\"code\": \"INVALID_ARGUMENT\", \"reason\": \"invalid_mesh\"}}\r\n}]}");
+  EXPECT_EQ(
+      Updated(
+          "a.json",
+          "\xef\xbb\xbf{\"steps\": [{\r\n\t\"do\": \"mesh\",\r\n\t\"shape\": [2] // two\r\n}]}"),
+      "\xef\xbb\xbf{\"steps\": [{\r\n\t\"do\": \"mesh\",\r\n\t\"shape\": [2], // "
+      "two\r\n\t\"expect\": "
+      "{\"error\": {\"code\": \"INVALID_ARGUMENT\", \"reason\": \"invalid_mesh\"}}\r\n}]}");
   const std::string line = R"({"steps": [{"do": "mesh", "shape": [1]}]})";
   const std::string filled =
       R"({"steps": [{"do": "mesh", "shape": [1], "expect": {"shape": [1], "device_ids": [0]}}]})";

@@ -21,12 +21,14 @@ TEST(Sharding, ConcatUndoesSplitAndTextParsesBack) {
 
 TEST(Sharding, ConcatRefusesCopiesThatDiffer) {
   const Tiles tiles = *Sharding().TilesOf({1}, 2);
-  EXPECT_THAT(Outcome(ConcatTiles({1}, tiles, {*Tensor::Of<float>({1}, {1}), *Tensor::Of<float>({1}, {2})})),
+  EXPECT_THAT(Outcome(ConcatTiles({1}, tiles,
+                                  {*Tensor::Of<float>({1}, {1}), *Tensor::Of<float>({1}, {2})})),
               HasSubstr("devices 0 and 1 hold the same tile"));
 }
 
 TEST(Sharding, IotaTransposesAndPaddingIsLeftOut) {
-  const Sharding sharding = *Sharding::Parse(R"({ devices=[4] <=[2,2]T(1,0) metadata={op_name="}"} })");
+  const Sharding sharding =
+      *Sharding::Parse(R"({ devices=[4] <=[2,2]T(1,0) metadata={op_name="}"} })");
   EXPECT_THAT(sharding.devices(), ElementsAre(0, 2, 1, 3));
   EXPECT_EQ(sharding.TilesOf({5}, 4).value(),
             (Tiles{Tile{{0}, {2}}, Tile{{4}, {1}}, Tile{{2}, {2}}, Tile{{5}, {0}}}));
@@ -38,7 +40,8 @@ TEST(Sharding, RefusesByName) {
   EXPECT_THAT(Outcome(Sharding::Parse("{devices=[9]<=[99999,99999]}")), HasSubstr("limit"));
   EXPECT_THAT(Outcome(Sharding::Parse("{manual}")), HasSubstr("unsupported"));
   EXPECT_THAT(Outcome(Sharding::Parse("{devices=[2]0,1}")->TilesOf({8}, 4)), HasSubstr("2 of 4"));
-  EXPECT_THAT(Outcome(Sharding::Named({{"data"}, {2}}, {{"dta"}})), HasSubstr("Did you mean 'data'?"));
+  EXPECT_THAT(Outcome(Sharding::Named({{"data"}, {2}}, {{"dta"}})),
+              HasSubstr("Did you mean 'data'?"));
 }
 
 TEST(DeviceGroups, ComeFromTextOrAMesh) {

@@ -5,7 +5,8 @@
 namespace podsim {
 namespace {
 
-constexpr char kPasses[] = R"({"name": "good", "tags": ["quick"], "steps": [{"do": "mesh", "shape": [1]}]})";
+constexpr char kPasses[] =
+    R"({"name": "good", "tags": ["quick"], "steps": [{"do": "mesh", "shape": [1]}]})";
 constexpr char kFails[] = R"({"name": "bad", "steps": [{"do": "mesh", "shape": [2]}]})";
 
 TEST(Program, ExitStatusTellsFailureFromBadInput) {
@@ -43,10 +44,11 @@ TEST(Program, PrintsTheSameBytesWithAnyJobs) {
 }
 
 TEST(Program, ServesOneLineForEachLine) {
-  const ProgramRun run =
-      Podsim({"serve"}, Cat(kPasses, "\r\n\n{\n", R"({"steps": [{"do": "layout", "force": "NHWC"}]})"));
-  EXPECT_THAT(Split(run.out, '\n'), ElementsAre(R"({"answers":[{"shape":[1],"device_ids":[0]}]})",
-                                                HasSubstr("<stdin>:3"), HasSubstr("UNIMPLEMENTED"), ""));
+  const ProgramRun run = Podsim(
+      {"serve"}, Cat(kPasses, "\r\n\n{\n", R"({"steps": [{"do": "layout", "force": "NHWC"}]})"));
+  EXPECT_THAT(Split(run.out, '\n'),
+              ElementsAre(R"({"answers":[{"shape":[1],"device_ids":[0]}]})", HasSubstr("<stdin>:3"),
+                          HasSubstr("UNIMPLEMENTED"), ""));
 }
 
 TEST(Program, TheSchemaComesFromTheReadersTables) {

@@ -12,9 +12,9 @@ namespace {
 
 TEST(TpuPresets, CountDevicesAndHostsAsCloudNamesDo) {
   const std::vector<std::tuple<std::string, size_t, size_t>> slices = {
-      {"tpu-v2-8", 8, 1},          {"tpu-v3-32", 32, 4},       {"tpu-v4-128", 64, 16},
-      {"tpu-v5e-8", 8, 1},         {"tpu-v5litepod-16", 16, 4}, {"tpu-v5p-4x4x8", 128, 32},
-      {"tpu-v6e-256", 256, 64},    {"tpu-7x-2x2x2", 16, 2},    {"TPU-V4-8", 4, 1}};
+      {"tpu-v2-8", 8, 1},       {"tpu-v3-32", 32, 4},        {"tpu-v4-128", 64, 16},
+      {"tpu-v5e-8", 8, 1},      {"tpu-v5litepod-16", 16, 4}, {"tpu-v5p-4x4x8", 128, 32},
+      {"tpu-v6e-256", 256, 64}, {"tpu-7x-2x2x2", 16, 2},     {"TPU-V4-8", 4, 1}};
   for (const auto& [name, devices, hosts] : slices) {
     const Topology topology = Topology::Preset(name);
     EXPECT_EQ(topology.numbered().size(), devices) << name;
@@ -30,7 +30,8 @@ TEST(TpuPresets, NameTheNearestSlicesThatExist) {
 TEST(TpuPresets, MatchRealPrintouts) {
   const std::filesystem::path folder = PODSIM_ROOT "/../shared/real/jax_devices";
   if (!IsFolder(folder)) GTEST_SKIP() << "the printouts are other people's, and are not here";
-  const std::regex printed(R"(TpuDevice\(id=(\d+), process_index=\d+, coords=[^)]*\), core_on_chip=\d)");
+  const std::regex printed(
+      R"(TpuDevice\(id=(\d+), process_index=\d+, coords=[^)]*\), core_on_chip=\d)");
   for (const auto& [file, preset] : {std::pair{"v5e-16_4x4.txt", "tpu-v5e-16"},
                                      {"v5p-8_2x2x1.txt", "tpu-v5p-8"},
                                      {"v6e-16_4x4.log", "tpu-v6e-16"},
@@ -38,11 +39,13 @@ TEST(TpuPresets, MatchRealPrintouts) {
     const Topology topology = Topology::Preset(preset);
     const std::string text = ReadFile(folder / file);
     std::set<int> seen;
-    for (std::sregex_iterator match(text.begin(), text.end(), printed), end; match != end; ++match) {
+    for (std::sregex_iterator match(text.begin(), text.end(), printed), end; match != end;
+         ++match) {
       const int index = topology.IndexOfId(*seen.insert(std::stoi((*match)[1])).first).value();
       const DeviceSpec& tpu = topology.device(index);
-      EXPECT_EQ(match->str(), Cat("TpuDevice(id=", *tpu.id, ", process_index=", topology.host_of(index),
-                                  ", coords=(", Join(tpu.coords, ","), "), core_on_chip=", tpu.core_on_chip));
+      EXPECT_EQ(match->str(),
+                Cat("TpuDevice(id=", *tpu.id, ", process_index=", topology.host_of(index),
+                    ", coords=(", Join(tpu.coords, ","), "), core_on_chip=", tpu.core_on_chip));
     }
     EXPECT_EQ(seen.size(), topology.numbered().size()) << file;
   }
@@ -57,10 +60,9 @@ TEST(Topology, SlicesContinueIdsAndRestartCoords) {
 }
 
 TEST(Topology, ReadsBackWhatItWrites) {
-  for (const char* text :
-       {"\"gpu-3\"", "\"cpu-1\"", R"({"preset": "tpu-v3-32", "slices": 2})",
-        R"({"preset": "torus", "dims": [3, 2], "latency": "1.5ns"})",
-        R"({"devices": ["CPU:0", {"name": "NPU:4", "id": 7, "memory": "1GiB"}],
+  for (const char* text : {"\"gpu-3\"", "\"cpu-1\"", R"({"preset": "tpu-v3-32", "slices": 2})",
+                           R"({"preset": "torus", "dims": [3, 2], "latency": "1.5ns"})",
+                           R"({"devices": ["CPU:0", {"name": "NPU:4", "id": 7, "memory": "1GiB"}],
             "device_types": {"NPU": {"like": "GPU", "priority": 9}},
             "ops": {"Mine": {"inputs": ["T"], "outputs": ["T"], "kernels": {"NPU": ["f32"]}}}})"}) {
     const Topology original = Topology::FromJson(text);
@@ -72,12 +74,15 @@ TEST(Topology, ReadsBackWhatItWrites) {
 }
 
 TEST(Topology, RefusesWhatIsNoMachine) {
-  const auto complaint = [](const char* json) { return ComplaintOf([&] { Topology::FromJson(json); }); };
+  const auto complaint = [](const char* json) {
+    return ComplaintOf([&] { Topology::FromJson(json); });
+  };
   EXPECT_THAT(complaint(R"({"devices": ["GPU:0", "/gpu:0"]})"), HasSubstr("listed twice"));
   EXPECT_THAT(complaint(R"("gpu-99999999999")"), HasSubstr("limit"));
   EXPECT_THAT(complaint(R"({"preset": "gpu-2", "slices": 2})"), HasSubstr("no parameters"));
-  EXPECT_THAT(complaint(R"({"devices": ["GPU:0"], "links": [{"from": 0, "to": 5, "bandwidth": 9}]})"),
-              HasSubstr("links[0].to"));
+  EXPECT_THAT(
+      complaint(R"({"devices": ["GPU:0"], "links": [{"from": 0, "to": 5, "bandwidth": 9}]})"),
+      HasSubstr("links[0].to"));
 }
 
 }  // namespace

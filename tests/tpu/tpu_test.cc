@@ -30,19 +30,22 @@ TEST(PlanCores, EveryPlanIsALegalAssignment) {
     const absl::StatusOr<CorePlan> plan = PlanCores(pod, options);
     if (!plan.ok()) return;
     ++planned;
-    const auto assigned = AssignCores(pod, {.replicas = options.replicas,
-                                            .cores_per_replica = static_cast<int>((*plan)[0].size()),
-                                            .device_assignment = FlattenPlan(*plan)});
+    const auto assigned =
+        AssignCores(pod, {.replicas = options.replicas,
+                          .cores_per_replica = static_cast<int>((*plan)[0].size()),
+                          .device_assignment = FlattenPlan(*plan)});
     Require(assigned.ok(), Outcome(assigned));
   });
   EXPECT_GT(planned, 50);
 }
 
 TEST(AssignCores, RefusesByName) {
-  EXPECT_THAT(Outcome(AssignCores(Topology::Preset("gpu-2"), {})), HasSubstr("no host lists TPU_SYSTEM:0"));
-  EXPECT_THAT(Outcome(AssignCores(Topology::Preset("tpu-v3-8"),
-                                  {.replicas = 2, .device_assignment = {0, 0, 0, 0, 0, 0, 0, 0}})),
-              HasSubstr("core 0 of replica 1 is assigned to [0, 0, 0, 0], which an earlier core has"));
+  EXPECT_THAT(Outcome(AssignCores(Topology::Preset("gpu-2"), {})),
+              HasSubstr("no host lists TPU_SYSTEM:0"));
+  EXPECT_THAT(
+      Outcome(AssignCores(Topology::Preset("tpu-v3-8"),
+                          {.replicas = 2, .device_assignment = {0, 0, 0, 0, 0, 0, 0, 0}})),
+      HasSubstr("core 0 of replica 1 is assigned to [0, 0, 0, 0], which an earlier core has"));
   const Topology hostless = Topology::FromJson(R"({"devices": ["TPU_SYSTEM:0", "TPU:0"]})");
   EXPECT_THAT(Outcome(AssignCores(hostless, {})), HasSubstr("needs a CPU:0"));
 }
@@ -51,8 +54,10 @@ TEST(CreateMesh, HoldsEveryDeviceOnce) {
   const Topology pod = Topology::Preset("tpu-v5p-4x4x12");
   CheckProperty([&] {
     Shape shape(Draw(1, 4), 1);
-    for (const int factor : {2, 2, 2, 2, 2, 2, 3}) shape[Draw(0, static_cast<int>(shape.size()) - 1)] *= factor;
-    const auto ids = CreateMesh(pod, {.shape = shape, .allow_split_physical_axes = true}).value().device_ids;
+    for (const int factor : {2, 2, 2, 2, 2, 2, 3})
+      shape[Draw(0, static_cast<int>(shape.size()) - 1)] *= factor;
+    const auto ids =
+        CreateMesh(pod, {.shape = shape, .allow_split_physical_axes = true}).value().device_ids;
     Require(ids.size() == 192 && std::set(ids.begin(), ids.end()).size() == 192);
   });
 }

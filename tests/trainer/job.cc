@@ -14,7 +14,9 @@ class StoreCoordinator final : public Coordinator {
   absl::Status Save(const std::string& key, std::string value) override {
     return host_.store().Insert(key, std::move(value), /*overwrite=*/true);
   }
-  absl::StatusOr<std::optional<std::string>> Load(const std::string& key) override { return host_.store().TryGet(key); }
+  absl::StatusOr<std::optional<std::string>> Load(const std::string& key) override {
+    return host_.store().TryGet(key);
+  }
   absl::Status WaitForAllRanks() override { return host_.store().Barrier("start", 100ms); }
   void BeginStep(int step) override { host_.MarkStep(step); }
 
@@ -24,7 +26,9 @@ class StoreCoordinator final : public Coordinator {
 
 }  // namespace
 
-podsim::Topology Machine() { return podsim::TopologyBuilder().Hosts(kRanks).Devices("GPU", 1).Build().value(); }
+podsim::Topology Machine() {
+  return podsim::TopologyBuilder().Hosts(kRanks).Devices("GPU", 1).Build().value();
+}
 
 podsim::Fault Preemption(uint64_t seed) {
   const std::chrono::microseconds into_step(seed % 250);

@@ -24,7 +24,8 @@ Weights FirstWeights() { return {8, -8, 16, 0}; }
 
 Weights Batch(int step, int rank) {
   Weights batch;
-  for (int i = 0; i < kWidth; ++i) batch.push_back(static_cast<float>(((step + 1) * (rank + 2) * (i + 3)) % 17));
+  for (int i = 0; i < kWidth; ++i)
+    batch.push_back(static_cast<float>(((step + 1) * (rank + 2) * (i + 3)) % 17));
   return batch;
 }
 
@@ -68,7 +69,8 @@ class Attempt {
   absl::Status Save(int step, const Weights& weights) {
     Checkpoint checkpoint{.step = step};
     std::copy(weights.begin(), weights.end(), checkpoint.weights.begin());
-    return coordinator_.Save("checkpoint", {reinterpret_cast<const char*>(&checkpoint), sizeof(checkpoint)});
+    return coordinator_.Save("checkpoint",
+                             {reinterpret_cast<const char*>(&checkpoint), sizeof(checkpoint)});
   }
 
   absl::Status PublishFirstWeights() {
@@ -106,7 +108,9 @@ class Attempt {
     const absl::StatusOr<podsim::Stream> stream = device_.CreateStream("input");
     RETURN_IF_ERROR(stream.status());
     input_ = *stream;
-    return device_.CopyToDevice({.from = HostBuffer::Of(Weights(start.weights.begin(), start.weights.end())), .to = weights_});
+    return device_.CopyToDevice(
+        {.from = HostBuffer::Of(Weights(start.weights.begin(), start.weights.end())),
+         .to = weights_});
   }
 
   static absl::Status Gradient(const KernelData& data) {
@@ -124,8 +128,11 @@ class Attempt {
     const absl::StatusOr<podsim::Event> copied = device_.Record(input_);
     RETURN_IF_ERROR(copied.status());
     if (bug_ != Bug::kMissingStreamWait) RETURN_IF_ERROR(device_.Wait({}, *copied));
-    RETURN_IF_ERROR(device_.Launch({.name = "gradient", .reads = {weights_, batch_}, .writes = {gradient_, loss_},
-                                    .cost = {.time = 200us}, .body = Gradient}));
+    RETURN_IF_ERROR(device_.Launch({.name = "gradient",
+                                    .reads = {weights_, batch_},
+                                    .writes = {gradient_, loss_},
+                                    .cost = {.time = 200us},
+                                    .body = Gradient}));
 
     const bool swaps = bug_ == Bug::kSwappedCollectives && rank_ == 1;
     for (const Buffer& sum : {swaps ? loss_ : gradient_, swaps ? gradient_ : loss_}) {
@@ -135,7 +142,8 @@ class Attempt {
       for (int i = 0; i < kWidth; ++i) data.Write<float>(0)[i] -= rate * data.Read<float>(1)[i];
       return absl::OkStatus();
     };
-    RETURN_IF_ERROR(device_.Launch({.name = "update", .reads = {weights_, gradient_}, .writes = {weights_}, .body = update}));
+    RETURN_IF_ERROR(device_.Launch(
+        {.name = "update", .reads = {weights_, gradient_}, .writes = {weights_}, .body = update}));
     return device_.SynchronizeAll();
   }
 
@@ -160,10 +168,13 @@ class Attempt {
 
 }  // namespace
 
-absl::StatusOr<Weights> Train(podsim::Device& device, Coordinator& coordinator, int rank, int ranks, Bug bug) {
+absl::StatusOr<Weights> Train(podsim::Device& device, Coordinator& coordinator, int rank, int ranks,
+                              Bug bug) {
   for (int attempts = 1;; ++attempts) {
     absl::StatusOr<Weights> result = Attempt(device, coordinator, rank, ranks, bug).Run();
-    if (podsim::ReasonOf(result.status()) != podsim::Reason::kDeviceLost || attempts == kMostAttempts) return result;
+    if (podsim::ReasonOf(result.status()) != podsim::Reason::kDeviceLost ||
+        attempts == kMostAttempts)
+      return result;
   }
 }
 

@@ -40,7 +40,8 @@ inline constexpr int kSteps = 8;
 
 // Moves the weights toward the mean of the ranks' batches. It starts again from the last checkpoint
 // when a peer is lost.
-absl::StatusOr<Weights> Train(podsim::Device& device, Coordinator& coordinator, int rank, int ranks, Bug bug);
+absl::StatusOr<Weights> Train(podsim::Device& device, Coordinator& coordinator, int rank, int ranks,
+                              Bug bug);
 
 // The same arithmetic on one CPU.
 Weights TrueWeights(int ranks);

@@ -19,10 +19,16 @@ TEST_CASE("the trainer survives a preemption") {
 TEST_CASE("each bug of the trainer is caught") {
   FakeCluster cluster(Machine());
   REQUIRE_THAT(cluster.Inject(Preemption(1).Optional()), Succeeds());
-  SECTION("a missing wait") { CHECK_THAT(RunJob(cluster, Bug::kMissingStreamWait), FailsWith(Reason::kDataRace)); }
-  SECTION("swapped collectives") { CHECK_THAT(RunJob(cluster, Bug::kSwappedCollectives), FailsWith(Reason::kCollectiveMismatch)); }
+  SECTION("a missing wait") {
+    CHECK_THAT(RunJob(cluster, Bug::kMissingStreamWait), FailsWith(Reason::kDataRace));
+  }
+  SECTION("swapped collectives") {
+    CHECK_THAT(RunJob(cluster, Bug::kSwappedCollectives), FailsWith(Reason::kCollectiveMismatch));
+  }
   SECTION("a leak") { CHECK_THAT(RunJob(cluster, Bug::kLeakOnError), FailsWith(Reason::kLeak)); }
-  SECTION("a lost update") { CHECK_THAT(RunJob(cluster, Bug::kLostUpdate).value(), !AreTheTrueWeights()); }
+  SECTION("a lost update") {
+    CHECK_THAT(RunJob(cluster, Bug::kLostUpdate).value(), !AreTheTrueWeights());
+  }
   SECTION("an ordering bug") {
     CHECK_THAT(RunJob(cluster, Bug::kPublishAfterBarrier), AreTheTrueWeights());
     int caught = 0;

@@ -31,13 +31,15 @@ TEST(TrainerBug, AMissingWaitShowsUnderEverySeed) {
   podsim::ForEachSeed(20, [](uint64_t seed) {
     FakeCluster cluster(Machine(), {.seed = seed});
     EXPECT_THAT(RunJob(cluster, Bug::kMissingStreamWait),
-                FailsWith(Reason::kDataRace) && Mentions("'gradient' at trainer.cc:") && Mentions("'copy to device' at trainer.cc:"));
+                FailsWith(Reason::kDataRace) && Mentions("'gradient' at trainer.cc:") &&
+                    Mentions("'copy to device' at trainer.cc:"));
   });
 }
 
 TEST(TrainerBug, SwappedCollectivesNameTheRank) {
   FakeCluster cluster(Machine());
-  EXPECT_THAT(RunJob(cluster, Bug::kSwappedCollectives), FailsWith(Reason::kCollectiveMismatch, OnDevices(1)));
+  EXPECT_THAT(RunJob(cluster, Bug::kSwappedCollectives),
+              FailsWith(Reason::kCollectiveMismatch, OnDevices(1)));
 }
 
 TEST(TrainerBug, ALeakOnTheErrorPathNeedsAFault) {
@@ -45,7 +47,8 @@ TEST(TrainerBug, ALeakOnTheErrorPathNeedsAFault) {
   EXPECT_THAT(RunJob(healthy, Bug::kLeakOnError), AreTheTrueWeights());
   FakeCluster preempted(Machine());
   ASSERT_THAT(preempted.Inject(Preemption(1)), Succeeds());
-  EXPECT_THAT(RunJob(preempted, Bug::kLeakOnError), FailsWith(Reason::kLeak, Mentions("'weights'")));
+  EXPECT_THAT(RunJob(preempted, Bug::kLeakOnError),
+              FailsWith(Reason::kLeak, Mentions("'weights'")));
 }
 
 TEST(TrainerBug, ALostUpdateGivesWrongWeightsAndNoError) {
@@ -60,7 +63,8 @@ TEST(TrainerBug, AnOrderingBugHidesFromSeedZero) {
   std::vector<uint64_t> failing;
   for (uint64_t seed = 0; seed < 20; ++seed) {
     FakeCluster cluster(Machine(), {.seed = seed});
-    if (!AreTheTrueWeights().match(RunJob(cluster, Bug::kPublishAfterBarrier))) failing.push_back(seed);
+    if (!AreTheTrueWeights().match(RunJob(cluster, Bug::kPublishAfterBarrier)))
+      failing.push_back(seed);
   }
   ASSERT_FALSE(failing.empty());
   EXPECT_GT(failing[0], 0);

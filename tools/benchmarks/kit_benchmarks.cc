@@ -27,13 +27,15 @@ void StreamOps(benchmark::State& state) {
   FakeCluster cluster("gpu-8");
   std::vector<std::array<Buffer, 2>> buffers;
   for (Device* gpu : cluster.devices()) {
-    buffers.push_back({gpu->Allocate({.bytes = 1024}).value(), gpu->Allocate({.bytes = 1024}).value()});
+    buffers.push_back(
+        {gpu->Allocate({.bytes = 1024}).value(), gpu->Allocate({.bytes = 1024}).value()});
     Require(state, gpu->Launch({.name = "fill", .writes = {buffers.back()[0]}}));
   }
   while (state.KeepRunning()) {
     for (Device* gpu : cluster.devices()) {
       const auto& [x, y] = buffers[*gpu->spec().id];
-      for (int i = 0; i < kBatch; ++i) Require(state, gpu->Launch({.name = "step", .reads = {x}, .writes = {y}}));
+      for (int i = 0; i < kBatch; ++i)
+        Require(state, gpu->Launch({.name = "step", .reads = {x}, .writes = {y}}));
     }
     for (Device* gpu : cluster.devices()) Require(state, gpu->SynchronizeAll());
   }
@@ -56,7 +58,8 @@ absl::Status ComputeAndReduce(Host& host) {
 
 void TenStepsOnAThousandHosts(benchmark::State& state) {
   while (state.KeepRunning()) {
-    FakeCluster cluster(TopologyBuilder().Hosts(1000).Devices("GPU", 1).Build().value(), {.seed = 1});
+    FakeCluster cluster(TopologyBuilder().Hosts(1000).Devices("GPU", 1).Build().value(),
+                        {.seed = 1});
     Require(state, cluster.Run(ComputeAndReduce));
   }
 }

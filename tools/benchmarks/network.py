@@ -36,7 +36,9 @@ class Comparison:
         self.report.speedup(what, ours.cpu_seconds, theirs.cpu_seconds, least)
         simulated = json.loads(ours.output.read_text())["answers"][0]["time_ns"]
         true = json.loads(theirs.output.read_text())["time_ns"]
-        self.report.at_most("  its simulated time differs by", abs(simulated / true - 1) * 100, "%", percent)
+        self.report.at_most(
+            "  its simulated time differs by", abs(simulated / true - 1) * 100, "%", percent
+        )
 
     def run(self, recorded: Path | None) -> None:
         switch: dict[str, object] = {"preset": "switch", "count": 1024}
@@ -46,15 +48,21 @@ class Comparison:
         ours = self.collective(switch, op="all_reduce", algorithm="ring", fast_paths=False)
         self.beside("the same, with fast paths off", ours, ring, 12, 1)
 
-        ours = self.collective({"preset": "torus", "dims": [7, 5, 5]}, op="all_to_all", algorithm="direct")
-        self.beside("direct all-to-all, torus 7x5x5", ours, self.peer("direct", "torus:7x5x5"), 20, 1)
+        ours = self.collective(
+            {"preset": "torus", "dims": [7, 5, 5]}, op="all_to_all", algorithm="direct"
+        )
+        self.beside(
+            "direct all-to-all, torus 7x5x5", ours, self.peer("direct", "torus:7x5x5"), 20, 1
+        )
 
         irregular = self.folder / "irregular.json"
         command: list[str | Path] = [self.simgrid, "blocking", "torus:7x7x5", "print=scenario"]
         irregular.write_bytes(subprocess.check_output(command))
         blocking = self.peer("blocking", "torus:7x7x5")
         self.beside("irregular blocking, torus 7x7x5", self.podsim(irregular), blocking, 4, 3)
-        self.report.speedup("the same, the engine alone", step_seconds(irregular), blocking.cpu_seconds, 8)
+        self.report.speedup(
+            "the same, the engine alone", step_seconds(irregular), blocking.cpu_seconds, 8
+        )
 
         large: dict[str, dict[str, object]] = {
             "torus 16x20x28": {"preset": "torus", "dims": [16, 20, 28]},
@@ -68,7 +76,12 @@ class Comparison:
         if recorded is not None:
             count = len(recorded.read_text().splitlines())
             seconds = self.podsim(recorded).cpu_seconds
-            self.report.speedup(f"{count} recorded collectives, against JAX", seconds, count / JAX_COLLECTIVES_A_SECOND, 100)
+            self.report.speedup(
+                f"{count} recorded collectives, against JAX",
+                seconds,
+                count / JAX_COLLECTIVES_A_SECOND,
+                100,
+            )
 
 
 def main() -> int:

@@ -31,12 +31,16 @@ def compare(peer: Path, nodes: int, folder: Path) -> int:
 
     report = Report()
     report.speedup("the placer alone", step_seconds(large), their_placer, 30)
-    report.speedup("podsim run --json, against that placer alone", ours.cpu_seconds, their_placer, 6)
+    report.speedup(
+        "podsim run --json, against that placer alone", ours.cpu_seconds, their_placer, 6
+    )
     report.at_most("its peak memory", ours.peak_megabytes, "MB", 800)
     report.at_most("ten times the nodes", ours.cpu_seconds / tenth.cpu_seconds, "x the time", 13)
     report.at_most("a small scenario, with start-up", start.wall_seconds * 1000, "ms", 10)
     print(f"TensorFlow's whole process: {theirs.cpu_seconds:.1f} s, {theirs.peak_megabytes:.0f} MB")
-    placed, true = (json.loads(c.output.read_text())["answers"][0]["devices"] for c in (ours, theirs))
+    placed, true = (
+        json.loads(c.output.read_text())["answers"][0]["devices"] for c in (ours, theirs)
+    )
     differing = sum(placed[node] != device for node, device in true.items())
     report.at_most("nodes placed differently", differing, f"of {len(true)}", 0)
     return report.missed

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "absl/strings/str_replace.h"
+
 #include "podsim/fakes/fake_device.h"
 #include "podsim/sim/base/internal/files.h"
 #include "podsim/sim/scenario/internal/update.h"
@@ -48,7 +49,8 @@ class Suite {
       throw BadInput(Cat("found no scenario in ", Join(flags_.paths),
                          flags_.filter ? Cat(" that matches ", Quoted(*flags_.filter)) : ""));
     }
-    const size_t jobs = flags_.jobs > 0 ? flags_.jobs : std::max(1U, std::thread::hardware_concurrency());
+    const size_t jobs =
+        flags_.jobs > 0 ? flags_.jobs : std::max(1U, std::thread::hardware_concurrency());
     MapInOrder(
         scenarios_.size(), jobs, [this](size_t i) { return Attempt(scenarios_[i]); },
         [this](size_t i, Outcome& outcome) { Report(scenarios_[i], outcome); });
@@ -57,7 +59,8 @@ class Suite {
       WriteFileAtomically(*flags_.trace_file, Cat("{\"traceEvents\":[", traces_, "]}\n"));
     }
     for (const std::string& node : flags_.options.explain) {
-      if (!explained_.contains(node)) Complain(Cat("--explain: no graph has a node ", Quoted(node)));
+      if (!explained_.contains(node))
+        Complain(Cat("--explain: no graph has a node ", Quoted(node)));
     }
     if (!flags_.json) {
       console_.out << passed_ << " passed, " << failed_ << " failed"
@@ -97,8 +100,10 @@ class Suite {
       // Edits to one file from two readings of it would collide.
       if (!is_new && flags_.options.update) continue;
       Guarded([&] {
-        for (const Scenario& scenario : file == path ? Scenario::Load(file) : LoadIfScenarios(file)) {
-          if (!flags_.filter || IsSelected(scenario, *flags_.filter)) scenarios_.push_back(scenario);
+        for (const Scenario& scenario :
+             file == path ? Scenario::Load(file) : LoadIfScenarios(file)) {
+          if (!flags_.filter || IsSelected(scenario, *flags_.filter))
+            scenarios_.push_back(scenario);
         }
       });
     }
@@ -145,10 +150,12 @@ class Suite {
     }
   }
 
-  void PrintForPeople(const Scenario& scenario, const ScenarioResult& result, const char* if_passed) {
+  void PrintForPeople(const Scenario& scenario, const ScenarioResult& result,
+                      const char* if_passed) {
     console_.out << (result.passed() ? if_passed : "FAILED  ") << scenario.name() << '\n';
     for (const StepResult& step : result.steps) {
-      if (!step.display.empty()) console_.out << "  " << step.label << '\n' << Indented(step.display, "    ");
+      if (!step.display.empty())
+        console_.out << "  " << step.label << '\n' << Indented(step.display, "    ");
       for (const std::string& failure : step.failures) console_.out << Indented(failure, "  ");
     }
     for (const std::string& failure : result.failures) console_.out << Indented(failure, "  ");
@@ -161,7 +168,8 @@ class Suite {
     Append(traces_, traces_.empty() ? "{" : ",\n{", process,
            R"("ph":"M","name":"process_name","args":{"name":)",
            JsonQuote(Cat(scenario.name(), ": ", step.label)), "}},",
-           absl::StrReplaceAll(step.trace.substr(1, step.trace.size() - 2), {{"\"pid\":0,", process}}));
+           absl::StrReplaceAll(step.trace.substr(1, step.trace.size() - 2),
+                               {{"\"pid\":0,", process}}));
   }
 
   static void Rewrite(const std::string& file, FileUpdate& update) {

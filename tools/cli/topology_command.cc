@@ -18,7 +18,8 @@ std::string DescribeDevices(const Topology& topology) {
     ++kinds[{device.type(), device.kind, memory ? FormatBytes(*memory) : "no limit"}];
     std::vector<std::string> row = {device.id ? Cat(*device.id) : "-", topology.full_name(index)};
     if (!device.coords.empty()) {
-      row.insert(row.end(), {Bracketed(device.coords), Cat(device.core_on_chip), Cat(device.slice)});
+      row.insert(row.end(),
+                 {Bracketed(device.coords), Cat(device.core_on_chip), Cat(device.slice)});
     }
     devices.Add(std::move(row));
   }

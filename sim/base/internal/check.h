@@ -7,19 +7,20 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+
 #include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/refusal.h"
 
-#define PODSIM_RETURN_IF_ERROR(expression)                                   \
-  do {                                                                       \
+#define PODSIM_RETURN_IF_ERROR(expression)                                  \
+  do {                                                                      \
     if (absl::Status failure = (expression); !failure.ok()) return failure; \
   } while (false)
 
 #define PODSIM_PASTE_NOW(a, b) a##b
 #define PODSIM_PASTE(a, b) PODSIM_PASTE_NOW(a, b)
 // NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
-#define PODSIM_ASSIGN_OR_RETURN(target, ...)                                                    \
-  auto PODSIM_PASTE(result_, __LINE__) = (__VA_ARGS__);                                         \
+#define PODSIM_ASSIGN_OR_RETURN(target, ...)                                                  \
+  auto PODSIM_PASTE(result_, __LINE__) = (__VA_ARGS__);                                       \
   if (!PODSIM_PASTE(result_, __LINE__).ok()) return PODSIM_PASTE(result_, __LINE__).status(); \
   target = *std::move(PODSIM_PASTE(result_, __LINE__))
 // NOLINTEND(bugprone-macro-parentheses)

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "absl/container/flat_hash_set.h"
+
 #include "podsim/sim/base/internal/arithmetic.h"
 #include "podsim/sim/base/internal/check.h"
 

@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
+
 #include "podsim/sim/base/internal/json.h"
 #include "podsim/sim/base/internal/json_writer.h"
 #include "podsim/sim/base/internal/text.h"

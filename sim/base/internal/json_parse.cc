@@ -131,7 +131,8 @@ std::unique_ptr<JsonDocument> JsonDocument::Load(const std::filesystem::path& pa
 }
 
 std::unique_ptr<JsonDocument> JsonDocument::Derive(std::string text, Json origin) {
-  std::unique_ptr<JsonDocument> document = Parse(std::move(text), {.file = origin.document().file()});
+  std::unique_ptr<JsonDocument> document =
+      Parse(std::move(text), {.file = origin.document().file()});
   document->origin_ = origin;
   return document;
 }

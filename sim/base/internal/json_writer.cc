@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "absl/strings/ascii.h"
+
 #include "podsim/sim/base/internal/text.h"
 
 namespace podsim {
@@ -26,9 +27,10 @@ JsonWriter& WriteNumber(JsonWriter& out, Number number) {
   if constexpr (std::is_floating_point_v<Number>) {
     // Past this, a whole number in full would claim digits that the type does not hold.
     constexpr Number kExactIntegers = uint64_t{1} << std::numeric_limits<Number>::digits;
-    written = std::abs(number) > kExactIntegers
-                  ? std::to_chars(digits.begin(), digits.end(), number, std::chars_format::scientific)
-                  : std::to_chars(digits.begin(), digits.end(), number);
+    written =
+        std::abs(number) > kExactIntegers
+            ? std::to_chars(digits.begin(), digits.end(), number, std::chars_format::scientific)
+            : std::to_chars(digits.begin(), digits.end(), number);
   } else {
     written = std::to_chars(digits.begin(), digits.end(), number);
   }

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "absl/hash/hash.h"
+
 #include "podsim/sim/base/internal/text.h"
 
 namespace podsim {

@@ -35,8 +35,8 @@ Engine::Engine(Topology topology, uint64_t seed, bool records_trace)
       faults_(topology_, router_, links_) {}
 
 void Engine::After(Picos delay, uint64_t who, EventHandler* handler, uint64_t tag) {
-  events_.push_back(
-      {Later(network_.now(), delay), seed_ == 0 ? who : Mix(seed_, who), scheduled_++, handler, tag});
+  events_.push_back({Later(network_.now(), delay), seed_ == 0 ? who : Mix(seed_, who), scheduled_++,
+                     handler, tag});
   std::push_heap(events_.begin(), events_.end());
 }
 
@@ -149,9 +149,10 @@ absl::Status Engine::Lost(const std::vector<int>& devices) const {
 }
 
 absl::Status Engine::Struck(const Fault& fault, int device, std::string_view op) const {
-  return Refusal(fault.kind == Fault::Kind::kFailAllocation ? Reason::kOutOfMemory : Reason::kInjectedFault,
-                 Cat(NameDevices({device}), ": ", op, " fails by the fault \"", fault.ToString(), "\""),
-                 IdsOf({device}));
+  return Refusal(
+      fault.kind == Fault::Kind::kFailAllocation ? Reason::kOutOfMemory : Reason::kInjectedFault,
+      Cat(NameDevices({device}), ": ", op, " fails by the fault \"", fault.ToString(), "\""),
+      IdsOf({device}));
 }
 
 std::vector<int> Engine::IdsOf(const std::vector<int>& devices) const {

@@ -27,7 +27,8 @@ FaultInjector::FaultInjector(const Topology& topology, Router& router, LinkState
 
 absl::Status FaultInjector::Add(const Fault& fault, Picos now) {
   if (faults_.size() == limits::kFaults) {
-    return Refuse(Reason::kLimitExceeded, "there are more faults than the limit of ", limits::kFaults);
+    return Refuse(Reason::kLimitExceeded, "there are more faults than the limit of ",
+                  limits::kFaults);
   }
   Entry entry{fault};
   if (const absl::Status status = Resolve(entry); !status.ok()) {
@@ -44,13 +45,15 @@ absl::Status FaultInjector::Add(const Fault& fault, Picos now) {
 
 absl::Status FaultInjector::Resolve(Entry& entry) {
   const Fault& fault = entry.fault;
-  if (!(fault.factor > 0 && fault.factor <= 1e12)) return Invalid("its factor must be from 0 to 1e12");
+  if (!(fault.factor > 0 && fault.factor <= 1e12))
+    return Invalid("its factor must be from 0 to 1e12");
   if (fault.nth < 1 || fault.bit < 0 || fault.at_step.value_or(0) < 0 || fault.at.count() < 0 ||
       fault.duration.value_or(Duration(1)).count() <= 0) {
     return Invalid("'nth' and its length must be positive, and 'bit' and its start not negative");
   }
   if (fault.kind == Kind::kCut || fault.kind == Kind::kDegrade) return ResolveLink(entry);
-  for (const DeviceRef& target : fault.targets) PODSIM_RETURN_IF_ERROR(ResolveDevices(target, entry));
+  for (const DeviceRef& target : fault.targets)
+    PODSIM_RETURN_IF_ERROR(ResolveDevices(target, entry));
   std::sort(entry.devices.begin(), entry.devices.end());
   entry.devices.erase(std::unique(entry.devices.begin(), entry.devices.end()), entry.devices.end());
   return entry.devices.empty() ? Invalid("it names no device") : absl::OkStatus();
@@ -67,7 +70,8 @@ absl::Status FaultInjector::ResolveDevices(const DeviceRef& target, Entry& entry
   if (matches.empty()) return topology_.Find(target).status();
   if (kind == Kind::kKillHost) {
     const int host = topology_.host_of(matches[0]);
-    if (std::any_of(matches.begin(), matches.end(), [&](int d) { return topology_.host_of(d) != host; })) {
+    if (std::any_of(matches.begin(), matches.end(),
+                    [&](int d) { return topology_.host_of(d) != host; })) {
       return Invalid(Quoted(target.ToString()), " matches several hosts");
     }
     matches = topology_.hosts()[host].devices;
@@ -175,7 +179,8 @@ bool FaultInjector::WillRevive(int device) const {
 const Fault* FaultInjector::CountArmed(Kind kind, int device) {
   const Fault* strikes = nullptr;
   for (Entry& entry : faults_) {
-    if (entry.fault.kind != kind || !entry.is_active || entry.has_fired || !entry.Has(device)) continue;
+    if (entry.fault.kind != kind || !entry.is_active || entry.has_fired || !entry.Has(device))
+      continue;
     if (++entry.counted < entry.fault.nth || strikes != nullptr) continue;
     entry.has_fired = true;
     --counting_;

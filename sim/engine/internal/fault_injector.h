@@ -53,7 +53,9 @@ class FaultInjector {
     bool has_fired = false;
     int64_t counted = 0;
 
-    bool Has(int device) const { return std::binary_search(devices.begin(), devices.end(), device); }
+    bool Has(int device) const {
+      return std::binary_search(devices.begin(), devices.end(), device);
+    }
     bool Kills() const { return fault.kind <= Fault::Kind::kKillHost; }
     bool Counts() const { return fault.kind >= Fault::Kind::kFailAllocation; }
   };

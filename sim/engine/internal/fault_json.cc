@@ -45,15 +45,17 @@ struct Table<FaultInput> {
         "The device in whose 'nth' transfer a bit flips."};
     Fields<FaultInput> fields;
     for (size_t i = 0; i < kKindNames.size(); ++i) {
-      fields.push_back(podsim::Optional<&Fault::targets, TargetsCodec>(kKindNames[i], kMeanings[i]));
+      fields.push_back(
+          podsim::Optional<&Fault::targets, TargetsCodec>(kKindNames[i], kMeanings[i]));
     }
     return fields + Fields<FaultInput>{
                         Optional<&Fault::factor>("factor", "For 'slow' and 'degrade'."),
                         Optional<&Fault::nth>("nth", "Counts from 1, from when the fault starts."),
                         Optional<&Fault::bit>("bit", "For 'flip_bit': which bit of the data."),
                         Optional<&Fault::at>("at", "When it starts. Default: at once."),
-                        Optional<&Fault::at_step>("at_step", "The turn of an outermost 'repeat', "
-                                                             "from 0, at which 'at' starts to count."),
+                        Optional<&Fault::at_step>("at_step",
+                                                  "The turn of an outermost 'repeat', "
+                                                  "from 0, at which 'at' starts to count."),
                         Optional<&Fault::duration>("for", "How long it lasts. Default: for good."),
                         Optional<&Fault::is_optional>("optional", "Whether it may fail to fire."),
                     };

@@ -23,7 +23,8 @@ void LinkState::Reset(const Topology& topology) {
 }
 
 bool LinkState::Separates(int a, int b) const {
-  return std::count(severed.begin(), severed.end(), std::pair(std::min(a, b), std::max(a, b))) > 0 ||
+  return std::count(severed.begin(), severed.end(), std::pair(std::min(a, b), std::max(a, b))) >
+             0 ||
          std::any_of(partitions.begin(), partitions.end(),
                      [&](const std::vector<bool>& inside) { return inside[a] != inside[b]; });
 }

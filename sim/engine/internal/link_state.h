@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+
 #include "podsim/sim/engine/internal/picos.h"
 #include "podsim/sim/topology/topology.h"
 
@@ -50,6 +51,8 @@ inline int SourceOf(const Topology& topology, int channel) {
   return channel % 2 == 0 ? link.from : link.to;
 }
 
-inline int TargetOf(const Topology& topology, int channel) { return SourceOf(topology, channel ^ 1); }
+inline int TargetOf(const Topology& topology, int channel) {
+  return SourceOf(topology, channel ^ 1);
+}
 
 }  // namespace podsim

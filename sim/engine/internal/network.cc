@@ -90,7 +90,8 @@ void Network::Advance(Picos time) {
     }
     const bool failed = flow.phase == Phase::kFailing;
     Remove(index);
-    failed ? flow.listener->FlowFailed(flow.tag, flow.from, flow.to) : flow.listener->FlowEnded(flow.tag);
+    failed ? flow.listener->FlowFailed(flow.tag, flow.from, flow.to)
+           : flow.listener->FlowEnded(flow.tag);
   }
 }
 
@@ -142,11 +143,11 @@ void Network::LinksChanged() {
   for (int index = 0; index < std::ssize(flows_); ++index) {
     Flow& flow = flows_[index];
     if (flow.phase == Phase::kFree || flow.phase == Phase::kFailing) continue;
-    const bool is_blocked =
-        flow.phase == Phase::kParked || links_.is_dead[flow.from] ||
-        links_.Separates(flow.from, flow.to) ||
-        std::any_of(flow.route.begin(), flow.route.end(),
-                    [&](int channel) { return links_.channels[channel].capacity == 0; });
+    const bool is_blocked = flow.phase == Phase::kParked || links_.is_dead[flow.from] ||
+                            links_.Separates(flow.from, flow.to) ||
+                            std::any_of(flow.route.begin(), flow.route.end(), [&](int channel) {
+                              return links_.channels[channel].capacity == 0;
+                            });
     if (is_blocked) {
       displaced.push_back(flow);
       Remove(index);
@@ -155,7 +156,8 @@ void Network::LinksChanged() {
     }
   }
   for (Flow& flow : displaced) {
-    flow.left = std::max(0.0, flow.left - (static_cast<double>(flow.rate) * static_cast<double>(now_ - flow.since)));
+    flow.left = std::max(
+        0.0, flow.left - (static_cast<double>(flow.rate) * static_cast<double>(now_ - flow.since)));
     const int index = NewFlow();
     flows_[index] = flow;
     Launch(index, SaturatingRound(flow.left / kByte));
@@ -165,7 +167,8 @@ void Network::LinksChanged() {
 Traffic Network::Carried() const {
   Traffic traffic;
   traffic.reserve(used_channels_.size());
-  for (const int channel : used_channels_) traffic.emplace_back(channel, channels_[channel].carried);
+  for (const int channel : used_channels_)
+    traffic.emplace_back(channel, channels_[channel].carried);
   return traffic;
 }
 

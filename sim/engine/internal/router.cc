@@ -23,13 +23,15 @@ Router::Router(Topology topology, const LinkState& links)
     is_fabric_.push_back(link.kind == LinkKind::kFabric);
     if (!is_fabric_.back()) continue;
     fabrics.Join(link.from, link.to);
-    if (source < std::ssize(uplink_)) uplink_[source] = uplink_[source] == -1 && !link.one_way ? channel : -2;
+    if (source < std::ssize(uplink_))
+      uplink_[source] = uplink_[source] == -1 && !link.one_way ? channel : -2;
   }
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
   for (int channel = static_cast<int>(leaving_.size()) - 1; channel >= 0; --channel) {
     leaving_[--starts_[targets_[channel ^ 1]]] = channel;
   }
-  for (int node = 0; node < topology_.node_count(); ++node) fabric_of_.push_back(fabrics.Find(node));
+  for (int node = 0; node < topology_.node_count(); ++node)
+    fabric_of_.push_back(fabrics.Find(node));
 }
 
 bool Router::FindByRule(int from, int to, Route& route) const {
@@ -48,7 +50,8 @@ bool Router::FindByRule(int from, int to, Route& route) const {
 
 bool Router::Find(int from, int to, Route& route) {
   route.resize(0);
-  if (links_->has_outage && (links_->is_dead[from] || links_->is_dead[to] || links_->Separates(from, to))) {
+  if (links_->has_outage &&
+      (links_->is_dead[from] || links_->is_dead[to] || links_->Separates(from, to))) {
     return false;
   }
   if (from == to || FindByRule(from, to, route)) return true;
@@ -105,8 +108,9 @@ int Router::Expand(int side, bool fabric_only, uint64_t salt) {
       Visit& there = ours.visits[targets_[leaving]];
       if (there.search != search_) {
         reached_.push_back(targets_[leaving]);
-      } else if (there.depth <= here.depth || std::pair(narrowest, Mix(salt, channel)) <=
-                                                  std::pair(there.narrowest, Mix(salt, there.channel))) {
+      } else if (there.depth <= here.depth ||
+                 std::pair(narrowest, Mix(salt, channel)) <=
+                     std::pair(there.narrowest, Mix(salt, there.channel))) {
         // Equal routes are chosen by a hash of their ends, which spreads flows as ECMP does.
         continue;
       }

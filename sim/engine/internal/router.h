@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+
 #include "podsim/sim/engine/internal/torus_routes.h"
 
 namespace podsim {

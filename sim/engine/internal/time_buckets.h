@@ -63,7 +63,9 @@ class TimeBuckets {
     int tail = -1;
   };
 
-  Recent& RecentFor(Picos time) { return recent_[static_cast<uint64_t>(time) * 0x9e3779b97f4a7c15 >> 58]; }
+  Recent& RecentFor(Picos time) {
+    return recent_[static_cast<uint64_t>(time) * 0x9e3779b97f4a7c15 >> 58];
+  }
 
   std::vector<Entry> entries_;
   int free_ = -1;

@@ -71,7 +71,8 @@ bool TorusRoutes::Find(int from, int to, Route& route) const {
     const int size = slice.sizes[axis];
     // At exactly half way a route goes up, except that from the middle to 0, as SimGrid's does.
     const bool is_tie = 2 * steps == -size && end.at[axis] != 0;
-    if (slice.wraps[axis] && (2 * std::abs(steps) > size || is_tie)) steps += steps < 0 ? size : -size;
+    if (slice.wraps[axis] && (2 * std::abs(steps) > size || is_tie))
+      steps += steps < 0 ? size : -size;
     for (int left = std::abs(steps); left > 0; --left) {
       const Hop& hop = hops_[HopIndex(device, axis, steps > 0)];
       if (hop.channel < 0) return false;

@@ -40,12 +40,14 @@ struct Table<NodeInput> {
         Required<&NodeDef::name>("name", "Unique in the graph."),
         Required<&NodeDef::op>("op", "TensorFlow's name for the op, such as \"MatMul\"."),
         Optional<&NodeDef::inputs>("inputs", R"("a", "a:1", and after those "^a".)"),
-        Optional<&NodeDef::kernels>("kernels", "The device types that can run it, in place of the "
-                                               "op table's."),
+        Optional<&NodeDef::kernels>("kernels",
+                                    "The device types that can run it, in place of the "
+                                    "op table's."),
         Optional<&NodeDef::device>("device", "The device that it asks for, perhaps in part."),
         Optional<&NodeDef::colocate_with>("colocate_with", "Node names, or any label."),
-        Optional<&NodeDef::attrs>("attrs", "Those that neither follow from the inputs nor have "
-                                           "their default."),
+        Optional<&NodeDef::attrs>("attrs",
+                                  "Those that neither follow from the inputs nor have "
+                                  "their default."),
         Optional<&NodeInput::region>("replicas", kRegion),
         Optional<&NodeInput::region>("devices", kRegion),
         Optional<&NodeInput::region>("args", kRegion),

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "podsim/sim/model/graph.h"
 #include "podsim_graph_def.pb.h"
+
+#include "podsim/sim/model/graph.h"
 
 namespace podsim {
 

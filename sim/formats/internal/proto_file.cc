@@ -30,7 +30,9 @@ class FirstProblem : public pb::io::ErrorCollector {
     Note(line, column, ToStd(text));
   }
 #else
-  void AddError(int line, int column, const std::string& text) override { Note(line, column, text); }
+  void AddError(int line, int column, const std::string& text) override {
+    Note(line, column, text);
+  }
   void AddWarning(int line, int column, const std::string& text) override {
     Note(line, column, text);
   }

@@ -95,7 +95,8 @@ struct Table<MessageInput> {
     return HeaderFields<I>() +
            Fields<I>{Optional<&I::to>("to", "The receiver, or its distance, such as \"+1\"."),
                      Optional<&I::from>("from", "The sender, or its distance, such as \"-1\".")} +
-           SizeFields<I>() + Fields<I>{Optional<&I::channel>("channel", "Messages match within a channel.")};
+           SizeFields<I>() +
+           Fields<I>{Optional<&I::channel>("channel", "Messages match within a channel.")};
   }
 };
 
@@ -107,7 +108,8 @@ struct Table<ComputeInput> {
            Fields<ComputeInput>{
                Optional<&KernelCost::time>("time", "How long it takes, in place of the model."),
                Optional<&KernelCost::flops>("flops", "Its arithmetic, for the model."),
-               Optional<&KernelCost::bytes, BytesCodec>("bytes", "Its memory traffic, for the model."),
+               Optional<&KernelCost::bytes, BytesCodec>("bytes",
+                                                        "Its memory traffic, for the model."),
                Optional<&ComputeInput::name>("name", "For traces.")};
   }
 };
@@ -117,7 +119,8 @@ struct Table<AllocInput> {
   static constexpr std::string_view kName = "alloc_op";
   static Fields<AllocInput> Make() {
     return HeaderFields<AllocInput>() + SizeFields<AllocInput>() +
-           Fields<AllocInput>{Optional<&AllocInput::name>("name", "Without one it is never freed.")};
+           Fields<AllocInput>{
+               Optional<&AllocInput::name>("name", "Without one it is never freed.")};
   }
 };
 
@@ -125,8 +128,8 @@ template <>
 struct Table<NameInput> {
   static constexpr std::string_view kName = "named_op";
   static Fields<NameInput> Make() {
-    return HeaderFields<NameInput>() +
-           Fields<NameInput>{Optional<&NameInput::name>("name", "The buffer, or the async ops to wait for.")};
+    return HeaderFields<NameInput>() + Fields<NameInput>{Optional<&NameInput::name>(
+                                           "name", "The buffer, or the async ops to wait for.")};
   }
 };
 
@@ -135,20 +138,33 @@ struct Table<RepeatInput> {
   static constexpr std::string_view kName = "repeat_op";
   static Fields<RepeatInput> Make() {
     return HeaderFields<RepeatInput>() +
-           Fields<RepeatInput>{Required<&RepeatInput::times>("times", "How many turns."),
-                               Required<&RepeatInput::body, OpListCodec>("body", "The ops of one turn.")};
+           Fields<RepeatInput>{
+               Required<&RepeatInput::times>("times", "How many turns."),
+               Required<&RepeatInput::body, OpListCodec>("body", "The ops of one turn.")};
   }
 };
 
 namespace {
 
-enum class OpName : uint8_t { kSend, kRecv, kSendRecv, kCompute, kAlloc, kFree, kCopyIn, kCopyOut, kWait, kRepeat };
+enum class OpName : uint8_t {
+  kSend,
+  kRecv,
+  kSendRecv,
+  kCompute,
+  kAlloc,
+  kFree,
+  kCopyIn,
+  kCopyOut,
+  kWait,
+  kRepeat
+};
 
 // Those of OpName, and then the collectives.
 const std::vector<std::string_view>& OpNames() {
   static const std::vector<std::string_view> kNames = [] {
-    std::vector<std::string_view> names = {"send", "recv",           "send_recv",    "compute", "alloc",
-                                           "free", "copy_from_host", "copy_to_host", "wait",    "repeat"};
+    std::vector<std::string_view> names = {"send",  "recv",  "send_recv",      "compute",
+                                           "alloc", "free",  "copy_from_host", "copy_to_host",
+                                           "wait",  "repeat"};
     names.insert(names.end(), kCollectiveNames.begin(), kCollectiveNames.end());
     return names;
   }();
@@ -162,17 +178,20 @@ std::string OpListCodec::Schema(SchemaDefinitions& definitions) {
         {Codec<CollectiveInput>::Schema(definitions), Codec<MessageInput>::Schema(definitions),
          Codec<ComputeInput>::Schema(definitions), Codec<AllocInput>::Schema(definitions),
          Codec<NameInput>::Schema(definitions), Codec<RepeatInput>::Schema(definitions)});
-    entry->second = ListSchema(Cat(R"({"properties":{"op":)", EnumSchema(OpNames()), R"(},"allOf":[)", any, "]}"));
+    entry->second = ListSchema(
+        Cat(R"({"properties":{"op":)", EnumSchema(OpNames()), R"(},"allOf":[)", any, "]}"));
   }
   return R"({"$ref":"#/definitions/ops_of_a_program"})";
 }
 
 class OpReader {
  public:
-  OpReader(const Topology& topology, ProgramBuilder& builder) : topology_(topology), builder_(builder) {}
+  OpReader(const Topology& topology, ProgramBuilder& builder)
+      : topology_(topology), builder_(builder) {}
 
   void AddAll(Json ops) {
-    for (const Json op : ops.Elements()) Add(op, static_cast<OpName>(ReadChoice(op["op"], OpNames())));
+    for (const Json op : ops.Elements())
+      Add(op, static_cast<OpName>(ReadChoice(op["op"], OpNames())));
   }
 
  private:
@@ -197,7 +216,8 @@ class OpReader {
     } else if (name == OpName::kAlloc) {
       const auto input = Begin<AllocInput>(op);
       input.Require(op);
-      builder_.Allocate({input.name, input.bytes.value_or(0), input.shape, input.dtype.value_or(DType::kU8)});
+      builder_.Allocate(
+          {input.name, input.bytes.value_or(0), input.shape, input.dtype.value_or(DType::kU8)});
     } else if (name == OpName::kRepeat) {
       const auto input = Begin<RepeatInput>(op);
       builder_.BeginRepeat(input.times);
@@ -226,7 +246,8 @@ class OpReader {
       bytes = tensor.value_or(Tensor()).byte_size();
     }
     if (sends && receives) {
-      builder_.SendAndReceive({*input.to, bytes, input.channel}, {*input.from, bytes, input.channel});
+      builder_.SendAndReceive({*input.to, bytes, input.channel},
+                              {*input.from, bytes, input.channel});
     } else if (sends) {
       builder_.Send({*input.to, bytes, input.channel});
     } else {
@@ -238,7 +259,9 @@ class OpReader {
     const auto input = Begin<CollectiveInput>(op);
     if (input.op != CollectiveOp::kBarrier) input.Require(op);
     if (input.group && input.groups) op.Fail("give 'group' or 'groups', not both");
-    CollectiveStep step{input, input.bytes.value_or(0), input.shape, input.dtype.value_or(DType::kU8), {}, input.channel};
+    CollectiveStep step{input,       input.bytes.value_or(0),
+                        input.shape, input.dtype.value_or(DType::kU8),
+                        {},          input.channel};
     if (input.groups) {
       builder_.Refuse(input.groups->status());
       step.groups = input.groups->value_or(DeviceGroups());

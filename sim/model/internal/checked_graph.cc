@@ -5,6 +5,7 @@
 #include <queue>
 
 #include "absl/strings/ascii.h"
+
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
 
@@ -102,16 +103,18 @@ class GraphChecker {
 
   absl::Status UnknownOp(int node) const {
     const std::string_view op = graph_.op(node);
-    return Refuse(Reason::kUnknownOp, Quoted(graph_.name(node)), " has the op ", Quoted(op),
-                  ", which TensorFlow does not register.", DidYouMean(op, table_.Names()),
-                  "\n  To declare it, give the node \"kernels\": [\"CPU\", \"GPU\"], or the scenario "
-                  "\"ops\": {\"",
-                  Shortened(op, 100), R"(": {"kernels": ["CPU", "GPU"]}}.)");
+    return Refuse(
+        Reason::kUnknownOp, Quoted(graph_.name(node)), " has the op ", Quoted(op),
+        ", which TensorFlow does not register.", DidYouMean(op, table_.Names()),
+        "\n  To declare it, give the node \"kernels\": [\"CPU\", \"GPU\"], or the scenario "
+        "\"ops\": {\"",
+        Shortened(op, 100), R"(": {"kernels": ["CPU", "GPU"]}}.)");
   }
 
   absl::Status CheckNameAndEdges(int node, bool& is_sorted) const {
     if (!IsValidNodeName(graph_.name(node))) {
-      return Invalid(node, "has a name that TensorFlow refuses: use ASCII letters, digits and . _ / -");
+      return Invalid(node,
+                     "has a name that TensorFlow refuses: use ASCII letters, digits and . _ / -");
     }
     if (graph_.node_labelled(graph_.label_of(node)) != node) {
       return Invalid(node, "has the name of an earlier node");

@@ -4,6 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+
 #include "podsim/sim/model/graph.h"
 #include "podsim/sim/model/internal/signature.h"
 

@@ -110,9 +110,9 @@ TensorLiteral Codec<TensorLiteral>::Read(Json json) {
     if (fill <= 1) return literal;
   }
   if (!input.values && !input.fill) return literal;
-  absl::StatusOr<Bytes> bytes = ReadElements(
-      input.dtype,
-      input.fill ? std::vector{*input.fill} : podsim::Read<std::vector<Json>>(*input.values));
+  absl::StatusOr<Bytes> bytes =
+      ReadElements(input.dtype, input.fill ? std::vector{*input.fill}
+                                           : podsim::Read<std::vector<Json>>(*input.values));
   if (!bytes.ok()) {
     literal.values = bytes.status();
   } else if (input.values) {

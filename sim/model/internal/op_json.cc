@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+
 #include "podsim/sim/model/internal/model_json.h"
 
 namespace podsim {
@@ -89,11 +90,13 @@ struct Table<OpInput> {
     using Names = Unread<Codec<std::vector<std::string>>>;
     return {
         Optional<&OpInput::inputs, Names>(
-            "inputs", "A dtype or a type attr (\"T\") for each input; \"_ref\" after it for a ref."),
+            "inputs",
+            "A dtype or a type attr (\"T\") for each input; \"_ref\" after it for a ref."),
         Optional<&OpInput::outputs, Names>("outputs", "The same, for each output."),
         Optional<&OpInput::stateful>("stateful", "Whether it has side effects."),
         Required<&OpInput::kernels, KernelsCodec>(
-            "kernels", "The device types that run it, or for each the dtypes of its first type attr."),
+            "kernels",
+            "The device types that run it, or for each the dtypes of its first type attr."),
     };
   }
 };

@@ -207,10 +207,9 @@ std::optional<int> Signature::KernelPriority(std::string_view device_type) const
   for (const OpDef::Kernel& kernel : op->kernels) {
     const bool is_own = kernel.device_type == device_type;
     if (!is_own && kernel.device_type != "DEFAULT") continue;
-    const bool accepts =
-        std::all_of(kernel.constraints.begin(), kernel.constraints.end(), [&](const auto& limit) {
-          return (attr_dtypes.at(limit.first) & ~limit.second) == 0;
-        });
+    const bool accepts = std::all_of(
+        kernel.constraints.begin(), kernel.constraints.end(),
+        [&](const auto& limit) { return (attr_dtypes.at(limit.first) & ~limit.second) == 0; });
     std::optional<int>& best = is_own ? own : fallback;
     if (accepts) best = std::max(best.value_or(kernel.priority), kernel.priority);
   }

@@ -61,7 +61,8 @@ absl::Status Colocation::StartGroups() {
     int& request = requests[graph.device_number(node)];
     if (request == kUnseen) {
       const absl::StatusOr<DeviceName> name = table_.topology().NameOf(graph.device(node));
-      if (!name.ok()) return WithContext(Cat("the device of ", graph_.Describe(node)), name.status());
+      if (!name.ok())
+        return WithContext(Cat("the device of ", graph_.Describe(node)), name.status());
       request = table_.Intern(*name);
     }
     int& from_table = by_signature[graph_.signature_number(node)];
@@ -80,8 +81,8 @@ absl::Status Colocation::StartGroups() {
     if (list != Graph::kNone && by_list[list] == kUnseen) {
       by_list[list] = table_.KernelsOf(*graph.kernels(node));
     }
-    const bool pins = IsSource(signature) &&
-                      (signature.outputs[0].is_ref || signature.outputs[0].dtype == DType::kResource);
+    const bool pins = IsSource(signature) && (signature.outputs[0].is_ref ||
+                                              signature.outputs[0].dtype == DType::kResource);
     own_[node] = {request, pins ? request : 0, list == Graph::kNone ? from_table : by_list[list]};
     if (table_.kernels(own_[node].kernels).empty()) return Diagnosis(*this, table_).NoKernel(node);
   }

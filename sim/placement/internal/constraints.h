@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+
 #include "podsim/sim/model/internal/signature.h"
 #include "podsim/sim/topology/topology.h"
 

@@ -55,8 +55,9 @@ std::string Diagnosis::Asks(int node) const {
 std::string Diagnosis::Runs(int node) const {
   const std::string subject = Cat("\n  ", groups_.graph().Describe(node));
   if (groups_.is_host_only(node)) return Cat(subject, " takes data that only a CPU can hold");
-  return Cat(subject, " has kernels here only on ", table_.KernelNames(groups_.of_node(node).kernels),
-             graph_.kernels(node) == nullptr ? DescribeDTypes(groups_.graph().signature(node)) : "");
+  return Cat(
+      subject, " has kernels here only on ", table_.KernelNames(groups_.of_node(node).kernels),
+      graph_.kernels(node) == nullptr ? DescribeDTypes(groups_.graph().signature(node)) : "");
 }
 
 absl::Status Diagnosis::NoKernel(int node) const {
@@ -71,9 +72,10 @@ absl::Status Diagnosis::NoKernel(int node) const {
   }
   return Refuse(Reason::kNoKernel, groups_.graph().Describe(node), " has no kernel",
                 DescribeDTypes(signature), " on ", Join(table_.types(), " or "), "\n  ",
-                elsewhere.empty() ? "It has none on any device type. Try other dtypes"
-                                  : Cat("It runs on ", ListSome({elsewhere.begin(), elsewhere.end()}),
-                                        ". Add such a device"),
+                elsewhere.empty()
+                    ? "It has none on any device type. Try other dtypes"
+                    : Cat("It runs on ", ListSome({elsewhere.begin(), elsewhere.end()}),
+                          ". Add such a device"),
                 ", or give the node \"kernels\".");
 }
 
@@ -118,7 +120,8 @@ std::vector<int> Diagnosis::RuleOut(const std::vector<int>& members,
   std::vector<int> culprits;
   std::vector<int> left = types;
   for (const int node : members) {
-    if (std::erase_if(left, [&](int type) { return lacks(node, type); }) > 0) culprits.push_back(node);
+    if (std::erase_if(left, [&](int type) { return lacks(node, type); }) > 0)
+      culprits.push_back(node);
   }
   if (!left.empty()) return {};
   for (size_t i = culprits.size(); i-- > 0;) {
@@ -189,8 +192,9 @@ absl::Status Diagnosis::NoCandidate(int node) {
   }
   const std::string subject = Name(requesters.empty() ? node : requesters[0]);
   if (!matches.empty()) {
-    return Refuse(Reason::kNoMatchingDevice, subject, " finds no device at ", Spelled(asked), lines,
-                  "\n  TensorFlow uses a TPU or an XLA device only where a request names its type.");
+    return Refuse(
+        Reason::kNoMatchingDevice, subject, " finds no device at ", Spelled(asked), lines,
+        "\n  TensorFlow uses a TPU or an XLA device only where a request names its type.");
   }
   std::vector<std::string> present;
   for (const int device : topology_.Match({})) present.push_back(topology_.ShortName(device));
@@ -221,9 +225,10 @@ std::string Diagnosis::DescribeRule(const Decision& decision, const Candidates& 
 std::string Diagnosis::Explain(int node, const Decision& decision) {
   const Constraint constraint = GroupConstraint(node);
   const Candidates candidates = table_.CandidatesOf(constraint);
-  std::string text = Cat(groups_.graph().Describe(node), " is on ", topology_.full_name(decision.device),
-                         "\n  request: ", RequestOf(node).IsEmpty() ? "none" : Spelled(RequestOf(node)),
-                         "\n  kernels: ", table_.KernelNames(groups_.of_node(node).kernels));
+  std::string text =
+      Cat(groups_.graph().Describe(node), " is on ", topology_.full_name(decision.device),
+          "\n  request: ", RequestOf(node).IsEmpty() ? "none" : Spelled(RequestOf(node)),
+          "\n  kernels: ", table_.KernelNames(groups_.of_node(node).kernels));
   const std::vector<int> members = ties_.Reachable(node);
   std::vector<std::string> others;
   for (size_t i = 1; i < members.size(); ++i) others.push_back(Name(members[i]));
@@ -254,8 +259,9 @@ std::string Diagnosis::Overridden(int node, int device) {
   const DeviceName& request = RequestOf(node);
   const std::vector<int> matches = topology_.Match(request);
   const auto any_runs = [&](int set) {
-    return std::any_of(matches.begin(), matches.end(),
-                       [&](int match) { return table_.kernels(set).contains(table_.type_of(match)); });
+    return std::any_of(matches.begin(), matches.end(), [&](int match) {
+      return table_.kernels(set).contains(table_.type_of(match));
+    });
   };
   const char* cause = "it must share a device with a node that asks for another";
   if (!any_runs(GroupConstraint(node).kernels)) cause = "a node of its group has no kernel there";

@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "absl/strings/ascii.h"
+
 #include "podsim/sim/base/internal/text.h"
 
 namespace podsim {
@@ -35,7 +36,36 @@ OpTraits OpTraits::Of(std::string_view op) {
       .makes_dataset = WithoutVersion(op).ends_with("Dataset") || op == "DatasetFromGraph",
       .is_tensor_list = op.starts_with("TensorList") || op == "EmptyTensorList",
       .is_call = is_call,
-      .takes_remote_resources = IsOneOf(op, {"DeleteMultiDeviceIterator", "ExperimentalGroupByReducerDataset", "ExperimentalGroupByWindowDataset", "ExperimentalMapAndBatchDataset", "ExperimentalParallelInterleaveDataset", "ExperimentalScanDataset", "ExperimentalTakeWhileDataset", "FilterDataset", "FlatMapDataset", "GeneratorDataset", "GroupByReducerDataset", "GroupByWindowDataset", "IdentityN", "InterleaveDataset", "LegacyParallelInterleaveDatasetV2", "MapAndBatchDataset", "MapDataset", "ParallelFilterDataset", "ParallelInterleaveDataset", "ParallelInterleaveDatasetV2", "ParallelInterleaveDatasetV3", "ParallelInterleaveDatasetV4", "ParallelMapDataset", "ParallelMapDatasetV2", "PartitionedCall", "ReduceDataset", "RpcServerRegister", "ScanDataset", "StatefulPartitionedCall", "TakeWhileDataset"}),
+      .takes_remote_resources = IsOneOf(op, {"DeleteMultiDeviceIterator",
+                                             "ExperimentalGroupByReducerDataset",
+                                             "ExperimentalGroupByWindowDataset",
+                                             "ExperimentalMapAndBatchDataset",
+                                             "ExperimentalParallelInterleaveDataset",
+                                             "ExperimentalScanDataset",
+                                             "ExperimentalTakeWhileDataset",
+                                             "FilterDataset",
+                                             "FlatMapDataset",
+                                             "GeneratorDataset",
+                                             "GroupByReducerDataset",
+                                             "GroupByWindowDataset",
+                                             "IdentityN",
+                                             "InterleaveDataset",
+                                             "LegacyParallelInterleaveDatasetV2",
+                                             "MapAndBatchDataset",
+                                             "MapDataset",
+                                             "ParallelFilterDataset",
+                                             "ParallelInterleaveDataset",
+                                             "ParallelInterleaveDatasetV2",
+                                             "ParallelInterleaveDatasetV3",
+                                             "ParallelInterleaveDatasetV4",
+                                             "ParallelMapDataset",
+                                             "ParallelMapDatasetV2",
+                                             "PartitionedCall",
+                                             "ReduceDataset",
+                                             "RpcServerRegister",
+                                             "ScanDataset",
+                                             "StatefulPartitionedCall",
+                                             "TakeWhileDataset"}),
   };
 }
 

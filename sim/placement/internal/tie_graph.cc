@@ -54,8 +54,8 @@ std::string TieGraph::Describe(const Tie& tie) const {
   const std::string other = Quoted(graph_.name(tie.other));
   if (tie.kind != Tie::Kind::kLabel) {
     constexpr std::array kWhat = {"resource", "ref", "dataset"};
-    return Cat(node, " takes the ", kWhat.at(static_cast<size_t>(tie.kind)), " ", other, " as input ",
-               tie.detail);
+    return Cat(node, " takes the ", kWhat.at(static_cast<size_t>(tie.kind)), " ", other,
+               " as input ", tie.detail);
   }
   if (tie.detail == graph_.label_of(tie.other)) return Cat(node, " is colocated with ", other);
   if (tie.detail == graph_.label_of(tie.node)) return Cat(other, " is colocated with ", node);

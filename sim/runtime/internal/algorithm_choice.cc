@@ -18,7 +18,8 @@ Grid::Axis AxisOf(std::vector<int> values) {
   std::sort(distinct.begin(), distinct.end());
   distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
   for (int& value : values) {
-    value = static_cast<int>(std::lower_bound(distinct.begin(), distinct.end(), value) - distinct.begin());
+    value = static_cast<int>(std::lower_bound(distinct.begin(), distinct.end(), value) -
+                             distinct.begin());
   }
   return {static_cast<int>(distinct.size()), std::move(values)};
 }
@@ -62,7 +63,10 @@ Grid InOneLane(Grid grid) {
 class Chooser {
  public:
   Chooser(const std::vector<int>& members, int64_t bytes, Engine& engine)
-      : members_(members), count_(static_cast<int>(members.size())), bytes_(bytes), engine_(engine) {}
+      : members_(members),
+        count_(static_cast<int>(members.size())),
+        bytes_(bytes),
+        engine_(engine) {}
 
   Algorithm Choose(CollectiveOp op) {
     const bool on_torus = engine_.topology().spec().routing == Routing::kDimensionOrder;
@@ -79,7 +83,8 @@ class Chooser {
       return op == CollectiveOp::kBroadcast ? Algorithm::kTree : Algorithm::kHalvingDoubling;
     }
     const bool is_wired_as_ring = count_ > 2 && RouteBetween(0, 1).size() == 1 &&
-                                  RouteBetween(1, 0).size() == 1 && RouteBetween(count_ - 1, 0).size() == 1;
+                                  RouteBetween(1, 0).size() == 1 &&
+                                  RouteBetween(count_ - 1, 0).size() == 1;
     return is_wired_as_ring ? Algorithm::kBidirectionalRing : Algorithm::kRing;
   }
 
@@ -98,7 +103,8 @@ class Chooser {
   template <typename Key>
   Grid::Axis AxisBy(const Key& key) const {
     std::vector<int> values;
-    for (const int member : members_) values.push_back(key(engine_.topology().device(member), member));
+    for (const int member : members_)
+      values.push_back(key(engine_.topology().device(member), member));
     return AxisOf(std::move(values));
   }
 
@@ -116,9 +122,11 @@ class Chooser {
       return std::ssize(grid.axes);
     };
     const int64_t first = add([](const DeviceSpec& device, int) { return device.core_on_chip; });
-    for (size_t i = 0; i < rank; ++i) add([&](const DeviceSpec& device, int) { return device.coords[i]; });
+    for (size_t i = 0; i < rank; ++i)
+      add([&](const DeviceSpec& device, int) { return device.coords[i]; });
     const int64_t end = std::ssize(grid.axes);
-    std::vector<int> order = CountUp(add([](const DeviceSpec& device, int) { return device.slice; }));
+    std::vector<int> order =
+        CountUp(add([](const DeviceSpec& device, int) { return device.slice; }));
     if (!IsFilled(grid.axes, members_.size())) return std::nullopt;
     if (first == end) return InOneLane(std::move(grid));
     for (int64_t turn = first; turn < end; ++turn) {
@@ -163,7 +171,8 @@ class Chooser {
       latency += static_cast<double>(engine_.links().channels[channel].latency);
       narrowest = std::min(narrowest, engine_.links().channels[channel].capacity);
     }
-    return ring > 3 && ring * latency > static_cast<double>(bytes_) * 1e15 / static_cast<double>(narrowest);
+    return ring > 3 &&
+           ring * latency > static_cast<double>(bytes_) * 1e15 / static_cast<double>(narrowest);
   }
 
   const std::vector<int>& members_;
@@ -183,8 +192,9 @@ absl::StatusOr<std::vector<std::pair<int, int>>> PositionsOf(const CollectiveSpe
   for (const auto& [source, target] : spec.pairs) {
     const bool is_inside = positions.contains(source) && positions.contains(target);
     if (!is_inside || !sources.insert(source).second || !targets.insert(target).second) {
-      return Refuse(Reason::kInvalidCollective, "the pair [", source, ", ", target, "] ",
-                    is_inside ? "repeats a source or a target" : "names a device outside the group");
+      return Refuse(
+          Reason::kInvalidCollective, "the pair [", source, ", ", target, "] ",
+          is_inside ? "repeats a source or a target" : "names a device outside the group");
     }
     pairs.emplace_back(positions[source], positions[target]);
   }
@@ -206,7 +216,8 @@ absl::Status AddStages(CollectiveOp op, Algorithm algorithm, Chooser& chooser, S
   } else if (std::optional<Grid> grid = chooser.GridFor(algorithm)) {
     AddGridStages(op, *std::move(grid), schedule);
   } else {
-    return Refuse(Reason::kInvalidCollective, "the algorithm '", NameOf(algorithm), "' needs a group ",
+    return Refuse(Reason::kInvalidCollective, "the algorithm '", NameOf(algorithm),
+                  "' needs a group ",
                   algorithm == Algorithm::kTorus ? "whose coords fill a grid"
                                                  : "with as many devices on each of its hosts");
   }
@@ -227,7 +238,8 @@ absl::StatusOr<Schedule> MakeSchedule(const CollectiveSpec& spec, const std::vec
     AddPairsStage(std::move(pairs), schedule);
   } else if (members.size() > 1 && spec.op != CollectiveOp::kBarrier) {
     Chooser chooser(members, bytes, engine);
-    Algorithm algorithm = spec.algorithm == Algorithm::kAuto ? chooser.Choose(spec.op) : spec.algorithm;
+    Algorithm algorithm =
+        spec.algorithm == Algorithm::kAuto ? chooser.Choose(spec.op) : spec.algorithm;
     // An all-to-all has no root. Its form with logarithmic depth is the exchange of halves.
     if (spec.op == CollectiveOp::kAllToAll && algorithm == Algorithm::kTree) {
       algorithm = Algorithm::kHalvingDoubling;
@@ -235,7 +247,8 @@ absl::StatusOr<Schedule> MakeSchedule(const CollectiveSpec& spec, const std::vec
     schedule.algorithm = NameOf(algorithm);
     PODSIM_RETURN_IF_ERROR(AddStages(spec.op, algorithm, chooser, schedule));
   }
-  if (schedule.distinct <= limits::kTransfers && schedule.widest <= limits::kTransfersAtOnce) return schedule;
+  if (schedule.distinct <= limits::kTransfers && schedule.widest <= limits::kTransfersAtOnce)
+    return schedule;
   return Refuse(Reason::kLimitExceeded, "a ", schedule.algorithm, " ", NameOf(spec.op), " of ",
                 members.size(), " devices passes the limit of ", limits::kTransfers,
                 " different transfers, or of ", limits::kTransfersAtOnce,

@@ -11,7 +11,8 @@ namespace {
 std::string DescribeOp(const CollectiveSpec& spec, bool with_dimensions) {
   using Op = CollectiveOp;
   std::vector<std::string> details;
-  if ((spec.op == Op::kAllReduce || spec.op == Op::kReduceScatter) && spec.reduce != Reduction::kSum) {
+  if ((spec.op == Op::kAllReduce || spec.op == Op::kReduceScatter) &&
+      spec.reduce != Reduction::kSum) {
     details.emplace_back(kReductionNames.at(static_cast<size_t>(spec.reduce)));
   }
   if (with_dimensions && (spec.op == Op::kAllGather || spec.op == Op::kReduceScatter)) {
@@ -36,7 +37,8 @@ bool AreIdentical(const Arrival& a, const Arrival& b) {
   if (a.call == b.call) return true;
   const std::optional<Tensor>& x = a.call->input;
   const std::optional<Tensor>& y = b.call->input;
-  return a.call->spec == b.call->spec && a.call->bytes == b.call->bytes && x.has_value() == y.has_value() &&
+  return a.call->spec == b.call->spec && a.call->bytes == b.call->bytes &&
+         x.has_value() == y.has_value() &&
          (!x || (x->dtype() == y->dtype() && x->shape() == y->shape()));
 }
 
@@ -53,31 +55,41 @@ std::string CollectiveCall::ToString() const {
              input ? input->TypeString() : Counted(bytes, "byte"));
 }
 
-absl::Status CheckAgreement(const Engine& engine, const std::vector<Arrival>& arrivals, int channel) {
-  const auto all = [&](const auto& test) { return std::all_of(arrivals.begin(), arrivals.end(), test); };
-  if (all([&](const Arrival& arrival) { return AreIdentical(arrival, arrivals[0]); })) return absl::OkStatus();
+absl::Status CheckAgreement(const Engine& engine, const std::vector<Arrival>& arrivals,
+                            int channel) {
+  const auto all = [&](const auto& test) {
+    return std::all_of(arrivals.begin(), arrivals.end(), test);
+  };
+  if (all([&](const Arrival& arrival) { return AreIdentical(arrival, arrivals[0]); }))
+    return absl::OkStatus();
 
   // Where one side gives only a size, only sizes can be compared.
-  const bool all_have_shapes = all([](const Arrival& arrival) { return arrival.call->input.has_value(); });
-  const bool share_order = all([&](const Arrival& arrival) { return arrival.group == arrivals[0].group; });
+  const bool all_have_shapes =
+      all([](const Arrival& arrival) { return arrival.call->input.has_value(); });
+  const bool share_order =
+      all([&](const Arrival& arrival) { return arrival.group == arrivals[0].group; });
   std::map<std::pair<std::string, int>, std::vector<const Arrival*>> sides;
   for (const Arrival& arrival : arrivals) {
     const CollectiveCall& call = *arrival.call;
     sides[{Cat(DescribeOp(call.spec, all_have_shapes), " ",
-               all_have_shapes ? call.input->TypeString() : Cat(call.BytesAmong(std::ssize(arrivals)))),
-           arrival.group->number}].push_back(&arrival);
+               all_have_shapes ? call.input->TypeString()
+                               : Cat(call.BytesAmong(std::ssize(arrivals)))),
+           arrival.group->number}]
+        .push_back(&arrival);
   }
   if (sides.size() == 1) return absl::OkStatus();
 
   std::vector<std::vector<const Arrival*>> by_size;
   for (auto& [key, side] : sides) by_size.push_back(std::move(side));
-  std::stable_sort(by_size.begin(), by_size.end(), [](const auto& a, const auto& b) { return a.size() > b.size(); });
+  std::stable_sort(by_size.begin(), by_size.end(),
+                   [](const auto& a, const auto& b) { return a.size() > b.size(); });
   std::vector<int> blamed;
   std::vector<std::string> lines;
   for (const auto& side : by_size) {
     std::vector<int> devices;
     for (const Arrival* arrival : side) devices.push_back(arrival->device);
-    if (!lines.empty() || side.size() == by_size[1].size()) blamed.insert(blamed.end(), devices.begin(), devices.end());
+    if (!lines.empty() || side.size() == by_size[1].size())
+      blamed.insert(blamed.end(), devices.begin(), devices.end());
     const Arrival& first = *side[0];
     std::vector<int> order;
     for (size_t i = 0; !share_order && i < first.group->members.size(); ++i) {
@@ -88,8 +100,8 @@ absl::Status CheckAgreement(const Engine& engine, const std::vector<Arrival>& ar
                         first.waiter->Locate(first.tag)));
   }
   return Refusal(Reason::kCollectiveMismatch,
-                 Cat("the calls that meet on channel ", channel, " at ", FormatTime(Duration(engine.now())),
-                     " do not agree", SomeLines(lines)),
+                 Cat("the calls that meet on channel ", channel, " at ",
+                     FormatTime(Duration(engine.now())), " do not agree", SomeLines(lines)),
                  engine.IdsOf(blamed));
 }
 

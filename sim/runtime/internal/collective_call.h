@@ -26,6 +26,7 @@ struct Arrival : Caller {
 };
 
 // Blames those outside the largest set that agrees, or everyone on a tie.
-absl::Status CheckAgreement(const Engine& engine, const std::vector<Arrival>& arrivals, int channel);
+absl::Status CheckAgreement(const Engine& engine, const std::vector<Arrival>& arrivals,
+                            int channel);
 
 }  // namespace podsim

@@ -12,7 +12,8 @@ inline constexpr std::array<std::string_view, 7> kCollectiveNames = {
     "all_reduce",         "all_gather", "reduce_scatter", "all_to_all",
     "collective_permute", "broadcast",  "barrier"};
 inline constexpr std::array<std::string_view, 8> kAlgorithmNames = {
-    "auto", "ring", "bidirectional_ring", "tree", "halving_doubling", "direct", "torus", "hierarchical"};
+    "auto",   "ring",  "bidirectional_ring", "tree", "halving_doubling",
+    "direct", "torus", "hierarchical"};
 inline constexpr std::array<std::string_view, 4> kReductionNames = {"sum", "prod", "min", "max"};
 
 struct PairCodec {

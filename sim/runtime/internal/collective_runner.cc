@@ -24,15 +24,18 @@ absl::StatusOr<std::shared_ptr<CollectiveRunner::Plan>> CollectiveRunner::PlanFo
   PODSIM_ASSIGN_OR_RETURN(plan->schedule, MakeSchedule(spec, group.members, bytes, engine_));
   plan->custom = spec.schedule;
   for (const int member : group.members) {
-    const std::optional<Duration>& overhead = engine_.topology().device(member).figures.launch_overhead;
-    if (overhead && spec.op != CollectiveOp::kBarrier) plan->overhead = std::max(plan->overhead, overhead->count());
+    const std::optional<Duration>& overhead =
+        engine_.topology().device(member).figures.launch_overhead;
+    if (overhead && spec.op != CollectiveOp::kBarrier)
+      plan->overhead = std::max(plan->overhead, overhead->count());
   }
   planned_members_ += std::ssize(group.members);
   return plans_[std::move(key)] = plan;
 }
 
 absl::StatusOr<int> CollectiveRunner::Start(const Group& group, const CollectiveSpec& spec,
-                                            int64_t bytes, std::function<void(const Result&)> done) {
+                                            int64_t bytes,
+                                            std::function<void(const Result&)> done) {
   PODSIM_ASSIGN_OR_RETURN(std::shared_ptr<Plan> plan, PlanFor(group, spec, bytes));
   const int number = next_job_++;
   engine_.After(plan->overhead, Who(Actor::kCollective, group.number), this, number);
@@ -76,7 +79,8 @@ bool CollectiveRunner::TryToClaim(int number, Job& job) {
   return true;
 }
 
-std::unique_ptr<ScheduleRun> CollectiveRunner::RunAlone(const Job& job, Picos start, Picos horizon) {
+std::unique_ptr<ScheduleRun> CollectiveRunner::RunAlone(const Job& job, Picos start,
+                                                        Picos horizon) {
   if (!private_network_) private_network_.emplace(engine_.network().router(), engine_.links());
   Network& network = *private_network_;
   network.Clear(start);

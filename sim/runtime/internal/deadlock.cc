@@ -10,7 +10,8 @@ namespace {
 using Adjacency = std::vector<std::vector<int>>;
 
 // Appends what `start` newly reaches, each node after all that it leads to.
-void Explore(const Adjacency& next, int start, std::vector<bool>& seen, std::vector<int>& finished) {
+void Explore(const Adjacency& next, int start, std::vector<bool>& seen,
+             std::vector<int>& finished) {
   if (seen[start]) return;
   seen[start] = true;
   std::vector<std::pair<int, size_t>> path = {{start, 0}};
@@ -94,7 +95,8 @@ class WaitGraph {
 };
 
 // One line for devices that do the same and wait for the same, or for a peer at the same distance.
-std::vector<std::string> DescribeWaits(const Engine& engine, const std::vector<Standstill>& standstills) {
+std::vector<std::string> DescribeWaits(const Engine& engine,
+                                       const std::vector<Standstill>& standstills) {
   struct Line {
     std::vector<int> devices;
     const std::vector<int>* missing = nullptr;
@@ -112,7 +114,8 @@ std::vector<std::string> DescribeWaits(const Engine& engine, const std::vector<S
   std::map<std::pair<std::string, int>, Line> by_distance;
   std::multimap<int, std::string> sorted;
   const auto add = [&](const Line& line, const std::string& what, const std::string& whom) {
-    sorted.emplace(id(line.devices[0]), Cat(engine.NameDevices(line.devices), ": ", what, ", waiting for ", whom));
+    sorted.emplace(id(line.devices[0]),
+                   Cat(engine.NameDevices(line.devices), ": ", what, ", waiting for ", whom));
   };
   for (const auto& [key, line] : by_missing) {
     if (line.devices.size() > 1 || line.missing->size() > 1) {
@@ -126,8 +129,9 @@ std::vector<std::string> DescribeWaits(const Engine& engine, const std::vector<S
   for (auto& [key, line] : by_distance) {
     std::sort(line.devices.begin(), line.devices.end());
     add(line, key.first,
-        line.devices.size() == 1 ? engine.NameDevices(*line.missing)
-                                 : Cat("its own id ", key.second < 0 ? "- " : "+ ", std::abs(key.second)));
+        line.devices.size() == 1
+            ? engine.NameDevices(*line.missing)
+            : Cat("its own id ", key.second < 0 ? "- " : "+ ", std::abs(key.second)));
   }
   std::vector<std::string> lines;
   for (auto& [first, line] : sorted) lines.push_back(std::move(line));
@@ -137,7 +141,8 @@ std::vector<std::string> DescribeWaits(const Engine& engine, const std::vector<S
 std::string DescribeCycle(const Engine& engine, const std::vector<int>& cycle) {
   constexpr size_t kMostShown = 8;
   std::string text;
-  for (size_t i = 0; i < std::min(cycle.size(), kMostShown); ++i) Append(text, engine.IdsOf({cycle[i]}).at(0), " -> ");
+  for (size_t i = 0; i < std::min(cycle.size(), kMostShown); ++i)
+    Append(text, engine.IdsOf({cycle[i]}).at(0), " -> ");
   return Cat(text, cycle.size() > kMostShown ? "... -> " : "", engine.IdsOf({cycle[0]}).at(0));
 }
 

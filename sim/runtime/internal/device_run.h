@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+
 #include "podsim/sim/runtime/internal/program_code.h"
 
 namespace podsim {

@@ -9,7 +9,8 @@ namespace {
 using Kind = Instruction::Kind;
 
 // The outermost loop that has turned between two samples, or the depth if none has.
-size_t TurnedLoop(const std::vector<DeviceRun::Loop>& before, const std::vector<DeviceRun::Loop>& now) {
+size_t TurnedLoop(const std::vector<DeviceRun::Loop>& before,
+                  const std::vector<DeviceRun::Loop>& now) {
   size_t level = 0;
   while (level < now.size() && before[level].turns_left == now[level].turns_left) ++level;
   return level;
@@ -17,7 +18,8 @@ size_t TurnedLoop(const std::vector<DeviceRun::Loop>& before, const std::vector<
 
 }  // namespace
 
-FastForward::FastForward(Simulation& simulation, const ProgramCode& code, std::vector<DeviceRun>& runs)
+FastForward::FastForward(Simulation& simulation, const ProgramCode& code,
+                         std::vector<DeviceRun>& runs)
     : simulation_(simulation), engine_(simulation.engine), code_(code), runs_(runs) {}
 
 void FastForward::AfterTurn(int64_t executed) {
@@ -52,8 +54,10 @@ FastForward::Sample FastForward::TakeSample() const {
   for (const DeviceRun& run : runs_) {
     sample.state = Mix(Mix(Mix(sample.state, run.pc), run.open_hash), run.blocked_on ? 1 : 0);
     sample.state = Mix(sample.state, run.last_compute_end == engine_.network().now() ? 1 : 0);
-    for (const auto& [name, buffer] : run.buffers) sample.state = Mix(Mix(sample.state, name), buffer.bytes);
-    sample.devices.push_back({run.loops, run.executed, run.blocked_on ? sample.time - run.blocked_since : 0,
+    for (const auto& [name, buffer] : run.buffers)
+      sample.state = Mix(Mix(sample.state, name), buffer.bytes);
+    sample.devices.push_back({run.loops, run.executed,
+                              run.blocked_on ? sample.time - run.blocked_since : 0,
                               run.blocked_on ? run.last_start - run.blocked_since : 0, run.usage});
     engine_.AddWork(1 + (std::ssize(run.buffers) / 16));
   }
@@ -84,7 +88,8 @@ int64_t FastForward::CountRepeats(const Sample& before, const Sample& now) const
     has_turned = true;
   }
   const Picos next_fault = engine_.faults().NextTime();
-  if (period > 0 && next_fault != kNever) times = std::min(times, (next_fault - 1 - now.time) / period);
+  if (period > 0 && next_fault != kNever)
+    times = std::min(times, (next_fault - 1 - now.time) / period);
   return has_turned ? times : 0;
 }
 
@@ -103,10 +108,12 @@ void FastForward::Skip(const Sample& before, const Sample& now, int64_t times) {
     // One that stood still goes on waiting through the skipped time.
     if (then.executed == run.executed) continue;
     const size_t level = TurnedLoop(then.loops, run.loops);
-    run.loops[level].turns_left -= times * (then.loops[level].turns_left - run.loops[level].turns_left);
+    run.loops[level].turns_left -=
+        times * (then.loops[level].turns_left - run.loops[level].turns_left);
     run.blocked_since += skipped;
     run.last_start += skipped;
-    for (const auto part : {&DeviceUsage::waiting, &DeviceUsage::transferring, &DeviceUsage::computing}) {
+    for (const auto part :
+         {&DeviceUsage::waiting, &DeviceUsage::transferring, &DeviceUsage::computing}) {
       run.usage.*part += times * (run.usage.*part - then.usage.*part);
     }
   }

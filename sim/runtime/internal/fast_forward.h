@@ -42,7 +42,8 @@ class FastForward {
   Engine& engine_;
   const ProgramCode& code_;
   std::vector<DeviceRun>& runs_;
-  // The first finds inner loops. Each other one sees the states after the one before it has skipped.
+  // The first finds inner loops. Each other one sees the states after the one before it has
+  // skipped.
   std::vector<CycleFinder<Sample>> finders_;
   int64_t sampled_at_ = 0;
   int64_t checked_work_ = 0;

@@ -1,5 +1,5 @@
-// Rings, halving-doubling, direct, torus and hierarchical collectives are one algorithm on different
-// grids: scatter along each axis in turn, and gather back along them in reverse.
+// Rings, halving-doubling, direct, torus and hierarchical collectives are one algorithm on
+// different grids: scatter along each axis in turn, and gather back along them in reverse.
 #include <map>
 
 #include "podsim/sim/runtime/internal/schedule.h"
@@ -69,10 +69,15 @@ class GridStages {
     strand.rounds = is_ring ? size - 1 : 1;
     for (int member = 0; member < members_; ++member) {
       const int slot = slots_[lane][member];
-      if (exchange == Exchange::kScatterFromRoot && slot % stretch != slots_[lane][0] % stretch) continue;
+      if (exchange == Exchange::kScatterFromRoot && slot % stretch != slots_[lane][0] % stretch)
+        continue;
       const int own = axis.coords[member];
-      Edge edge{.from = member, .lane = lane, .base = slot - (slot % stretch), .digits = size,
-                .count = count, .reduces = exchange == Exchange::kReduceScatter};
+      Edge edge{.from = member,
+                .lane = lane,
+                .base = slot - (slot % stretch),
+                .digits = size,
+                .count = count,
+                .reduces = exchange == Exchange::kReduceScatter};
       if (exchange == Exchange::kAllToAll) {
         edge.base = 0;
         edge.stretches = members_ / stretch;

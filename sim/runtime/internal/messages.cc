@@ -6,12 +6,14 @@ namespace podsim {
 namespace {
 
 std::array<int, 3> KeyOf(const Messages::Half& half) {
-  return {half.is_send ? half.device : half.peer, half.is_send ? half.peer : half.device, half.channel};
+  return {half.is_send ? half.device : half.peer, half.is_send ? half.peer : half.device,
+          half.channel};
 }
 
 std::string Describe(const Messages::Half& half) {
   return Cat(half.is_send ? "send" : "recv", " of ", Counted(half.bytes, "byte"),
-             half.channel == 0 ? "" : Cat(" on channel ", half.channel), " at ", half.waiter->Locate(half.tag));
+             half.channel == 0 ? "" : Cat(" on channel ", half.channel), " at ",
+             half.waiter->Locate(half.tag));
 }
 
 }  // namespace
@@ -39,11 +41,13 @@ void Messages::Post(const Half& half) {
 void Messages::Begin(const Half& send, const Half& receive) {
   const Transfer transfer{send, receive, engine_.network().now()};
   if (send.bytes != receive.bytes) {
-    End(transfer, Refusal(Reason::kCollectiveMismatch,
-                          Cat("a send and its recv do not agree",
-                              SomeLines({Cat(engine_.NameDevices({send.device}), ": ", Describe(send)),
-                                         Cat(engine_.NameDevices({receive.device}), ": ", Describe(receive))})),
-                          engine_.IdsOf({send.device, receive.device})));
+    End(transfer,
+        Refusal(
+            Reason::kCollectiveMismatch,
+            Cat("a send and its recv do not agree",
+                SomeLines({Cat(engine_.NameDevices({send.device}), ": ", Describe(send)),
+                           Cat(engine_.NameDevices({receive.device}), ": ", Describe(receive))})),
+            engine_.IdsOf({send.device, receive.device})));
     return;
   }
   if (const Fault* fault = engine_.faults().Count(Fault::Kind::kFailCopy, send.device)) {
@@ -81,7 +85,8 @@ void Messages::FlowFailed(uint64_t tag, int from, int to) {
 std::vector<Messages::Half> Messages::Waiting() const {
   std::vector<Half> firsts;
   for (const auto& [key, queue] : waiting_) firsts.push_back(queue.halves[queue.taken]);
-  std::sort(firsts.begin(), firsts.end(), [](const Half& a, const Half& b) { return KeyOf(a) < KeyOf(b); });
+  std::sort(firsts.begin(), firsts.end(),
+            [](const Half& a, const Half& b) { return KeyOf(a) < KeyOf(b); });
   return firsts;
 }
 
@@ -96,7 +101,8 @@ void Messages::FailLost() {
 }
 
 void Messages::AddStandstills(std::vector<Standstill>& standstills) const {
-  for (const Half& half : Waiting()) standstills.push_back({{{half.device, Describe(half)}}, {half.peer}});
+  for (const Half& half : Waiting())
+    standstills.push_back({{{half.device, Describe(half)}}, {half.peer}});
 }
 
 }  // namespace podsim

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "absl/container/flat_hash_map.h"
+
 #include "podsim/sim/runtime/internal/deadlock.h"
 #include "podsim/sim/runtime/internal/waiter.h"
 

@@ -6,7 +6,8 @@ namespace podsim {
 namespace {
 
 size_t RankOf(int device, const Group& sorted) {
-  return std::lower_bound(sorted.members.begin(), sorted.members.end(), device) - sorted.members.begin();
+  return std::lower_bound(sorted.members.begin(), sorted.members.end(), device) -
+         sorted.members.begin();
 }
 
 }  // namespace
@@ -32,7 +33,8 @@ absl::StatusOr<const Group*> Rendezvous::GroupOf(const std::vector<int>& ids) {
   const std::vector<int>& sorted = group->sorted->members;
   const auto twice = std::adjacent_find(sorted.begin(), sorted.end());
   if (twice == sorted.end()) return group;
-  return Refuse(Reason::kInvalidCollective, "a group lists ", engine_.NameDevices({*twice}), " twice");
+  return Refuse(Reason::kInvalidCollective, "a group lists ", engine_.NameDevices({*twice}),
+                " twice");
 }
 
 const Group* Rendezvous::Everyone() {
@@ -43,7 +45,8 @@ absl::Status Rendezvous::CheckAlive(const Group& group) const {
   std::vector<int> dead;
   for (const int device : engine_.faults().dead()) {
     const size_t rank = RankOf(device, *group.sorted);
-    if (rank < group.members.size() && group.sorted->members[rank] == device) dead.push_back(device);
+    if (rank < group.members.size() && group.sorted->members[rank] == device)
+      dead.push_back(device);
   }
   return dead.empty() ? absl::OkStatus() : engine_.Lost(dead);
 }
@@ -77,14 +80,16 @@ void Rendezvous::Arrive(const Arrival& arrival, int channel) {
 
 void Rendezvous::Begin(Meeting meeting, int channel) {
   std::vector<Arrival>& arrivals = meeting.arrivals;
-  std::sort(arrivals.begin(), arrivals.end(), [](const Arrival& a, const Arrival& b) { return a.device < b.device; });
+  std::sort(arrivals.begin(), arrivals.end(),
+            [](const Arrival& a, const Arrival& b) { return a.device < b.device; });
   meeting.started = engine_.network().now();
   const int64_t number = begun_++;
   const auto start = [&]() -> absl::StatusOr<int> {
     PODSIM_RETURN_IF_ERROR(CheckAgreement(engine_, arrivals, channel));
     const CollectiveCall& call = *arrivals[0].call;
     const auto members = static_cast<int>(arrivals.size());
-    if (call.input) PODSIM_RETURN_IF_ERROR(OutputShape(call.spec, call.input->shape(), members).status());
+    if (call.input)
+      PODSIM_RETURN_IF_ERROR(OutputShape(call.spec, call.input->shape(), members).status());
     return runner_.Start(*arrivals[0].group, call.spec, call.BytesAmong(members),
                          [this, number](const CollectiveRunner::Result& result) {
                            End(running_.extract(number).mapped(), result);
@@ -107,14 +112,16 @@ void Rendezvous::End(const Meeting& meeting, const CollectiveRunner::Result& res
   for (const Arrival& arrival : arrivals) members.push_back(&arrival);
   ending.members = members;
   if (result.schedule != nullptr) ending.algorithm = result.schedule->algorithm;
-  const bool moves_values = ending.status.ok() && std::all_of(arrivals.begin(), arrivals.end(), [](const Arrival& a) {
-                              return a.call->input && a.call->input->has_values();
-                            });
+  const bool moves_values =
+      ending.status.ok() && std::all_of(arrivals.begin(), arrivals.end(), [](const Arrival& a) {
+        return a.call->input && a.call->input->has_values();
+      });
   std::vector<Tensor> outputs(moves_values ? arrivals.size() : 0);
   if (moves_values) {
     const Group& group = *arrivals[0].group;
     std::vector<Tensor> inputs;
-    for (const int member : group.members) inputs.push_back(*arrivals[RankOf(member, *group.sorted)].call->input);
+    for (const int member : group.members)
+      inputs.push_back(*arrivals[RankOf(member, *group.sorted)].call->input);
     auto moved = MoveValues(arrivals[0].call->spec, *result.schedule, inputs, result.flips);
     ending.status = moved.status();
     for (size_t i = 0; moved.ok() && i < inputs.size(); ++i) {
@@ -149,7 +156,9 @@ void Rendezvous::FailWhere(const std::function<absl::Status(const Meeting&)>& ve
 void Rendezvous::Cancel(const Waiter* waiter, uint64_t tag, const absl::Status& why) {
   FailWhere([&](const Meeting& meeting) {
     const auto is_call = [&](const Arrival& a) { return a.waiter == waiter && a.tag == tag; };
-    return std::any_of(meeting.arrivals.begin(), meeting.arrivals.end(), is_call) ? why : absl::OkStatus();
+    return std::any_of(meeting.arrivals.begin(), meeting.arrivals.end(), is_call)
+               ? why
+               : absl::OkStatus();
   });
 }
 
@@ -164,8 +173,8 @@ void Rendezvous::AddStandstills(std::vector<Standstill>& standstills) const {
     std::string call;
     for (const Arrival& arrival : line.open[0].arrivals) {
       if (std::exchange(described, arrival.call) != arrival.call) call = arrival.call->ToString();
-      standstill.waiting.emplace_back(
-          arrival.device, Cat(call, " on channel ", key.second, " at ", arrival.waiter->Locate(arrival.tag)));
+      standstill.waiting.emplace_back(arrival.device, Cat(call, " on channel ", key.second, " at ",
+                                                          arrival.waiter->Locate(arrival.tag)));
     }
     std::sort(standstill.waiting.begin(), standstill.waiting.end());
     for (size_t rank = 0; rank < line.joined.size(); ++rank) {

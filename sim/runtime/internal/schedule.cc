@@ -37,7 +37,8 @@ void AddTreeStages(CollectiveOp op, Schedule& schedule) {
     AddTreeLevel(step, /*is_up=*/true, op != CollectiveOp::kAllGather, schedule);
   }
   for (auto step = std::bit_floor(schedule.members - 1U); step > 0; step /= 2) {
-    AddTreeLevel(static_cast<int>(step), /*is_up=*/false, op != CollectiveOp::kReduceScatter, schedule);
+    AddTreeLevel(static_cast<int>(step), /*is_up=*/false, op != CollectiveOp::kReduceScatter,
+                 schedule);
   }
 }
 
@@ -52,7 +53,8 @@ void AddShiftStages(bool both_ways, Schedule& schedule) {
       for (const int by : shifts) {
         for (int from = 0; from < members; ++from) {
           const int to = (from + by) % members;
-          strand.edges.push_back({.from = from, .to = to, .digit = to, .digits = members, .landing = from});
+          strand.edges.push_back(
+              {.from = from, .to = to, .digit = to, .digits = members, .landing = from});
         }
       }
       return Stage{std::move(strand)};
@@ -80,7 +82,8 @@ void AddPairsStage(std::vector<std::pair<int, int>> positions, Schedule& schedul
   const int64_t edges = std::ssize(positions);
   schedule.Add(edges, 1, [pairs = std::move(positions), members = schedule.members] {
     Strand strand;
-    for (const auto& [from, to] : pairs) strand.edges.push_back({.from = from, .to = to, .count = members});
+    for (const auto& [from, to] : pairs)
+      strand.edges.push_back({.from = from, .to = to, .count = members});
     return Stage{std::move(strand)};
   });
 }
@@ -90,8 +93,12 @@ void AddCustomStages(std::shared_ptr<const CustomSchedule> custom, Schedule& sch
     schedule.Add(std::ssize(custom->rounds[round]), 1, [=, members = schedule.members] {
       Strand strand;
       for (const CustomSchedule::Move& move : custom->rounds[round]) {
-        strand.edges.push_back({.from = move.from, .to = move.to, .digit = move.block,
-                                .digits = members, .landing = move.into_block, .reduces = move.reduce});
+        strand.edges.push_back({.from = move.from,
+                                .to = move.to,
+                                .digit = move.block,
+                                .digits = members,
+                                .landing = move.into_block,
+                                .reduces = move.reduce});
       }
       return Stage{std::move(strand)};
     });

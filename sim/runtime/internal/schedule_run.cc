@@ -15,11 +15,16 @@ struct ScheduleRun::LiveStage {
 class ScheduleRun::LiveStrand final : public FlowListener {
  public:
   LiveStrand(ScheduleRun& run, const Strand& strand, int stage, int position)
-      : run_(run), stage_(stage), position_(position), rounds_(strand.rounds), members_(run.members_.size()) {
+      : run_(run),
+        stage_(stage),
+        position_(position),
+        rounds_(strand.rounds),
+        members_(run.members_.size()) {
     transfers_.reserve(strand.edges.size());
     for (const Edge& edge : strand.edges) {
       const bool is_whole = run.schedule_.lanes == 1 && edge.slots() == run.schedule_.members;
-      transfers_.push_back({edge.from, edge.to, is_whole ? run.bytes_ : edge.slots() * run.slot_bytes_});
+      transfers_.push_back(
+          {edge.from, edge.to, is_whole ? run.bytes_ : edge.slots() * run.slot_bytes_});
       if (edge.from == edge.to) continue;
       ++members_[edge.from].degree;
       ++members_[edge.to].degree;
@@ -44,7 +49,8 @@ class ScheduleRun::LiveStrand final : public FlowListener {
       run_.LeaveStrand(position, stage_);
       return;
     }
-    if (position == 0 && rounds_ > kFewestWorthSkipping && run_.faults_ == nullptr) run_.advanced_.push_back(this);
+    if (position == 0 && rounds_ > kFewestWorthSkipping && run_.faults_ == nullptr)
+      run_.advanced_.push_back(this);
     member.open = member.degree;
     for (int i = member.first; i < member.first + member.degree; ++i) {
       const Transfer& transfer = transfers_[incident_[i]];
@@ -96,7 +102,8 @@ class ScheduleRun::LiveStrand final : public FlowListener {
     }
     const int period = now.round - before->round;
     const Picos length = now.time - before->time;
-    const int64_t times = std::min<int64_t>((rounds_ - 1 - furthest) / period, (horizon - 1 - now.time) / length);
+    const int64_t times =
+        std::min<int64_t>((rounds_ - 1 - furthest) / period, (horizon - 1 - now.time) / length);
     cycles_.Reset();
     if (times <= 0 || !run_.HasDisjointStrands(*run_.stages_[stage_])) return;
     for (Member& member : members_) member.round += static_cast<int>(times * period);

@@ -41,13 +41,16 @@ class Mover {
     if (SaturatingMultiply(member_bytes_, schedule_.members) > limits::kValueBytes ||
         schedule_.transfers > limits::kWork) {
       return Refuse(Reason::kLimitExceeded, "the values of this ", NameOf(spec_.op),
-                    " pass the limit of ", FormatBytes(limits::kValueBytes), " of real memory, or of ",
-                    limits::kWork, " transfers\n  Leave out the values: a shape alone can have any size.");
+                    " pass the limit of ", FormatBytes(limits::kValueBytes),
+                    " of real memory, or of ", limits::kWork,
+                    " transfers\n  Leave out the values: a shape alone can have any size.");
     }
-    for (int member = 0; member < schedule_.members; ++member) memory_.push_back(Load(inputs[member], member));
+    for (int member = 0; member < schedule_.members; ++member)
+      memory_.push_back(Load(inputs[member], member));
     if (schedule_.reads_inputs) inputs_ = memory_;
     for (Bytes& bytes : memory_) {
-      if (spec_.op == CollectiveOp::kCollectivePermute) std::fill(bytes.begin(), bytes.end(), std::byte{0});
+      if (spec_.op == CollectiveOp::kCollectivePermute)
+        std::fill(bytes.begin(), bytes.end(), std::byte{0});
     }
     for (int stage = 0; stage < std::ssize(schedule_.stages); ++stage) {
       const Stage strands = schedule_.stages[stage]();
@@ -59,7 +62,8 @@ class Mover {
     }
     std::vector<Tensor> outputs;
     for (int member = 0; member < schedule_.members; ++member) {
-      PODSIM_ASSIGN_OR_RETURN(outputs.emplace_back(), Tensor::FromBytes(dtype_, output_, Store(member)));
+      PODSIM_ASSIGN_OR_RETURN(outputs.emplace_back(),
+                              Tensor::FromBytes(dtype_, output_, Store(member)));
     }
     return outputs;
   }
@@ -108,7 +112,8 @@ class Mover {
         std::memcpy(&packed[to], &memory[from], bytes);
       });
       CopyBox({packed.data(), block_, Shape(block_.size())},
-              {output.data(), output_, OffsetOf(block, JoinDimension(spec_))}, block_, SizeOf(dtype_));
+              {output.data(), output_, OffsetOf(block, JoinDimension(spec_))}, block_,
+              SizeOf(dtype_));
     }
     return output;
   }
@@ -118,10 +123,11 @@ class Mover {
   void ForEachRun(const Edge& edge, int round, const Visit& visit) const {
     const int64_t digit = (edge.digit + (int64_t{edge.turn} * round)) % edge.digits;
     for (int64_t stretch = 0; stretch < edge.stretches; ++stretch) {
-      const int64_t base =
-          (int64_t{edge.lane} * schedule_.members) + edge.base + (stretch * edge.digits * edge.count);
+      const int64_t base = (int64_t{edge.lane} * schedule_.members) + edge.base +
+                           (stretch * edge.digits * edge.count);
       const int64_t from = (base + (digit * edge.count)) * piece_bytes_;
-      const int64_t to = edge.landing < 0 ? from : (base + (int64_t{edge.landing} * edge.count)) * piece_bytes_;
+      const int64_t to =
+          edge.landing < 0 ? from : (base + (int64_t{edge.landing} * edge.count)) * piece_bytes_;
       const int64_t bytes = std::min(edge.count * piece_bytes_, member_bytes_ - std::max(from, to));
       if (bytes > 0) visit(from, to, bytes);
     }
@@ -197,7 +203,8 @@ absl::StatusOr<Shape> OutputShape(const CollectiveSpec& spec, const Shape& input
 }
 
 absl::StatusOr<std::vector<Tensor>> MoveValues(const CollectiveSpec& spec, const Schedule& schedule,
-                                               const std::vector<Tensor>& inputs, const Flips& flips) {
+                                               const std::vector<Tensor>& inputs,
+                                               const Flips& flips) {
   PODSIM_ASSIGN_OR_RETURN(Shape shape, OutputShape(spec, inputs[0].shape(), schedule.members));
   if (std::all_of(inputs.begin(), inputs.end(), [](const Tensor& t) { return t.has_values(); })) {
     return Mover(spec, schedule, inputs[0], std::move(shape)).Run(inputs, flips);

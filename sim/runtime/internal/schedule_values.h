@@ -16,7 +16,8 @@ absl::StatusOr<Shape> OutputShape(const CollectiveSpec& spec, const Shape& input
 
 // `inputs` are by position, with one shape and dtype. If any lacks values, so does every output.
 absl::StatusOr<std::vector<Tensor>> MoveValues(const CollectiveSpec& spec, const Schedule& schedule,
-                                               const std::vector<Tensor>& inputs, const Flips& flips);
+                                               const std::vector<Tensor>& inputs,
+                                               const Flips& flips);
 
 // `bit` wraps round at the end.
 void FlipBit(absl::Span<std::byte> data, int64_t bit);

@@ -34,7 +34,8 @@ std::string DrawTiles(const TileHolders& tiles) {
   for (const auto& [tile, holders] : tiles) {
     const auto& [offset, shape] = tile;
     if (offset.empty() || std::count(shape.begin(), shape.end(), 0) > 0) continue;
-    const auto cell = offset.size() == 1 ? std::pair(int64_t{0}, offset[0]) : std::pair(offset[0], offset[1]);
+    const auto cell =
+        offset.size() == 1 ? std::pair(int64_t{0}, offset[0]) : std::pair(offset[0], offset[1]);
     rows.insert(cell.first);
     columns.insert(cell.second);
     cells[cell].insert(cells[cell].end(), holders.ids.begin(), holders.ids.end());
@@ -50,13 +51,15 @@ std::string DrawTiles(const TileHolders& tiles) {
   std::string picture(margin, ' ');
   std::string rule = "+";
   for (const int64_t column : columns) {
-    Append(picture, column, std::string(column == *columns.rbegin() ? 0 : width + 1 - Cat(column).size(), ' '));
+    Append(picture, column,
+           std::string(column == *columns.rbegin() ? 0 : width + 1 - Cat(column).size(), ' '));
     Append(rule, std::string(width, '-'), "+");
   }
   for (const int64_t row : rows) {
     Append(picture, "\n", std::string(margin - 1 - Cat(row).size(), ' '), row, " ", rule, "\n",
            std::string(margin, ' '), "|");
-    for (const int64_t column : columns) Append(picture, Centred(labels[{row, column}], width), "|");
+    for (const int64_t column : columns)
+      Append(picture, Centred(labels[{row, column}], width), "|");
   }
   return Cat(picture, "\n", std::string(margin, ' '), rule, "\n");
 }

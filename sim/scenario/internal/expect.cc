@@ -188,7 +188,8 @@ class Comparison {
     size_t position = 0;
     for (const Json element : actual) {
       if (!all && !WantsMore()) break;
-      all &= VisitChild(expected, element, actual.is_array() ? std::optional(position++) : std::nullopt);
+      all &= VisitChild(expected, element,
+                        actual.is_array() ? std::optional(position++) : std::nullopt);
     }
     return all;
   }
@@ -221,9 +222,10 @@ class Comparison {
     for (const auto& [key, position] : trail_) {
       position ? Append(path, "[", *position, "]") : AppendKeyToPath(path, key);
     }
-    mismatches.push_back({expected, path.empty() ? "the answer" : path,
-                          IsMatcher(expected) ? Cat(expected.key(), " ", Show(expected)) : Show(expected),
-                          std::move(actual)});
+    mismatches.push_back(
+        {expected, path.empty() ? "the answer" : path,
+         IsMatcher(expected) ? Cat(expected.key(), " ", Show(expected)) : Show(expected),
+         std::move(actual)});
   }
 
   const Tolerance& tolerance_;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+
 #include "podsim/sim/base/internal/json.h"
 
 namespace podsim {

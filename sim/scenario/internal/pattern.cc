@@ -22,7 +22,8 @@ bool PatternOccursIn(Json pattern, std::string_view text) {
   try {
     // `$all` asks for one pattern many times over, and compiling it is the slow part.
     thread_local std::pair<std::string, std::regex> last = {"", std::regex("")};
-    if (last.first != source) last = {std::string(source), std::regex(std::string(source), kSyntax)};
+    if (last.first != source)
+      last = {std::string(source), std::regex(std::string(source), kSyntax)};
     return std::regex_search(text.begin(), text.end(), last.second);
   } catch (const std::regex_error& error) {
     pattern.Fail(Cat("not a regular expression without back-references: ", error.what()));

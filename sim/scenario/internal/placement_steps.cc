@@ -170,8 +170,9 @@ template <>
 struct Table<PartitionInput> {
   static Fields<PartitionInput> Make() {
     return PlaceFields<PartitionInput>() +
-           Fields<PartitionInput>{Optional<&PartitionInput::by, EnumCodec<PartitionBy, kPartitionNames>>(
-               "by", "What a part is. Default: device.")};
+           Fields<PartitionInput>{
+               Optional<&PartitionInput::by, EnumCodec<PartitionBy, kPartitionNames>>(
+                   "by", "What a part is. Default: device.")};
   }
 };
 

@@ -1,6 +1,7 @@
 #include "podsim/sim/scenario/internal/references.h"
 
 #include "absl/strings/str_replace.h"
+
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/base/quantity.h"
@@ -45,7 +46,8 @@ void References::Remember(Json step, const std::string& answer) {
 }
 
 absl::StatusOr<Json> References::Follow(Json reference) {
-  const std::string whole = absl::StrReplaceAll(ToAbsl(reference.AsString()), {{"[", "."}, {"]", ""}});
+  const std::string whole =
+      absl::StrReplaceAll(ToAbsl(reference.AsString()), {{"[", "."}, {"]", ""}});
   auto step = answers_.end();
   for (size_t end = whole.size(); step == answers_.end() && end > 0 && end != std::string::npos;
        end = whole.rfind('.', end - 1)) {
@@ -55,7 +57,8 @@ absl::StatusOr<Json> References::Follow(Json reference) {
     std::vector<std::string_view> names;
     for (const auto& [name, answer] : answers_) names.emplace_back(name);
     const std::string wanted = whole.substr(0, whole.find('.'));
-    reference.Fail(Cat("no earlier step has the name ", Quoted(wanted), ".", DidYouMean(wanted, names)));
+    reference.Fail(
+        Cat("no earlier step has the name ", Quoted(wanted), ".", DidYouMean(wanted, names)));
   }
   Answer& answer = step->second;
   if (answer.parsed == nullptr) answer.parsed = JsonDocument::Parse(std::move(answer.text));

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+
 #include "podsim/sim/base/internal/json.h"
 #include "podsim/sim/base/internal/json_writer.h"
 

@@ -8,13 +8,17 @@
 namespace podsim {
 namespace {
 
-std::string TimeOf(Json nanoseconds) { return FormatTime(std::chrono::nanoseconds(nanoseconds.AsInt())); }
+std::string TimeOf(Json nanoseconds) {
+  return FormatTime(std::chrono::nanoseconds(nanoseconds.AsInt()));
+}
 
 void AddBusiestLink(const Answered& answered, TextTable& table) {
   const Json link = answered.answer["busiest_link"];
   if (link.is_null()) return;
-  table.Add({"busiest link", Cat(answered.ShortName(link["from"]), " -> ", answered.ShortName(link["to"]), ": ",
-                                 FormatBytes(link["bytes"].AsInt()), ", ", link["busy_percent"].AsInt(), "% busy")});
+  table.Add(
+      {"busiest link",
+       Cat(answered.ShortName(link["from"]), " -> ", answered.ShortName(link["to"]), ": ",
+           FormatBytes(link["bytes"].AsInt()), ", ", link["busy_percent"].AsInt(), "% busy")});
 }
 
 // One row for each distinct list of cells, with the ids that have it.
@@ -68,11 +72,12 @@ std::string DisplayReshard(const Answered& answered) {
 
 std::string DisplayRun(const Answered& answered) {
   const Json answer = answered.answer;
-  std::array columns = {answer["compute_ns"].begin(), answer["transfer_ns"].begin(), answer["wait_ns"].begin(),
-                        answer["peak_memory"].begin()};
+  std::array columns = {answer["compute_ns"].begin(), answer["transfer_ns"].begin(),
+                        answer["wait_ns"].begin(), answer["peak_memory"].begin()};
   RowsByDevices rows;
   for (const int id : answered.topology.ids()) {
-    rows.Add(id, {TimeOf(*columns[0]), TimeOf(*columns[1]), TimeOf(*columns[2]), FormatBytes((*columns[3]).AsInt())});
+    rows.Add(id, {TimeOf(*columns[0]), TimeOf(*columns[1]), TimeOf(*columns[2]),
+                  FormatBytes((*columns[3]).AsInt())});
     for (Json::Iterator& column : columns) ++column;
   }
   return Cat("finished after ", TimeOf(answer["time_ns"]), "\n",

@@ -1,9 +1,10 @@
 // collective, reshard and run: the steps that take virtual time.
 #include "absl/strings/str_format.h"
+
 #include "podsim/sim/base/internal/arithmetic.h"
 #include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/base/random.h"
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/base/random.h"
 #include "podsim/sim/engine/internal/fault_json.h"
 #include "podsim/sim/lowering/internal/program_json.h"
 #include "podsim/sim/runtime/collective.h"
@@ -75,7 +76,8 @@ absl::Status Simulate(const SimulationInput& input, double jitter, const StepCon
   const absl::Status status = action(cluster);
   context.effects->own_faults = input.faults;
   context.effects->faults_fired = cluster.FaultsFired();
-  if (context.effects->wants_trace) context.effects->trace = ToChromeTrace(cluster.trace(), context.topology);
+  if (context.effects->wants_trace)
+    context.effects->trace = ToChromeTrace(cluster.trace(), context.topology);
   out.Member("trace_hash", absl::StrFormat("%016x", cluster.trace_hash()));
   return status;
 }
@@ -92,8 +94,12 @@ void WriteBusiestLink(const Cluster& cluster, Duration time, JsonWriter& out) {
     return node < topology.device_count() ? topology.full_name(node) : topology.NodeName(node);
   };
   const double possible = link->bandwidth * std::chrono::duration<double>(time).count();
-  out.BeginObject().Member("from", name(link->from)).Member("to", name(link->to)).Member("bytes", link->bytes);
-  out.Member("busy_percent", SaturatingRound(std::min(100.0, 100 * static_cast<double>(link->bytes) / possible)));
+  out.BeginObject()
+      .Member("from", name(link->from))
+      .Member("to", name(link->to))
+      .Member("bytes", link->bytes);
+  out.Member("busy_percent",
+             SaturatingRound(std::min(100.0, 100 * static_cast<double>(link->bytes) / possible)));
   out.EndObject();
 }
 
@@ -103,9 +109,11 @@ absl::StatusOr<CollectiveRequest> MakeRequest(const CollectiveInput& input, uint
   if (!input.inputs) return request;
   if (input.inputs->empty()) return Refuse(Reason::kInvalidCollective, "there are no inputs");
   int64_t bytes = 0;
-  for (const TensorLiteral& literal : *input.inputs) bytes = SaturatingAdd(bytes, literal.ValueBytes());
+  for (const TensorLiteral& literal : *input.inputs)
+    bytes = SaturatingAdd(bytes, literal.ValueBytes());
   if (bytes > limits::kValueBytes) {
-    return Refuse(Reason::kLimitExceeded, "the inputs' values pass the limit of ", FormatBytes(limits::kValueBytes),
+    return Refuse(Reason::kLimitExceeded, "the inputs' values pass the limit of ",
+                  FormatBytes(limits::kValueBytes),
                   " of real memory\n  Leave out the values: a shape alone can have any size.");
   }
   for (const TensorLiteral& literal : *input.inputs) {
@@ -120,27 +128,32 @@ absl::StatusOr<CollectiveRequest> MakeRequest(const CollectiveInput& input, uint
 absl::Status WriteOutputs(const std::vector<std::optional<Tensor>>& outputs, JsonWriter& out) {
   PODSIM_RETURN_IF_ERROR(CheckValueCount(outputs));
   out.Key("outputs").BeginArray();
-  for (const std::optional<Tensor>& output : outputs) output ? WriteTensor(*output, out) : void(out.Null());
+  for (const std::optional<Tensor>& output : outputs)
+    output ? WriteTensor(*output, out) : void(out.Null());
   out.EndArray();
   return absl::OkStatus();
 }
 
-absl::Status AnswerCollective(const CollectiveInput& input, const StepContext& context, JsonWriter& out) {
+absl::Status AnswerCollective(const CollectiveInput& input, const StepContext& context,
+                              JsonWriter& out) {
   PODSIM_ASSIGN_OR_RETURN(const CollectiveRequest request, MakeRequest(input, context.seed));
   return Simulate(input, 0, context, out, [&](Cluster& cluster) {
     PODSIM_ASSIGN_OR_RETURN(const CollectiveResult result, RunCollective(cluster, request));
     if (input.inputs) PODSIM_RETURN_IF_ERROR(WriteOutputs(result.outputs, out));
     out.Member("time_ns", ToNanoseconds(result.time)).Member("algorithm", result.algorithm);
-    WriteBusiestLink(cluster, result.time, out.Member("bus_bandwidth", SaturatingRound(result.bus_bandwidth)));
+    WriteBusiestLink(cluster, result.time,
+                     out.Member("bus_bandwidth", SaturatingRound(result.bus_bandwidth)));
     return absl::OkStatus();
   });
 }
 
 absl::Status AnswerReshard(const ReshardInput& input, const StepContext& context, JsonWriter& out) {
-  PODSIM_ASSIGN_OR_RETURN(const Tensor tensor, input.MakeTensor(input.dtype.value_or(DType::kU8), context.seed));
+  PODSIM_ASSIGN_OR_RETURN(const Tensor tensor,
+                          input.MakeTensor(input.dtype.value_or(DType::kU8), context.seed));
   const absl::StatusOr<Tiles> from = input.TilesOf(input.from, tensor.shape(), context.topology);
   const absl::StatusOr<Tiles> to = input.TilesOf(input.to, tensor.shape(), context.topology);
-  if (!from.ok() || !to.ok()) return from.ok() ? WithContext("to", to.status()) : WithContext("from", from.status());
+  if (!from.ok() || !to.ok())
+    return from.ok() ? WithContext("to", to.status()) : WithContext("from", from.status());
   return Simulate(input, 0, context, out, [&](Cluster& cluster) {
     PODSIM_ASSIGN_OR_RETURN(const ReshardResult result, Reshard(cluster, tensor, *from, *to));
     PODSIM_RETURN_IF_ERROR(WriteTiles(*to, result.pieces, out));
@@ -159,7 +172,8 @@ absl::Status AnswerRun(const RunInput& input, const StepContext& context, JsonWr
     PODSIM_ASSIGN_OR_RETURN(const RunResult result, Execute(cluster, program));
     const auto by_device = [&](const char* key, const auto& figure) {
       out.Key(key).BeginObject();
-      for (const DeviceUsage& usage : result.devices) out.Member(context.topology.full_name(usage.device), figure(usage));
+      for (const DeviceUsage& usage : result.devices)
+        out.Member(context.topology.full_name(usage.device), figure(usage));
       out.EndObject();
     };
     int64_t most = 0;
@@ -167,8 +181,10 @@ absl::Status AnswerRun(const RunInput& input, const StepContext& context, JsonWr
     out.Member("time_ns", ToNanoseconds(result.time)).Member("max_memory", most);
     by_device("peak_memory", [](const DeviceUsage& usage) { return usage.peak_memory; });
     by_device("wait_ns", [](const DeviceUsage& usage) { return ToNanoseconds(usage.waiting); });
-    by_device("transfer_ns", [](const DeviceUsage& usage) { return ToNanoseconds(usage.transferring); });
-    by_device("compute_ns", [](const DeviceUsage& usage) { return ToNanoseconds(usage.computing); });
+    by_device("transfer_ns",
+              [](const DeviceUsage& usage) { return ToNanoseconds(usage.transferring); });
+    by_device("compute_ns",
+              [](const DeviceUsage& usage) { return ToNanoseconds(usage.computing); });
     return absl::OkStatus();
   });
 }
@@ -180,9 +196,10 @@ struct Table<CollectiveInput> {
   static Fields<CollectiveInput> Make() {
     using I = CollectiveInput;
     return CollectiveFields<I>() + SimulationFields<I>() +
-           Fields<I>{Optional<&I::groups>("groups", "Lists of ids, XLA's text, or a mesh and axes."),
-                     Optional<&I::inputs>("inputs", "A tensor for each device."),
-                     Optional<&I::bytes, BytesCodec>("bytes", "In place of inputs: nccl-tests' size.")};
+           Fields<I>{
+               Optional<&I::groups>("groups", "Lists of ids, XLA's text, or a mesh and axes."),
+               Optional<&I::inputs>("inputs", "A tensor for each device."),
+               Optional<&I::bytes, BytesCodec>("bytes", "In place of inputs: nccl-tests' size.")};
   }
 };
 
@@ -201,9 +218,12 @@ template <>
 struct Table<RunInput> {
   static Fields<RunInput> Make() {
     Fields<RunInput> fields = {
-        Optional<&RunInput::programs, ProgramsCodec>("programs", R"(For "0", "1-7" or "*": its ops.)"),
-        Optional<&RunInput::jitter, JitterCodec>("jitter", "With a seed, compute takes up to this share longer.")};
-    for (const char* key : {"feeds", "fetch", "hlo", "inputs", "soft_placement", "default_device"}) {
+        Optional<&RunInput::programs, ProgramsCodec>("programs",
+                                                     R"(For "0", "1-7" or "*": its ops.)"),
+        Optional<&RunInput::jitter, JitterCodec>(
+            "jitter", "With a seed, compute takes up to this share longer.")};
+    for (const char* key :
+         {"feeds", "fetch", "hlo", "inputs", "soft_placement", "default_device"}) {
       fields.push_back(Optional<&RunInput::other_kind>(key, "For a run of a graph or of HLO."));
     }
     return fields + SimulationFields<RunInput>();
@@ -211,8 +231,10 @@ struct Table<RunInput> {
 };
 
 std::vector<StepKind> RunningSteps() {
-  return {MakeStep<CollectiveInput, AnswerCollective>("collective", "Runs one collective.", DisplayCollective),
-          MakeStep<ReshardInput, AnswerReshard>("reshard", "Moves a tensor between shardings.", DisplayReshard),
+  return {MakeStep<CollectiveInput, AnswerCollective>("collective", "Runs one collective.",
+                                                      DisplayCollective),
+          MakeStep<ReshardInput, AnswerReshard>("reshard", "Moves a tensor between shardings.",
+                                                DisplayReshard),
           MakeStep<RunInput, AnswerRun>("run", "Runs a program on each device.", DisplayRun)};
 }
 

@@ -14,7 +14,8 @@ absl::StatusOr<Tiles> ShardedInput::TilesOf(const ShardingInput& input, const Sh
                                             const Topology& topology) const {
   PODSIM_RETURN_IF_ERROR(input.sharding.status());
   if (!devices && input.names_ids) {
-    for (const int id : input.sharding->devices()) PODSIM_RETURN_IF_ERROR(topology.Find(id).status());
+    for (const int id : input.sharding->devices())
+      PODSIM_RETURN_IF_ERROR(topology.Find(id).status());
     return input.sharding->TilesOf(whole, topology.id_limit());
   }
   std::vector<int> ids;

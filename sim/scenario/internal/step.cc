@@ -100,11 +100,12 @@ std::string StepsCodec::Schema(SchemaDefinitions& definitions) {
       }
     }
     cases.push_back(Cat(R"({"if":{"properties":{"do":{"const":")", kind.name,
-                        R"("}},"required":["do"]},"then":{"description":)", JsonQuote(kind.description),
-                        R"(,"allOf":[)", ObjectSchema(fields, definitions), "]}}"));
+                        R"("}},"required":["do"]},"then":{"description":)",
+                        JsonQuote(kind.description), R"(,"allOf":[)",
+                        ObjectSchema(fields, definitions), "]}}"));
   }
-  return ListSchema(Cat(R"({"type":"object","required":["do"],"properties":{"do":)", EnumSchema(names),
-                        R"(},"allOf":[)", Join(cases, ","), "]}"));
+  return ListSchema(Cat(R"({"type":"object","required":["do"],"properties":{"do":)",
+                        EnumSchema(names), R"(},"allOf":[)", Join(cases, ","), "]}"));
 }
 
 }  // namespace podsim

@@ -67,7 +67,8 @@ std::string DisplayAssignment(const Answered& answered) {
     int core = 0;
     for (auto device = devices.begin(), host = (*hosts).begin(); device != devices.end();
          ++device, ++host) {
-      table.Add({Cat(replica), Cat(core++), answered.ShortName(*device), answered.ShortName(*host)});
+      table.Add(
+          {Cat(replica), Cat(core++), answered.ShortName(*device), answered.ShortName(*host)});
     }
     ++hosts;
     ++replica;

@@ -43,7 +43,8 @@ class Editor {
     const bool has_remark = text_.substr(after).starts_with("//");
     const size_t at = has_remark ? text_.find_first_of("\r\n", after) : last.end;
     if (has_remark) edits.push_back({last.end, last.end, ","});
-    edits.push_back({at, at, Cat(lead.substr(has_remark ? 1 : 0), Format(answer, indent, indent.size() + 10))});
+    edits.push_back(
+        {at, at, Cat(lead.substr(has_remark ? 1 : 0), Format(answer, indent, indent.size() + 10))});
   }
 
   // `expected` is `written`, with any references resolved.
@@ -110,7 +111,8 @@ class Editor {
     }
     RemoveAllBut(written, keep);
     const bool is_spread = (*written.begin()).Span().line != written.Span().line;
-    const std::string gap = is_spread ? Cat(newline_, IndentAt((*written.begin()).Span().begin)) : " ";
+    const std::string gap =
+        is_spread ? Cat(newline_, IndentAt((*written.begin()).Span().begin)) : " ";
     std::string added;
     for (; found != actual.end(); ++found) Append(added, ",", gap, FormatJsonLine(*found));
     edits.push_back({end, end, added});
@@ -133,7 +135,8 @@ class Editor {
   size_t StartOfRemoval(const JsonSpan& span) const {
     const size_t start = text_.find_last_not_of(" \t", span.key_begin - 1) + 1;
     const bool ends_line = text_.substr(std::max(span.end, span.comma + 1)).starts_with(newline_);
-    return ends_line && text_.substr(0, start).ends_with(newline_) ? start - newline_.size() : start;
+    return ends_line && text_.substr(0, start).ends_with(newline_) ? start - newline_.size()
+                                                                   : start;
   }
 
   // Those within a value that is going, in a form that can stand before other text.
@@ -145,7 +148,8 @@ class Editor {
         while (text_[++at] != '"') at += text_[at] == '\\' ? 1 : 0;
       } else if (text_[at] == '/') {
         const bool is_block = text_[at + 1] == '*';
-        const size_t end = is_block ? text_.find("*/", at + 2) + 2 : text_.find_first_of("\r\n", at);
+        const size_t end =
+            is_block ? text_.find("*/", at + 2) + 2 : text_.find_first_of("\r\n", at);
         Append(comments, text_.substr(at, end - at),
                is_block ? " " : Cat(newline_, IndentAt(span.key_begin), "  "));
         at = end - 1;

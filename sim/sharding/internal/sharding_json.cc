@@ -54,7 +54,8 @@ struct TypeCodec {
     return static_cast<OpSharding::Type>(RangeCodec<0, kTypeNames.size() - 1>::Read(json));
   }
   static std::string Schema(SchemaDefinitions& /*definitions*/) {
-    return AnyOfSchema({EnumSchema({kTypeNames.begin(), kTypeNames.end()}), R"({"type":"integer"})"});
+    return AnyOfSchema(
+        {EnumSchema({kTypeNames.begin(), kTypeNames.end()}), R"({"type":"integer"})"});
   }
 };
 
@@ -65,9 +66,10 @@ struct ProtoInput : OpSharding {
 }  // namespace
 
 Fields<DeviceMesh> Table<DeviceMesh>::Make() {
-  return {Required<&DeviceMesh::axes>("axes", "The name of each axis."),
-          Required<&DeviceMesh::shape>("shape", "The size of each axis."),
-          Optional<&DeviceMesh::device_ids>("device_ids", "Flat and row-major. Default: 0, 1, 2...")};
+  return {
+      Required<&DeviceMesh::axes>("axes", "The name of each axis."),
+      Required<&DeviceMesh::shape>("shape", "The size of each axis."),
+      Optional<&DeviceMesh::device_ids>("device_ids", "Flat and row-major. Default: 0, 1, 2...")};
 }
 
 template <>
@@ -84,8 +86,9 @@ template <>
 struct Table<MeshGroupsInput> {
   static constexpr std::string_view kName = "mesh_groups";
   static Fields<MeshGroupsInput> Make() {
-    return {Required<&MeshGroupsInput::mesh>("mesh", "The devices, along named axes."),
-            Required<&MeshGroupsInput::axes, AxesCodec>("axes", "The axes that a group runs along.")};
+    return {
+        Required<&MeshGroupsInput::mesh>("mesh", "The devices, along named axes."),
+        Required<&MeshGroupsInput::axes, AxesCodec>("axes", "The axes that a group runs along.")};
   }
 };
 
@@ -120,7 +123,8 @@ struct Table<ProtoInput> {
 ShardingInput Codec<ShardingInput>::Read(Json json) {
   if (json.is_string()) return {Sharding::Parse(json.AsString())};
   if (!json.is_object()) json.FailExpecting("XLA's text for a sharding, or an object");
-  if (!json.Find("mesh") && !json.Find("spec")) return {podsim::Read<ProtoInput>(json).ToSharding()};
+  if (!json.Find("mesh") && !json.Find("spec"))
+    return {podsim::Read<ProtoInput>(json).ToSharding()};
   const auto named = podsim::Read<NamedInput>(json);
   return {Sharding::Named(named.mesh, named.spec), named.mesh.device_ids.has_value()};
 }

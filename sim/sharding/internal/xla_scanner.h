@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+
 #include "podsim/sim/model/tensor.h"
 
 namespace podsim {

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "absl/container/flat_hash_map.h"
+
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/topology/internal/tpu_generations.h"
 
@@ -93,15 +94,20 @@ std::string HostSwitchName(const Topology::Host& host, std::string_view name) {
   return Cat(host.name, "/switch:", name);
 }
 
-absl::StatusOr<Topology> WithMoreDevices(const Topology& topology, const std::vector<DeviceSpec>& more) {
+absl::StatusOr<Topology> WithMoreDevices(const Topology& topology,
+                                         const std::vector<DeviceSpec>& more) {
   TopologySpec spec = topology.spec();
   const int old_count = topology.device_count();
   for (Link& link : *spec.links) {
-    for (int* end : {&link.from, &link.to}) *end += *end >= old_count ? static_cast<int>(more.size()) : 0;
+    for (int* end : {&link.from, &link.to})
+      *end += *end >= old_count ? static_cast<int>(more.size()) : 0;
   }
   spec.devices.insert(spec.devices.end(), more.begin(), more.end());
-  const auto is_accelerator = [](const DeviceSpec& device) { return IsAccelerator(device.name.type.value_or("CPU")); };
-  const bool had_accelerators = std::any_of(topology.devices().begin(), topology.devices().end(), is_accelerator);
+  const auto is_accelerator = [](const DeviceSpec& device) {
+    return IsAccelerator(device.name.type.value_or("CPU"));
+  };
+  const bool had_accelerators =
+      std::any_of(topology.devices().begin(), topology.devices().end(), is_accelerator);
   int next_id = topology.id_limit();
   for (DeviceSpec& device : spec.devices) {
     // Until there is an accelerator the CPUs have the ids, so they are given out afresh.
@@ -111,7 +117,9 @@ absl::StatusOr<Topology> WithMoreDevices(const Topology& topology, const std::ve
   PODSIM_ASSIGN_OR_RETURN(const Topology unlinked, Topology::Create(spec));
   const auto switch_named = [&](const std::string& name, int otherwise) {
     const auto found = std::find(spec.switches.begin(), spec.switches.end(), name);
-    return found == spec.switches.end() ? otherwise : unlinked.device_count() + static_cast<int>(found - spec.switches.begin());
+    return found == spec.switches.end()
+               ? otherwise
+               : unlinked.device_count() + static_cast<int>(found - spec.switches.begin());
   };
   for (int index = old_count; index < unlinked.device_count(); ++index) {
     const Topology::Host& host = unlinked.hosts()[unlinked.host_of(index)];

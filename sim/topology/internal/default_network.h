@@ -11,9 +11,11 @@ namespace podsim {
 // host's PCIe switch, and those reach one network switch.
 void AddDefaultNetwork(const std::vector<Topology::Host>& hosts, TopologySpec& spec);
 
-// The topology with more devices. Those that it had, and its links, keep their numbers. A new device
-// joins its host's switches if the default network laid any, and else its host's first device.
-absl::StatusOr<Topology> WithMoreDevices(const Topology& topology, const std::vector<DeviceSpec>& more);
+// The topology with more devices. Those that it had, and its links, keep their numbers. A new
+// device joins its host's switches if the default network laid any, and else its host's first
+// device.
+absl::StatusOr<Topology> WithMoreDevices(const Topology& topology,
+                                         const std::vector<DeviceSpec>& more);
 
 // Appends a switch, and returns its node.
 int AddSwitch(TopologySpec& spec, std::string name);

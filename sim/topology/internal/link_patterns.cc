@@ -76,7 +76,8 @@ struct Table<LinkInput> {
   static Fields<LinkInput> Make() {
     using L = LinkInput;
     return {
-        Optional<&L::from_ends, EndsCodec>("from", "A device or switch, a partial name, or a list."),
+        Optional<&L::from_ends, EndsCodec>("from",
+                                           "A device or switch, a partial name, or a list."),
         Optional<&L::to_ends, EndsCodec>("to", "One end for all of 'from', or one for each."),
         Optional<&L::pattern, EnumCodec<Pattern, kPatternNames>>(
             "pattern", "How to join the nodes in 'among', in place of 'from' and 'to'."),
@@ -128,8 +129,8 @@ std::vector<int> LinkExpander::Resolve(Json ends, const Topology::Host* host) co
   }
   const auto device = Read<DeviceRef>(ends);
   if (const std::string* name = device.name()) {
-    auto found = host == nullptr ? switch_nodes_.end()
-                                 : switch_nodes_.find(HostSwitchName(*host, *name));
+    auto found =
+        host == nullptr ? switch_nodes_.end() : switch_nodes_.find(HostSwitchName(*host, *name));
     if (found == switch_nodes_.end()) found = switch_nodes_.find(*name);
     if (found != switch_nodes_.end()) return {found->second};
   }
@@ -139,7 +140,8 @@ std::vector<int> LinkExpander::Resolve(Json ends, const Topology::Host* host) co
     pattern = DeviceName::Parse("/device:" + *device.name());
   }
   if (pattern.ok()) {
-    const DeviceName scope = host == nullptr ? DeviceName() : devices_.device(host->devices[0]).name;
+    const DeviceName scope =
+        host == nullptr ? DeviceName() : devices_.device(host->devices[0]).name;
     nodes = devices_.Match(scope.Host().OverriddenBy(*pattern));
   }
   if (nodes.empty()) {

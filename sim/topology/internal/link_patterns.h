@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+
 #include "podsim/sim/base/internal/fields.h"
 #include "podsim/sim/topology/topology.h"
 

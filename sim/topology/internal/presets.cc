@@ -59,7 +59,8 @@ class PresetMaker {
     for (const TpuGeneration& generation : TpuGenerations()) {
       families.push_back(Cat("tpu-", generation.names[0], "-N"));
     }
-    name_.Fail(Cat("unknown preset ", Quoted(name_.AsString()), ". Presets: ", Join(families), "."));
+    name_.Fail(
+        Cat("unknown preset ", Quoted(name_.AsString()), ". Presets: ", Join(families), "."));
   }
 
   void TakesOnly(const std::vector<std::string_view>& keys) const {
@@ -153,7 +154,8 @@ class PresetMaker {
     const absl::StatusOr<SliceShape> shape = generation.FindSlice(size);
     if (!shape.ok()) name_.Fail(ToStd(shape.status().message()));
     const int64_t chips = Product(*shape);
-    const SliceShape host = chips <= generation.most_chips_on_one_host ? *shape : SliceShape{2, 2, 1};
+    const SliceShape host =
+        chips <= generation.most_chips_on_one_host ? *shape : SliceShape{2, 2, 1};
     const int slices = parameters_.slices.value_or(1);
     Reserve(slices * ((chips * generation.devices_per_chip) + (2 * chips / Product(host))));
     int task = 0;

@@ -26,9 +26,10 @@ struct Declarations {
 
 template <typename Struct>
 Fields<Struct> DeclarationFields() {
-  return {Optional<&Declarations::device_types, DeviceTypesCodec>(
-              "device_types", "New device types, or figures for every device of a type."),
-          Optional<&Declarations::ops, OpsCodec>("ops", "New ops, or more kernels for known ones.")};
+  return {
+      Optional<&Declarations::device_types, DeviceTypesCodec>(
+          "device_types", "New device types, or figures for every device of a type."),
+      Optional<&Declarations::ops, OpsCodec>("ops", "New ops, or more kernels for known ones.")};
 }
 
 // `json` is a preset's name, a path from `folder`, or an object.

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "absl/strings/str_format.h"
+
 #include "podsim/sim/base/internal/files.h"
 #include "podsim/sim/topology/internal/link_patterns.h"
 #include "podsim/sim/topology/internal/presets.h"
@@ -24,7 +25,8 @@ struct WordCodec : Codec<std::string> {
 
 struct CapabilityCodec {
   static std::string Read(Json json) {
-    return json.is_number() ? absl::StrFormat("%.1f", json.AsDouble()) : std::string(json.AsString());
+    return json.is_number() ? absl::StrFormat("%.1f", json.AsDouble())
+                            : std::string(json.AsString());
   }
   static std::string Schema(SchemaDefinitions& /*definitions*/) {
     return R"({"type":["string","number"]})";
@@ -161,7 +163,8 @@ struct Table<TopologyInput> {
                Optional<&T::slices, CountCodec>("slices", "How many times to repeat a TPU slice."),
                Optional<&T::dims, ListCodec<int, CountCodec>>("dims", "The sides of a torus."),
                Optional<&T::count, CountCodec>("count", "The number of devices on a switch."),
-               Optional<&T::bandwidth, BandwidthCodec>("bandwidth", "Of a torus's or switch's links."),
+               Optional<&T::bandwidth, BandwidthCodec>("bandwidth",
+                                                       "Of a torus's or switch's links."),
                Optional<&T::latency>("latency", "Of a torus's or switch's links."),
                Optional<&T::devices, ListCodec<DeviceSpec, DeviceEntryCodec>>(
                    "devices", "Each device, by name or as an object."),

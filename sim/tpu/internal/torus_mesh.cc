@@ -48,13 +48,16 @@ absl::Status KeepHostsTogether(DeviceGrid& torus, Shape logical) {
 // Gives each logical axis whole physical axes. Returns the logical axis that finds none, if any.
 std::optional<size_t> DrawWholeAxes(const Shape& physical, const Shape& logical, Draws& draws) {
   // Axis 0 is the highest bit, so that the lexicographically first set is the largest number.
-  const auto has = [&](unsigned set, size_t axis) { return (set >> (physical.size() - 1 - axis) & 1) != 0; };
+  const auto has = [&](unsigned set, size_t axis) {
+    return (set >> (physical.size() - 1 - axis) & 1) != 0;
+  };
   unsigned used = 0;
   for (size_t target = logical.size(); target-- > 0;) {
     unsigned best = 0;
     for (unsigned set = 1; set < 1U << physical.size(); ++set) {
       Shape draw = physical;
-      for (size_t axis = 0; axis < draw.size(); ++axis) draw[axis] = has(set, axis) ? draw[axis] : 1;
+      for (size_t axis = 0; axis < draw.size(); ++axis)
+        draw[axis] = has(set, axis) ? draw[axis] : 1;
       if ((set & used) != 0 || Product(draw) != logical[target]) continue;
       if (std::popcount(set) < std::popcount(best)) continue;
       best = set;
@@ -102,9 +105,10 @@ void DrawFactors(const Shape& physical, const Shape& logical, Draws& draws) {
     Shape draw;
     Draws found;
     ListDraws(left, logical[target], draw, found);
-    draws[target] = *std::max_element(found.begin(), found.end(), [&](const auto& a, const auto& b) {
-      return Preference(a, physical, left) < Preference(b, physical, left);
-    });
+    draws[target] =
+        *std::max_element(found.begin(), found.end(), [&](const auto& a, const auto& b) {
+          return Preference(a, physical, left) < Preference(b, physical, left);
+        });
     for (size_t axis = 0; axis < left.size(); ++axis) left[axis] /= draws[target][axis];
   }
 }

@@ -82,7 +82,8 @@ absl::StatusOr<TpuMesh> TpuSystem::DefaultMesh(const Topology& topology) const {
       const CoreCoords at = {tpu.coords[0], tpu.coords[1], tpu.coords[2], tpu.core_on_chip};
       for (size_t axis = 0; axis < at.size(); ++axis) {
         mesh.device_coordinates.push_back(at[axis]);
-        mesh.mesh_shape[axis] = std::max(mesh.mesh_shape[axis], std::min(at[axis], INT_MAX - 1) + 1);
+        mesh.mesh_shape[axis] =
+            std::max(mesh.mesh_shape[axis], std::min(at[axis], INT_MAX - 1) + 1);
       }
     }
   }
@@ -92,7 +93,8 @@ absl::StatusOr<TpuMesh> TpuSystem::DefaultMesh(const Topology& topology) const {
 absl::StatusOr<CheckedMesh> CheckedMesh::Check(const TpuMesh& mesh) {
   const std::vector<int>& shape = mesh.mesh_shape;
   if (shape.size() != 4 || *std::min_element(shape.begin(), shape.end()) < 1) {
-    return Invalid("mesh_shape needs four positive sizes (x, y, z, core), but is ", Bracketed(shape));
+    return Invalid("mesh_shape needs four positive sizes (x, y, z, core), but is ",
+                   Bracketed(shape));
   }
   if (Product(shape) > INT_MAX) {
     return Invalid("the mesh ", Bracketed(shape), " has more places than the limit of ", INT_MAX);
@@ -101,7 +103,8 @@ absl::StatusOr<CheckedMesh> CheckedMesh::Check(const TpuMesh& mesh) {
   if (mesh.num_tasks < 0 || mesh.device_coordinates.size() % 4 != 0 ||
       std::ssize(mesh.device_coordinates) / 4 != count) {
     return Invalid("device_coordinates needs four numbers for each of ", mesh.num_tasks, " x ",
-                   mesh.num_tpu_devices_per_task, " TPUs, but has ", mesh.device_coordinates.size());
+                   mesh.num_tpu_devices_per_task, " TPUs, but has ",
+                   mesh.device_coordinates.size());
   }
   CheckedMesh checked;
   checked.shape_ = CoordsAt(shape, 0);
@@ -109,9 +112,10 @@ absl::StatusOr<CheckedMesh> CheckedMesh::Check(const TpuMesh& mesh) {
     const CoreCoords at = checked.cores_.emplace_back(CoordsAt(mesh.device_coordinates, core));
     const bool is_inside = checked.Contains(at);
     if (is_inside && checked.positions_.emplace(at, core).second) continue;
-    return Invalid("TPU ", core % mesh.num_tpu_devices_per_task, " of task ",
-                   core / mesh.num_tpu_devices_per_task, " is at ", Bracketed(at),
-                   is_inside ? ", as an earlier TPU is" : Cat(", outside the mesh ", Bracketed(shape)));
+    return Invalid(
+        "TPU ", core % mesh.num_tpu_devices_per_task, " of task ",
+        core / mesh.num_tpu_devices_per_task, " is at ", Bracketed(at),
+        is_inside ? ", as an earlier TPU is" : Cat(", outside the mesh ", Bracketed(shape)));
   }
   return checked;
 }

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+
 #include "podsim/sim/topology/topology.h"
 #include "podsim/sim/tpu/tpu_mesh.h"
 
