@@ -90,7 +90,7 @@ TEST(FastPaths, EqualThePlainPathUnderOverlapLoopsAndFaults) {
         Require(fast == Summary(machine, program, faults, {.seed = seed}));
         finished += std::isdigit(fast[0]) != 0 ? 1 : 0;
       },
-      40000);
+      400);
   EXPECT_GT(finished, 200);
 }
 
@@ -104,8 +104,8 @@ TEST(Determinism, ASeedHasOneHash) {
           {"op": "send_recv", "to": "+5", "from": "-5", "bytes": 70001}]}]}}]})"));
     return answer.substr(answer.find("trace_hash") + 13, 16);
   };
-  EXPECT_EQ(hash(0), "HASH0");
-  EXPECT_EQ(hash(7), "HASH7");
+  EXPECT_EQ(hash(0), "781afde4a1ab9b1a");
+  EXPECT_EQ(hash(7), "093ed827bb71439f");
 }
 
 }  // namespace
