@@ -104,7 +104,7 @@ absl::StatusOr<Tensor> FromDLPack(const DLManagedTensor& managed) {
                   limits::kRank);
   }
   const Shape shape(source.shape, source.shape + source.ndim);
-  PODSIM_ASSIGN_OR_RETURN(const Tensor zeros, Tensor::Filled(dtype, shape, 0));
+  PODSIM_ASSIGN_OR_RETURN(Tensor zeros, Tensor::Filled(dtype, shape, 0));
   if (zeros.element_count() == 0) return zeros;
   if (source.data == nullptr)
     return Refuse(Reason::kInvalidTensor, "the DLPack tensor has no data");

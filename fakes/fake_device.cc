@@ -8,13 +8,17 @@ namespace podsim {
 namespace {
 
 using Kind = StreamOp::Kind;
-using std::chrono_literals::operator""us;
+using namespace std::chrono_literals;
 
 class FakeFactory final : public DeviceFactory {
   std::unique_ptr<Device> Create(Cluster& cluster, int index) const override {
     return std::make_unique<FakeDevice>(cluster, index);
   }
 };
+
+StreamOp::Ranges Inlined(std::vector<Range>& ranges) {
+  return {std::make_move_iterator(ranges.begin()), std::make_move_iterator(ranges.end())};
+}
 
 template <typename From, typename To>
 StreamOp CopyOp(Kind kind, const char* name, Copy<From, To>& copy) {
@@ -83,7 +87,7 @@ const DeviceFactory& FakeDevices() {
 
 FakeDevice::FakeDevice(Cluster& cluster, int index)
     : state_(std::make_unique<DeviceState>(cluster, index)) {}
-FakeDevice::~FakeDevice() = default;
+FakeDevice::~FakeDevice() { state_->harness().DropPendingOps(); }
 
 absl::StatusOr<std::shared_ptr<FakeDevice>> FakeDevice::Make(std::string_view name,
                                                              std::string_view type) {
@@ -136,6 +140,7 @@ absl::Status FakeDevice::Wait(const Stream& stream, const Event& event) {
 absl::StatusOr<bool> FakeDevice::IsDone(const Event& event) {
   PODSIM_ASSIGN_OR_RETURN(const FakeEvent* const own,
                           state_->Unwrap<FakeEvent>(event.object, "event", /*any_device=*/true));
+  if (!own->is_done) PODSIM_RETURN_IF_ERROR(state_->harness().scheduler().Missed(own, "IsDone"));
   if (!own->is_done) return false;
   state_->harness().Learn(own->clock);
   PODSIM_RETURN_IF_ERROR(own->status);
@@ -148,8 +153,8 @@ absl::Status FakeDevice::Launch(Kernel kernel) {
               .name = std::move(kernel.name),
               .where = kernel.where,
               .done = std::move(kernel.done),
-              .reads = std::move(kernel.reads),
-              .writes = std::move(kernel.writes),
+              .reads = Inlined(kernel.reads),
+              .writes = Inlined(kernel.writes),
               .body = std::move(kernel.body)};
   if (const absl::Status cost = kernel.cost.Validate(); !cost.ok())
     return Misuse(op.Describe(), ": ", cost.message());
@@ -237,6 +242,7 @@ absl::Status FakeDevice::Synchronize(const Stream& stream) {
 
 absl::Status FakeDevice::SynchronizeAll() {
   absl::Status status;
+  // NOLINTNEXTLINE(modernize-loop-convert): a callback may add a stream.
   for (size_t i = 0; i < state_->streams().size(); ++i)
     status.Update(state_->streams()[i]->Synchronize());
   return status;

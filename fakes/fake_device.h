@@ -30,7 +30,8 @@ class FakeDevice final : public Device {
   FakeDevice(Cluster& cluster, int index);
   ~FakeDevice() override;
 
-  // One device in a cluster of its own. `name` is completed with the type and the number 0.
+  // One device in a cluster of its own, which looks for no races. `name` is completed with the type
+  // and the number 0.
   static absl::StatusOr<std::shared_ptr<FakeDevice>> Make(std::string_view name,
                                                           std::string_view type);
 

@@ -73,6 +73,7 @@ absl::StatusOr<std::string> KeyValueStore::Get(std::string_view key,
 absl::StatusOr<std::optional<std::string>> KeyValueStore::TryGet(std::string_view key) {
   PODSIM_RETURN_IF_ERROR(state_->scheduler.Yield());
   const Entry& entry = (*state_)[key];
+  if (!entry.value) PODSIM_RETURN_IF_ERROR(state_->scheduler.Missed(&entry, "TryGet"));
   if (entry.value) state_->harness.Learn(entry.clock);
   return entry.value;
 }

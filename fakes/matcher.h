@@ -33,20 +33,20 @@ class Matcher {
     }
   }
 
-  friend Matcher operator&&(Matcher a, Matcher b) {
+  friend Matcher operator&&(const Matcher& a, const Matcher& b) {
     return {a.description_ + " and " + b.description_, [a, b](const Subject& subject) {
               const std::string first = a.judge_(subject);
               return first.empty() ? b.judge_(subject) : first;
             }};
   }
-  friend Matcher operator||(Matcher a, Matcher b) {
+  friend Matcher operator||(const Matcher& a, const Matcher& b) {
     return {a.description_ + " or " + b.description_, [a, b](const Subject& subject) {
               const std::string first = a.judge_(subject);
               const std::string second = first.empty() ? first : b.judge_(subject);
               return second.empty() ? second : first + ", and " + second;
             }};
   }
-  friend Matcher operator!(Matcher a) {
+  friend Matcher operator!(const Matcher& a) {
     return {"not (" + a.description_ + ")",
             [a](const Subject& subject) { return a.judge_(subject).empty() ? "it is so" : ""; }};
   }

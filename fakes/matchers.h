@@ -20,8 +20,8 @@ namespace podsim {
 // Statuses.
 Matcher<absl::Status> Succeeds();
 Matcher<absl::Status> FailsWith(Reason reason);
-inline Matcher<absl::Status> FailsWith(Reason reason, Matcher<absl::Status> also) {
-  return FailsWith(reason) && std::move(also);
+inline Matcher<absl::Status> FailsWith(Reason reason, const Matcher<absl::Status>& also) {
+  return FailsWith(reason) && also;
 }
 // Exactly these ids are blamed.
 Matcher<absl::Status> OnDevices(std::vector<int> ids);

@@ -85,7 +85,7 @@ absl::StatusOr<ParallelTensor> ParallelDevice::Produce(const Allocation& allocat
   for (size_t i = 0; i < lanes.devices.size() && lanes.error.ok(); ++i) lanes.Fail(start(i));
   if (options_.max_in_flight > 0) in_flight_.push_back(std::move(events));
   if (options_.is_async && lanes.error.ok()) return result;
-  const absl::Status status = Wait();
+  absl::Status status = Wait();
   if (status.ok()) return result;
   for (size_t i = 0; i < result.components.size(); ++i) {
     lanes.devices[i]->Free({result.components[i], allocation.where}).IgnoreError();

@@ -49,7 +49,7 @@ absl::StatusOr<Topology> TopologyBuilder::Build() const {
       }
     }
   }
-  PODSIM_ASSIGN_OR_RETURN(const Topology plain, Topology::Create(std::move(spec)));
+  PODSIM_ASSIGN_OR_RETURN(Topology plain, Topology::Create(std::move(spec)));
   if (wires_.empty()) return plain;
   spec = plain.spec();
   std::erase_if(*spec.links, [](const Link& link) { return link.kind != LinkKind::kPcie; });

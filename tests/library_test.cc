@@ -4,7 +4,7 @@
 
 namespace {
 
-using std::chrono_literals::operator""ms;
+using namespace std::chrono_literals;
 
 TEST(Library, PlacesAGraph) {
   const podsim::Topology machine = podsim::Topology::Preset("gpu-2");

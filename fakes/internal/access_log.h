@@ -1,12 +1,17 @@
 // Finds races by happens-before, so that they show under every seed and not only an unlucky one.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
-#include <vector>
 
-#include "podsim/fakes/internal/harness.h"
+#include "podsim/fakes/internal/vector_clock.h"
+#include "podsim/sim/runtime/host_buffer.h"
 
 namespace podsim {
+
+class FakeStream;
+class Harness;
 
 // One op's use of a range of bytes.
 struct Access {
@@ -29,16 +34,20 @@ class AccessLog {
   std::optional<Access> Add(Access access, const VectorClock& clock);
   // One that a host with this clock cannot know to have ended. Null if there is none.
   const Access* FindUnordered(const VectorClock& clock, bool only_writes) const;
-  void Clear() { accesses_.clear(); }
+  void Clear() { *this = {}; }
 
  private:
-  std::vector<Access> accesses_;
+  // By the bit width of the length, and then by start, so that those near a range are quick to
+  // find.
+  std::multimap<std::pair<int, int64_t>, Access> accesses_;
+  // A bit for each width that has been used.
+  uint64_t widths_ = 0;
 };
 
 // Watches a HostBuffer for reads and writes that race with its copies.
 class HostWatch final : public HostBuffer::Observer {
  public:
-  explicit HostWatch(Harness& harness) : harness_(harness.weak_from_this()) {}
+  explicit HostWatch(Harness& harness);
   static HostWatch& Of(const HostBuffer& buffer, Harness& harness);
 
   void Accessed(bool is_write, const Location& where) override;

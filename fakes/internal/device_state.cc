@@ -103,9 +103,10 @@ void DeviceState::ReturnShare(bool is_copy) {
 
 void DeviceState::Changed() {
   const bool was_dead = std::exchange(is_dead_, simulation_.engine.links().is_dead[index_]);
+  // NOLINTNEXTLINE(modernize-loop-convert): a callback may add a stream.
   for (size_t i = 0; i < streams_.size(); ++i) {
     if (is_dead_) streams_[i]->FailAll(simulation_.engine.Lost({index_}));
-    if (was_dead && !is_dead_) streams_[i]->ClearError();
+
     streams_[i]->SpeedChanged();
   }
   if (is_dead_ && !was_dead) memory_.LoseContents();

@@ -25,6 +25,10 @@ class DeviceState {
   const std::vector<std::unique_ptr<FakeStream>>& streams() const { return streams_; }
   FakeStream& compute_stream() const { return *streams_[0]; }
 
+  AccessLog& CollectiveOrder(const Group& group, int channel) {
+    return collective_orders_[{group.sorted->number, channel}];
+  }
+
   Stream AddStream(std::string name);
   absl::StatusOr<FakeStream*> StreamOf(const Stream& stream) const;
   // The same, but it refuses if the device is lost.
@@ -65,6 +69,7 @@ class DeviceState {
   FakeMemory memory_;
   std::vector<std::unique_ptr<FakeStream>> streams_;
   std::vector<FakeStream*> stalled_;
+  std::map<std::pair<int, int>, AccessLog> collective_orders_;
   int in_flight_ = 0;
   int copies_ = 0;
   bool is_dead_ = false;

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "podsim/fakes/fake_device.h"
-#include "podsim/fakes/internal/access_log.h"
+#include "podsim/fakes/internal/harness.h"
 
 namespace podsim {
 

@@ -25,16 +25,24 @@ std::string FakeStream::Describe() const {
   return Cat("stream ", Quoted(name_), " of ", device_.name());
 }
 
-void FakeStream::Enqueue(StreamOp op) {
+void FakeStream::Enqueue(StreamOp&& op) {
   const int64_t position = ended_ + std::ssize(ops_) + 1;
   op.after = device_.harness().clock();
   op.WatchHost(*this, position);
+  Fiber& caller = device_.harness().scheduler().current();
+  caller.StopPolling();
+  if (op.body || op.done || (op.host && op.host->is_borrowed())) {
+    op.owner = &caller;
+    caller.streams_with_its_code.insert(number_);
+  }
   if (op.kind > Kind::kWait) {
     last_work_ = position;
     last_name_ = op.name;
     last_where_ = op.where;
   }
-  ops_.push_back(std::move(op));
+  if (spare_.empty()) spare_.emplace_back();
+  ops_.splice(ops_.end(), spare_, spare_.begin());
+  ops_.back() = std::move(op);
   Pump();
 }
 
@@ -168,8 +176,8 @@ std::string FakeStream::Locate(uint64_t /*ticket*/) const {
 void FakeStream::Finish(absl::Status status, const Tensor* output) {
   // Nothing that the op's body or callback enqueues may start before it has gone.
   const bool was_pumping = std::exchange(is_pumping_, true);
-  const StreamOp op = std::move(ops_.front());
-  ops_.pop_front();
+  StreamOp op = std::move(ops_.front());
+  spare_.splice(spare_.end(), ops_, ops_.begin());
   phase_ = Phase::kIdle;
   ++ticket_;
   ++ended_;
@@ -185,7 +193,7 @@ void FakeStream::Finish(absl::Status status, const Tensor* output) {
   }
   error_.Update(status);
   Harness& harness = device_.harness();
-  const bool tells = harness.checks && (op.kind == Kind::kRecord || op.done);
+  const bool tells = harness.checks && (op.kind == Kind::kRecord || op.done || op.body);
   const VectorClock known = tells ? clock_.With(number_, ended_) : VectorClock();
   if (op.kind == Kind::kRecord) {
     op.event->is_done = true;
@@ -193,7 +201,14 @@ void FakeStream::Finish(absl::Status status, const Tensor* output) {
     op.event->clock = known;
     for (FakeStream* stream : std::exchange(op.event->waiting, {})) stream->Wake();
   }
-  if (op.done) harness.scheduler().Call(known, [&] { op.done(status); });
+  if (op.done || op.body) {
+    harness.scheduler().Call(known, [&] {
+      if (op.done) op.done(status);
+      // What they captured may free the op's buffers as it goes.
+      op.done = nullptr;
+      op.body = nullptr;
+    });
+  }
   harness.scheduler().Notify(synchronizers_);
   is_pumping_ = was_pumping;
   Pump();
@@ -209,10 +224,27 @@ void FakeStream::FailAll(const absl::Status& why) {
   }
 }
 
+void FakeStream::Disown(const Fiber& fiber) {
+  absl::Status why;
+  for (StreamOp& op : ops_) {
+    if (op.owner != &fiber) continue;
+    why.Update(Refuse(Reason::kPendingWork, fiber.name, " returned before ", op.Describe(),
+                      " had ended on ", Describe()));
+    op.done = nullptr;
+    op.body = nullptr;
+  }
+  if (!why.ok()) FailAll(why);
+}
+
+void FakeStream::Drop() {
+  is_pumping_ = true;
+  std::exchange(ops_, {}).clear();
+}
+
 absl::Status FakeStream::Synchronize() {
   Harness& harness = device_.harness();
   const int64_t target = ended_ + std::ssize(ops_);
-  const absl::Status blocked = harness.scheduler().Block(
+  absl::Status blocked = harness.scheduler().Block(
       synchronizers_, {[&] { return ended_ >= target; },
                        [&] { return Cat("Synchronize of stream ", Quoted(name_)); }});
   if (ended_ < target) return blocked;

@@ -1,7 +1,7 @@
 // Runs its ops one after another, in virtual time.
 #pragma once
 
-#include <deque>
+#include <list>
 
 #include "podsim/fakes/internal/stream_op.h"
 
@@ -12,10 +12,15 @@ class FakeStream final : private EventHandler, private FlowListener, private Wai
   // `position` is among the device's streams.
   FakeStream(DeviceState& device, std::string name, int position);
 
-  void Enqueue(StreamOp op);
+  void Enqueue(StreamOp&& op);
   std::shared_ptr<FakeEvent> Record();
   absl::Status Synchronize();
   void FailAll(const absl::Status& why);
+  // Cancels everything if one of the fiber's ops has a lambda or borrowed memory, which is not
+  // used.
+  void Disown(const Fiber& fiber);
+  // Destroys its ops without ending them. The stream never runs again.
+  void Drop();
   void ClearError() { error_ = absl::OkStatus(); }
   // Tries its first op again, once an event or a share of the device may have come.
   void Wake();
@@ -56,7 +61,9 @@ class FakeStream final : private EventHandler, private FlowListener, private Wai
   std::string name_;
   uint64_t identity_;
   int number_;
-  std::deque<StreamOp> ops_;
+  std::list<StreamOp> ops_;
+  // Emptied nodes, kept because allocating them was most of an op's cost.
+  std::list<StreamOp> spare_;
   int64_t ended_ = 0;
   absl::Status error_;
   VectorClock clock_;

@@ -6,6 +6,7 @@ namespace podsim {
 
 Harness::Harness(Simulation& simulation) : scheduler_(simulation) {
   scheduler_.on_standstill = [this](const absl::Status& why) {
+    // NOLINTNEXTLINE(modernize-loop-convert): a callback may add a stream.
     for (size_t i = 0; i < streams_.size(); ++i) streams_[i]->FailAll(why);
   };
 }
@@ -21,8 +22,19 @@ int Harness::AddStream(FakeStream& stream) {
   return static_cast<int>(streams_.size()) - 1;
 }
 
+void Harness::Disown(const Fiber& fiber) {
+  for (const int number : fiber.streams_with_its_code) streams_[number]->Disown(fiber);
+}
+
+void Harness::DropPendingOps() {
+  if (std::exchange(has_dropped_, true)) return;
+  // NOLINTNEXTLINE(modernize-loop-convert): a lambda's destructor may add a stream.
+  for (size_t i = 0; i < streams_.size(); ++i) streams_[i]->Drop();
+}
+
 absl::Status Harness::Report(absl::Status hazard) {
   constexpr size_t kMostKept = 100;
+  if (on_hazard) on_hazard(hazard);
   if (hazards_.size() < kMostKept && std::count(hazards_.begin(), hazards_.end(), hazard) == 0) {
     hazards_.push_back(hazard);
   }

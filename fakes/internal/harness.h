@@ -4,12 +4,17 @@
 #include <memory>
 #include <vector>
 
+#include "podsim/fakes/internal/access_log.h"
 #include "podsim/fakes/internal/scheduler.h"
 #include "podsim/sim/base/internal/check.h"
 
 namespace podsim {
 
-class FakeStream;
+// Memory of the user's that a copy is yet to read, as it was when the copy was enqueued.
+struct BorrowedInput {
+  absl::Span<const std::byte> bytes;
+  uint64_t checksum = 0;
+};
 
 class Harness : public std::enable_shared_from_this<Harness> {
  public:
@@ -29,6 +34,17 @@ class Harness : public std::enable_shared_from_this<Harness> {
   absl::Status Report(absl::Status hazard);
   const std::vector<absl::Status>& hazards() const { return hazards_; }
 
+  // Told of each, repeats too.
+  std::function<void(const absl::Status&)> on_hazard;
+
+  // Ends the ops that would run code, or use memory, of a host function that has returned.
+  void Disown(const Fiber& fiber);
+  // Destroys every op that is left, while the devices that their lambdas may use still exist.
+  void DropPendingOps();
+
+  // By host: its copies to and from borrowed memory, by address.
+  std::map<int, AccessLog> borrowed_accesses;
+  std::vector<std::weak_ptr<BorrowedInput>> borrowed_inputs;
   // Whether to look for races and for reads of unwritten memory.
   bool checks = false;
   // What the members of the collective that is now ending knew between them.
@@ -40,6 +56,7 @@ class Harness : public std::enable_shared_from_this<Harness> {
   Scheduler scheduler_;
   std::vector<FakeStream*> streams_;
   std::vector<absl::Status> hazards_;
+  bool has_dropped_ = false;
 };
 
 template <typename... Pieces>

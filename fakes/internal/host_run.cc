@@ -2,7 +2,9 @@
 
 #include <map>
 
-#include "podsim/fakes/internal/harness.h"
+#include "absl/cleanup/cleanup.h"
+
+#include "podsim/fakes/internal/device_state.h"
 
 namespace podsim {
 namespace {
@@ -14,20 +16,23 @@ class HostRun {
         simulation_(cluster.cluster().simulation()),
         harness_(Harness::Of(cluster.cluster())),
         functions_(functions),
-        hosts_(functions.size()),
-        old_hazards_(harness_.hazards().size()) {
+        hosts_(functions.size()) {
+    // What hosts do as they unwind from a deadlock is no news.
+    harness_.on_hazard = [this](const absl::Status& hazard) {
+      if (!is_deadlocked_) hazard_.Update(hazard);
+    };
     simulation_.driver_watch = [this](const std::vector<int>& devices) {
       for (const int device : devices) Update(cluster_.topology().host_of(device));
     };
     harness_.scheduler().on_deadlock = [this](const absl::Status& why) {
-      // What hosts do as they unwind from a deadlock is no news.
-      if (!sound_hazards_) sound_hazards_ = harness_.hazards().size();
+      is_deadlocked_ = true;
       errors_.emplace_back(kNoHost, why);
     };
   }
   ~HostRun() {
     simulation_.driver_watch = nullptr;
     harness_.scheduler().on_deadlock = nullptr;
+    harness_.on_hazard = nullptr;
   }
   HostRun(const HostRun&) = delete;
   HostRun& operator=(const HostRun&) = delete;
@@ -35,8 +40,7 @@ class HostRun {
   absl::Status Run() {
     for (int host = 0; host < std::ssize(hosts_); ++host) Update(host);
     harness_.scheduler().RunFibers([this] { return !returning_.empty(); });
-    if (sound_hazards_.value_or(harness_.hazards().size()) > old_hazards_)
-      return harness_.hazards()[old_hazards_];
+    PODSIM_RETURN_IF_ERROR(hazard_);
     return errors_.empty() ? absl::OkStatus() : errors_[0].second;
   }
 
@@ -44,7 +48,7 @@ class HostRun {
   static constexpr int kNoHost = -1;
 
   struct HostState {
-    // Of its present life, while that runs.
+    // Of its latest life.
     Fiber* fiber = nullptr;
     int lives = 0;
     bool is_down = false;
@@ -72,26 +76,46 @@ class HostRun {
       const Topology::Host& lost = cluster_.topology().hosts()[host];
       const absl::Status why = WithContext(lost.name, engine.Lost(lost.devices));
       errors_.emplace_back(host, why);
-      if (state.fiber != nullptr)
-        harness_.scheduler().Doom(*std::exchange(state.fiber, nullptr), why);
+      if (state.fiber != nullptr) harness_.scheduler().Doom(*state.fiber, why);
+      for (FakeStream* stream : StreamsOf(host)) stream->FailAll(why);
     }
     const bool returns = std::any_of(
         vital.begin(), vital.end(), [&](int device) { return engine.faults().WillRevive(device); });
     returns ? void(returning_.insert(host)) : void(returning_.erase(host));
   }
 
+  std::vector<FakeStream*> StreamsOf(int host) const {
+    std::vector<FakeStream*> streams = harness_.streams();
+    std::erase_if(streams, [&](const FakeStream* stream) {
+      return cluster_.topology().host_of(stream->device().index()) != host;
+    });
+    return streams;
+  }
+
   void Start(int host) {
     returning_.erase(host);
     std::erase_if(errors_, [&](const auto& error) { return error.first == host; });
     const int life = hosts_[host].lives++;
-    hosts_[host].fiber = &harness_.scheduler().Spawn(Cat("host ", host), host, [this, host, life] {
-      Host self(cluster_, host, life);
-      Fiber& fiber = harness_.scheduler().current();
-      const absl::Status status = fiber.doom.ok() ? functions_[host](self) : fiber.doom;
-      if (hosts_[host].fiber != &fiber) return;
-      hosts_[host] = {.lives = life + 1, .is_finished = true};
-      if (!status.ok()) errors_.emplace_back(host, WithContext(fiber.name, status));
-    });
+    Fiber& fiber = harness_.scheduler().Spawn(Cat("host ", host), host,
+                                              [this, host, life] { Live(host, life); });
+    const Fiber* previous = std::exchange(hosts_[host].fiber, &fiber);
+    if (previous == nullptr) return;
+    // All that the last life did has ended, for good or ill.
+    fiber.clock = fiber.clock.Joined(previous->clock);
+    for (FakeStream* stream : StreamsOf(host)) {
+      stream->ClearError();
+      fiber.clock = fiber.clock.With(stream->number(), stream->ended());
+    }
+  }
+
+  void Live(int host, int life) {
+    const Fiber& fiber = harness_.scheduler().current();
+    const absl::Cleanup disown = [&] { harness_.Disown(fiber); };
+    Host self(cluster_, host, life);
+    const absl::Status status = fiber.doom.ok() ? functions_[host](self) : fiber.doom;
+    if (hosts_[host].fiber != &fiber || hosts_[host].is_down) return;
+    hosts_[host].is_finished = true;
+    if (!status.ok()) errors_.emplace_back(host, WithContext(fiber.name, status));
   }
 
   FakeCluster& cluster_;
@@ -103,8 +127,8 @@ class HostRun {
   std::set<int> returning_;
   // In order of time, each with its host.
   std::vector<std::pair<int, absl::Status>> errors_;
-  size_t old_hazards_;
-  std::optional<size_t> sound_hazards_;
+  absl::Status hazard_;
+  bool is_deadlocked_ = false;
 };
 
 }  // namespace

@@ -6,6 +6,13 @@
 
 namespace podsim {
 
+namespace {
+
+// Unwinds a fiber that will not take an error for an answer.
+struct ForcedUnwind {};
+
+}  // namespace
+
 void Fiber::WakeAfter(Picos delay, bool is_timeout) {
   Engine& engine = scheduler_.simulation_.engine;
   // A turn's identity is whose it is and which of theirs, so a seed orders each turn anew.
@@ -38,6 +45,7 @@ Fiber& Scheduler::Spawn(std::string name, int number, std::function<void()> body
     fiber.turn_.acquire();
     try {
       run();
+    } catch (const ForcedUnwind&) {  // NOLINT(bugprone-empty-catch): its doom is reported.
     } catch (...) {
       if (exception_ == nullptr) exception_ = std::current_exception();
     }
@@ -101,7 +109,7 @@ absl::Status Scheduler::Block(Signal& signal, const Blockage& blockage) {
   if (callbacks_ > 0)
     return Refuse(Reason::kMisuse, "a callback or a kernel must not block in ",
                   blockage.describe());
-  PODSIM_RETURN_IF_ERROR(fiber.doom);
+  PODSIM_RETURN_IF_ERROR(CheckDoom());
   if (blockage.is_over()) return absl::OkStatus();
   fiber.blockage_ = &blockage;
   fiber.has_timed_out_ = false;
@@ -147,9 +155,40 @@ absl::Status Scheduler::Sleep(Duration time) {
   return ReasonOf(status) == Reason::kTimeout ? absl::OkStatus() : status;
 }
 
+absl::Status Scheduler::CheckDoom() {
+  constexpr int kMostRefusedCalls = 100'000;
+  if (is_on_host() && !current_->doom.ok() && ++current_->refused_calls_ == kMostRefusedCalls)
+    throw ForcedUnwind();
+  return current_->doom;
+}
+
+absl::Status Scheduler::Missed(const void* thing, const char* call) {
+  using std::chrono::microseconds;
+  constexpr int kFreeMisses = 10;
+  constexpr Duration kLongest = std::chrono::seconds(10);
+  Fiber& fiber = *current_;
+  if (callbacks_ > 0) return absl::OkStatus();
+  const Picos now = simulation_.engine.now();
+  if (std::exchange(fiber.polled_until_, now) != now) {
+    fiber.polling_since_ = now;
+    fiber.misses_.clear();
+  }
+  if (++fiber.misses_[thing] < kFreeMisses) return CheckDoom();
+  const Duration polled(now - fiber.polling_since_);
+  if (polled > kLongest) {
+    return Refuse(Reason::kTimeout, fiber.name, " has done nothing but call ", call,
+                  " in vain for ", FormatTime(kLongest));
+  }
+  fiber.misses_.clear();
+  absl::Status status =
+      Sleep(std::clamp<Duration>(polled / 16, microseconds(1), microseconds(1000)));
+  fiber.polled_until_ = simulation_.engine.now();
+  return status;
+}
+
 absl::Status Scheduler::Yield() {
   Fiber& fiber = *current_;
-  if (&fiber == &main_ || callbacks_ > 0 || !fiber.doom.ok()) return fiber.doom;
+  if (!is_on_host() || !fiber.doom.ok()) return CheckDoom();
   fiber.WakeAfter(0, /*is_timeout=*/false);
   main_.turn_.release();
   fiber.turn_.acquire();

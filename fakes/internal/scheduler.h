@@ -5,8 +5,10 @@
 
 #include <exception>
 #include <functional>
+#include <map>
 #include <memory>
 #include <semaphore>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -36,6 +38,10 @@ class Fiber final : private EventHandler {
   int number() const { return number_; }
   // Once it is set, every blocking call returns it.
   absl::Status doom;
+  // By number: those where it has enqueued a lambda or borrowed memory.
+  std::set<int> streams_with_its_code;
+
+  void StopPolling() { polled_until_ = -1; }
 
  private:
   friend class Scheduler;
@@ -54,6 +60,11 @@ class Fiber final : private EventHandler {
   bool is_woken_ = false;
   bool has_timed_out_ = false;
   bool has_ended_ = false;
+  // Its run of polls that found nothing. The misses are those since it last slept.
+  Picos polling_since_ = 0;
+  Picos polled_until_ = -1;
+  std::map<const void*, int> misses_;
+  int refused_calls_ = 0;
 };
 
 // The fibers that wait for something to change.
@@ -77,6 +88,9 @@ class Scheduler {
   absl::Status Block(Signal& signal, const Blockage& blockage);
   void Notify(const Signal& signal);
   absl::Status Sleep(Duration time);
+  // For a poll that found nothing. A fiber that keeps asking about one thing sleeps a little, so
+  // that time can pass, and in the end gets an error.
+  absl::Status Missed(const void* thing, const char* call);
   // Lets the other fibers of this instant go first, as the seed has it.
   absl::Status Yield();
   void Doom(Fiber& fiber, const absl::Status& why);
@@ -92,6 +106,7 @@ class Scheduler {
  private:
   friend class Fiber;
 
+  absl::Status CheckDoom();
   absl::Status BlockMain(const Blockage& blockage);
   absl::Status Standstill();
   void SwitchTo(Fiber& fiber);

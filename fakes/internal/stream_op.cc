@@ -11,20 +11,37 @@ uint64_t Checksum(absl::Span<const std::byte> bytes) {
   return std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 
-void Log(AccessLog& log, const Access& access, FakeStream& stream, const FakeBuffer* buffer) {
-  const std::optional<Access> rival = log.Add(access, stream.clock());
-  if (!rival) return;
+int64_t AddressOf(absl::Span<const std::byte> bytes) {
+  return reinterpret_cast<intptr_t>(bytes.data());
+}
+
+void ReportRace(const Access& rival, const Access& access, const std::string& what,
+                DeviceState& device) {
   // Sorted, so that the report is the same whichever came first.
-  const auto [first, second] = std::minmax({rival->Describe(), access.Describe()});
-  stream.device()
-      .harness()
-      .Report(
-          Refusal(Reason::kDataRace,
-                  Cat("two streams use ", buffer == nullptr ? "a host buffer" : buffer->Describe(),
-                      " with no event between them\n  ", first, "\n  ", second,
-                      "\n  Record an event after one, and make the other's stream wait for it."),
-                  buffer == nullptr ? std::vector<int>() : buffer->device->ids()))
+  const auto [first, second] = std::minmax({rival.Describe(), access.Describe()});
+  device.harness()
+      .Report(Refusal(
+          Reason::kDataRace,
+          Cat("two streams use ", what, " with no event between them\n  ", first, "\n  ", second,
+              "\n  Record an event after one, and make the other's stream wait for it."),
+          device.ids()))
       .IgnoreError();
+}
+
+void Log(AccessLog& log, const Access& access, FakeStream& stream, const char* what) {
+  if (const std::optional<Access> rival = log.Add(access, stream.clock()))
+    ReportRace(*rival, access, what, stream.device());
+}
+
+// A copy to the host is no change by the host.
+void AcceptDelivery(Harness& harness, absl::Span<const std::byte> written) {
+  for (const std::weak_ptr<BorrowedInput>& pending : harness.borrowed_inputs) {
+    const std::shared_ptr<BorrowedInput> input = pending.lock();
+    if (input != nullptr && AddressOf(input->bytes) < AddressOf(written) + std::ssize(written) &&
+        AddressOf(written) < AddressOf(input->bytes) + std::ssize(input->bytes)) {
+      input->checksum = Checksum(input->bytes);
+    }
+  }
 }
 
 absl::Status CheckLive(const StreamOp& op) {
@@ -68,6 +85,8 @@ absl::Status Deliver(const StreamOp& op, std::optional<absl::Span<const std::byt
     return Misuse("the host buffer of ", op.Describe(), " changed size during the copy");
   if (!to.empty()) std::memmove(to.data(), from->data(), to.size());
   if (op.flipped_bit) FlipBit(to, *op.flipped_bit);
+  if (is_to_host && op.host->is_borrowed())
+    AcceptDelivery(BufferOf(op.reads[0]).device->harness(), to);
   return absl::OkStatus();
 }
 
@@ -84,7 +103,14 @@ absl::Status UseAfterFree(const StreamOp& op, const FakeBuffer& buffer) {
 void StreamOp::WatchHost(FakeStream& stream, int64_t position) {
   Harness& harness = stream.device().harness();
   if (!host || !harness.checks) return;
-  if (host->is_borrowed() && kind == Kind::kCopyIn) host_checksum = Checksum(host->bytes());
+  if (host->is_borrowed() && kind == Kind::kCopyIn) {
+    borrowed =
+        std::make_shared<BorrowedInput>(BorrowedInput{host->bytes(), Checksum(host->bytes())});
+    auto& inputs = harness.borrowed_inputs;
+    if (inputs.size() == inputs.capacity())
+      std::erase_if(inputs, [](const auto& input) { return input.expired(); });
+    inputs.push_back(borrowed);
+  }
   HostWatch::Of(*host, harness)
       .enqueued.Add({&stream, position, 0, 1, kind == Kind::kCopyOut, name, where}, after);
 }
@@ -98,8 +124,10 @@ absl::Status StreamOp::CheckAccesses(FakeStream& stream) const {
     for (const Range& range : *ranges) {
       FakeBuffer& buffer = BufferOf(range);
       const int64_t end = range.offset + range.bytes;
-      Log(buffer.accesses, {&stream, position, range.offset, end, ranges == &writes, name, where},
-          stream, &buffer);
+      const Access access{&stream, position, range.offset, end, ranges == &writes, name, where};
+      if (const std::optional<Access> rival = buffer.accesses.Add(access, stream.clock())) {
+        ReportRace(*rival, access, buffer.Describe(), *buffer.device);
+      }
       const std::optional<int64_t> gap =
           ranges == &reads ? buffer.written.FirstGap(range.offset, end) : std::nullopt;
       if (!gap) continue;
@@ -111,22 +139,27 @@ absl::Status StreamOp::CheckAccesses(FakeStream& stream) const {
           .IgnoreError();
     }
   }
-  if (host) {
-    Log(HostWatch::Of(*host, harness).started,
-        {&stream, position, 0, 1, kind == Kind::kCopyOut, name, where}, stream, nullptr);
+  Access use{&stream, position, 0, 1, kind != Kind::kCopyIn, name, where};
+  if (host && host->is_borrowed()) {
+    // Several HostBuffers may borrow the same memory.
+    use.begin = AddressOf(host->bytes());
+    use.end = use.begin + host->size();
+    const Topology& topology = stream.device().simulation().engine.topology();
+    Log(harness.borrowed_accesses[topology.host_of(stream.device().index())], use, stream,
+        "a host buffer");
+  } else if (host) {
+    Log(HostWatch::Of(*host, harness).started, use, stream, "a host buffer");
+  } else if (kind == Kind::kCollective) {
+    // Which of two came first would decide whom each meets.
+    Log(stream.device().CollectiveOrder(*group, channel), use, stream,
+        "one group and channel of collectives");
   }
   return absl::OkStatus();
 }
 
 absl::Status StreamOp::LoadInput() const {
-  if (!call->input || (!reads.empty() && !BufferOf(reads[0]).HasValues(reads[0])))
-    return absl::OkStatus();
+  if (reads.empty() || !BufferOf(reads[0]).HasValues(reads[0])) return absl::OkStatus();
   const Tensor layout = *call->input;
-  if (reads.empty()) {
-    // Too large for values, it stays a shape, as the first member's input must be too.
-    call->input = Tensor::Filled(layout.dtype(), layout.shape(), 0).value_or(layout);
-    return absl::OkStatus();
-  }
   PODSIM_ASSIGN_OR_RETURN(const absl::Span<std::byte> bytes, BufferOf(reads[0]).Bytes(reads[0]));
   PODSIM_ASSIGN_OR_RETURN(
       call->input, Tensor::FromBytes(layout.dtype(), layout.shape(), {bytes.begin(), bytes.end()}));
@@ -150,7 +183,7 @@ absl::Status StreamOp::Apply(FakeStream& stream, const Tensor* output) const {
   }
   if (kind == Kind::kCopyIn) {
     Harness& harness = stream.device().harness();
-    if (harness.checks && host->is_borrowed() && Checksum(host->bytes()) != host_checksum) {
+    if (borrowed != nullptr && Checksum(borrowed->bytes) != borrowed->checksum) {
       harness
           .Report(Refuse(Reason::kDataRace, "a host buffer is changed while ", Describe(),
                          " is in flight on ", stream.Describe(),

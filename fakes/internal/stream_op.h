@@ -15,6 +15,8 @@ struct FakeEvent : FakeObject {
 struct StreamOp {
   enum class Kind : uint8_t { kRecord, kWait, kKernel, kCollective, kCopyIn, kCopyOut, kPeerCopy };
 
+  using Ranges = absl::InlinedVector<Range, 2>;
+
   bool is_copy() const { return kind >= Kind::kCopyIn; }
   std::string Describe() const { return Cat(Quoted(name), At(where)); }
 
@@ -31,8 +33,8 @@ struct StreamOp {
   std::string name;
   Location where;
   Done done;
-  std::vector<Range> reads;
-  std::vector<Range> writes;
+  Ranges reads;
+  Ranges writes;
   std::function<absl::Status(const KernelData&)> body;
   std::optional<HostBuffer> host;
   std::shared_ptr<FakeEvent> event;
@@ -44,8 +46,9 @@ struct StreamOp {
   std::optional<int64_t> flipped_bit;
   // What the host knew when it enqueued the op.
   VectorClock after;
-  // Of a borrowed host buffer, when the op was enqueued.
-  uint64_t host_checksum = 0;
+  // Whose stack its lambdas or its borrowed memory may point into.
+  const Fiber* owner = nullptr;
+  std::shared_ptr<BorrowedInput> borrowed;
 };
 
 // Also reports it.

@@ -10,6 +10,9 @@ namespace {
 
 using Kind = Instruction::Kind;
 
+// Reports give an op's place in the program, and not a line of this file.
+constexpr Location kNowhere;
+
 // A call's tag is its run's rank among the ids, and its pc.
 uint64_t TagOf(int rank, int pc) {
   return (static_cast<uint64_t>(rank) << 32) | static_cast<uint64_t>(pc);
@@ -194,8 +197,9 @@ class Executor final : private EventHandler, private Waiter {
     Device& device = cluster_.device(run.usage.device);
     const auto buffer = run.buffers.find(op.detail);
     if (op.kind == Kind::kFree) {
-      return buffer == run.buffers.end() ? NoBuffer(op.detail)
-                                         : device.Free(run.buffers.extract(buffer).mapped());
+      return buffer == run.buffers.end()
+                 ? NoBuffer(op.detail)
+                 : device.Free({run.buffers.extract(buffer).mapped(), kNowhere});
     }
     if (op.detail != 0 && buffer != run.buffers.end()) {
       return Refuse(Reason::kInvalidProgram, "a live buffer has the name ",
@@ -212,7 +216,7 @@ class Executor final : private EventHandler, private Waiter {
     const auto done = [this, tag](const absl::Status& status) { Ended(tag, {status, kNever}); };
     if (op.kind == Kind::kCompute) {
       const auto& [name, cost] = code_.kernels[op.operand];
-      return device.Launch({.name = name, .cost = cost, .done = done});
+      return device.Launch({.name = name, .cost = cost, .done = done, .where = kNowhere});
     }
     const auto buffer = run.buffers.find(op.detail);
     if (buffer == run.buffers.end()) return NoBuffer(op.detail);
@@ -223,11 +227,16 @@ class Executor final : private EventHandler, private Waiter {
           stream, device.CreateStream(op.kind == Kind::kCopyIn ? "copy in" : "copy out"));
     }
     const HostBuffer host = HostBuffer::SizeOnly(buffer->second.bytes);
-    return op.kind == Kind::kCopyIn
-               ? device.CopyToDevice(
-                     {.from = host, .to = buffer->second, .stream = stream, .done = done})
-               : device.CopyToHost(
-                     {.from = buffer->second, .to = host, .stream = stream, .done = done});
+    return op.kind == Kind::kCopyIn ? device.CopyToDevice({.from = host,
+                                                           .to = buffer->second,
+                                                           .stream = stream,
+                                                           .done = done,
+                                                           .where = kNowhere})
+                                    : device.CopyToHost({.from = buffer->second,
+                                                         .to = host,
+                                                         .stream = stream,
+                                                         .done = done,
+                                                         .where = kNowhere});
   }
 
   void Ended(uint64_t tag, const Ending& ending) override {

@@ -28,8 +28,12 @@ class Resharder final : private FlowListener {
     PODSIM_RETURN_IF_ERROR(engine_.refusal());
     PODSIM_RETURN_IF_ERROR(Plan());
     const Picos start = engine_.now();
-    for (size_t i = 0; i < moves_.size(); ++i) Send(i);
-    failure_.Update(simulation_.RunUntil([&] { return open_ == 0 || !failure_.ok(); }));
+    for (const std::vector<size_t>& wave : Waves()) {
+      if (!failure_.ok()) break;
+      wave_start_ = engine_.now();
+      for (const size_t position : wave) Send(position);
+      failure_.Update(simulation_.RunUntil([&] { return open_ == 0 || !failure_.ok(); }));
+    }
     // Flows that are still open point at this object, so the engine must never go on.
     if (!failure_.ok()) engine_.Stop(failure_);
     PODSIM_RETURN_IF_ERROR(failure_);
@@ -59,6 +63,20 @@ class Resharder final : private FlowListener {
     return absl::OkStatus();
   }
 
+  // Each wave takes every nth part of each receiver, from a start of its own, so that the wave
+  // spreads over all senders and distances.
+  std::vector<std::vector<size_t>> Waves() const {
+    constexpr int64_t kMostInOneWave = 16384;
+    std::vector<std::vector<size_t>> waves(CeilDivide(std::ssize(moves_), kMostInOneWave));
+    size_t turn = 0;
+    for (size_t position = 0; position < moves_.size(); ++position, ++turn) {
+      if (position > 0 && moves_[position].to != moves_[position - 1].to)
+        turn = waves.size() - (moves_[position].to % waves.size());
+      waves[turn % waves.size()].push_back(position);
+    }
+    return waves;
+  }
+
   // A part that stays is a flow with no route, which fails only on a dead device.
   void Send(size_t position) {
     const TileMove& move = moves_[position];
@@ -78,7 +96,7 @@ class Resharder final : private FlowListener {
     const TileMove& move = moves_[position];
     if (!engine_.records_trace() || move.from == move.to) return;
     engine_.Record({IndexOf(move.to), Cat("from ", move.from), Bracketed(move.part.shape),
-                    Duration(0), Duration(engine_.now())});
+                    Duration(wave_start_), Duration(engine_.now())});
   }
 
   void FlowFailed(uint64_t /*position*/, int from, int to) override {
@@ -119,6 +137,7 @@ class Resharder final : private FlowListener {
   const Tiles& to_;
   std::vector<TileMove> moves_;
   std::map<size_t, int64_t> flips_;
+  Picos wave_start_ = 0;
   int64_t open_ = 0;
   absl::Status failure_;
   ReshardResult result_;

@@ -1,4 +1,5 @@
-// Moves a tensor from one sharding to another, with every transfer at once.
+// Moves a tensor from one sharding to another. Transfers go at once, or in waves if there are
+// very many.
 #pragma once
 
 #include "podsim/sim/runtime/cluster.h"

@@ -49,7 +49,9 @@ class Runner {
     }
     result_.explained = context.explain;
     for (const Json step : *input.steps) RunStep(step, context);
-    if (!input.faults.empty()) FailUnfired((*source_.json)["faults"], input.faults, fired_);
+    // A step that failed may have ended before the fault was due.
+    if (!input.faults.empty() && result_.passed())
+      FailUnfired((*source_.json)["faults"], input.faults, fired_);
     return std::move(result_);
   }
 

@@ -85,7 +85,8 @@ std::vector<double> ReferenceEnds(const std::vector<Route>& routes, std::vector<
     }
     now += step;
     for (size_t i = 0; i < routes.size(); ++i) {
-      if (rates[i] > 0 && (left[i] -= rates[i] * step) < 1e-6) ends[i] = now;
+      left[i] -= rates[i] * step;
+      if (rates[i] > 0 && left[i] < 1e-6) ends[i] = now;
     }
   }
   return ends;

@@ -97,6 +97,45 @@ TEST_F(Hazards, PendingWorkAndThenALeakAtTheEnd) {
               FailsWith(Reason::kLeak, Mentions("'x' of 256 B, allocated at hazards_test.cc:")));
 }
 
+TEST_F(Hazards, AnEmptyRangeRacesWithNothing) {
+  ASSERT_OK(gpu.Launch({.writes = {x}}));
+  ASSERT_OK(gpu.Launch({.writes = {{x, 4, 0}}, .stream = side}));
+  EXPECT_THAT(Found(), Succeeds());
+}
+
+TEST_F(Hazards, CollectivesOfOneChannelOnTwoStreams) {
+  const CollectiveSpec barrier{.op = CollectiveOp::kBarrier};
+  ASSERT_OK(gpu.Collective({.spec = barrier}));
+  ASSERT_OK(gpu.Collective({.spec = barrier, .channel = 1, .stream = side}));
+  ASSERT_OK(Found());
+  ASSERT_OK(gpu.Collective({.spec = barrier}));
+  ASSERT_OK(gpu.Collective({.spec = barrier, .stream = side}));
+  EXPECT_THAT(Found(), Mentions("one group and channel"));
+}
+
+TEST_F(Hazards, BorrowedMemoryMayStageACopyButNotOnTwoStreams) {
+  double staging = 0;
+  ASSERT_OK(gpu.CopyToDevice({.from = HostBuffer::Of<double>({1}), .to = x}));
+  ASSERT_OK(gpu.CopyToHost({.from = x, .to = HostBuffer::Borrow(&staging, 8)}));
+  ASSERT_OK(gpu.CopyToDevice({.from = HostBuffer::Borrow(&staging, 8), .to = x}));
+  ASSERT_OK(Found());
+  ASSERT_OK(gpu.CopyToHost({.from = x, .to = HostBuffer::Borrow(&staging, 8)}));
+  ASSERT_OK(gpu.CopyToHost({.from = x, .to = HostBuffer::Borrow(&staging, 8), .stream = side}));
+  EXPECT_THAT(Found(), Mentions("two streams use a host buffer"));
+}
+
+TEST_F(Hazards, ACallbackMayKeepItsBufferAlive) {
+  const auto keeping = [&](const Buffer& buffer) -> Done {
+    const auto free = [this, buffer](const void*) { gpu.Free(buffer).IgnoreError(); };
+    return [guard = std::shared_ptr<void>(nullptr, free)](const absl::Status&) {};
+  };
+  ASSERT_OK(gpu.Launch({.writes = {x}, .done = keeping(x)}));
+  ASSERT_OK(Found());
+  EXPECT_THAT(cluster, HasNoLiveBuffers());
+  // This one is still pending when the cluster goes.
+  ASSERT_OK(gpu.Launch({.done = keeping(*gpu.Allocate({}))}));
+}
+
 TEST(ByteSet, AgreesWithABitmap) {
   CheckProperty(
       [] {

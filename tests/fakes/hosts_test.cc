@@ -113,6 +113,94 @@ TEST(Hosts, AFaultThatNeverFiresFailsTheRun) {
   EXPECT_THAT(cluster.Run([](Host&) {}), FailsWith(Reason::kFaultNeverFired));
 }
 
+TEST(Hosts, EveryRunReportsItsOwnRace) {
+  FakeCluster cluster("gpu-1");
+  const auto races = [](Host& host) {
+    Device& gpu = *host.devices()[0];
+    const Buffer x = *gpu.Allocate({.bytes = 4});
+    for (const Stream& stream : {Stream(), *gpu.CreateStream("side")})
+      ASSERT_OK(gpu.Launch({.writes = {x}, .stream = stream}));
+    ASSERT_OK(gpu.SynchronizeAll());
+    ASSERT_OK(gpu.Free(x));
+  };
+  EXPECT_THAT(cluster.Run(races), FailsWith(Reason::kDataRace));
+  EXPECT_THAT(cluster.Run(races), FailsWith(Reason::kDataRace));
+}
+
+TEST(Hosts, ADeviceThatComesBackKeepsItsOpsError) {
+  FakeCluster cluster("gpu-1");
+  ASSERT_OK(cluster.Inject(Fault::Kill(0).At(1ms).For(1ms)));
+  ASSERT_OK(cluster.device(0).Launch({.cost = {.time = 5ms}}));
+  ASSERT_OK(cluster.Sleep(10ms));
+  EXPECT_THAT(cluster.device(0).SynchronizeAll(), FailsWith(Reason::kDeviceLost));
+}
+
+TEST(Hosts, ANewLifeIsNotBlamedForTheOld) {
+  FakeCluster cluster(Hosts(1));
+  ASSERT_OK(cluster.Inject(Fault::Kill("CPU:0").At(1ms).For(1ms)));
+  const absl::Status outcome = cluster.Run([](Host& host) {
+    Device& gpu = *host.devices()[0];
+    if (host.incarnation() > 0) return;
+    ASSERT_OK(gpu.Launch({.cost = {.time = 5ms}, .stream = *gpu.CreateStream("own")}));
+    // It never takes no for an answer.
+    while (!host.store().Get("never", 100us).ok()) {
+    }
+  });
+  EXPECT_THAT(outcome, Succeeds());
+}
+
+TEST(Hosts, NoLambdaRunsAfterItsHostHasReturned) {
+  FakeCluster cluster(Hosts(2));
+  bool ran = false;
+  const absl::Status outcome = cluster.Run([&](Host& host) {
+    if (host.index() == 1) return host.Sleep(9ms);
+    return host.devices()[0]->Launch(
+        {.name = "late", .done = [&](const absl::Status&) { ran = true; }});
+  });
+  EXPECT_THAT(outcome, FailsWith(Reason::kPendingWork, Mentions("'late'")));
+  EXPECT_FALSE(ran);
+}
+
+TEST(Hosts, PollingLetsTimePassAndDoesNotHang) {
+  FakeCluster cluster(Hosts(2));
+  const HostFunction waits = [](Host& host) {
+    while (!*host.store().TryGet("done")) {
+    }
+    EXPECT_LT(host.now(), 6ms);
+    absl::Status status;
+    while (status.ok()) status = host.store().TryGet("never").status();
+    return status;
+  };
+  const HostFunction works = [](Host& host) {
+    Device& gpu = *host.devices()[0];
+    EXPECT_THAT(gpu.Launch({.cost = {.time = 5ms}}), Succeeds());
+    for (const Event event = *gpu.Record({}); !*gpu.IsDone(event);) {
+    }
+    return host.store().Insert("done", "");
+  };
+  EXPECT_THAT(cluster.RunEach({waits, works}),
+              FailsWith(Reason::kTimeout, Mentions("TryGet in vain")));
+}
+
+TEST(Hosts, ABroadcastNeedsValuesOnlyAtItsRoot) {
+  FakeCluster cluster(Hosts(3));
+  const absl::Status outcome = cluster.Run([](Host& host) {
+    Device& gpu = *host.devices()[0];
+    const Buffer x = *gpu.Allocate({.bytes = 4});
+    const HostBuffer value = HostBuffer::Of<int>({host.index()});
+    if (host.index() == 2) {
+      ASSERT_OK(gpu.CopyToDevice({.from = value, .to = x}));
+    }
+    ASSERT_OK(gpu.Collective(
+        {.spec = {.op = CollectiveOp::kBroadcast}, .input = x, .output = x, .group = {2, 0, 1}}));
+    ASSERT_OK(gpu.CopyToHost({.from = x, .to = value}));
+    ASSERT_OK(gpu.SynchronizeAll());
+    EXPECT_THAT(value.Read<int>(), ElementsAre(2));
+    ASSERT_OK(gpu.Free(x));
+  });
+  EXPECT_THAT(outcome, Succeeds());
+}
+
 TEST(Hosts, AThousandReduceTheirRanks) {
   FakeCluster cluster(Hosts(1000), {.seed = 3});
   const absl::Status outcome = cluster.Run([](Host& host) {

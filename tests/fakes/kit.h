@@ -8,7 +8,6 @@
 
 namespace podsim {
 
-using std::chrono_literals::operator""ms;
-using std::chrono_literals::operator""us;
+using namespace std::chrono_literals;
 
 }  // namespace podsim

@@ -3,6 +3,8 @@
 namespace podsim {
 namespace {
 
+// NOLINTBEGIN(bugprone-chained-comparison): Catch2's macros take comparisons apart that way.
+
 TEST_CASE("a matcher explains itself to Catch2") {
   const Matcher<Tensor> matcher = HoldsValues({1, 3});
   CHECK_FALSE(matcher.match(Tensor::Of<float>({2}, {1, 2})));
@@ -27,6 +29,8 @@ TEST_CASE("a REQUIRE that fails in a host fails its case, and the others unwind"
       })
       .IgnoreError();
 }
+
+// NOLINTEND(bugprone-chained-comparison)
 
 }  // namespace
 }  // namespace podsim

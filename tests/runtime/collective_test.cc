@@ -141,6 +141,17 @@ TEST(Collective, AUsersScheduleIsCheckedAndThenRun) {
               ElementsAre(11, 22));
 }
 
+TEST(Reshard, WavesKeepEveryLinkOfASwitchBusy) {
+  Cluster cluster(Topology::FromJson(R"({"preset": "switch", "count": 192, "latency": 0})"),
+                  FakeDevices());
+  const Tensor whole = *Tensor::Iota(DType::kS32, {960, 960});
+  const Tiles columns = *Sharding::Parse("{devices=[1,192]<=[192]}")->TilesOf(whole.shape(), 192);
+  const Tiles rows = *Sharding::Parse("{devices=[192,1]<=[192]}")->TilesOf(whole.shape(), 192);
+  const ReshardResult result = *Reshard(cluster, whole, rows, columns);
+  EXPECT_EQ(ToNanoseconds(result.time), 191);
+  EXPECT_TRUE(result.pieces == *SplitTensor(whole, columns));
+}
+
 TEST(Reshard, GivesTheNewTilesAndMovesOnlyWhatIsMissing) {
   CheckProperty(
       [] {

@@ -85,6 +85,21 @@ TEST(Programs, RefuseMistakesWithTheirPlace) {
               HasSubstr("Did you mean 'all_reduce'?"));
 }
 
+TEST(Programs, RefuseKeysThatWouldMislead) {
+  EXPECT_THAT(ComplaintOf(RunScenario(R"("*": [{"op": "collective_permute", "bytes": 8}])")),
+              HasSubstr("'pairs' is missing"));
+  EXPECT_THAT(
+      ComplaintOf(RunScenario(R"("*": [{"op": "all_to_all", "bytes": 8, "dimension": 1}])")),
+      HasSubstr("takes 'split_dimension'"));
+}
+
+TEST(Faults, ALossIsDatedFromTheDeath) {
+  EXPECT_THAT(
+      Result(R"("1": [{"op": "compute", "time": "5ms"}, {"op": "recv", "from": 0, "bytes": 8}])",
+             R"({"kill": 0, "at": "2ms"})"),
+      HasSubstr("device 0 was lost at 2 ms"));
+}
+
 TEST(Repeat, BillionsAreSkippedExactlyOrRefused) {
   EXPECT_EQ(
       Result(

@@ -20,6 +20,7 @@ TEST(Program, ExitStatusTellsFailureFromBadInput) {
   EXPECT_EQ(Podsim({"run", folder.path(), "--explain", "absent"}).status, 2);
   EXPECT_EQ(Podsim({"run", "--no-such-flag"}).status, 2);
   EXPECT_EQ(Podsim({}).status, 2);
+  EXPECT_EQ(Podsim({"run", folder.path(), "--update", "--topology", "cpu-2"}).status, 2);
   EXPECT_EQ(Podsim({"--help"}).status, 0);
 }
 

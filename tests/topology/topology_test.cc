@@ -73,6 +73,14 @@ TEST(Topology, ReadsBackWhatItWrites) {
   }
 }
 
+TEST(Topology, TakesTheUsualTypesInAnyLetterCase) {
+  const Topology machine =
+      Topology::FromJson(R"({"devices": ["cpu:0"], "hosts": [{"devices": [{"type": "Gpu"}]}],
+                                                  "device_types": {"gpu": {"memory": 8}}})");
+  EXPECT_EQ(machine.device(0).type(), "CPU");
+  EXPECT_EQ(machine.device(*machine.Find("GPU:0")).figures.memory, 8);
+}
+
 TEST(Topology, RefusesWhatIsNoMachine) {
   const auto complaint = [](const char* json) {
     return ComplaintOf([&] { Topology::FromJson(json); });

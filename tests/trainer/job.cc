@@ -5,7 +5,7 @@
 namespace trainer {
 namespace {
 
-using std::chrono_literals::operator""ms;
+using namespace std::chrono_literals;
 
 class StoreCoordinator final : public Coordinator {
  public:
@@ -37,7 +37,7 @@ podsim::Fault Preemption(uint64_t seed) {
 
 absl::StatusOr<podsim::Tensor> RunJob(podsim::FakeCluster& cluster, Bug bug) {
   std::vector<Weights> results(kRanks);
-  const absl::Status outcome = cluster.Run([&](podsim::Host& host) {
+  absl::Status outcome = cluster.Run([&](podsim::Host& host) {
     StoreCoordinator coordinator(host);
     const auto weights = Train(*host.devices()[0], coordinator, host.index(), host.count(), bug);
     if (weights.ok()) results[host.index()] = *weights;

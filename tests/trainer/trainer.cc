@@ -13,7 +13,7 @@ namespace {
 using podsim::Buffer;
 using podsim::HostBuffer;
 using podsim::KernelData;
-using std::chrono_literals::operator""us;
+using namespace std::chrono_literals;
 
 constexpr int kWidth = 4;
 constexpr int kStepsBetweenCheckpoints = 3;

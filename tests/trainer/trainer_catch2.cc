@@ -4,6 +4,8 @@
 namespace trainer {
 namespace {
 
+// NOLINTBEGIN(bugprone-chained-comparison): Catch2's macros take comparisons apart that way.
+
 using podsim::FailsWith;
 using podsim::FakeCluster;
 using podsim::Reason;
@@ -39,6 +41,8 @@ TEST_CASE("each bug of the trainer is caught") {
     CHECK(caught > 0);
   }
 }
+
+// NOLINTEND(bugprone-chained-comparison)
 
 }  // namespace
 }  // namespace trainer

@@ -10,7 +10,7 @@ using podsim::Mentions;
 using podsim::OnDevices;
 using podsim::Reason;
 using podsim::Succeeds;
-using std::chrono_literals::operator""ms;
+using namespace std::chrono_literals;
 
 TEST(Trainer, SurvivesAPreemptionOnAThousandSeeds) {
   podsim::ForEachSeed(1000, [](uint64_t seed) {

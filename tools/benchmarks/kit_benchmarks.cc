@@ -7,7 +7,7 @@
 namespace podsim {
 namespace {
 
-using std::chrono_literals::operator""us;
+using namespace std::chrono_literals;
 
 void Require(benchmark::State& state, const absl::Status& status) {
   if (!status.ok()) state.SkipWithError(status.ToString().c_str());

@@ -2,6 +2,8 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "absl/strings/numbers.h"
+
 #include "podsim/tools/cli/commands.h"
 
 namespace podsim {
@@ -24,11 +26,15 @@ void AddRunFlags(CLI::App& run, RunFlags& flags) {
   run.add_flag("--update", options.update, "Write the answers into each step's \"expect\"");
   run.add_option("--explain", options.explain, "Say why this node is placed where it is")
       ->allow_extra_args(false);
-  run.add_option_function<uint64_t>(
-         "--seed", [&](uint64_t seed) { options.seed = seed; }, "Replace each scenario's seed")
-      ->check(CLI::NonNegativeNumber);
+  AddText(run, "--seed", "Replace each scenario's seed", [&](const std::string& text) {
+    uint64_t seed = 0;
+    if (!absl::SimpleAtoi(text, &seed))
+      throw CLI::ValidationError("--seed", "needs a whole number from 0");
+    options.seed = seed;
+  })->excludes("--update");
   AddText(run, "--topology", "Replace each scenario's topology: a preset, a file or JSON",
-          [&](const std::string& text) { options.topology = text; });
+          [&](const std::string& text) { options.topology = text; })
+      ->excludes("--update");
   AddText(run, "--trace", "Write the timeline of each run to this file, for Perfetto",
           [&](const std::string& text) { flags.trace_file = text; });
 }

@@ -162,7 +162,7 @@ std::string Codec<Duration>::Schema(SchemaDefinitions&) { return kQuantitySchema
 int64_t BytesCodec::Read(Json json) {
   constexpr int64_t kMost = int64_t{1} << 60;
   const double bytes = ReadQuantity(json, Dimension::kBytes);
-  if (bytes > static_cast<double>(kMost)) json.FailExpecting("a size within the limit of 1 EiB");
+  if (bytes > static_cast<double>(kMost)) json.FailExpecting("a size within the limit of 1024 PiB");
   return json.is_number() ? json.AsInt() : std::llround(bytes);
 }
 std::string BytesCodec::Schema(SchemaDefinitions&) { return kQuantitySchema; }

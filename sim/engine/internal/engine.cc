@@ -134,17 +134,27 @@ uint64_t Engine::Fingerprint() const {
 
 absl::Status Engine::FlowFailure(int from, int to) const {
   if (links_.is_dead[from] || links_.is_dead[to]) return Lost({links_.is_dead[from] ? from : to});
-  return Refusal(Reason::kUnreachable,
-                 Cat("no route leads from ", NameDevices({from}), " to ", NameDevices({to}), " at ",
-                     FormatTime(Duration(now())),
-                     links_.has_outage ? ", with the faults in force" : "; the topology has none"),
-                 IdsOf({from, to}));
+  const auto [first, second] = std::minmax(from, to);
+  if (!links_.has_outage) {
+    return Refusal(
+        Reason::kUnreachable,
+        Cat("the topology has no route from ", NameDevices({from}), " to ", NameDevices({to})),
+        IdsOf({from, to}));
+  }
+  const bool is_severed =
+      std::count(links_.severed.begin(), links_.severed.end(), std::pair(first, second)) > 0;
+  return Refusal(
+      Reason::kUnreachable,
+      Cat("the faults leave no route between ", NameDevices({first}), " and ",
+          NameDevices({second}), " at ", FormatTime(Duration(now())),
+          is_severed ? "\n  The two share no link, so a cut between them takes every route." : ""),
+      IdsOf({from, to}));
 }
 
 absl::Status Engine::Lost(const std::vector<int>& devices) const {
   return Refusal(Reason::kDeviceLost,
-                 Cat(NameDevices(devices), devices.size() == 1 ? " is" : " are", " lost at ",
-                     FormatTime(Duration(now()))),
+                 Cat(NameDevices(devices), devices.size() == 1 ? " was" : " were", " lost at ",
+                     FormatTime(Duration(faults_.DeathOf(devices[0]).value_or(now())))),
                  IdsOf(devices));
 }
 

@@ -1,5 +1,7 @@
 #include "podsim/sim/engine/internal/fault_injector.h"
 
+#include <cmath>
+
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
 
@@ -45,11 +47,12 @@ absl::Status FaultInjector::Add(const Fault& fault, Picos now) {
 
 absl::Status FaultInjector::Resolve(Entry& entry) {
   const Fault& fault = entry.fault;
-  if (!(fault.factor > 0 && fault.factor <= 1e12))
-    return Invalid("its factor must be from 0 to 1e12");
-  if (fault.nth < 1 || fault.bit < 0 || fault.at_step.value_or(0) < 0 || fault.at.count() < 0 ||
-      fault.duration.value_or(Duration(1)).count() <= 0) {
-    return Invalid("'nth' and its length must be positive, and 'bit' and its start not negative");
+  if (std::isnan(fault.factor) || fault.factor <= 0 || fault.factor > 1e12)
+    return Invalid("its factor must be above 0, and at most 1e12");
+  if (fault.nth < 1) return Invalid("'nth' counts from 1");
+  if (fault.duration && fault.duration->count() <= 0) return Invalid("'for' must be above 0");
+  if (fault.bit < 0 || fault.at_step.value_or(0) < 0 || fault.at.count() < 0) {
+    return Invalid("'bit', 'at' and 'at_step' must not be negative");
   }
   if (fault.kind == Kind::kCut || fault.kind == Kind::kDegrade) return ResolveLink(entry);
   for (const DeviceRef& target : fault.targets)
@@ -112,6 +115,7 @@ std::vector<int> FaultInjector::ApplyDue(Picos now) {
   for (; NextTime() <= now; changes_.erase(changes_.begin())) {
     Entry& entry = faults_[changes_.begin()->second];
     entry.is_active = !entry.is_active;
+    entry.started = now;
     entry.has_fired |= !entry.Counts();
     if (entry.is_active && entry.fault.duration) {
       changes_.emplace(Later(now, entry.fault.duration->count()), changes_.begin()->second);
@@ -168,6 +172,15 @@ void FaultInjector::Impose(const Entry& entry) {
 double FaultInjector::Slowdown(int device) const {
   const auto found = slowdowns_.find(device);
   return found == slowdowns_.end() ? 1 : found->second;
+}
+
+std::optional<Picos> FaultInjector::DeathOf(int device) const {
+  std::optional<Picos> death;
+  for (const Entry& entry : faults_) {
+    if (entry.is_active && entry.Kills() && entry.Has(device))
+      death = std::min(death.value_or(kNever), entry.started);
+  }
+  return death;
 }
 
 bool FaultInjector::WillRevive(int device) const {

@@ -29,6 +29,8 @@ class FaultInjector {
 
   const std::set<int>& dead() const { return dead_; }
   double Slowdown(int device) const;
+  // Empty for a device that is alive.
+  std::optional<Picos> DeathOf(int device) const;
   bool WillRevive(int device) const;
   // Counts an allocation, copy or transfer. Returns the fault that strikes it, if any.
   const Fault* Count(Fault::Kind kind, int device) {
@@ -51,6 +53,7 @@ class FaultInjector {
     std::vector<int> channels;
     bool is_active = false;
     bool has_fired = false;
+    Picos started = 0;
     int64_t counted = 0;
 
     bool Has(int device) const {

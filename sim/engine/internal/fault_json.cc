@@ -67,6 +67,7 @@ Fault Codec<Fault>::Read(Json json) {
   int kinds = 0;
   for (size_t i = 0; i < kKindNames.size(); ++i) {
     if (!json.Find(kKindNames[i])) continue;
+    if (json[kKindNames[i]].is_null()) json[kKindNames[i]].FailExpecting("a device");
     fault.kind = static_cast<Kind>(i);
     ++kinds;
   }

@@ -49,7 +49,7 @@ class Network {
   Traffic Carried() const;
   void AddCarried(int channel, int64_t bytes);
   // Flows started, and a share of the solver's steps.
-  int64_t work() const { return started_ + (solver_steps_ / 16); }
+  int64_t work() const { return started_ + (solver_steps_ / 8); }
 
   // The rest serves the fast paths.
 

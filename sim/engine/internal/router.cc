@@ -60,8 +60,10 @@ bool Router::Find(int from, int to, Route& route) {
   if (found_epoch_ != links_->epoch || found_.size() == kMostKept) found_.clear();
   found_epoch_ = links_->epoch;
   const auto [entry, is_new] = found_.try_emplace({from, to});
-  if (is_new && !(fabric_of_[from] == fabric_of_[to] && Search(from, to, true, entry->second))) {
-    Search(from, to, false, entry->second);
+  if (is_new) {
+    const bool is_on_fabric =
+        fabric_of_[from] == fabric_of_[to] && Search(from, to, /*fabric_only=*/true, entry->second);
+    if (!is_on_fabric) Search(from, to, /*fabric_only=*/false, entry->second);
   }
   route = entry->second;
   return !route.empty();

@@ -258,6 +258,7 @@ class OpReader {
   void AddCollective(Json op) {
     const auto input = Begin<CollectiveInput>(op);
     if (input.op != CollectiveOp::kBarrier) input.Require(op);
+    RequireKeysOf(input, op);
     if (input.group && input.groups) op.Fail("give 'group' or 'groups', not both");
     CollectiveStep step{input,       input.bytes.value_or(0),
                         input.shape, input.dtype.value_or(DType::kU8),

@@ -18,7 +18,7 @@ struct TensorInput {
 double ReadFloat(Json json) {
   if (!json.is_string()) return json.AsDouble();
   constexpr std::array<std::string_view, 3> kNames = {"nan", "inf", "-inf"};
-  return std::array<double, 3>{NAN, INFINITY, -INFINITY}[ReadChoice(json, kNames)];
+  return std::array<double, 3>{NAN, HUGE_VAL, -HUGE_VAL}[ReadChoice(json, kNames)];
 }
 
 // Empty if the number does not fit.

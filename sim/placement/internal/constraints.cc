@@ -92,7 +92,8 @@ int ConstraintTable::KernelsOf(const Signature& signature) {
 
 int ConstraintTable::KernelsOf(const std::vector<std::string>& listed) {
   return Collect([&](std::string_view type) {
-    return std::count(listed.begin(), listed.end(), type) > 0 ? std::optional(0) : std::nullopt;
+    const auto names_it = [&](const std::string& entry) { return EqualsIgnoringCase(entry, type); };
+    return std::any_of(listed.begin(), listed.end(), names_it) ? std::optional(0) : std::nullopt;
   });
 }
 

@@ -72,8 +72,10 @@ class Chooser {
     const bool on_torus = engine_.topology().spec().routing == Routing::kDimensionOrder;
     if (op == CollectiveOp::kAllToAll) {
       constexpr int kMostAtOnce = 512;
-      if (count_ <= kMostAtOnce) return Algorithm::kDirect;
-      return on_torus && TorusGrid() ? Algorithm::kTorus : Algorithm::kHalvingDoubling;
+      constexpr int kMostAtOnceOnTorus = 64;
+      if (on_torus && count_ > kMostAtOnceOnTorus)
+        return TorusGrid() ? Algorithm::kTorus : Algorithm::kHalvingDoubling;
+      return count_ <= kMostAtOnce ? Algorithm::kDirect : Algorithm::kHalvingDoubling;
     }
     if (on_torus && TorusGrid()) return Algorithm::kTorus;
     if (const std::optional<Grid> hosts = HostGrid(); hosts && hosts->axes.size() > 1) {

@@ -26,6 +26,21 @@ struct PairCodec {
   }
 };
 
+// Throws BadInput where a key is missing, or is another op's and would change this one's meaning.
+inline void RequireKeysOf(const CollectiveSpec& spec, Json json) {
+  using Op = CollectiveOp;
+  if (spec.op == Op::kCollectivePermute && !json.Find("pairs"))
+    json.Fail("the key 'pairs' is missing");
+  if (spec.op == Op::kAllToAll && spec.dimension != 0) {
+    json["dimension"].Fail("all_to_all takes 'split_dimension' and 'concat_dimension'");
+  }
+  if ((spec.op == Op::kAllGather || spec.op == Op::kReduceScatter) &&
+      (spec.split_dimension != 0 || spec.concat_dimension != 0)) {
+    json.Fail(
+        Cat(NameOf(spec.op), " takes 'dimension', and no 'split_dimension' or 'concat_dimension'"));
+  }
+}
+
 // For a struct derived from CollectiveSpec.
 template <typename Struct>
 Fields<Struct> CollectiveFields() {

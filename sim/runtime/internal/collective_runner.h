@@ -36,7 +36,7 @@ class CollectiveRunner final : private EventHandler {
   absl::StatusOr<int> Start(const Group& group, const CollectiveSpec& spec, int64_t bytes,
                             std::function<void(const Result&)> done);
   // Its `done` is never called.
-  void Abandon(int job);
+  void Abandon(int number);
   void ResumeAllPlainly();
 
  private:
@@ -65,7 +65,7 @@ class CollectiveRunner final : private EventHandler {
   using PlanKey = std::tuple<int, CollectiveOp, Algorithm, int64_t, const CustomSchedule*,
                              std::vector<std::pair<int, int>>>;
 
-  void Fire(uint64_t job) override;
+  void Fire(uint64_t tag) override;
   bool Wants(uint64_t job) const override;
   absl::StatusOr<std::shared_ptr<Plan>> PlanFor(const Group& group, const CollectiveSpec& spec,
                                                 int64_t bytes);

@@ -48,9 +48,10 @@ class WaitGraph {
     for (int node = 0; node < std::ssize(next_); ++node) Explore(next_, node, seen, order);
     seen.assign(next_.size(), false);
     std::vector<int> devices;
-    for (auto node = order.rbegin(); node != order.rend(); ++node) {
+    std::reverse(order.begin(), order.end());
+    for (const int node : order) {
       std::vector<int> component;
-      Explore(previous_, *node, seen, component);
+      Explore(previous_, node, seen, component);
       std::copy_if(component.begin(), component.end(), std::back_inserter(devices),
                    [&](int member) { return component.size() > 1 && member < devices_; });
     }
@@ -162,7 +163,10 @@ absl::Status ReportDeadlock(const Engine& engine, const std::vector<Standstill>&
   std::vector<int> blamed = graph.OnCycles();
   std::string cause = "no device has work that could end the wait";
   if (!blamed.empty()) {
-    cause = Cat("a cycle of waiting, ", DescribeCycle(engine, graph.CycleFrom(blamed[0])));
+    const std::vector<int> cycle = graph.CycleFrom(blamed[0]);
+    cause = Cat("a cycle of waiting, ", DescribeCycle(engine, cycle));
+    if (cycle.size() < blamed.size())
+      Append(cause, ", and others among ", engine.NameDevices(blamed));
   } else if (blamed = graph.NeverArriving(); !blamed.empty()) {
     cause = Cat(engine.NameDevices(blamed), " never arrive", blamed.size() == 1 ? "s" : "");
   }

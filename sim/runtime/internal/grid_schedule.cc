@@ -105,6 +105,9 @@ class GridStages {
 }  // namespace
 
 void AddGridStages(CollectiveOp op, Grid grid, Schedule& schedule) {
+  // Its exchanges are direct, and so already go both ways.
+  if (op == CollectiveOp::kAllToAll)
+    std::erase_if(grid.lanes, [](const Grid::Lane& lane) { return lane.direction < 0; });
   schedule.lanes = static_cast<int>(grid.lanes.size());
   const auto stages = std::make_shared<const GridStages>(std::move(grid), schedule.members);
   schedule.slots = stages->slots();

@@ -51,7 +51,7 @@ void Messages::Begin(const Half& send, const Half& receive) {
     return;
   }
   if (const Fault* fault = engine_.faults().Count(Fault::Kind::kFailCopy, send.device)) {
-    End(transfer, engine_.Struck(*fault, send.device, Describe(send)));
+    End(transfer, engine_.Struck(*fault, send.device, "a send"));
     return;
   }
   // A message has no values for the bit to spoil, but it takes its turn in the count.

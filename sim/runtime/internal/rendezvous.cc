@@ -10,6 +10,39 @@ size_t RankOf(int device, const Group& sorted) {
          sorted.members.begin();
 }
 
+bool HasValues(const Arrival& arrival) {
+  return arrival.call->input && arrival.call->input->has_values();
+}
+
+// Of arrivals that are sorted by device, as are the outputs below.
+bool NeededValuesAreThere(const std::vector<Arrival>& arrivals) {
+  const Group& group = *arrivals[0].group;
+  if (arrivals[0].call->spec.op == CollectiveOp::kBroadcast)
+    return HasValues(arrivals[RankOf(group.members[0], *group.sorted)]);
+  return std::all_of(arrivals.begin(), arrivals.end(), HasValues);
+}
+
+absl::StatusOr<std::vector<Tensor>> OutputsOf(const std::vector<Arrival>& arrivals,
+                                              const CollectiveRunner::Result& result) {
+  const Group& group = *arrivals[0].group;
+  std::vector<Tensor> inputs;
+  std::optional<Tensor> zeros;
+  for (const int member : group.members) {
+    const Arrival& arrival = arrivals[RankOf(member, *group.sorted)];
+    if (!HasValues(arrival) && !zeros) {
+      PODSIM_ASSIGN_OR_RETURN(zeros, Tensor::Filled(inputs[0].dtype(), inputs[0].shape(), 0));
+    }
+    inputs.push_back(HasValues(arrival) ? *arrival.call->input : *zeros);
+  }
+  PODSIM_ASSIGN_OR_RETURN(
+      std::vector<Tensor> moved,
+      MoveValues(arrivals[0].call->spec, *result.schedule, inputs, result.flips));
+  std::vector<Tensor> outputs(moved.size());
+  for (size_t i = 0; i < moved.size(); ++i)
+    outputs[RankOf(group.members[i], *group.sorted)] = std::move(moved[i]);
+  return outputs;
+}
+
 }  // namespace
 
 const Group* Rendezvous::Intern(std::vector<int> members) {
@@ -112,24 +145,14 @@ void Rendezvous::End(const Meeting& meeting, const CollectiveRunner::Result& res
   for (const Arrival& arrival : arrivals) members.push_back(&arrival);
   ending.members = members;
   if (result.schedule != nullptr) ending.algorithm = result.schedule->algorithm;
-  const bool moves_values =
-      ending.status.ok() && std::all_of(arrivals.begin(), arrivals.end(), [](const Arrival& a) {
-        return a.call->input && a.call->input->has_values();
-      });
-  std::vector<Tensor> outputs(moves_values ? arrivals.size() : 0);
-  if (moves_values) {
-    const Group& group = *arrivals[0].group;
-    std::vector<Tensor> inputs;
-    for (const int member : group.members)
-      inputs.push_back(*arrivals[RankOf(member, *group.sorted)].call->input);
-    auto moved = MoveValues(arrivals[0].call->spec, *result.schedule, inputs, result.flips);
+  std::vector<Tensor> outputs;
+  if (ending.status.ok() && NeededValuesAreThere(arrivals)) {
+    absl::StatusOr<std::vector<Tensor>> moved = OutputsOf(arrivals, result);
     ending.status = moved.status();
-    for (size_t i = 0; moved.ok() && i < inputs.size(); ++i) {
-      outputs[RankOf(group.members[i], *group.sorted)] = std::move((*moved)[i]);
-    }
+    if (moved.ok()) outputs = *std::move(moved);
   }
   for (size_t i = 0; i < arrivals.size(); ++i) {
-    ending.output = moves_values && ending.status.ok() ? &outputs[i] : nullptr;
+    ending.output = outputs.empty() ? nullptr : &outputs[i];
     arrivals[i].waiter->Ended(arrivals[i].tag, ending);
   }
 }

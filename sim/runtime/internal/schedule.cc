@@ -88,11 +88,12 @@ void AddPairsStage(std::vector<std::pair<int, int>> positions, Schedule& schedul
   });
 }
 
-void AddCustomStages(std::shared_ptr<const CustomSchedule> custom, Schedule& schedule) {
-  for (size_t round = 0; round < custom->rounds.size(); ++round) {
-    schedule.Add(std::ssize(custom->rounds[round]), 1, [=, members = schedule.members] {
+void AddCustomStages(const std::shared_ptr<const CustomSchedule>& custom, Schedule& schedule) {
+  for (const auto& round : custom->rounds) {
+    const std::shared_ptr<const std::vector<CustomSchedule::Move>> moves(custom, &round);
+    schedule.Add(std::ssize(round), 1, [moves, members = schedule.members] {
       Strand strand;
-      for (const CustomSchedule::Move& move : custom->rounds[round]) {
+      for (const CustomSchedule::Move& move : *moves) {
         strand.edges.push_back({.from = move.from,
                                 .to = move.to,
                                 .digit = move.block,

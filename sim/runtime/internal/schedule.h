@@ -90,7 +90,7 @@ void AddShiftStages(bool both_ways, Schedule& schedule);
 void AddChainStages(Schedule& schedule);
 // Each member's whole data, to one other.
 void AddPairsStage(std::vector<std::pair<int, int>> positions, Schedule& schedule);
-void AddCustomStages(std::shared_ptr<const CustomSchedule> custom, Schedule& schedule);
+void AddCustomStages(const std::shared_ptr<const CustomSchedule>& custom, Schedule& schedule);
 
 // `members` are device indices. For `auto`, it chooses by the machine and by `bytes`.
 absl::StatusOr<Schedule> MakeSchedule(const CollectiveSpec& spec, const std::vector<int>& members,

@@ -26,7 +26,10 @@ struct CollectiveInput : SimulationInput, CollectiveSpec {
   std::optional<std::vector<TensorLiteral>> inputs;
   int64_t bytes = 0;
 
-  static void Require(Json step) { RequireOneOf(step, "inputs", "bytes"); }
+  void Require(Json step) const {
+    RequireOneOf(step, "inputs", "bytes");
+    RequireKeysOf(*this, step);
+  }
 };
 
 struct ReshardInput : SimulationInput, ShardedInput {

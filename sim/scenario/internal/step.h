@@ -63,7 +63,7 @@ StepKind MakeStep(std::string_view name, std::string_view description,
   const auto answer = [](Json step, const StepContext& context, JsonWriter& out) {
     Input input{};
     ReadFields(step, FieldsOf<Input>(), &input, StepHeaderFields());
-    if constexpr (requires { Input::Require(step); }) Input::Require(step);
+    if constexpr (requires { input.Require(step); }) input.Require(step);
     return kAnswer(input, context, out);
   };
   return {name, description, FieldsOf<Input>(), answer, display};

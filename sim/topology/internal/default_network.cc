@@ -12,8 +12,7 @@
 namespace podsim {
 namespace {
 
-using std::chrono_literals::operator""us;
-using std::chrono_literals::operator""ns;
+using namespace std::chrono_literals;
 
 // Round figures of the right order, not those of any one machine.
 constexpr Link kFabric{.bandwidth = 100e9, .latency = 1us};

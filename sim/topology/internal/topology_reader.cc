@@ -23,6 +23,18 @@ struct WordCodec : Codec<std::string> {
   }
 };
 
+// Whoever types "gpu" means TensorFlow's GPU, and not a new type with no kernels.
+std::string UsualSpelling(std::string_view type) {
+  for (const char* usual : {"CPU", "GPU", "TPU"}) {
+    if (EqualsIgnoringCase(type, usual)) return usual;
+  }
+  return std::string(type);
+}
+
+struct TypeCodec : Codec<std::string> {
+  static std::string Read(Json json) { return UsualSpelling(WordCodec::Read(json)); }
+};
+
 struct CapabilityCodec {
   static std::string Read(Json json) {
     return json.is_number() ? absl::StrFormat("%.1f", json.AsDouble())
@@ -38,6 +50,8 @@ struct DeviceNameCodec : Codec<std::string> {
     absl::StatusOr<DeviceName> name = DeviceName::Parse(json.AsString());
     if (!name.ok()) json.Fail(ToStd(name.status().message()));
     if (!name->type || !name->id) json.FailExpecting("a name with a type and a number");
+    // A full name is as some system printed it.
+    if (!name->IsFull()) name->type = UsualSpelling(*name->type);
     return *std::move(name);
   }
 };
@@ -116,7 +130,7 @@ struct Table<HostDeviceInput> {
   static constexpr std::string_view kName = "host_device";
   static Fields<HostDeviceInput> Make() {
     return Fields<HostDeviceInput>{
-               Required<&DeviceInput::type_name, WordCodec>("type", "Such as \"GPU\"."),
+               Required<&DeviceInput::type_name, TypeCodec>("type", "Such as \"GPU\"."),
                Optional<&DeviceInput::count, CountCodec>("count", "How many each host has."),
            } +
            SharedDeviceFields<HostDeviceInput>();
@@ -142,7 +156,7 @@ struct Table<DeviceTypeInput> {
   static constexpr std::string_view kName = "device_type";
   static Fields<DeviceTypeInput> Make() {
     return Fields<DeviceTypeInput>{
-               Optional<&DeviceType::like, WordCodec>("like", "The type whose kernels it has."),
+               Optional<&DeviceType::like, TypeCodec>("like", "The type whose kernels it has."),
                Optional<&DeviceType::priority>("priority", "GPU has 210, CPU 60 and others 50."),
            } +
            FigureFields<DeviceTypeInput>();
@@ -195,7 +209,7 @@ void Declare(const Declarations& declarations, TopologySpec& spec) {
   for (const Json entry : *declarations.device_types) {
     if (!IsDeviceNameWord(entry.key())) entry.Fail("this cannot be the name of a device type");
     const auto input = Read<DeviceTypeInput>(entry);
-    DeviceType& type = spec.device_types[std::string(entry.key())];
+    DeviceType& type = spec.device_types[UsualSpelling(entry.key())];
     if (!input.like.empty()) type.like = input.like;
     if (input.priority) type.priority = input.priority;
     DeviceFigures figures = input;
@@ -205,7 +219,7 @@ void Declare(const Declarations& declarations, TopologySpec& spec) {
   for (const Json entry : *declarations.device_types) {
     std::vector<std::string_view> known = {"CPU", "GPU", "TPU", "XLA_CPU", "XLA_GPU", "TPU_SYSTEM"};
     for (const auto& [name, type] : spec.device_types) known.emplace_back(name);
-    const std::string& like = spec.device_types.find(entry.key())->second.like;
+    const std::string& like = spec.device_types.find(UsualSpelling(entry.key()))->second.like;
     if (!like.empty() && std::count(known.begin(), known.end(), like) == 0) {
       entry.Fail(Unknown("device type", like, known));
     }
