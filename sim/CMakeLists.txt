@@ -23,10 +23,11 @@ add_custom_command(OUTPUT ${generated}/podsim_graph_def.pb.cc ${generated}/podsi
   COMMAND protobuf::protoc --cpp_out=${generated}
           -I${CMAKE_CURRENT_SOURCE_DIR}/formats/internal ${proto})
 
+find_package(pugixml REQUIRED)
 podsim_library(formats formats)
 target_sources(podsim_formats PRIVATE ${generated}/podsim_graph_def.pb.cc)
 target_include_directories(podsim_formats SYSTEM PRIVATE ${generated})
-target_link_libraries(podsim_formats PUBLIC podsim::sim PRIVATE protobuf::libprotobuf)
+target_link_libraries(podsim_formats PUBLIC podsim::sim PRIVATE protobuf::libprotobuf pugixml::pugixml)
 
 podsim_library(scenario scenario)
 target_link_libraries(podsim_scenario PUBLIC podsim::sim podsim::formats)

@@ -141,7 +141,12 @@ class CollectiveDriver final : private Waiter {
 }  // namespace
 
 absl::StatusOr<CollectiveResult> RunCollective(Cluster& cluster, const CollectiveRequest& request) {
-  return CollectiveDriver(cluster.simulation(), request).Run();
+  return RunCollectiveIn(cluster.simulation(), request);
+}
+
+absl::StatusOr<CollectiveResult> RunCollectiveIn(Simulation& simulation,
+                                                 const CollectiveRequest& request) {
+  return CollectiveDriver(simulation, request).Run();
 }
 
 }  // namespace podsim

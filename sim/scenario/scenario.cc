@@ -4,6 +4,7 @@
 
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/formats/internal/graph_json.h"
+#include "podsim/sim/formats/internal/importers.h"
 #include "podsim/sim/scenario/internal/display.h"
 #include "podsim/sim/scenario/internal/expect.h"
 #include "podsim/sim/scenario/internal/references.h"
@@ -25,8 +26,8 @@ std::string RefusalJson(const absl::Status& status) {
 
 Topology TopologyOf(const ScenarioInput& input, const ScenarioOptions& options,
                     const std::filesystem::path& folder) {
-  if (options.topology) return ReadTopologyArgument(*options.topology, input);
-  if (input.topology) return ReadTopology(*input.topology, folder, input);
+  if (options.topology) return ReadTopologyArgument(*options.topology, input, ImportMachine);
+  if (input.topology) return ReadTopology(*input.topology, folder, input, ImportMachine);
   return ReadTopologyArgument("cpu-1", input);
 }
 
@@ -48,6 +49,7 @@ class Runner {
       if (context.graph.Find(node)) context.explain.push_back(node);
     }
     result_.explained = context.explain;
+    result_.assumptions = context.topology.spec().assumptions;
     for (const Json step : *input.steps) RunStep(step, context);
     // A step that failed may have ended before the fault was due.
     if (!input.faults.empty() && result_.passed())

@@ -63,6 +63,8 @@ struct ScenarioResult {
   std::vector<std::string> failures;
   // Those of ScenarioOptions::explain that the graph has.
   std::vector<std::string> explained;
+  // What the import of its topology had to guess.
+  std::vector<std::string> assumptions;
 
   bool passed() const;
   // Every failure, a line or more each.

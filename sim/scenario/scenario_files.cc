@@ -23,8 +23,8 @@ struct FormatCodec : Codec<int> {
 bool IsTopologyOrGraph(Json json) {
   if (json.is_array()) return json.size() > 0 && json.At(0)->Find("op");
   if (json.Find("steps")) return false;
-  return json.Find("devices") || json.Find("hosts") || json.Find("preset") ||
-         json.Find("definitions");
+  return json.Find("devices") || json.Find("hosts") || json.Find("preset") || json.Find("file") ||
+         json.Find("cluster") || json.Find("definitions");
 }
 
 }  // namespace

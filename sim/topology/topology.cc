@@ -6,8 +6,10 @@
 #include "absl/container/flat_hash_map.h"
 
 #include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/internal/disjoint_sets.h"
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/topology/internal/default_network.h"
+#include "podsim/sim/topology/internal/gpu_catalog.h"
 #include "podsim/sim/topology/internal/tpu_generations.h"
 
 namespace podsim {
@@ -45,12 +47,31 @@ absl::Status Complete(DeviceSpec& device, const TopologySpec& spec) {
   }
   if (const TpuGeneration* generation = GenerationOfKind(device.kind)) {
     device.figures.FillFrom(generation->device);
+  } else if (const GpuModel* gpu =
+                 device.kind.empty() ? nullptr : GpuCatalog::Get().OfKind(device.kind)) {
+    // The driver's part belongs to the model's own memory, and not to a size that the user gives.
+    if (device.figures.memory && !device.figures.reserved && gpu->device.reserved)
+      device.figures.reserved = 0;
+    device.figures.FillFrom(gpu->device);
   }
   if (device.figures.memory && device.figures.reserved > device.figures.memory) {
     return Invalid(device.name.ToString(), " reserves ", FormatBytes(*device.figures.reserved),
                    ", which is more than its memory; set 'reserved' too");
   }
   return absl::OkStatus();
+}
+
+bool IsSound(const CollectiveModel& model) {
+  const auto is_share = [](double share) { return share > 0 && share <= 1; };
+  for (const Protocol& protocol :
+       {model.ll, model.ll128, model.simple, model.in_switch.value_or(Protocol())}) {
+    if (!is_share(protocol.efficiency) ||
+        std::min({protocol.setup, protocol.hop_latency, protocol.network_hop_latency}).count() < 0)
+      return false;
+  }
+  return model.launch_overhead.count() >= 0 && model.channels > 0 && model.channel_bandwidth > 0 &&
+         is_share(model.network_efficiency) && is_share(model.tree_efficiency) &&
+         is_share(model.all_to_all_efficiency);
 }
 
 absl::Status CheckLinks(const Topology& topology) {
@@ -153,6 +174,8 @@ absl::StatusOr<Topology> Topology::Create(TopologySpec spec) {
   }
   for (DeviceSpec& device : spec.devices) PODSIM_RETURN_IF_ERROR(Complete(device, spec));
   PODSIM_RETURN_IF_ERROR(CheckDeviceTypes(spec));
+  if (spec.collectives && !IsSound(*spec.collectives))
+    return Invalid("the figures of 'collectives' must be positive, and its shares at most 1");
   const auto data = std::make_shared<Data>();
   data->spec = std::move(spec);
   PODSIM_RETURN_IF_ERROR(data->IndexNames());
@@ -243,6 +266,19 @@ absl::StatusOr<int> Topology::IdOf(const DeviceRef& device) const {
   if (const std::optional<int>& id = devices()[index].id) return *id;
   return Refuse(Reason::kUnknownDevice, ShortName(index),
                 " has no id: where there are accelerators, only they have ids");
+}
+
+bool Topology::IsCalibrated() const {
+  const Calibration reach =
+      spec().collectives ? spec().collectives->calibrated : Calibration::kNone;
+  if (reach != Calibration::kFabric) return reach == Calibration::kNetwork;
+  DisjointSets fabrics(node_count());
+  for (const Link& link : links()) {
+    if (link.kind == LinkKind::kFabric) fabrics.Join(link.from, link.to);
+  }
+  return std::all_of(numbered().begin(), numbered().end(), [&](int device) {
+    return fabrics.Find(device) == fabrics.Find(numbered()[0]);
+  });
 }
 
 int Topology::TypePriority(std::string_view type) const {

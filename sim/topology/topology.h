@@ -20,6 +20,7 @@
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/model/device_name.h"
 #include "podsim/sim/model/op_table.h"
+#include "podsim/sim/topology/collective_model.h"
 
 namespace podsim {
 
@@ -102,6 +103,12 @@ struct TopologySpec {
   Routing routing = Routing::kShortest;
   std::map<std::string, DeviceType, std::less<>> device_types;
   OpTable ops;
+  // Without one, `auto` runs on bare links.
+  std::optional<CollectiveModel> collectives;
+  // What an import had to guess, a sentence each.
+  std::vector<std::string> assumptions;
+  // The host that the description was written on, if it says: "/job:worker/replica:0/task:1".
+  std::string local_host;
 };
 
 // Immutable, and cheap to copy and to share between threads.
@@ -156,6 +163,8 @@ class Topology {
   std::string NodeName(int node) const;
 
   int TypePriority(std::string_view type) const;
+  // Whether measurements of this machine stand behind the times of `auto` collectives on it.
+  bool IsCalibrated() const;
 
  private:
   struct Data;

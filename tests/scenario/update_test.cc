@@ -17,7 +17,7 @@ std::string Updated(const std::string& name, const std::string& text) {
 
 std::string UpdatedExpect(const std::string& expect) {
   const std::string start =
-      R"({"topology": "cpu-2", "steps": [{"do": "mesh", "shape": [2], "expect": )";
+      R"({"topology": "cpu-2", "steps": [{"do": "mesh", "rate": false, "shape": [2], "expect": )";
   const std::string updated = Updated("a.json", Cat(start, expect, "}]}"));
   return updated.substr(start.size(), updated.size() - start.size() - 3);
 }
@@ -46,9 +46,9 @@ TEST(Update, AddsExpectInTheStyleOfTheFile) {
       "\xef\xbb\xbf{\"steps\": [{\r\n\t\"do\": \"mesh\",\r\n\t\"shape\": [2], // "
       "two\r\n\t\"expect\": "
       "{\"error\": {\"code\": \"INVALID_ARGUMENT\", \"reason\": \"invalid_mesh\"}}\r\n}]}");
-  const std::string line = R"({"steps": [{"do": "mesh", "shape": [1]}]})";
+  const std::string line = R"({"steps": [{"do": "mesh", "rate": false, "shape": [1]}]})";
   const std::string filled =
-      R"({"steps": [{"do": "mesh", "shape": [1], "expect": {"shape": [1], "device_ids": [0]}}]})";
+      R"({"steps": [{"do": "mesh", "rate": false, "shape": [1], "expect": {"shape": [1], "device_ids": [0]}}]})";
   EXPECT_EQ(Updated("a.jsonl", Cat(line, "\n\n", line)), Cat(filled, "\n\n", filled));
 }
 

@@ -6,8 +6,9 @@ namespace podsim {
 namespace {
 
 constexpr char kPasses[] =
-    R"({"name": "good", "tags": ["quick"], "steps": [{"do": "mesh", "shape": [1]}]})";
-constexpr char kFails[] = R"({"name": "bad", "steps": [{"do": "mesh", "shape": [2]}]})";
+    R"({"name": "good", "tags": ["quick"], "steps": [{"do": "mesh", "rate": false, "shape": [1]}]})";
+constexpr char kFails[] =
+    R"({"name": "bad", "steps": [{"do": "mesh", "rate": false, "shape": [2]}]})";
 
 TEST(Program, ExitStatusTellsFailureFromBadInput) {
   const TemporaryFolder folder;

@@ -67,11 +67,16 @@ class Comparison:
         large: dict[str, dict[str, object]] = {
             "torus 16x20x28": {"preset": "torus", "dims": [16, 20, 28]},
             "switch of 100,000": {"preset": "switch", "count": 100_000},
+            "tpu-v5p-16x20x28": {"preset": "tpu-v5p-16x20x28"},
+            "12,500 dgx-h100": {"preset": "dgx-h100", "hosts": 12_500},
         }
         for name, topology in large.items():
             ours = self.collective(topology, op="all_reduce")
             self.report.at_most(f"auto all-reduce, {name}", ours.cpu_seconds, "s", ring.cpu_seconds)
             self.report.at_most("  its peak memory", ours.peak_megabytes, "MB", 2000)
+            empty = self.folder / "empty.json"
+            empty.write_text(json.dumps({"topology": topology, "steps": []}))
+            self.report.at_most("  loading it", self.podsim(empty).cpu_seconds, "s", 1)
 
         if recorded is not None:
             count = len(recorded.read_text().splitlines())

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "podsim/sim/formats/timing_file.h"
 #include "podsim/sim/scenario/scenario.h"
 
 namespace podsim {
@@ -29,12 +30,39 @@ struct RunFlags {
   ScenarioOptions options;
 };
 
+struct TopologyFlags {
+  std::string name;
+  MachineOptions options;
+  bool list = false;
+  bool json = false;
+  // None, or two devices.
+  std::vector<std::string> route;
+  std::optional<std::string> svg_file;
+};
+
+struct CalibrateFlags {
+  std::vector<std::string> paths;
+  TimingOptions options;
+  std::optional<std::string> machine;
+  bool no_fit = false;
+  bool fresh = false;
+  bool brief = false;
+  // Empty, "series" or "size".
+  std::string leave_out;
+  // In percent.
+  std::optional<double> max_error;
+  std::optional<double> max_large_error;
+  std::optional<std::string> out_file;
+  std::optional<std::string> svg_file;
+};
+
 // `arguments` leave out the program's name. Throws nothing.
 int RunProgram(std::vector<std::string> arguments, const Console& console);
 
 int RunCommand(RunFlags flags, const Console& console);
 int ServeCommand(const Console& console);
-int TopologyCommand(const std::string& topology, bool json, const Console& console);
+int TopologyCommand(const TopologyFlags& flags, const Console& console);
+int CalibrateCommand(const CalibrateFlags& flags, const Console& console);
 
 // Writes `"answers":[...]`.
 void PrintAnswers(const ScenarioResult& result, std::ostream& out);

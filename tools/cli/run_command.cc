@@ -142,6 +142,8 @@ class Suite {
       console_.out << "{\"name\":" << JsonQuote(scenario.name())
                    << ",\"file\":" << JsonQuote(scenario.file())
                    << ",\"passed\":" << (result->passed() ? "true," : "false,");
+      if (!result->assumptions.empty())
+        console_.out << "\"assumptions\":" << JsonWriter().Value(result->assumptions).Take() << ',';
       PrintAnswers(*result, console_.out);
       console_.out << "}\n";
       console_.err << result->Failures();
@@ -153,6 +155,8 @@ class Suite {
   void PrintForPeople(const Scenario& scenario, const ScenarioResult& result,
                       const char* if_passed) {
     console_.out << (result.passed() ? if_passed : "FAILED  ") << scenario.name() << '\n';
+    for (const std::string& sentence : result.assumptions)
+      console_.out << "  assumed: " << sentence << '\n';
     for (const StepResult& step : result.steps) {
       if (!step.display.empty())
         console_.out << "  " << step.label << '\n' << Indented(step.display, "    ");

@@ -24,6 +24,7 @@ LAYERS = [
 # The start of an include, and the only folders that may have it.
 HOMES = {
     "google/protobuf": ("sim/formats/internal",),
+    "pugixml": ("sim/formats/internal",),
     "nlohmann/": ("sim/base/internal",),
     "CLI/": ("tools/cli",),
     "gtest/": ("fakes/gtest",),

@@ -1,6 +1,7 @@
 #include "podsim/sim/engine/internal/router.h"
 
 #include <numeric>
+#include <tuple>
 
 #include "podsim/sim/base/internal/disjoint_sets.h"
 #include "podsim/sim/base/random.h"
@@ -20,8 +21,8 @@ Router::Router(Topology topology, const LinkState& links)
     const int source = SourceOf(topology_, channel);
     ++starts_[source];
     targets_.push_back(TargetOf(topology_, channel));
-    is_fabric_.push_back(link.kind == LinkKind::kFabric);
-    if (!is_fabric_.back()) continue;
+    kinds_.push_back(link.kind);
+    if (link.kind != LinkKind::kFabric) continue;
     fabrics.Join(link.from, link.to);
     if (source < std::ssize(uplink_))
       uplink_[source] = uplink_[source] == -1 && !link.one_way ? channel : -2;
@@ -106,28 +107,31 @@ int Router::Expand(int side, bool fabric_only, uint64_t salt) {
       // The far side walks against the traffic.
       const int channel = leaving ^ side;
       const Rate narrowest = std::min(here.narrowest, links_->channels[channel].capacity);
-      if (narrowest == 0 || (fabric_only && !is_fabric_[channel])) continue;
+      if (narrowest == 0 || (fabric_only && kinds_[channel] != LinkKind::kFabric)) continue;
+      const int network_links =
+          here.network_links + (kinds_[channel] == LinkKind::kNetwork ? 1 : 0);
       Visit& there = ours.visits[targets_[leaving]];
       if (there.search != search_) {
         reached_.push_back(targets_[leaving]);
       } else if (there.depth <= here.depth ||
-                 std::pair(narrowest, Mix(salt, channel)) <=
-                     std::pair(there.narrowest, Mix(salt, there.channel))) {
+                 std::tuple(network_links, narrowest, Mix(salt, channel)) <=
+                     std::tuple(there.network_links, there.narrowest, Mix(salt, there.channel))) {
         // Equal routes are chosen by a hash of their ends, which spreads flows as ECMP does.
         continue;
       }
-      there = {search_, here.depth + 1, channel, narrowest};
+      there = {search_, here.depth + 1, channel, narrowest, network_links};
     }
   }
   ours.frontier.swap(reached_);
   ours.fan_out = 0;
   int middle = -1;
-  std::pair<Rate, uint64_t> best;
+  std::tuple<int, Rate, uint64_t> best;
   for (const int node : ours.frontier) {
     ours.fan_out += std::ssize(ChannelsFrom(node));
     if (theirs.visits[node].search != search_) continue;
-    const std::pair merit(std::min(ours.visits[node].narrowest, theirs.visits[node].narrowest),
-                          Mix(salt, node));
+    const std::tuple merit(ours.visits[node].network_links + theirs.visits[node].network_links,
+                           std::min(ours.visits[node].narrowest, theirs.visits[node].narrowest),
+                           Mix(salt, node));
     if (merit <= best) continue;
     best = merit;
     middle = node;

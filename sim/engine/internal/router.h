@@ -23,6 +23,8 @@ class Router {
     return absl::MakeConstSpan(leaving_).subspan(starts_[node], starts_[node + 1] - starts_[node]);
   }
 
+  // Equal for nodes that fabric links alone join.
+  int fabric_of(int node) const { return fabric_of_[node]; }
   // Channels looked at so far.
   int64_t work() const { return work_; }
 
@@ -33,6 +35,8 @@ class Router {
     int depth = 0;
     int channel = -1;
     Rate narrowest = 0;
+    // A route would rather cross the network's spine than detour through a host to another NIC.
+    int network_links = 0;
   };
   struct Side {
     std::vector<Visit> visits;
@@ -53,7 +57,7 @@ class Router {
   std::vector<int> leaving_;
   // By channel.
   std::vector<int> targets_;
-  std::vector<bool> is_fabric_;
+  std::vector<LinkKind> kinds_;
   // By node: which nodes fabric links alone join it to.
   std::vector<int> fabric_of_;
   // By device: its one fabric channel, or a negative number if it has none or several.

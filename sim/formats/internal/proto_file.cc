@@ -49,24 +49,6 @@ class FirstProblem : public pb::io::ErrorCollector {
   }
 };
 
-void ParseText(std::string_view text, const std::string& file, pb::Message& message) {
-  Consume(text, "\xef\xbb\xbf");
-  pb::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
-  FirstProblem first;
-  pb::TextFormat::Parser parser;
-  parser.RecordErrorsTo(&first);
-  parser.AllowUnknownField(true);
-  parser.SetRecursionLimit(limits::kNesting);
-  if (parser.Parse(&stream, &message) && !first.problem) return;
-  first.place.file = file;
-  const bool at_end = first.place.line > std::count(text.begin(), text.end(), '\n');
-  const bool has_nul = text.find('\0') != std::string_view::npos;
-  throw BadInput(first.place,
-                 Cat("not a graph in protobuf text: ", first.problem.value_or(""),
-                     has_nul ? " (podsim reads UTF-8 text; name a binary graph .pb)" : "",
-                     at_end && !has_nul ? " The file may be cut off." : ""));
-}
-
 // The parser says only yes or no, so try each top-level field alone.
 std::string LocateDamage(std::string_view bytes, pb::Message& message) {
   pb::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
@@ -86,10 +68,29 @@ std::string LocateDamage(std::string_view bytes, pb::Message& message) {
 
 }  // namespace
 
+void ParseProtoText(std::string_view text, const std::string& file, std::string_view what,
+                    pb::Message& message) {
+  Consume(text, "\xef\xbb\xbf");
+  pb::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
+  FirstProblem first;
+  pb::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&first);
+  parser.AllowUnknownField(true);
+  parser.SetRecursionLimit(limits::kNesting);
+  if (parser.Parse(&stream, &message) && !first.problem) return;
+  first.place.file = file;
+  const bool at_end = first.place.line > std::count(text.begin(), text.end(), '\n');
+  const bool has_nul = text.find('\0') != std::string_view::npos;
+  throw BadInput(first.place,
+                 Cat("not ", what, " in protobuf text: ", first.problem.value_or(""),
+                     has_nul ? " (podsim reads UTF-8 text; name a binary graph .pb)" : "",
+                     at_end && !has_nul ? " The file may be cut off." : ""));
+}
+
 void ParseProtoFile(const std::filesystem::path& path, bool is_text, pb::Message& message) {
   const std::string contents = ReadFile(path);
   if (is_text) {
-    ParseText(contents, path.string(), message);
+    ParseProtoText(contents, path.string(), "a graph", message);
   } else if (!message.ParseFromString(contents)) {
     throw BadInput({.file = path.string()},
                    Cat("not a binary graph: ", LocateDamage(contents, message),

@@ -4,6 +4,7 @@
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/model/internal/indexing.h"
+#include "podsim/sim/runtime/internal/library_choice.h"
 #include "podsim/sim/runtime/internal/schedule.h"
 
 namespace podsim {
@@ -228,8 +229,9 @@ absl::Status AddStages(CollectiveOp op, Algorithm algorithm, Chooser& chooser, S
 
 }  // namespace
 
-absl::StatusOr<Schedule> MakeSchedule(const CollectiveSpec& spec, const std::vector<int>& members,
-                                      int64_t bytes, Engine& engine) {
+absl::StatusOr<Schedule> MakePlainSchedule(const CollectiveSpec& spec,
+                                           const std::vector<int>& members, int64_t bytes,
+                                           Engine& engine) {
   Schedule schedule{.algorithm = "direct", .members = static_cast<int>(members.size())};
   if (spec.schedule != nullptr) {
     PODSIM_RETURN_IF_ERROR(CheckSchedule(*spec.schedule, spec.op, schedule.members));
@@ -249,10 +251,23 @@ absl::StatusOr<Schedule> MakeSchedule(const CollectiveSpec& spec, const std::vec
     schedule.algorithm = NameOf(algorithm);
     PODSIM_RETURN_IF_ERROR(AddStages(spec.op, algorithm, chooser, schedule));
   }
+  PODSIM_RETURN_IF_ERROR(CheckScheduleSize(schedule, spec.op));
+  return schedule;
+}
+
+absl::StatusOr<Schedule> MakeSchedule(const CollectiveSpec& spec, const std::vector<int>& members,
+                                      int64_t bytes, Engine& engine) {
+  const bool uses_library = engine.topology().spec().collectives &&
+                            spec.algorithm == Algorithm::kAuto && spec.schedule == nullptr &&
+                            spec.op != CollectiveOp::kBarrier && members.size() > 1;
+  return (uses_library ? ChooseLibrarySchedule : MakePlainSchedule)(spec, members, bytes, engine);
+}
+
+absl::Status CheckScheduleSize(const Schedule& schedule, CollectiveOp op) {
   if (schedule.distinct <= limits::kTransfers && schedule.widest <= limits::kTransfersAtOnce)
-    return schedule;
-  return Refuse(Reason::kLimitExceeded, "a ", schedule.algorithm, " ", NameOf(spec.op), " of ",
-                members.size(), " devices passes the limit of ", limits::kTransfers,
+    return absl::OkStatus();
+  return Refuse(Reason::kLimitExceeded, "a ", schedule.algorithm, " ", NameOf(op), " of ",
+                schedule.members, " devices passes the limit of ", limits::kTransfers,
                 " different transfers, or of ", limits::kTransfersAtOnce,
                 " at once\n  Choose another algorithm, or smaller groups.");
 }

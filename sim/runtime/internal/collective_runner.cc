@@ -29,6 +29,7 @@ absl::StatusOr<std::shared_ptr<CollectiveRunner::Plan>> CollectiveRunner::PlanFo
     if (overhead && spec.op != CollectiveOp::kBarrier)
       plan->overhead = std::max(plan->overhead, overhead->count());
   }
+  if (plan->schedule.pipeline) plan->overhead = plan->schedule.pipeline->fill;
   planned_members_ += std::ssize(group.members);
   return plans_[std::move(key)] = plan;
 }
@@ -89,7 +90,8 @@ std::unique_ptr<ScheduleRun> CollectiveRunner::RunAlone(const Job& job, Picos st
   run->Attach(network, nullptr);
   const int64_t work_before = network.work();
   // One that is too long to run whole must show soon that it repeats.
-  const int64_t budget = schedule.transfers > limits::kWork ? limits::kTransfers : limits::kWork;
+  const int64_t budget =
+      schedule.TimedTransfers() > limits::kWork ? limits::kTransfers : limits::kWork;
   run->Begin();
   while (network.NextTime() < horizon && !run->failed()) {
     if (network.work() - work_before > budget) {
@@ -106,7 +108,7 @@ std::unique_ptr<ScheduleRun> CollectiveRunner::RunAlone(const Job& job, Picos st
 
 void CollectiveRunner::RunPlainly(int number, Job& job) {
   Network& network = engine_.network();
-  if (job.plan->schedule.transfers > limits::kWork) engine_.Stop(TooMuchWork());
+  if (job.plan->schedule.TimedTransfers() > limits::kWork) engine_.Stop(TooMuchWork());
   if (job.claimed_at) {
     network.Release(job.plan->alone->traffic);
     job.run = RunAlone(job, *job.claimed_at, network.now());

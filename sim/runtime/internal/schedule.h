@@ -4,7 +4,9 @@
 // paths: a lane has a piece of every block, in slots of an order of its own.
 #pragma once
 
+#include <array>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -44,6 +46,22 @@ struct Strand {
 // Strands that run side by side. A member goes to the next stage when it has finished them all.
 using Stage = std::vector<Strand>;
 
+// A schedule with all its rounds under way at once; see pipeline.h.
+struct Pipeline {
+  struct Flow {
+    // Positions in the group.
+    int from = 0;
+    int to = 0;
+    int64_t bytes = 0;
+    // The stage, strand, round and edge of its first transfer.
+    std::array<int, 4> first{};
+  };
+
+  // Before the flows start.
+  Picos fill = 0;
+  std::vector<Flow> flows;
+};
+
 struct Schedule {
   std::string algorithm;
   int members = 0;
@@ -55,12 +73,15 @@ struct Schedule {
   // Made only as a run reaches them.
   std::vector<std::function<Stage()>> stages;
 
+  // If set, it takes the time, and the stages only move the values.
+  std::optional<Pipeline> pipeline;
   // Counted ahead, to refuse what is too large: of all rounds, of first rounds, and of one round.
   int64_t transfers = 0;
   int64_t distinct = 0;
   int64_t widest = 0;
 
   void Add(int64_t edges, int rounds, std::function<Stage()> stage);
+  int64_t TimedTransfers() const { return pipeline ? std::ssize(pipeline->flows) : transfers; }
 };
 
 // Members arranged along axes, which a collective crosses one after another.
@@ -92,6 +113,11 @@ void AddChainStages(Schedule& schedule);
 void AddPairsStage(std::vector<std::pair<int, int>> positions, Schedule& schedule);
 void AddCustomStages(const std::shared_ptr<const CustomSchedule>& custom, Schedule& schedule);
 
+absl::Status CheckScheduleSize(const Schedule& schedule, CollectiveOp op);
+// As MakeSchedule, for a machine with no CollectiveModel.
+absl::StatusOr<Schedule> MakePlainSchedule(const CollectiveSpec& spec,
+                                           const std::vector<int>& members, int64_t bytes,
+                                           Engine& engine);
 // `members` are device indices. For `auto`, it chooses by the machine and by `bytes`.
 absl::StatusOr<Schedule> MakeSchedule(const CollectiveSpec& spec, const std::vector<int>& members,
                                       int64_t bytes, Engine& engine);

@@ -14,20 +14,23 @@ struct ScheduleRun::LiveStage {
 
 class ScheduleRun::LiveStrand final : public FlowListener {
  public:
-  LiveStrand(ScheduleRun& run, const Strand& strand, int stage, int position)
+  struct Transfer {
+    int from;
+    int to;
+    int64_t bytes;
+  };
+
+  LiveStrand(ScheduleRun& run, std::vector<Transfer> transfers, int rounds, int stage, int position)
       : run_(run),
         stage_(stage),
         position_(position),
-        rounds_(strand.rounds),
-        members_(run.members_.size()) {
-    transfers_.reserve(strand.edges.size());
-    for (const Edge& edge : strand.edges) {
-      const bool is_whole = run.schedule_.lanes == 1 && edge.slots() == run.schedule_.members;
-      transfers_.push_back(
-          {edge.from, edge.to, is_whole ? run.bytes_ : edge.slots() * run.slot_bytes_});
-      if (edge.from == edge.to) continue;
-      ++members_[edge.from].degree;
-      ++members_[edge.to].degree;
+        rounds_(rounds),
+        members_(run.members_.size()),
+        transfers_(std::move(transfers)) {
+    for (const Transfer& transfer : transfers_) {
+      if (transfer.from == transfer.to) continue;
+      ++members_[transfer.from].degree;
+      ++members_[transfer.to].degree;
     }
     int ends = 0;
     for (Member& member : members_) member.first = ends += member.degree;
@@ -115,12 +118,6 @@ class ScheduleRun::LiveStrand final : public FlowListener {
 
  private:
   static constexpr int kFewestWorthSkipping = 3;
-
-  struct Transfer {
-    int from;
-    int to;
-    int64_t bytes;
-  };
   struct Member {
     int round = -1;
     // Its transfers of this round that have not ended.
@@ -140,7 +137,10 @@ class ScheduleRun::LiveStrand final : public FlowListener {
     const int from = run_.members_[transfer.from];
     if (run_.faults_ != nullptr) {
       if (const Fault* flip = run_.faults_->Count(Fault::Kind::kFlipBit, from)) {
-        run_.flips_[{stage_, position_, members_[transfer.from].round, edge}] = flip->bit;
+        const std::optional<Pipeline>& pipeline = run_.schedule_.pipeline;
+        run_.flips_[pipeline ? pipeline->flows[edge].first
+                             : std::array{stage_, position_, members_[transfer.from].round, edge}] =
+            flip->bit;
       }
     }
     ++run_.flows_;
@@ -162,7 +162,7 @@ ScheduleRun::ScheduleRun(const Schedule& schedule, const std::vector<int>& membe
       members_(members),
       slot_bytes_(CeilDivide(CeilDivide(bytes, schedule.members), schedule.lanes)),
       bytes_(bytes),
-      stages_(schedule.stages.size()),
+      stages_(schedule.pipeline ? 1 : schedule.stages.size()),
       open_strands_(members.size()),
       unfinished_(schedule.members) {}
 
@@ -182,9 +182,25 @@ ScheduleRun::LiveStage& ScheduleRun::StageAt(int stage) {
   if (live != nullptr) return *live;
   live = std::make_unique<LiveStage>();
   live->members_left = schedule_.members;
-  for (const Strand& strand : schedule_.stages[stage]()) {
+  std::vector<LiveStrand::Transfer> transfers;
+  const auto add_strand = [&](int rounds) {
     const auto position = static_cast<int>(live->strands.size());
-    live->strands.push_back(std::make_unique<LiveStrand>(*this, strand, stage, position));
+    live->strands.push_back(
+        std::make_unique<LiveStrand>(*this, std::exchange(transfers, {}), rounds, stage, position));
+  };
+  if (schedule_.pipeline) {
+    for (const Pipeline::Flow& flow : schedule_.pipeline->flows)
+      transfers.push_back({flow.from, flow.to, flow.bytes});
+    add_strand(1);
+    return *live;
+  }
+  for (const Strand& strand : schedule_.stages[stage]()) {
+    transfers.reserve(strand.edges.size());
+    for (const Edge& edge : strand.edges) {
+      const bool is_whole = schedule_.lanes == 1 && edge.slots() == schedule_.members;
+      transfers.push_back({edge.from, edge.to, is_whole ? bytes_ : edge.slots() * slot_bytes_});
+    }
+    add_strand(strand.rounds);
   }
   return *live;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "podsim/sim/runtime/cluster.h"
+#include "podsim/sim/runtime/collective.h"
 #include "podsim/sim/runtime/internal/messages.h"
 #include "podsim/sim/runtime/internal/rendezvous.h"
 
@@ -33,5 +34,9 @@ struct Simulation {
   // By device.
   absl::flat_hash_map<int, std::function<void()>> device_watches;
 };
+
+// RunCollective, for a caller that needs no devices.
+absl::StatusOr<CollectiveResult> RunCollectiveIn(Simulation& simulation,
+                                                 const CollectiveRequest& request);
 
 }  // namespace podsim

@@ -12,6 +12,10 @@ std::string TimeOf(Json nanoseconds) {
   return FormatTime(std::chrono::nanoseconds(nanoseconds.AsInt()));
 }
 
+std::string TimeAndTrust(Json answer) {
+  return Cat(TimeOf(answer["time_ns"]), answer["calibrated"].AsBool() ? "" : " (uncalibrated)");
+}
+
 void AddBusiestLink(const Answered& answered, TextTable& table) {
   const Json link = answered.answer["busiest_link"];
   if (link.is_null()) return;
@@ -46,7 +50,7 @@ class RowsByDevices {
 std::string DisplayCollective(const Answered& answered) {
   const Json answer = answered.answer;
   TextTable table;
-  table.Add({"time", TimeOf(answer["time_ns"])});
+  table.Add({"time", TimeAndTrust(answer)});
   table.Add({"algorithm", std::string(answer["algorithm"].AsString())});
   table.Add({"bus bandwidth", FormatBandwidth(answer["bus_bandwidth"].AsDouble())});
   AddBusiestLink(answered, table);
@@ -64,7 +68,7 @@ std::string DisplayCollective(const Answered& answered) {
 
 std::string DisplayReshard(const Answered& answered) {
   TextTable table;
-  table.Add({"time", TimeOf(answered.answer["time_ns"])});
+  table.Add({"time", TimeAndTrust(answered.answer)});
   table.Add({"moved", FormatBytes(answered.answer["bytes_moved"].AsInt())});
   AddBusiestLink(answered, table);
   return table.ToString() + DisplayTiles(answered);
@@ -80,7 +84,7 @@ std::string DisplayRun(const Answered& answered) {
                   FormatBytes((*columns[3]).AsInt())});
     for (Json::Iterator& column : columns) ++column;
   }
-  return Cat("finished after ", TimeOf(answer["time_ns"]), "\n",
+  return Cat("finished after ", TimeAndTrust(answer), "\n",
              rows.ToString({"devices", "compute", "transfer", "waiting for peers", "peak memory"}));
 }
 

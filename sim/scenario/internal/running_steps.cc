@@ -144,6 +144,8 @@ absl::Status AnswerCollective(const CollectiveInput& input, const StepContext& c
     PODSIM_ASSIGN_OR_RETURN(const CollectiveResult result, RunCollective(cluster, request));
     if (input.inputs) PODSIM_RETURN_IF_ERROR(WriteOutputs(result.outputs, out));
     out.Member("time_ns", ToNanoseconds(result.time)).Member("algorithm", result.algorithm);
+    out.Member("calibrated",
+               context.topology.IsCalibrated() && input.algorithm == Algorithm::kAuto);
     WriteBusiestLink(cluster, result.time,
                      out.Member("bus_bandwidth", SaturatingRound(result.bus_bandwidth)));
     return absl::OkStatus();
@@ -162,6 +164,8 @@ absl::Status AnswerReshard(const ReshardInput& input, const StepContext& context
     PODSIM_RETURN_IF_ERROR(WriteTiles(*to, result.pieces, out));
     out.Member("bytes_moved", result.bytes_moved).Member("time_ns", ToNanoseconds(result.time));
     WriteBusiestLink(cluster, result.time, out);
+    // Only collectives have been compared with measurements.
+    out.Member("calibrated", false);
     return absl::OkStatus();
   });
 }
@@ -181,7 +185,9 @@ absl::Status AnswerRun(const RunInput& input, const StepContext& context, JsonWr
     };
     int64_t most = 0;
     for (const DeviceUsage& usage : result.devices) most = std::max(most, usage.peak_memory);
-    out.Member("time_ns", ToNanoseconds(result.time)).Member("max_memory", most);
+    out.Member("time_ns", ToNanoseconds(result.time))
+        .Member("max_memory", most)
+        .Member("calibrated", context.topology.IsCalibrated());
     by_device("peak_memory", [](const DeviceUsage& usage) { return usage.peak_memory; });
     by_device("wait_ns", [](const DeviceUsage& usage) { return ToNanoseconds(usage.waiting); });
     by_device("transfer_ns",

@@ -1,5 +1,8 @@
 // assign_cores, plan_cores and mesh.
+#include "absl/strings/str_format.h"
+
 #include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/runtime/layout_quality.h"
 #include "podsim/sim/scenario/internal/step.h"
 #include "podsim/sim/tpu/assign_cores.h"
 #include "podsim/sim/tpu/create_mesh.h"
@@ -27,7 +30,74 @@ struct FlatListCodec {
   }
 };
 
-absl::Status AnswerAssignCores(const AssignCoresOptions& options, const StepContext& context,
+struct RatingInput {
+  bool rate = true;
+  int64_t rate_bytes = kRatingBytes;
+};
+struct AssignCoresInput : AssignCoresOptions, RatingInput {};
+struct PlanCoresInput : PlanCoresOptions, RatingInput {};
+struct MeshInput : MeshOptions, RatingInput {};
+
+template <typename Struct>
+Fields<Struct> RatingFields() {
+  return {
+      Optional<&RatingInput::rate>("rate", "Whether to answer `axes`: hops and all-reduce times."),
+      Optional<&RatingInput::rate_bytes, BytesCodec>(
+          "rate_bytes", "The size of those all-reduces. Default: 64 MiB.")};
+}
+
+absl::Status WriteAxes(const RatingInput& input, const Shape& shape, const std::vector<int>& ids,
+                       const Topology& topology, JsonWriter& out) {
+  if (!input.rate || ids.empty()) return absl::OkStatus();
+  PODSIM_ASSIGN_OR_RETURN(const std::vector<AxisQuality> axes,
+                          RateAxes(topology, shape, ids, input.rate_bytes));
+  out.Key("axes").BeginArray();
+  for (const AxisQuality& axis : axes) {
+    out.BeginObject()
+        .Member("size", axis.size)
+        .Member("mean_hops", axis.mean_hops)
+        .Member("most_hops", axis.most_hops)
+        .Key("all_reduce_ns");
+    axis.all_reduce_time ? out.Value(ToNanoseconds(*axis.all_reduce_time)) : out.Null();
+    out.EndObject();
+  }
+  out.EndArray()
+      .Member("rate_bytes", input.rate_bytes)
+      .Member("calibrated", topology.IsCalibrated());
+  return absl::OkStatus();
+}
+
+// Along the replicas, and along the cores of each. `devices` are indices.
+absl::Status WriteReplicaAxes(const RatingInput& input,
+                              const std::vector<std::vector<int>>& devices,
+                              const Topology& topology, JsonWriter& out) {
+  std::vector<int> ids;
+  for (const std::vector<int>& replica : devices) {
+    for (const int index : replica) ids.push_back(*topology.device(index).id);
+  }
+  return WriteAxes(input, {std::ssize(devices), devices.empty() ? 0 : std::ssize(devices[0])}, ids,
+                   topology, out);
+}
+
+std::string DisplayAxes(Json answer, const std::vector<std::string>& names = {}) {
+  if (!answer.Find("axes")) return "";
+  TextTable table({"axis", "size", "mean hops", "most hops",
+                   Cat("all-reduce of ", FormatBytes(answer["rate_bytes"].AsInt()),
+                       answer["calibrated"].AsBool() ? "" : " (uncalibrated)")});
+  size_t number = 0;
+  for (const Json axis : answer["axes"]) {
+    const Json time = axis["all_reduce_ns"];
+    table.Add(
+        {number < names.size() ? names[number] : Cat(number), Preview(axis["size"]),
+         axis["mean_hops"].is_null() ? "-" : absl::StrFormat("%.3g", axis["mean_hops"].AsDouble()),
+         axis["most_hops"].is_null() ? "-" : Preview(axis["most_hops"]),
+         time.is_null() ? "-" : FormatTime(std::chrono::nanoseconds(time.AsInt()))});
+    ++number;
+  }
+  return table.ToString();
+}
+
+absl::Status AnswerAssignCores(const AssignCoresInput& options, const StepContext& context,
                                JsonWriter& out) {
   PODSIM_ASSIGN_OR_RETURN(const CoreAssignment assignment, AssignCores(context.topology, options));
   const auto write_names = [&](const char* key, const std::vector<std::vector<int>>& replicas) {
@@ -43,20 +113,27 @@ absl::Status AnswerAssignCores(const AssignCoresOptions& options, const StepCont
   write_names("devices", assignment.devices);
   write_names("hosts", assignment.hosts);
   if (!assignment.device_ids.empty()) out.Member("device_ids", assignment.device_ids);
-  return absl::OkStatus();
+  return WriteReplicaAxes(options, assignment.devices, context.topology, out);
 }
 
-absl::Status AnswerPlanCores(const PlanCoresOptions& options, const StepContext& context,
+absl::Status AnswerPlanCores(const PlanCoresInput& options, const StepContext& context,
                              JsonWriter& out) {
   PODSIM_ASSIGN_OR_RETURN(const CorePlan plan, PlanCores(context.topology, options));
   out.Member("coords", plan);
-  return absl::OkStatus();
+  if (!options.rate || plan.empty()) return absl::OkStatus();
+  const absl::StatusOr<CoreAssignment> assignment =
+      AssignCores(context.topology, {options.replicas, static_cast<int>(plan[0].size()),
+                                     FlattenPlan(plan), options.tpu_topology, options.slice});
+  // A `tpu_topology` need not describe this topology's devices, and then there are no links to
+  // rate.
+  return assignment.ok() ? WriteReplicaAxes(options, assignment->devices, context.topology, out)
+                         : absl::OkStatus();
 }
 
-absl::Status AnswerMesh(const MeshOptions& options, const StepContext& context, JsonWriter& out) {
+absl::Status AnswerMesh(const MeshInput& options, const StepContext& context, JsonWriter& out) {
   PODSIM_ASSIGN_OR_RETURN(const DeviceGrid grid, CreateMesh(context.topology, options));
   out.Member("shape", grid.shape).Member("device_ids", grid.device_ids);
-  return absl::OkStatus();
+  return WriteAxes(options, grid.shape, grid.device_ids, context.topology, out);
 }
 
 std::string DisplayAssignment(const Answered& answered) {
@@ -74,7 +151,7 @@ std::string DisplayAssignment(const Answered& answered) {
     ++replica;
   }
   return Cat("compiled on ", answered.ShortName(answered.answer["compilation_device"]), "\n",
-             table.ToString());
+             table.ToString(), DisplayAxes(answered.answer, {"replicas", "cores"}));
 }
 
 std::string DisplayPlan(const Answered& answered) {
@@ -85,7 +162,7 @@ std::string DisplayPlan(const Answered& answered) {
     for (const Json core : cores) places.push_back(FormatJsonLine(core));
     table.Add({Cat(replica++), ListSome(places, 8)});
   }
-  return table.ToString();
+  return table.ToString() + DisplayAxes(answered.answer, {"replicas", "cores"});
 }
 
 // A row for each run of the last axis.
@@ -98,7 +175,8 @@ std::string DisplayMesh(const Answered& answered) {
     row.push_back(Preview(id));
     if (row.size() == length) table.Add(std::exchange(row, {}));
   }
-  return Cat("device ids, in the shape ", Bracketed(shape), "\n", table.ToString());
+  return Cat("device ids, in the shape ", Bracketed(shape), "\n", table.ToString(),
+             DisplayAxes(answered.answer));
 }
 
 }  // namespace
@@ -117,51 +195,58 @@ struct Table<TpuMesh> {
 };
 
 template <>
-struct Table<AssignCoresOptions> {
-  static Fields<AssignCoresOptions> Make() {
-    using O = AssignCoresOptions;
-    return {Required<&O::replicas>("replicas", "How many copies of the computation run."),
-            Optional<&O::cores_per_replica>("cores_per_replica", "Logical cores of each."),
-            Optional<&O::device_assignment, FlatListCodec>(
-                "device_assignment", "x, y, z, core for each logical core of each replica."),
-            Optional<&O::tpu_topology>("tpu_topology", "Default: from the TPUs' coords."),
-            Optional<&O::slice>("slice", "Which slice of the topology.")};
+struct Table<AssignCoresInput> {
+  static Fields<AssignCoresInput> Make() {
+    using O = AssignCoresInput;
+    return RatingFields<O>() +
+           Fields<O>{
+               Required<&O::replicas>("replicas", "How many copies of the computation run."),
+               Optional<&O::cores_per_replica>("cores_per_replica", "Logical cores of each."),
+               Optional<&O::device_assignment, FlatListCodec>(
+                   "device_assignment", "x, y, z, core for each logical core of each replica."),
+               Optional<&O::tpu_topology>("tpu_topology", "Default: from the TPUs' coords."),
+               Optional<&O::slice>("slice", "Which slice of the topology.")};
   }
 };
 
 template <>
-struct Table<PlanCoresOptions> {
-  static Fields<PlanCoresOptions> Make() {
-    using O = PlanCoresOptions;
-    return {Optional<&O::replicas>("replicas", "How many copies of the computation run."),
-            Optional<&O::computation_shape>("computation_shape", "One replica's x, y, z, core."),
-            Optional<&O::computation_stride>("computation_stride", "The step between its cores."),
-            Optional<&O::order, EnumCodec<CoreOrder, kOrderNames>>("order", "Default: auto."),
-            Optional<&O::tpu_topology>("tpu_topology", "Default: from the TPUs' coords."),
-            Optional<&O::slice>("slice", "Which slice of the topology.")};
+struct Table<PlanCoresInput> {
+  static Fields<PlanCoresInput> Make() {
+    using O = PlanCoresInput;
+    return RatingFields<O>() +
+           Fields<O>{
+               Optional<&O::replicas>("replicas", "How many copies of the computation run."),
+               Optional<&O::computation_shape>("computation_shape", "One replica's x, y, z, core."),
+               Optional<&O::computation_stride>("computation_stride",
+                                                "The step between its cores."),
+               Optional<&O::order, EnumCodec<CoreOrder, kOrderNames>>("order", "Default: auto."),
+               Optional<&O::tpu_topology>("tpu_topology", "Default: from the TPUs' coords."),
+               Optional<&O::slice>("slice", "Which slice of the topology.")};
   }
 };
 
 template <>
-struct Table<MeshOptions> {
-  static Fields<MeshOptions> Make() {
-    using O = MeshOptions;
-    return {Required<&O::shape>("shape", "The size of each logical axis."),
-            Optional<&O::dcn_shape>("dcn_shape", "How the slices are arranged."),
-            Optional<&O::contiguous_submeshes>("contiguous_submeshes",
-                                               "Keeps each host's devices in one block."),
-            Optional<&O::allow_split_physical_axes>(
-                "allow_split_physical_axes", "Lets a logical axis take part of a physical one.")};
+struct Table<MeshInput> {
+  static Fields<MeshInput> Make() {
+    using O = MeshInput;
+    return RatingFields<O>() +
+           Fields<O>{Required<&O::shape>("shape", "The size of each logical axis."),
+                     Optional<&O::dcn_shape>("dcn_shape", "How the slices are arranged."),
+                     Optional<&O::contiguous_submeshes>("contiguous_submeshes",
+                                                        "Keeps each host's devices in one block."),
+                     Optional<&O::allow_split_physical_axes>(
+                         "allow_split_physical_axes",
+                         "Lets a logical axis take part of a physical one.")};
   }
 };
 
 std::vector<StepKind> TpuSteps() {
   return {
-      MakeStep<AssignCoresOptions, AnswerAssignCores>(
+      MakeStep<AssignCoresInput, AnswerAssignCores>(
           "assign_cores", "Gives each replica its TPUs and hosts.", DisplayAssignment),
-      MakeStep<PlanCoresOptions, AnswerPlanCores>("plan_cores", "Lays replicas out on a TPU mesh.",
-                                                  DisplayPlan),
-      MakeStep<MeshOptions, AnswerMesh>("mesh", "Orders devices into a JAX mesh.", DisplayMesh),
+      MakeStep<PlanCoresInput, AnswerPlanCores>("plan_cores", "Lays replicas out on a TPU mesh.",
+                                                DisplayPlan),
+      MakeStep<MeshInput, AnswerMesh>("mesh", "Orders devices into a JAX mesh.", DisplayMesh),
   };
 }
 

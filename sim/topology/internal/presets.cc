@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "podsim/sim/base/internal/arithmetic.h"
+#include "podsim/sim/base/internal/files.h"
 #include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/topology/internal/default_network.h"
+#include "podsim/sim/topology/internal/gpu_host.h"
 #include "podsim/sim/topology/internal/tpu_generations.h"
 
 namespace podsim {
@@ -45,6 +47,13 @@ class PresetMaker {
       MakeTorus();
     } else if (name == "switch") {
       MakeSwitch();
+    } else if (const GpuMachine* machine = GpuCatalog::Get().Machine(name)) {
+      TakesOnly({"hosts", "gpu", "network", "oversubscription", "hosts_per_leaf", "nic_bandwidth"});
+      try {
+        return MakeGpuMachine(*machine, parameters_);
+      } catch (const BadInput& error) {
+        name_.Fail(error.problem());
+      }
     } else if (const auto [generation, size] = SplitTpuName(name); generation != nullptr) {
       MakeTpuSlices(*generation, size);
     } else {
@@ -55,23 +64,14 @@ class PresetMaker {
 
  private:
   [[noreturn]] void FailUnknown() const {
-    std::vector<std::string> families = {"cpu-N", "gpu-N", "torus", "switch"};
-    for (const TpuGeneration& generation : TpuGenerations()) {
-      families.push_back(Cat("tpu-", generation.names[0], "-N"));
-    }
-    name_.Fail(
-        Cat("unknown preset ", Quoted(name_.AsString()), ". Presets: ", Join(families), "."));
+    std::vector<std::string> families;
+    for (auto& [family, description] : ListPresets()) families.push_back(std::move(family));
+    name_.Fail(Cat("unknown preset ", Quoted(name_.AsString()), ". Presets: ", Join(families), ".",
+                   DidYouMean(spec_.name, {families.begin(), families.end()})));
   }
 
   void TakesOnly(const std::vector<std::string_view>& keys) const {
-    if (!object_) return;
-    for (const std::string_view key : {"slices", "dims", "count", "bandwidth", "latency"}) {
-      const std::optional<Json> given = object_->Find(key);
-      if (given && std::count(keys.begin(), keys.end(), key) == 0) {
-        given->Fail(Cat("the preset ", Quoted(spec_.name), " takes ",
-                        keys.empty() ? "no parameters" : Cat("only ", Join(keys))));
-      }
-    }
+    if (object_) RequireOnlyParameters(*object_, keys, Cat("the preset ", Quoted(spec_.name)));
   }
 
   template <typename T>
@@ -198,8 +198,48 @@ class PresetMaker {
 
 }  // namespace
 
-bool LooksLikePreset(std::string_view name) {
-  return name.find_first_of("./") == std::string_view::npos;
+void RequireOnlyParameters(Json object, const std::vector<std::string_view>& keys,
+                           std::string_view owner) {
+  for (const std::string_view key :
+       {"slices", "dims", "count", "bandwidth", "latency", "hosts", "gpu", "tpu", "network",
+        "oversubscription", "hosts_per_leaf", "nic_bandwidth", "nvswitch", "gpus_per_task"}) {
+    const std::optional<Json> given = object.Find(key);
+    const bool is_host_list = given && key == "hosts" && given->is_array();
+    if (!given || given->is_null() || is_host_list || std::count(keys.begin(), keys.end(), key) > 0)
+      continue;
+    given->Fail(Cat(owner, " takes ", keys.empty() ? "no parameters" : Cat("only ", Join(keys))));
+  }
+}
+
+std::vector<std::pair<std::string, std::string>> ListPresets() {
+  std::vector<std::pair<std::string, std::string>> presets = {
+      {"cpu-N", "one host of N CPU devices"},
+      {"gpu-N", "one host of N generic GPUs"},
+      {"torus", "an ideal torus; takes dims, bandwidth and latency"},
+      {"switch", "an ideal switch; takes count, bandwidth and latency"}};
+  for (const GpuMachine& machine : GpuCatalog::Get().machines)
+    presets.emplace_back(machine.name, machine.description);
+  for (const TpuGeneration& generation : TpuGenerations()) {
+    std::vector<std::string> sizes;
+    for (const std::vector<int>& shape : generation.shapes)
+      sizes.push_back(Cat(Product(shape) * generation.cores_per_chip));
+    if (generation.most_cubes > 0)
+      sizes.push_back(
+          Cat("or cubes of 4x4x4 up to ", generation.most_cubes * 64 * generation.cores_per_chip));
+    presets.emplace_back(Cat("tpu-", generation.names[0], "-N"),
+                         Cat(generation.kinds[0], "; N is ", Join(sizes)));
+  }
+  return presets;
+}
+
+bool NamesPreset(std::string_view name, const std::filesystem::path& folder) {
+  if (name.find_first_of("./") != std::string_view::npos) return false;
+  const std::string lower = Lower(Trim(name));
+  const bool is_generic =
+      lower == "torus" || lower == "switch" ||
+      ((lower.starts_with("cpu-") || lower.starts_with("gpu-")) && ParseInt(lower.substr(4)));
+  return is_generic || GpuCatalog::Get().Machine(lower) != nullptr ||
+         SplitTpuName(lower).first != nullptr || !Exists(folder / name) || IsFolder(folder / name);
 }
 
 TopologySpec MakePreset(Json name, const PresetParameters& parameters, std::optional<Json> object) {

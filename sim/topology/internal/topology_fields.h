@@ -15,6 +15,20 @@ using IndexCodec = RangeCodec<0, limits::kDeviceId>;
 inline constexpr std::array<std::string_view, 3> kLinkKindNames = {"fabric", "pcie", "network"};
 inline constexpr std::array<std::string_view, 2> kRoutingNames = {"shortest", "dimension_order"};
 
+inline constexpr std::array<std::string_view, 2> kNetworkShapeNames = {"rail", "fat_tree"};
+
+struct FactorCodec : Codec<double> {
+  static double Read(Json json) {
+    if (json.AsDouble() < 1e-6 || json.AsDouble() > 1e6)
+      json.FailExpecting("a factor from 0.000001 to 1000000");
+    return json.AsDouble();
+  }
+};
+
+// Each writes an integer where that is exact.
+void WriteNanoseconds(std::string_view key, Duration time, JsonWriter& out);
+void WriteRate(std::string_view key, double rate, JsonWriter& out);
+
 // For a struct derived from DeviceFigures.
 template <typename Struct>
 Fields<Struct> FigureFields() {

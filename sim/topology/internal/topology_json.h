@@ -6,6 +6,7 @@
 
 #include "podsim/sim/base/internal/fields.h"
 #include "podsim/sim/model/internal/op_json.h"
+#include "podsim/sim/topology/machine_options.h"
 #include "podsim/sim/topology/topology.h"
 
 namespace podsim {
@@ -32,12 +33,18 @@ Fields<Struct> DeclarationFields() {
       Optional<&Declarations::ops, OpsCodec>("ops", "New ops, or more kernels for known ones.")};
 }
 
-// `json` is a preset's name, a path from `folder`, or an object.
-Topology ReadTopology(Json json, const std::filesystem::path& folder,
-                      const Declarations& more = {});
+// Reads a real machine's file, and gives nothing for a topology file of podsim's own. The readers
+// need libraries that this target must not bring, so the caller hands them in.
+using MachineImporter = std::optional<TopologySpec> (*)(std::string_view contents,
+                                                        const std::string& file,
+                                                        const MachineOptions& options);
 
+// `json` is a preset's name, a path from `folder`, or an object.
+Topology ReadTopology(Json json, const std::filesystem::path& folder, const Declarations& more = {},
+                      MachineImporter importer = nullptr);
 // From a command line: a preset's name, a path or JSON.
-Topology ReadTopologyArgument(std::string_view text, const Declarations& more = {});
+Topology ReadTopologyArgument(std::string_view text, const Declarations& more = {},
+                              MachineImporter importer = nullptr);
 
 // In device-list form, with links. It reads back to the same topology.
 std::string WriteTopology(const Topology& topology);

@@ -4,6 +4,8 @@
 #include "absl/strings/str_format.h"
 
 #include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/topology/internal/collective_model_json.h"
+#include "podsim/sim/topology/internal/link_overrides.h"
 #include "podsim/sim/topology/internal/link_patterns.h"
 #include "podsim/sim/topology/internal/presets.h"
 #include "podsim/sim/topology/internal/topology_fields.h"
@@ -72,7 +74,8 @@ struct HostDeviceInput : DeviceInput {};
 template <typename Struct>
 Fields<Struct> SharedDeviceFields() {
   return Fields<Struct>{
-             Optional<&DeviceSpec::kind>("kind", "JAX's device_kind. A TPU's brings its figures."),
+             Optional<&DeviceSpec::kind>("kind",
+                                         "JAX's device_kind. A known one brings its figures."),
              Optional<&DeviceSpec::slice, IndexCodec>("slice", "The slice that it belongs to."),
              Optional<&DeviceSpec::compute_capability, CapabilityCodec>("compute_capability",
                                                                         "A GPU's, as \"8.0\"."),
@@ -93,6 +96,11 @@ struct HostInput {
   std::optional<Json> links;
 };
 
+struct HostsCodec {
+  static Json Read(Json json) { return json; }
+  static std::string Schema(SchemaDefinitions& definitions);
+};
+
 struct DeviceTypeInput : DeviceType, DeviceFigures {};
 
 struct TopologyInput : PresetParameters, Declarations {
@@ -101,10 +109,16 @@ struct TopologyInput : PresetParameters, Declarations {
   int format = 1;
   std::optional<Json> preset;
   std::vector<DeviceSpec> devices;
-  std::vector<HostInput> hosts;
+  std::optional<Json> hosts_json;
+  std::vector<HostInput> host_groups;
+  std::optional<Json> file;
   std::optional<Json> switches;
   std::optional<Json> links;
+  std::optional<Json> link_kinds;
   std::optional<Routing> routing;
+  std::optional<Json> collectives;
+  std::string local_host;
+  std::vector<std::string> assumptions;
 };
 
 using NamesCodec = Unread<Codec<std::vector<std::string>>>;
@@ -182,7 +196,30 @@ struct Table<TopologyInput> {
                Optional<&T::latency>("latency", "Of a torus's or switch's links."),
                Optional<&T::devices, ListCodec<DeviceSpec, DeviceEntryCodec>>(
                    "devices", "Each device, by name or as an object."),
-               Optional<&T::hosts>("hosts", "Groups of equal hosts."),
+               Optional<&T::hosts_json, HostsCodec>(
+                   "hosts", "Groups of equal hosts, or how many of a GPU preset's or a file's."),
+               Optional<&T::file, Unread<Codec<std::string>>>(
+                   "file", "A real machine's printout to extend."),
+               Optional<&T::gpu>("gpu", "The GPUs' model, such as \"H100\"."),
+               Optional<&T::tpu>("tpu", "A file's TPU generation, such as \"v5e\"."),
+               Optional<&T::network, EnumCodec<NetworkShape, kNetworkShapeNames>>(
+                   "network", "How GPU hosts are joined."),
+               Optional<&T::oversubscription, FactorCodec>("oversubscription",
+                                                           "Of leaf switches. 1 by default."),
+               Optional<&T::hosts_per_leaf, CountCodec>("hosts_per_leaf",
+                                                        "By default, as many as fill 32 ports."),
+               Optional<&T::nic_bandwidth, BandwidthCodec>("nic_bandwidth", "Of each NIC."),
+               Optional<&T::nvswitch>(
+                   "nvswitch", "Whether one joins the GPUs of an NCCL file without NVLinks."),
+               Optional<&T::gpus_per_task, RangeCodec<0, 1024>>("gpus_per_task",
+                                                                "For a TF_CONFIG."),
+               Optional<&T::link_kinds, LinkKindsCodec>("link_kinds",
+                                                        "Changes to every link of a kind."),
+               Optional<&T::collectives, CollectiveModelCodec>(
+                   "collectives", "How its collective library performs."),
+               Optional<&T::local_host>("local_host",
+                                        "The host that the description was written on."),
+               Optional<&T::assumptions>("assumptions", "What an import had to guess."),
                Optional<&T::switches, NamesCodec>("switches", "The names of the switches."),
                Optional<&T::links, LinksCodec>("links", "Without any, a default network is laid."),
                Optional<&T::routing, EnumCodec<Routing, kRoutingNames>>("routing",
@@ -193,6 +230,11 @@ struct Table<TopologyInput> {
 };
 
 namespace {
+
+std::string HostsCodec::Schema(SchemaDefinitions& definitions) {
+  return AnyOfSchema(
+      {CountCodec::Schema(definitions), Codec<std::vector<HostInput>>::Schema(definitions)});
+}
 
 DeviceSpec DeviceEntryCodec::Read(Json json) {
   if (json.is_string()) return {.name = DeviceNameCodec::Read(json)};
@@ -236,7 +278,7 @@ Topology Create(Json json, TopologySpec spec) {
 std::vector<std::pair<const HostInput*, int>> AddHosts(Json json, const TopologyInput& input,
                                                        TopologySpec& spec) {
   int64_t total = std::ssize(spec.devices);
-  for (const HostInput& group : input.hosts) {
+  for (const HostInput& group : input.host_groups) {
     if (group.devices.empty()) json["hosts"].Fail("each host needs at least one device");
     for (const HostDeviceInput& device : group.devices) {
       total += int64_t{group.count} * device.count;
@@ -252,7 +294,7 @@ std::vector<std::pair<const HostInput*, int>> AddHosts(Json json, const Topology
     next = std::max(next, std::min(device.name.task.value_or(0), INT_MAX / 2) + 1);
   }
   std::vector<std::pair<const HostInput*, int>> made;
-  for (const HostInput& group : input.hosts) {
+  for (const HostInput& group : input.host_groups) {
     for (int copy = 0; copy < group.count; ++copy) {
       made.emplace_back(&group, spec.devices.size());
       const int task = next_task[group.job]++;
@@ -268,36 +310,89 @@ std::vector<std::pair<const HostInput*, int>> AddHosts(Json json, const Topology
   return made;
 }
 
-Topology ReadObject(Json json, const Declarations& more) {
-  auto input = Read<TopologyInput>(json);
-  TopologySpec spec;
-  if (input.preset) {
-    if (!input.devices.empty() || !input.hosts.empty()) {
-      json.Fail("a preset has its own devices; give 'preset', or 'devices' and 'hosts'");
-    }
-    spec = MakePreset(*input.preset, input, json);
-  } else if (input.slices || input.dims || input.count || input.bandwidth || input.latency) {
-    json.Fail("'slices', 'dims', 'count', 'bandwidth' and 'latency' need a 'preset'");
-  } else {
-    spec.devices = std::move(input.devices);
+struct Surroundings {
+  fs::path folder;
+  const Declarations& more;
+  MachineImporter importer;
+};
+
+fs::path ExistingPath(Json json, const fs::path& folder) {
+  fs::path path = folder / json.AsString();
+  if (!Exists(path)) json.Fail(Cat("there is no file ", Quoted(path.string())));
+  return path;
+}
+
+// The machine that the object's other keys change.
+TopologySpec ReadBase(Json json, TopologyInput& input, const Surroundings& around) {
+  if (input.hosts_json && input.hosts_json->is_array()) {
+    input.host_groups = Read<std::vector<HostInput>>(*input.hosts_json);
+  } else if (input.hosts_json) {
+    input.hosts = CountCodec::Read(*input.hosts_json);
   }
+  const bool lists_devices = !input.devices.empty() || !input.host_groups.empty();
+  if ((input.preset && input.file) || ((input.preset || input.file) && lists_devices)) {
+    json.Fail(
+        "a preset or a file has its own devices; give 'preset', or 'file', or 'devices' and "
+        "'hosts'");
+  }
+  if (input.preset) return MakePreset(*input.preset, input, json);
+  if (!input.file) {
+    RequireOnlyParameters(json, {}, "a topology with no 'preset' or 'file'");
+    return {.devices = std::move(input.devices)};
+  }
+  RequireOnlyParameters(json,
+                        {"hosts", "gpu", "tpu", "network", "oversubscription", "hosts_per_leaf",
+                         "nic_bandwidth", "nvswitch", "gpus_per_task"},
+                        "a file");
+  if (around.importer == nullptr)
+    input.file->Fail("only LoadTopology, in podsim::formats, reads a real machine's file");
+  const fs::path path = ExistingPath(*input.file, around.folder);
+  std::optional<TopologySpec> spec;
+  try {
+    spec = around.importer(ReadFile(path), path.string(), input);
+  } catch (const BadInput& error) {
+    if (error.place().file.empty()) json.Fail(error.problem());
+    throw;
+  }
+  if (!spec)
+    input.file->Fail("this is a topology file already, and 'file' takes a real machine's printout");
+  return *std::move(spec);
+}
+
+void ApplyNotes(const TopologyInput& input, TopologySpec& spec) {
   if (!input.name.empty()) spec.name = input.name;
+  if (input.routing) spec.routing = *input.routing;
+  if (!input.local_host.empty()) spec.local_host = input.local_host;
+  spec.assumptions.insert(spec.assumptions.end(), input.assumptions.begin(),
+                          input.assumptions.end());
+  if (spec.collectives && (input.links || input.link_kinds))
+    spec.collectives->calibrated = Calibration::kNone;
+  if (input.collectives)
+    OverrideModel(*input.collectives,
+                  spec.collectives.emplace(spec.collectives.value_or(CollectiveModel())));
+}
+
+Topology ReadObject(Json json, const Surroundings& around) {
+  auto input = Read<TopologyInput>(json);
+  TopologySpec spec = ReadBase(json, input, around);
+  ApplyNotes(input, spec);
   const auto hosts = AddHosts(json, input, spec);
   Declare(input, spec);
-  Declare(more, spec);
-  if (input.routing) spec.routing = *input.routing;
+  Declare(around.more, spec);
 
-  const bool has_links = input.links || std::any_of(input.hosts.begin(), input.hosts.end(),
-                                                    [](const HostInput& h) { return h.links; });
+  const bool has_links =
+      input.links || std::any_of(input.host_groups.begin(), input.host_groups.end(),
+                                 [](const HostInput& h) { return h.links; });
   if (!has_links) {
     if (input.switches && input.switches->size() > 0) input.switches->Fail("switches need 'links'");
-    return Create(json, std::move(spec));
+    if (!input.link_kinds) return Create(json, std::move(spec));
   }
   // Links name their ends by id or partial name, which only a topology can look up. They are
   // added to a preset's own network.
-  if (!input.preset) spec.links.emplace();
+  if (has_links && !input.preset && !input.file) spec.links.emplace();
   const Topology devices = Create(json, std::move(spec));
   spec = devices.spec();
+  const size_t inherited = spec.links->size();
   LinkExpander expander(devices, spec);
   if (input.switches) {
     for (const Json name : input.switches->Elements()) expander.DeclareSwitch(name);
@@ -310,6 +405,8 @@ Topology ReadObject(Json json, const Declarations& more) {
     if (group->links) expander.Expand(*group->links, host);
   }
   if (input.links) expander.Expand(*input.links);
+  DropReplacedLinks(inherited, *spec.links);
+  if (input.link_kinds) OverrideLinkKinds(*input.link_kinds, *spec.links);
   return Create(json, std::move(spec));
 }
 
@@ -335,23 +432,30 @@ std::string DeviceTypesCodec::Schema(SchemaDefinitions& definitions) {
   return Codec<Keyed<DeviceTypeInput>>::Schema(definitions);
 }
 
-Topology ReadTopology(Json json, const fs::path& folder, const Declarations& more) {
-  if (!TopologyCodec::Read(json).is_string()) return ReadObject(json, more);
-  if (LooksLikePreset(json.AsString())) {
-    TopologySpec spec = MakePreset(json, {}, std::nullopt);
-    Declare(more, spec);
-    return Create(json, std::move(spec));
+Topology ReadTopology(Json json, const fs::path& folder, const Declarations& more,
+                      MachineImporter importer) {
+  if (!TopologyCodec::Read(json).is_string()) return ReadObject(json, {folder, more, importer});
+  std::optional<TopologySpec> spec;
+  if (NamesPreset(json.AsString(), folder)) {
+    spec = MakePreset(json, {}, std::nullopt);
+  } else {
+    const fs::path path = ExistingPath(json, folder);
+    std::string contents = ReadFile(path);
+    if (importer != nullptr) spec = importer(contents, path.string(), {});
+    if (!spec)
+      return ReadObject(JsonDocument::Parse(std::move(contents), {path.string()})->root(),
+                        {path.parent_path(), more, importer});
   }
-  const fs::path path = folder / json.AsString();
-  if (!Exists(path)) json.Fail(Cat("there is no file ", Quoted(path.string())));
-  return ReadObject(JsonDocument::Load(path)->root(), more);
+  Declare(more, *spec);
+  return Create(json, *std::move(spec));
 }
 
-Topology ReadTopologyArgument(std::string_view text, const Declarations& more) {
+Topology ReadTopologyArgument(std::string_view text, const Declarations& more,
+                              MachineImporter importer) {
   const bool is_json = Trim(text).starts_with('{');
   try {
     return ReadTopology(JsonDocument::Parse(is_json ? std::string(text) : JsonQuote(text))->root(),
-                        {}, more);
+                        {}, more, importer);
   } catch (const BadInput& error) {
     if (is_json || !error.place().file.empty()) throw;
     // A lone word has no line or column worth giving.

@@ -1,24 +1,9 @@
+#include "podsim/sim/topology/internal/collective_model_json.h"
 #include "podsim/sim/topology/internal/topology_fields.h"
 #include "podsim/sim/topology/internal/topology_json.h"
 
 namespace podsim {
 namespace {
-
-void WriteNanoseconds(std::string_view key, Duration time, JsonWriter& out) {
-  if (time.count() % 1000 == 0) {
-    out.Member(key, time.count() / 1000);
-  } else {
-    out.Member(key, static_cast<double>(time.count()) / 1000);
-  }
-}
-
-void WriteRate(std::string_view key, double rate, JsonWriter& out) {
-  if (rate < 9e18 && rate == static_cast<double>(static_cast<int64_t>(rate))) {
-    out.Member(key, static_cast<int64_t>(rate));
-  } else {
-    out.Member(key, rate);
-  }
-}
 
 void WriteFigures(const DeviceFigures& figures, JsonWriter& out) {
   const auto write = [&](std::string_view key, const auto& figure) {
@@ -67,6 +52,22 @@ void WriteLink(const Topology& topology, const Link& link, JsonWriter& out) {
 
 }  // namespace
 
+void WriteNanoseconds(std::string_view key, Duration time, JsonWriter& out) {
+  if (time.count() % 1000 == 0) {
+    out.Member(key, time.count() / 1000);
+  } else {
+    out.Member(key, static_cast<double>(time.count()) / 1000);
+  }
+}
+
+void WriteRate(std::string_view key, double rate, JsonWriter& out) {
+  if (rate < 9e18 && rate == static_cast<double>(static_cast<int64_t>(rate))) {
+    out.Member(key, static_cast<int64_t>(rate));
+  } else {
+    out.Member(key, rate);
+  }
+}
+
 std::string WriteTopology(const Topology& topology) {
   const TopologySpec& spec = topology.spec();
   JsonWriter out;
@@ -93,6 +94,9 @@ std::string WriteTopology(const Topology& topology) {
     }
     out.EndObject();
   }
+  if (spec.collectives) WriteModel(*spec.collectives, out.Key("collectives"));
+  if (!spec.local_host.empty()) out.Member("local_host", spec.local_host);
+  if (!spec.assumptions.empty()) out.Member("assumptions", spec.assumptions);
   if (!spec.ops.declared().empty()) WriteDeclaredOps(spec.ops, out.Key("ops"));
   return out.EndObject().Take();
 }

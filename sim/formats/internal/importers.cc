@@ -1,0 +1,61 @@
+#include "podsim/sim/formats/internal/importers.h"
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/base/internal/json.h"
+#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/formats/internal/printout.h"
+#include "podsim/sim/topology/machine_options.h"
+#include "podsim/sim/topology/topology.h"
+
+namespace podsim {
+
+bool IsOwnTopology(std::string_view contents, const std::string& file) {
+  std::string_view start = contents;
+  Consume(start, "\xef\xbb\xbf");
+  start = Trim(start);
+  if (!start.starts_with('{') && !start.starts_with("//") && !start.starts_with("/*")) return false;
+  if (contents.find("'cluster'") != std::string_view::npos &&
+      contents.find('"') == std::string_view::npos)
+    return false;
+  if (contents.find("\"cluster\"") == std::string_view::npos) return true;
+  return !JsonDocument::Parse(std::string(contents), {.file = file})->root().Find("cluster");
+}
+
+std::optional<TopologySpec> ImportMachine(std::string_view contents, const std::string& file,
+                                          const MachineOptions& options) {
+  if (IsOwnTopology(contents, file)) return std::nullopt;
+  Printout printout(file, PlainText(contents), options);
+  std::optional<TopologySpec> spec = ImportTopologyProto(printout, contents);
+  for (const auto import : {ImportNcclXml, ImportNvidiaSmi, ImportJaxDevices, ImportTfConfig}) {
+    if (!spec) spec = import(printout);
+  }
+  if (spec) return printout.Finish(*std::move(spec));
+  if (ExtensionOf(file) == ".json") return std::nullopt;
+
+  const auto has = [&](std::string_view mark) {
+    return contents.find(mark) != std::string_view::npos;
+  };
+  if (has(std::string_view("\0", 1)))
+    printout.Fail(
+        0, "this is neither UTF-8 text nor a binary TopologyProto; save UTF-16 text as UTF-8");
+  if (has("NVIDIA-SMI") || has("NVSMI LOG") || has("(UUID: GPU-")) {
+    printout.Fail(0,
+                  "this is nvidia-smi's list or status of GPUs, which does not say how they are "
+                  "joined. Save the output of `nvidia-smi topo -m`.");
+  }
+  if (has("busbw"))
+    printout.Fail(0,
+                  "this is an nccl-tests log, which has timings and no topology. Give it to "
+                  "`podsim calibrate`.");
+  printout.Fail(0,
+                "podsim finds no topology in this file. It reads its own JSON, the output of "
+                "`nvidia-smi topo -m`, NCCL and RCCL XML, a jax.devices() printout, a TPU "
+                "TopologyProto and a TF_CONFIG.");
+}
+
+}  // namespace podsim

@@ -1,0 +1,26 @@
+// What the importers of TPU slices share.
+
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "podsim/sim/formats/internal/printout.h"
+#include "podsim/sim/topology/topology.h"
+
+namespace podsim {
+
+struct ListedTpu {
+  int id = 0;
+  int host = 0;
+  int slice = 0;
+  std::array<int, 3> chip = {};
+  int core = 0;
+
+  auto operator<=>(const ListedTpu&) const = default;
+};
+
+// `tpus` come host by host, each host's in TensorFlow's order. Refuses a slice with a hole.
+TopologySpec SlicesOf(const std::vector<ListedTpu>& tpus, Printout& printout);
+
+}  // namespace podsim

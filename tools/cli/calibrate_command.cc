@@ -1,0 +1,219 @@
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_format.h"
+
+#include "podsim/sim/base/bad_input.h"
+#include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/quantity.h"
+#include "podsim/sim/base/refusal.h"
+#include "podsim/sim/formats/timing_file.h"
+#include "podsim/sim/runtime/calibration.h"
+#include "podsim/sim/scenario/internal/display.h"
+#include "podsim/sim/topology/collective_model.h"
+#include "podsim/tools/cli/calibration_plot.h"
+#include "podsim/tools/cli/commands.h"
+
+namespace podsim {
+namespace {
+
+// A machine that takes this much longer than its model is pointed out.
+constexpr double kSlow = 1.25;
+
+template <typename T>
+T OrThrow(absl::StatusOr<T> result, const Place& place) {
+  if (!result.ok()) throw BadInput(place, std::string(result.status().message()));
+  return *std::move(result);
+}
+
+double Ratio(Duration a, Duration b) {
+  return static_cast<double>(a.count()) / static_cast<double>(b.count());
+}
+std::string Percent(std::optional<double> share) {
+  return share ? absl::StrFormat("%.1f%%", 100 * *share) : "-";
+}
+std::string LabelOf(const MeasuredSeries& series) {
+  return Cat(NameOf(series.op), " of ", series.group.size());
+}
+
+// One model's times for every series of a machine.
+struct Column {
+  std::string name;
+  std::vector<std::vector<Duration>> times;
+};
+
+class MachineReport {
+ public:
+  MachineReport(std::vector<MeasuredSeries> series, const CalibrateFlags& flags)
+      : series_(std::move(series)) {
+    start_ = series_[0].topology.spec().collectives.value_or(CollectiveModel());
+    if (flags.fresh) {
+      CollectiveModel defaults{.channels = start_.channels};
+      if (start_.in_switch) defaults.in_switch = defaults.simple;
+      start_ = defaults;
+    }
+    columns_.push_back({"simulated"});
+    for (const MeasuredSeries& one : series_)
+      columns_.back().times.push_back(OrThrow(Simulate(one), one.place));
+    if (flags.no_fit) return;
+    fitted_ = Fit([](const MeasuredSeries&) { return true; });
+    columns_.push_back({"fitted"});
+    for (const MeasuredSeries& one : series_)
+      columns_.back().times.push_back(OrThrow(Simulate(one, fitted_), one.place));
+    if (!flags.leave_out.empty()) AddLeftOut(flags.leave_out == "size");
+  }
+
+  std::string Rows() const {
+    std::string text;
+    for (size_t s = 0; s < series_.size(); ++s) {
+      std::vector<std::string> heading = {"size", "measured"};
+      for (const Column& column : columns_) heading.insert(heading.end(), {column.name, "error"});
+      TextTable table(heading);
+      for (size_t r = 0; r < series_[s].rows.size(); ++r) {
+        const TimingSeries::Row& measured = series_[s].rows[r];
+        std::vector<std::string> row = {FormatBytes(measured.bytes), FormatTime(measured.time)};
+        for (const Column& column : columns_) {
+          const bool has = !column.times[s].empty();
+          row.insert(row.end(),
+                     {has ? FormatTime(column.times[s][r]) : "-",
+                      has ? absl::StrFormat("%+.0f%%",
+                                            100 * (Ratio(column.times[s][r], measured.time) - 1))
+                          : "-"});
+        }
+        const double slowness =
+            Ratio(measured.time, std::max(Duration(1), columns_[0].times[s][r]));
+        if (slowness > kSlow)
+          row.push_back(absl::StrFormat("<- %.1f times slower than the model", slowness));
+        table.Add(std::move(row));
+      }
+      Append(text, LabelOf(series_[s]), ", from ", series_[s].place.ToString(), "\n",
+             table.ToString(), "\n");
+    }
+    return text;
+  }
+
+  std::string Summary() const {
+    std::vector<std::string> heading = {series_[0].topology.spec().name};
+    for (const Column& column : columns_)
+      heading.insert(heading.end(), {Cat(column.name, ": all"), "from 16 MiB"});
+    TextTable table(heading);
+    const auto add = [&](std::string label, size_t first, size_t end) {
+      std::vector<std::string> row = {std::move(label)};
+      for (const Column& column : columns_) {
+        TimingError error;
+        AddErrors(column, first, end, error);
+        row.insert(row.end(), {Percent(error.overall()), Percent(error.large())});
+      }
+      table.Add(std::move(row));
+    };
+    for (size_t s = 0; s < series_.size(); ++s) add(LabelOf(series_[s]), s, s + 1);
+    if (series_.size() > 1) add("together", 0, series_.size());
+    return table.ToString();
+  }
+
+  // Of the last column.
+  void AddErrors(TimingError& error) const { AddErrors(columns_.back(), 0, series_.size(), error); }
+  void AddToPlot(std::vector<ComparedSeries>& plot) const {
+    for (size_t s = 0; s < series_.size(); ++s)
+      plot.push_back({&series_[s], columns_[fitted_ ? 1 : 0].times[s]});
+  }
+
+  // With as many hosts as any series had.
+  std::string FittedFile() const {
+    return std::max_element(series_.begin(), series_.end(),
+                            [](const MeasuredSeries& a, const MeasuredSeries& b) {
+                              return a.topology.device_count() < b.topology.device_count();
+                            })
+        ->file_with(*fitted_);
+  }
+
+ private:
+  template <typename Keep>
+  std::optional<CollectiveModel> Fit(const Keep& keep) const {
+    std::vector<TimingSeries> kept;
+    std::copy_if(series_.begin(), series_.end(), std::back_inserter(kept), keep);
+    if (kept.empty()) return std::nullopt;
+    return OrThrow(FitCollectiveModel(kept, start_), {series_[0].place.file});
+  }
+
+  void AddLeftOut(bool by_size) {
+    Column column{"left out"};
+    std::map<size_t, std::optional<CollectiveModel>> models;
+    for (const MeasuredSeries& one : series_) {
+      const auto [model, is_new] = models.try_emplace(by_size ? one.group.size() : models.size());
+      if (is_new)
+        model->second = Fit([&](const MeasuredSeries& other) {
+          return by_size ? other.group.size() != one.group.size() : &other != &one;
+        });
+      column.times.push_back(model->second ? OrThrow(Simulate(one, model->second), one.place)
+                                           : std::vector<Duration>());
+    }
+    columns_.push_back(std::move(column));
+  }
+
+  void AddErrors(const Column& column, size_t first, size_t end, TimingError& error) const {
+    for (size_t s = first; s < end; ++s) {
+      for (size_t r = 0; r < column.times[s].size(); ++r)
+        error.Add(series_[s].rows[r], column.times[s][r]);
+    }
+  }
+
+  std::vector<MeasuredSeries> series_;
+  CollectiveModel start_;
+  std::optional<CollectiveModel> fitted_;
+  std::vector<Column> columns_;
+};
+
+}  // namespace
+
+int CalibrateCommand(const CalibrateFlags& flags, const Console& console) {
+  std::map<std::string, std::vector<MeasuredSeries>> machines;
+  for (const std::string& path : flags.paths) {
+    TimingFile file = LoadTimings(path, flags.options);
+    for (const std::string& note : file.notes) console.out << "note: " << note << '\n';
+    for (MeasuredSeries& series : file.series)
+      machines[series.machine].push_back(std::move(series));
+  }
+  std::erase_if(machines, [&](const auto& machine) {
+    return flags.machine && machine.second[0].topology.spec().name != *flags.machine;
+  });
+  if (machines.empty())
+    throw BadInput(Cat("--machine: no timings are of ", Quoted(*flags.machine)));
+  if (flags.out_file && machines.size() > 1)
+    throw BadInput(Cat("--out writes one machine, but the timings are of ", machines.size(),
+                       ". Pick one with --machine."));
+
+  std::vector<MachineReport> reports;
+  for (auto& [identity, series] : machines) reports.emplace_back(std::move(series), flags);
+  TimingError error;
+  std::vector<ComparedSeries> plot;
+  for (const MachineReport& report : reports) {
+    if (!flags.brief) console.out << report.Rows();
+    console.out << report.Summary() << '\n';
+    report.AddErrors(error);
+    report.AddToPlot(plot);
+  }
+  console.out << "mean absolute error of the last column: " << Percent(error.overall())
+              << " over all sizes, " << Percent(error.large()) << " from 16 MiB\n";
+  if (flags.svg_file) WriteFileAtomically(*flags.svg_file, PlotCalibration(plot));
+  if (flags.out_file) {
+    WriteFileAtomically(*flags.out_file, reports[0].FittedFile());
+    console.out << "wrote " << *flags.out_file << '\n';
+  }
+  const auto passes = [](std::optional<double> share, std::optional<double> most) {
+    return !most || (share && 100 * *share <= *most);
+  };
+  if (passes(error.overall(), flags.max_error) && passes(error.large(), flags.max_large_error))
+    return kExitPassed;
+  console.out << "FAILED: that is not within the error allowed\n";
+  return kExitFailed;
+}
+
+}  // namespace podsim
