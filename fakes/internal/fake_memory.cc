@@ -2,17 +2,10 @@
 
 #include "podsim/fakes/internal/device_state.h"
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/kernels/internal/tiling.h"
 
 namespace podsim {
 namespace {
-
-// A TPU keeps a tensor in tiles of 8 by 128 words, and packs narrower elements down the rows.
-int64_t TiledBytes(Shape shape, DType dtype) {
-  const int64_t packing = std::max(1, 4 / SizeOf(dtype));
-  if (!shape.empty()) shape.back() = RoundUp(shape.back(), shape.size() == 1 ? 128 * packing : 128);
-  if (shape.size() > 1) shape[shape.size() - 2] = RoundUp(shape[shape.size() - 2], 8 * packing);
-  return SaturatingMultiply(Product(shape), SizeOf(dtype));
-}
 
 std::string Label(const BufferInfo& info) {
   return info.name.empty() ? "without a name" : Quoted(info.name);
@@ -77,7 +70,8 @@ absl::StatusOr<Buffer> FakeMemory::Allocate(Allocation allocation) {
     PODSIM_ASSIGN_OR_RETURN(const Tensor tensor,
                             Tensor::ShapeOnly(allocation.dtype, *allocation.shape));
     allocation.bytes = tensor.byte_size();
-    padded = *figures.tile_padding ? TiledBytes(tensor.shape(), tensor.dtype()) : allocation.bytes;
+    padded = *figures.tile_padding ? TiledBytes(tensor.shape(), SizeOf(tensor.dtype()))
+                                   : allocation.bytes;
   }
   if (allocation.bytes < 0)
     return Misuse("the allocation", At(allocation.where), " has a negative size");

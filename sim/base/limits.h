@@ -14,6 +14,8 @@ inline constexpr int64_t kLinks = int64_t{1} << 22;
 inline constexpr int64_t kNodes = int64_t{1} << 24;
 inline constexpr int64_t kNodeOutputs = int64_t{1} << 20;
 inline constexpr int64_t kGraphTensors = int64_t{1} << 26;
+// Of a module, and again once its calls are inlined.
+inline constexpr int64_t kHloInstructions = int64_t{1} << 22;
 inline constexpr int kRank = 32;
 // Of any tensor, shape-only ones too. It leaves room to multiply by an element's size.
 inline constexpr int64_t kElements = int64_t{1} << 56;

@@ -61,6 +61,8 @@ constexpr auto kReasons = std::to_array<ReasonRow>({
     {Reason::kTimeout, "timeout", Code::kDeadlineExceeded},
     {Reason::kCancelled, "cancelled", Code::kCancelled},
     {Reason::kAlreadyExists, "already_exists", Code::kAlreadyExists},
+    {Reason::kNotCompiled, "not_compiled", Code::kInvalidArgument},
+    {Reason::kUnknownTripCount, "unknown_trip_count", Code::kFailedPrecondition},
 });
 
 constexpr bool RowsFollowTheEnum() {

@@ -53,6 +53,8 @@ enum class Reason : uint8_t {
   kTimeout,
   kCancelled,
   kAlreadyExists,
+  kNotCompiled,
+  kUnknownTripCount,
 };
 
 // The reason's name in answers, such as "colocation_conflict".

@@ -60,15 +60,18 @@ std::vector<bool> Cluster::FaultsFired() const {
   return fired;
 }
 
-std::optional<BusiestLink> Cluster::busiest_link() const {
+std::optional<BusiestLink> Cluster::busiest_link() const { return simulation_->FindBusiestLink(); }
+
+std::optional<BusiestLink> Simulation::FindBusiestLink() {
+  const Topology& topology = engine.topology();
   std::optional<BusiestLink> busiest;
   std::pair<double, int> most;
-  for (const auto& [channel, bytes] : simulation_->engine.network().Carried()) {
-    const double bandwidth = topology().links()[channel / 2].bandwidth;
+  for (const auto& [channel, bytes] : engine.network().Carried()) {
+    const double bandwidth = topology.links()[channel / 2].bandwidth;
     const std::pair load(static_cast<double>(bytes) / bandwidth, -channel);
     if (bytes == 0 || load < most) continue;
     most = load;
-    busiest = {SourceOf(topology(), channel), TargetOf(topology(), channel), bytes, bandwidth};
+    busiest = {SourceOf(topology, channel), TargetOf(topology, channel), bytes, bandwidth};
   }
   return busiest;
 }

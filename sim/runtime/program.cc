@@ -3,6 +3,8 @@
 
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/kernels/internal/elements.h"
+#include "podsim/sim/runtime/internal/execution.h"
 #include "podsim/sim/runtime/internal/fast_forward.h"
 
 namespace podsim {
@@ -22,14 +24,16 @@ int PcOf(uint64_t tag) { return static_cast<int>(tag & 0xffffffff); }
 
 class Executor final : private EventHandler, private Waiter {
  public:
-  Executor(Cluster& cluster, const ProgramCode& code)
+  Executor(Cluster& cluster, const ProgramCode& code, Execution& execution)
       : cluster_(cluster),
         simulation_(cluster.simulation()),
         engine_(simulation_.engine),
         devices_(cluster.topology().numbered()),
         code_(code),
+        values_(execution.values),
+        tallies_(execution.tallies),
         runs_(devices_.size()),
-        fast_forward_(simulation_, code, runs_) {}
+        fast_forward_(simulation_, code, runs_, tallies_) {}
 
   absl::StatusOr<RunResult> Run() {
     PODSIM_RETURN_IF_ERROR(engine_.refusal());
@@ -101,8 +105,8 @@ class Executor final : private EventHandler, private Waiter {
       const Instruction& op = code_.instructions[pc];
       ++run.executed;
       ++executed_;
-      if (op.kind == Kind::kRepeat || op.kind == Kind::kEndRepeat) {
-        if (!Turn(run, pc)) continue;
+      if (op.kind >= Kind::kRepeat) {
+        if (!(op.kind <= Kind::kEndRepeat ? Turn(run, pc) : Steer(rank, pc))) continue;
         engine_.After(0, Who(Actor::kProgram, rank), this, rank);
         fast_forward_.AfterTurn(executed_);
         return;
@@ -135,6 +139,32 @@ class Executor final : private EventHandler, private Waiter {
     return op.kind == Kind::kEndRepeat;
   }
 
+  // Returns whether it jumped back to the start of a loop.
+  bool Steer(int rank, int pc) {
+    const Instruction& op = code_.instructions[pc];
+    DeviceRun& run = runs_[rank];
+    if (op.tally >= 0) ++tallies_[op.tally].count;
+    absl::Status status;
+    if (op.kind == Kind::kJump) {
+      run.pc = op.operand;
+    } else if (op.kind == Kind::kEvaluate) {
+      ++run.evaluated;
+      engine_.AddWork(op.amount);
+      status = engine_.work() > limits::kWork
+                   ? TooMuchWork()
+                   : values_.Evaluate(rank, code_.value_steps[op.operand]);
+    } else if (const Tensor* choice = values_.Find(rank, code_.switches[op.operand].slot)) {
+      const std::vector<int>& targets = code_.switches[op.operand].targets;
+      const int64_t number = IntegersOf(*choice)[0];
+      const auto index = static_cast<size_t>(choice->dtype() == DType::kPred ? 1 - number : number);
+      run.pc = targets[std::min(index, targets.size() - 1)];
+    } else {
+      status = code_.switches[op.operand].if_unknown;
+    }
+    if (!status.ok()) Fail(TagOf(rank, pc), status);
+    return run.pc <= pc;
+  }
+
   static int& OpenOn(DeviceRun& run, int handle) {
     if (handle == Instruction::kEvery) return run.open;
     return handle == Instruction::kBlocking ? run.open_blocking : run.open_by_handle[handle];
@@ -153,6 +183,8 @@ class Executor final : private EventHandler, private Waiter {
     DeviceRun& run = runs_[rank];
     if (op.kind == Kind::kWait) return absl::OkStatus();
     if (op.kind == Kind::kAllocate || op.kind == Kind::kFree) return ChangeMemory(run, op);
+    if (op.has_site && !code_.messages[op.operand].peers.contains(run.usage.device))
+      return absl::OkStatus();
     if (++open_ > limits::kTransfersAtOnce) {
       return Refuse(Reason::kLimitExceeded, "more ops are in flight than the limit of ",
                     limits::kTransfersAtOnce);
@@ -165,12 +197,23 @@ class Executor final : private EventHandler, private Waiter {
     engine_.trace_hash().Add(caller.tag, engine_.now());
     if (engine_.records_trace()) issued_at_.emplace(caller.tag, engine_.now());
     if (op.kind == Kind::kCollective) return Meet(caller, code_.collectives[op.operand]);
-    const int64_t count = std::ssize(devices_);
-    const int peer = op.is_relative
-                         ? devices_[((rank + int64_t{op.operand}) % count + count) % count]
-                         : op.operand;
-    simulation_.messages.Post({caller, op.kind == Kind::kSend, peer, op.detail, op.amount});
+    Post(caller, op);
     return absl::OkStatus();
+  }
+
+  void Post(const Caller& caller, const Instruction& op) {
+    Messages::Half half{caller, op.kind == Kind::kSend, op.operand, op.detail, op.amount};
+    const int rank = RankOf(caller.tag);
+    const int64_t count = std::ssize(devices_);
+    if (op.is_relative)
+      half.peer = devices_[((rank + int64_t{op.operand}) % count + count) % count];
+    if (op.has_site) {
+      const ProgramCode::MessageSite& site = code_.messages[op.operand];
+      half.peer = site.peers.at(caller.device);
+      const Tensor* value = half.is_send ? values_.Find(rank, site.slot) : nullptr;
+      if (value != nullptr) half.value = std::make_shared<const Tensor>(*value);
+    }
+    simulation_.messages.Post(half);
   }
 
   absl::Status Meet(const Caller& caller, const ProgramCode::CollectiveSite& site) {
@@ -184,7 +227,12 @@ class Executor final : private EventHandler, private Waiter {
       return Refuse(Reason::kInvalidCollective, "the device is not in the group of its ",
                     site.call.ToString());
     }
-    simulation_.rendezvous.Arrive({caller, group, &site.call}, site.channel);
+    const CollectiveCall* call = &site.call;
+    if (const Tensor* input = values_.Find(RankOf(caller.tag), site.slot)) {
+      call = &valued_calls_.emplace(caller.tag, CollectiveCall{call->spec, *input, call->bytes})
+                  ->second;
+    }
+    simulation_.rendezvous.Arrive({caller, group, call}, site.channel);
     return absl::OkStatus();
   }
 
@@ -216,6 +264,7 @@ class Executor final : private EventHandler, private Waiter {
     const auto done = [this, tag](const absl::Status& status) { Ended(tag, {status, kNever}); };
     if (op.kind == Kind::kCompute) {
       const auto& [name, cost] = code_.kernels[op.operand];
+      run.usage.flops = SaturatingAdd(run.usage.flops, SaturatingRound(cost.flops));
       return device.Launch({.name = name, .cost = cost, .done = done, .where = kNowhere});
     }
     const auto buffer = run.buffers.find(op.detail);
@@ -249,6 +298,7 @@ class Executor final : private EventHandler, private Waiter {
     const Picos now = engine_.now();
     // Devices trace their own ops.
     if (op.kind <= Kind::kReceive) Trace(tag, op);
+    if (op.kind <= Kind::kReceive) Deliver(tag, op, ending);
     --open_;
     --run.open;
     --OpenOn(run, op.handle);
@@ -264,6 +314,20 @@ class Executor final : private EventHandler, private Waiter {
                                                      : run.usage.transferring) +=
         Duration(now - run.last_start);
     engine_.After(0, Who(Actor::kProgram, RankOf(tag)), this, RankOf(tag));
+  }
+
+  void Deliver(uint64_t tag, const Instruction& op, const Ending& ending) {
+    if (op.tally >= 0) {
+      ++tallies_[op.tally].count;
+      tallies_[op.tally].picoseconds += ending.running_time;
+    }
+    int slot = ProgramCode::kNoSlot;
+    if (op.kind == Kind::kCollective) slot = code_.collectives[op.operand].slot;
+    if (op.kind == Kind::kReceive && op.has_site) slot = code_.messages[op.operand].slot;
+    if (slot == ProgramCode::kNoSlot) return;
+    if (valued_calls_.contains(tag)) valued_calls_.erase(valued_calls_.lower_bound(tag));
+    if (const absl::Status status = values_.Set(RankOf(tag), slot, ending.output); !status.ok())
+      Fail(tag, status);
   }
 
   void Trace(uint64_t tag, const Instruction& op) {
@@ -296,12 +360,16 @@ class Executor final : private EventHandler, private Waiter {
   // Indices, by rank.
   const std::vector<int>& devices_;
   const ProgramCode& code_;
+  ValueStore& values_;
+  std::vector<Tally>& tallies_;
   std::vector<DeviceRun> runs_;
   FastForward fast_forward_;
   // By grouping, and then by device.
   std::vector<absl::flat_hash_map<int, const Group*>> groups_;
   std::map<std::pair<int, Kind>, Stream> copy_streams_;
   std::multimap<uint64_t, Picos> issued_at_;
+  // The open calls that carry values.
+  std::multimap<uint64_t, CollectiveCall> valued_calls_;
   int unfinished_ = 0;
   int64_t open_ = 0;
   int64_t executed_ = 0;
@@ -311,6 +379,7 @@ class Executor final : private EventHandler, private Waiter {
 }  // namespace
 
 std::string ProgramCode::Locate(int pc) const {
+  if (locate) return locate(pc);
   std::string path = Cat(instructions[pc].position);
   for (int loop = instructions[pc].loop; loop >= 0; loop = instructions[loop].loop) {
     path = Cat(instructions[loop].position, ".", path);
@@ -319,7 +388,12 @@ std::string ProgramCode::Locate(int pc) const {
 }
 
 absl::StatusOr<RunResult> Execute(Cluster& cluster, const Program& program) {
-  return Executor(cluster, program.code()).Run();
+  Execution execution(cluster, program.code());
+  return Execute(cluster, program.code(), execution);
+}
+
+absl::StatusOr<RunResult> Execute(Cluster& cluster, const ProgramCode& code, Execution& execution) {
+  return Executor(cluster, code, execution).Run();
 }
 
 }  // namespace podsim

@@ -32,6 +32,7 @@ struct DeviceUsage {
   Duration transferring{0};
   Duration computing{0};
   int64_t peak_memory = 0;
+  int64_t flops = 0;
 };
 
 struct RunResult {

@@ -43,7 +43,8 @@ class Runner {
                         .graph = input.graph ? ReadGraph(*input.graph, folder) : Graph(),
                         .seed = options_.seed.value_or(input.seed),
                         .faults = input.faults,
-                        .devices = options_.devices};
+                        .devices = options_.devices,
+                        .folder = folder};
     fired_.resize(input.faults.size());
     for (const std::string& node : options_.explain) {
       if (context.graph.Find(node)) context.explain.push_back(node);

@@ -7,6 +7,7 @@
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/model/internal/indexing.h"
+#include "podsim/sim/sharding/internal/mesh_text.h"
 #include "podsim/sim/sharding/internal/xla_scanner.h"
 
 namespace podsim {
@@ -45,6 +46,7 @@ DeviceGroups Rows(const std::vector<int>& flat, int64_t length) {
 }
 
 absl::StatusOr<DeviceGroups> ScanGroups(XlaScanner& scanner) {
+  if (scanner.Take("mesh")) return ScanMeshGroups(scanner);
   DeviceGroups groups;
   if (scanner.Take("{")) {
     if (scanner.Take("}")) return groups;

@@ -27,7 +27,7 @@ struct DeviceMesh {
   absl::StatusOr<DeviceGroups> GroupsAlong(const std::vector<std::string>& along) const;
 };
 
-// XLA's `replica_groups`: "{{0,1},{2,3}}" or "[2,2]<=[4]".
+// XLA's `replica_groups`: "{{0,1},{2,3}}", "[2,2]<=[4]" or "mesh['a'=2,'b'=2] {'b'}".
 absl::StatusOr<DeviceGroups> ParseDeviceGroups(std::string_view text);
 
 }  // namespace podsim

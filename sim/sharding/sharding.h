@@ -43,7 +43,7 @@ class Sharding {
   static absl::StatusOr<Sharding> Tiled(Shape grid, std::vector<int> devices, int64_t copies = 1);
   // Uneven tiles are refused, and devices outside the mesh hold nothing.
   static absl::StatusOr<Sharding> Named(const DeviceMesh& mesh, const PartitionSpec& spec);
-  // XLA's text.
+  // XLA's text, or Shardy's `#sdy.sharding<...>` with its mesh inline or declared before it.
   static absl::StatusOr<Sharding> Parse(std::string_view text);
 
   Kind kind() const { return kind_; }

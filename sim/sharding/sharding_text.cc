@@ -1,5 +1,6 @@
 // Reads XLA's text for a sharding.
 #include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/sharding/internal/mesh_text.h"
 #include "podsim/sim/sharding/internal/op_sharding.h"
 #include "podsim/sim/sharding/internal/xla_scanner.h"
 #include "podsim/sim/sharding/sharding.h"
@@ -74,6 +75,7 @@ absl::Status Scan(XlaScanner& scanner, OpSharding& proto) {
 }  // namespace
 
 absl::StatusOr<Sharding> Sharding::Parse(std::string_view text) {
+  if (IsShardy(text)) return ParseShardy(text);
   XlaScanner scanner(text);
   OpSharding proto;
   const absl::Status status = Scan(scanner, proto);

@@ -40,6 +40,22 @@ struct TopologyFlags {
   std::optional<std::string> svg_file;
 };
 
+struct HloFlags {
+  std::string file;
+  std::vector<std::string> topologies;
+  MachineOptions options;
+  std::optional<int> slices;
+  std::optional<std::string> mesh;
+  std::optional<std::string> dcn_mesh;
+  bool split_axes = false;
+  bool undo_widening = false;
+  bool overlap = false;
+  // NAME=NUMBER
+  std::vector<std::string> trip_counts;
+  std::vector<std::string> branches;
+  bool json = false;
+};
+
 struct CalibrateFlags {
   std::vector<std::string> paths;
   TimingOptions options;
@@ -62,6 +78,7 @@ int RunProgram(std::vector<std::string> arguments, const Console& console);
 int RunCommand(RunFlags flags, const Console& console);
 int ServeCommand(const Console& console);
 int TopologyCommand(const TopologyFlags& flags, const Console& console);
+int HloCommand(const HloFlags& flags, const Console& console);
 int CalibrateCommand(const CalibrateFlags& flags, const Console& console);
 
 // Writes `"answers":[...]`.

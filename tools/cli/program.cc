@@ -91,6 +91,28 @@ void AddTopologyFlags(CLI::App& topology, TopologyFlags& flags) {
   AddMachineFlags(topology, flags.options);
 }
 
+void AddHloFlags(CLI::App& hlo, HloFlags& flags) {
+  hlo.add_option("FILE", flags.file, "The text of jax.jit(f).lower(...).compile().as_text()")
+      ->required();
+  hlo.add_option("--topology", flags.topologies,
+                 "A preset, a file or JSON. Give several to compare them")
+      ->required();
+  AddOptional(hlo, "--slices", flags.slices, "How many of that TPU slice there are");
+  AddOptional(hlo, "--mesh", flags.mesh, "Order devices as JAX does for this mesh, such as 16,4");
+  AddOptional(hlo, "--dcn-mesh", flags.dcn_mesh,
+              "How slices are arranged; --mesh is then that of each")
+      ->needs("--mesh");
+  hlo.add_flag("--allow-split-physical-axes", flags.split_axes, "As JAX's option")->needs("--mesh");
+  hlo.add_flag("--undo-widening", flags.undo_widening,
+               "Take f32 arrays that the CPU compiler widened as bf16");
+  hlo.add_flag("--overlap", flags.overlap, "Run collectives beside independent compute");
+  hlo.add_option("--trip-count", flags.trip_counts, "NAME=N, for a loop whose count is not known")
+      ->allow_extra_args(false);
+  hlo.add_option("--branch", flags.branches, "NAME=N, for a conditional")->allow_extra_args(false);
+  hlo.add_flag("--json", flags.json, "Print the whole answer, one line for each topology");
+  AddMachineFlags(hlo, flags.options);
+}
+
 void AddCalibrateFlags(CLI::App& calibrate, CalibrateFlags& flags) {
   calibrate.add_option("FILE", flags.paths, "nccl-tests logs, or timings in JSON Lines")
       ->required();
@@ -129,6 +151,10 @@ int Dispatch(std::vector<std::string> arguments, const Console& console) {
   TopologyFlags topology_flags;
   CLI::App* topology = app.add_subcommand("topology", "Describe a topology");
   AddTopologyFlags(*topology, topology_flags);
+  HloFlags hlo_flags;
+  CLI::App* hlo =
+      app.add_subcommand("hlo", "Give the step time and memory of a compiled XLA program");
+  AddHloFlags(*hlo, hlo_flags);
   CalibrateFlags calibrate_flags;
   CLI::App* calibrate = app.add_subcommand(
       "calibrate", "Compare with measured collectives, and fit a topology to them");
@@ -144,6 +170,7 @@ int Dispatch(std::vector<std::string> arguments, const Console& console) {
   }
   if (run->parsed()) return RunCommand(flags, console);
   if (topology->parsed()) return TopologyCommand(topology_flags, console);
+  if (hlo->parsed()) return HloCommand(hlo_flags, console);
   if (calibrate->parsed()) return CalibrateCommand(calibrate_flags, console);
   if (serve->parsed()) return ServeCommand(console);
   if (!schema->parsed()) {

@@ -10,6 +10,7 @@ LAYERS = [
     "sim/model",
     "sim/topology",
     "sim/sharding",
+    "sim/hlo",
     "sim/tpu",
     "sim/placement",
     "sim/engine",

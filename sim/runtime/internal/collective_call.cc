@@ -45,7 +45,7 @@ bool AreIdentical(const Arrival& a, const Arrival& b) {
 }  // namespace
 
 int64_t CollectiveCall::BytesAmong(int64_t members) const {
-  if (!input) return bytes;
+  if (!input || bytes > 0) return bytes;
   return SaturatingMultiply(input->byte_size(), spec.op == CollectiveOp::kAllGather ? members : 1);
 }
 

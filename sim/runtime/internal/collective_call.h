@@ -10,8 +10,8 @@ namespace podsim {
 
 struct CollectiveCall {
   CollectiveSpec spec;
-  // Without one, `bytes` is the size as nccl-tests gives it.
   std::optional<Tensor> input;
+  // The size as nccl-tests gives it. 0 is that of the input.
   int64_t bytes = 0;
 
   int64_t BytesAmong(int64_t members) const;

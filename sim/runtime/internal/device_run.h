@@ -24,6 +24,8 @@ struct DeviceRun {
   int end = 0;
   std::vector<Loop> loops;
   int64_t executed = 0;
+  // A turn that computes values may differ from the next, so it is never skipped.
+  int64_t evaluated = 0;
 
   // Ops that were issued and have not ended: in all, by handle, and as a sum of hashes.
   int open = 0;

@@ -19,8 +19,12 @@ size_t TurnedLoop(const std::vector<DeviceRun::Loop>& before,
 }  // namespace
 
 FastForward::FastForward(Simulation& simulation, const ProgramCode& code,
-                         std::vector<DeviceRun>& runs)
-    : simulation_(simulation), engine_(simulation.engine), code_(code), runs_(runs) {}
+                         std::vector<DeviceRun>& runs, std::vector<Tally>& tallies)
+    : simulation_(simulation),
+      engine_(simulation.engine),
+      code_(code),
+      runs_(runs),
+      tallies_(tallies) {}
 
 void FastForward::AfterTurn(int64_t executed) {
   // A sample costs about as much as an op of every device.
@@ -50,9 +54,11 @@ void FastForward::AfterTurn(int64_t executed) {
 FastForward::Sample FastForward::TakeSample() const {
   Sample sample{Mix(engine_.Fingerprint(), simulation_.rendezvous.Fingerprint()), engine_.now(),
                 engine_.trace_hash()};
+  sample.tallies = tallies_;
   sample.devices.reserve(runs_.size());
   for (const DeviceRun& run : runs_) {
     sample.state = Mix(Mix(Mix(sample.state, run.pc), run.open_hash), run.blocked_on ? 1 : 0);
+    sample.state = Mix(sample.state, run.evaluated);
     sample.state = Mix(sample.state, run.last_compute_end == engine_.network().now() ? 1 : 0);
     for (const auto& [name, buffer] : run.buffers)
       sample.state = Mix(Mix(sample.state, name), buffer.bytes);
@@ -102,6 +108,10 @@ void FastForward::Skip(const Sample& before, const Sample& now, int64_t times) {
   }
   engine_.Skip(skipped);
   engine_.trace_hash().Repeat(before.trace, times, period);
+  for (size_t i = 0; i < tallies_.size(); ++i) {
+    for (const auto part : {&Tally::count, &Tally::picoseconds})
+      tallies_[i].*part += times * (tallies_[i].*part - before.tallies[i].*part);
+  }
   for (size_t device = 0; device < runs_.size(); ++device) {
     const DeviceSample& then = before.devices[device];
     DeviceRun& run = runs_[device];
@@ -112,6 +122,8 @@ void FastForward::Skip(const Sample& before, const Sample& now, int64_t times) {
         times * (then.loops[level].turns_left - run.loops[level].turns_left);
     run.blocked_since += skipped;
     run.last_start += skipped;
+    run.usage.flops = SaturatingAdd(run.usage.flops,
+                                    SaturatingMultiply(times, run.usage.flops - then.usage.flops));
     for (const auto part :
          {&DeviceUsage::waiting, &DeviceUsage::transferring, &DeviceUsage::computing}) {
       run.usage.*part += times * (run.usage.*part - then.usage.*part);

@@ -4,13 +4,15 @@
 
 #include "podsim/sim/runtime/internal/cycle_finder.h"
 #include "podsim/sim/runtime/internal/device_run.h"
+#include "podsim/sim/runtime/internal/execution.h"
 #include "podsim/sim/runtime/internal/simulation.h"
 
 namespace podsim {
 
 class FastForward {
  public:
-  FastForward(Simulation& simulation, const ProgramCode& code, std::vector<DeviceRun>& runs);
+  FastForward(Simulation& simulation, const ProgramCode& code, std::vector<DeviceRun>& runs,
+              std::vector<Tally>& tallies);
 
   // Call between events, after some device has begun a new turn. `executed` counts every op so far.
   void AfterTurn(int64_t executed);
@@ -29,6 +31,7 @@ class FastForward {
     Picos time = 0;
     TraceHash trace;
     std::vector<DeviceSample> devices;
+    std::vector<Tally> tallies;
   };
 
   Sample TakeSample() const;
@@ -42,6 +45,7 @@ class FastForward {
   Engine& engine_;
   const ProgramCode& code_;
   std::vector<DeviceRun>& runs_;
+  std::vector<Tally>& tallies_;
   // The first finds inner loops. Each other one sees the states after the one before it has
   // skipped.
   std::vector<CycleFinder<Sample>> finders_;

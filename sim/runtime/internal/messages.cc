@@ -1,6 +1,8 @@
 #include "podsim/sim/runtime/internal/messages.h"
 
 #include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/kernels/internal/elements.h"
+#include "podsim/sim/runtime/internal/schedule_values.h"
 
 namespace podsim {
 namespace {
@@ -39,7 +41,7 @@ void Messages::Post(const Half& half) {
 }
 
 void Messages::Begin(const Half& send, const Half& receive) {
-  const Transfer transfer{send, receive, engine_.network().now()};
+  Transfer transfer{send, receive, engine_.network().now(), send.value};
   if (send.bytes != receive.bytes) {
     End(transfer,
         Refusal(
@@ -54,8 +56,13 @@ void Messages::Begin(const Half& send, const Half& receive) {
     End(transfer, engine_.Struck(*fault, send.device, "a send"));
     return;
   }
-  // A message has no values for the bit to spoil, but it takes its turn in the count.
-  engine_.faults().Count(Fault::Kind::kFlipBit, send.device);
+  // A message without values takes its turn in the count too.
+  if (const Fault* flip = engine_.faults().Count(Fault::Kind::kFlipBit, send.device);
+      flip != nullptr && send.value != nullptr) {
+    Bytes bytes(send.value->bytes().begin(), send.value->bytes().end());
+    FlipBit(absl::MakeSpan(bytes), flip->bit);
+    transfer.value = std::make_shared<const Tensor>(WithBytes(*send.value, std::move(bytes)));
+  }
   if (free_.empty()) {
     free_.push_back(transfers_.size());
     transfers_.emplace_back();
@@ -67,19 +74,19 @@ void Messages::Begin(const Half& send, const Half& receive) {
 }
 
 void Messages::End(Transfer transfer, const absl::Status& status) {
-  const Ending ending{status, engine_.network().now() - transfer.started};
+  const Ending ending{status, engine_.network().now() - transfer.started, transfer.value.get()};
   transfer.sender.waiter->Ended(transfer.sender.tag, ending);
   transfer.receiver.waiter->Ended(transfer.receiver.tag, ending);
 }
 
 void Messages::FlowEnded(uint64_t tag) {
   free_.push_back(tag);
-  End(transfers_[tag], absl::OkStatus());
+  End(std::move(transfers_[tag]), absl::OkStatus());
 }
 
 void Messages::FlowFailed(uint64_t tag, int from, int to) {
   free_.push_back(tag);
-  End(transfers_[tag], engine_.FlowFailure(from, to));
+  End(std::move(transfers_[tag]), engine_.FlowFailure(from, to));
 }
 
 std::vector<Messages::Half> Messages::Waiting() const {

@@ -2,6 +2,8 @@
 // both have arrived.
 #pragma once
 
+#include <memory>
+
 #include "absl/container/flat_hash_map.h"
 
 #include "podsim/sim/runtime/internal/deadlock.h"
@@ -16,6 +18,8 @@ class Messages final : private FlowListener {
     int peer = 0;
     int channel = 0;
     int64_t bytes = 0;
+    // What a send carries, if anything.
+    std::shared_ptr<const Tensor> value;
   };
 
   explicit Messages(Engine& engine) : engine_(engine) {}
@@ -31,6 +35,7 @@ class Messages final : private FlowListener {
     Caller receiver;
     // On the network's clock.
     Picos started = 0;
+    std::shared_ptr<const Tensor> value;
   };
   // All sends or all receives, of which the first `taken` are gone.
   struct Queue {

@@ -22,6 +22,8 @@ struct Simulation {
 
   absl::Status Deadlock(const std::vector<std::string>& more = {}) const;
 
+  std::optional<BusiestLink> FindBusiestLink();
+
   ClusterOptions options;
   Engine engine;
   CollectiveRunner collectives;

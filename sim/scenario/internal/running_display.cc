@@ -4,6 +4,7 @@
 
 #include "podsim/sim/base/internal/json_writer.h"
 #include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/scenario/internal/hlo_display.h"
 
 namespace podsim {
 namespace {
@@ -75,6 +76,7 @@ std::string DisplayReshard(const Answered& answered) {
 }
 
 std::string DisplayRun(const Answered& answered) {
+  if (answered.step.Find("hlo")) return DisplayHlo(answered);
   const Json answer = answered.answer;
   std::array columns = {answer["compute_ns"].begin(), answer["transfer_ns"].begin(),
                         answer["wait_ns"].begin(), answer["peak_memory"].begin()};

@@ -10,16 +10,13 @@
 #include "podsim/sim/runtime/collective.h"
 #include "podsim/sim/runtime/internal/collective_json.h"
 #include "podsim/sim/runtime/reshard.h"
+#include "podsim/sim/scenario/internal/hlo_step.h"
 #include "podsim/sim/scenario/internal/running_display.h"
 #include "podsim/sim/scenario/internal/sharded_input.h"
+#include "podsim/sim/scenario/internal/simulated_step.h"
 
 namespace podsim {
 namespace {
-
-struct SimulationInput {
-  std::vector<Fault> faults;
-  bool fast_paths = true;
-};
 
 struct CollectiveInput : SimulationInput, CollectiveSpec {
   absl::StatusOr<DeviceGroups> groups = DeviceGroups();
@@ -43,11 +40,18 @@ struct ReshardInput : SimulationInput, ShardedInput {
   }
 };
 
-struct RunInput : SimulationInput {
+struct RunInput : HloInput {
   std::optional<Json> programs;
-  double jitter = 0;
-  // Any key of a run of a graph or of HLO. The step is refused before their values could matter.
-  std::optional<Json> other_kind;
+  // Any key of a run of a graph. The step is refused before their values could matter.
+  std::optional<Json> graph_key;
+
+  void Require(Json step) const {
+    if (programs || hlo) RequireOneOf(step, "programs", "hlo");
+    for (const AnyField& field : HloFields<RunInput>()) {
+      if (const std::optional<Json> key = step.Find(field.key); key && !hlo)
+        key->Fail("this key goes with 'hlo'");
+    }
+  }
 };
 
 struct JitterCodec : Codec<double> {
@@ -57,74 +61,15 @@ struct JitterCodec : Codec<double> {
   }
 };
 
-template <typename Struct>
-Fields<Struct> SimulationFields() {
-  return {Optional<&SimulationInput::faults>("faults", "For this step, besides the scenario's."),
-          Optional<&SimulationInput::fast_paths>(
-              "fast_paths", "Off, every transfer and turn is simulated. The answer is the same.")};
-}
-
-// Gives `action` a new cluster with the faults, and writes what every such step answers.
-template <typename Action>
-absl::Status Simulate(const SimulationInput& input, double jitter, const StepContext& context,
-                      JsonWriter& out, const Action& action) {
-  if (context.devices == nullptr) {
-    return Refuse(Reason::kUnsupported, "this step needs devices: set ScenarioOptions::devices");
-  }
-  Cluster cluster(context.topology, *context.devices,
-                  {context.seed, jitter, input.fast_paths, context.effects->wants_trace});
-  for (const auto* faults : {&context.faults, &input.faults}) {
-    for (const Fault& fault : *faults) PODSIM_RETURN_IF_ERROR(cluster.Inject(fault));
-  }
-  const absl::Status status = action(cluster);
-  context.effects->own_faults = input.faults;
-  context.effects->faults_fired = cluster.FaultsFired();
-  if (context.effects->wants_trace)
-    context.effects->trace = ToChromeTrace(cluster.trace(), context.topology);
-  out.Member("trace_hash", absl::StrFormat("%016x", cluster.trace_hash()));
-  return status;
-}
-
-void WriteBusiestLink(const Cluster& cluster, Duration time, JsonWriter& out) {
-  const std::optional<BusiestLink> link = cluster.busiest_link();
-  out.Key("busiest_link");
-  if (!link) {
-    out.Null();
-    return;
-  }
-  const Topology& topology = cluster.topology();
-  const auto name = [&](int node) {
-    return node < topology.device_count() ? topology.full_name(node) : topology.NodeName(node);
-  };
-  const double possible = link->bandwidth * std::chrono::duration<double>(time).count();
-  out.BeginObject()
-      .Member("from", name(link->from))
-      .Member("to", name(link->to))
-      .Member("bytes", link->bytes);
-  out.Member("busy_percent",
-             SaturatingRound(std::min(100.0, 100 * static_cast<double>(link->bytes) / possible)));
-  out.EndObject();
-}
-
 absl::StatusOr<CollectiveRequest> MakeRequest(const CollectiveInput& input, uint64_t seed) {
   PODSIM_RETURN_IF_ERROR(input.groups.status());
   CollectiveRequest request{input, *input.groups, {}, input.bytes};
   if (!input.inputs) return request;
   if (input.inputs->empty()) return Refuse(Reason::kInvalidCollective, "there are no inputs");
-  int64_t bytes = 0;
-  for (const TensorLiteral& literal : *input.inputs)
-    bytes = SaturatingAdd(bytes, literal.ValueBytes());
-  if (bytes > limits::kValueBytes) {
-    return Refuse(Reason::kLimitExceeded, "the inputs' values pass the limit of ",
-                  FormatBytes(limits::kValueBytes),
-                  " of real memory\n  Leave out the values: a shape alone can have any size.");
-  }
-  for (const TensorLiteral& literal : *input.inputs) {
-    const size_t position = request.inputs.size();
-    const absl::StatusOr<Tensor> tensor = literal.Materialize(Mix(seed, position));
-    if (!tensor.ok()) return WithContext(Cat("input ", position), tensor.status());
-    request.inputs.push_back(*tensor);
-  }
+  std::vector<const TensorLiteral*> literals;
+  for (const TensorLiteral& literal : *input.inputs) literals.push_back(&literal);
+  PODSIM_ASSIGN_OR_RETURN(
+      request.inputs, MaterializeAll(literals, seed, [](size_t i) { return Cat("input ", i); }));
   return request;
 }
 
@@ -140,13 +85,13 @@ absl::Status WriteOutputs(const std::vector<std::optional<Tensor>>& outputs, Jso
 absl::Status AnswerCollective(const CollectiveInput& input, const StepContext& context,
                               JsonWriter& out) {
   PODSIM_ASSIGN_OR_RETURN(const CollectiveRequest request, MakeRequest(input, context.seed));
-  return Simulate(input, 0, context, out, [&](Cluster& cluster) {
+  return Simulate(input, context, out, [&](Cluster& cluster) {
     PODSIM_ASSIGN_OR_RETURN(const CollectiveResult result, RunCollective(cluster, request));
     if (input.inputs) PODSIM_RETURN_IF_ERROR(WriteOutputs(result.outputs, out));
     out.Member("time_ns", ToNanoseconds(result.time)).Member("algorithm", result.algorithm);
     out.Member("calibrated",
                context.topology.IsCalibrated() && input.algorithm == Algorithm::kAuto);
-    WriteBusiestLink(cluster, result.time,
+    WriteBusiestLink(context.topology, cluster.busiest_link(), result.time,
                      out.Member("bus_bandwidth", SaturatingRound(result.bus_bandwidth)));
     return absl::OkStatus();
   });
@@ -159,11 +104,11 @@ absl::Status AnswerReshard(const ReshardInput& input, const StepContext& context
   const absl::StatusOr<Tiles> to = input.TilesOf(input.to, tensor.shape(), context.topology);
   if (!from.ok() || !to.ok())
     return from.ok() ? WithContext("to", to.status()) : WithContext("from", from.status());
-  return Simulate(input, 0, context, out, [&](Cluster& cluster) {
+  return Simulate(input, context, out, [&](Cluster& cluster) {
     PODSIM_ASSIGN_OR_RETURN(const ReshardResult result, Reshard(cluster, tensor, *from, *to));
     PODSIM_RETURN_IF_ERROR(WriteTiles(*to, result.pieces, out));
     out.Member("bytes_moved", result.bytes_moved).Member("time_ns", ToNanoseconds(result.time));
-    WriteBusiestLink(cluster, result.time, out);
+    WriteBusiestLink(context.topology, cluster.busiest_link(), result.time, out);
     // Only collectives have been compared with measurements.
     out.Member("calibrated", false);
     return absl::OkStatus();
@@ -171,29 +116,16 @@ absl::Status AnswerReshard(const ReshardInput& input, const StepContext& context
 }
 
 absl::Status AnswerRun(const RunInput& input, const StepContext& context, JsonWriter& out) {
-  if (!input.programs || input.other_kind) {
-    return Refuse(Reason::kUnsupported, "podsim cannot run a graph or HLO yet, only \"programs\"");
+  if (input.graph_key || (!input.programs && !input.hlo)) {
+    return Refuse(Reason::kUnsupported,
+                  R"(podsim cannot run a graph yet, only "programs" and "hlo")");
   }
+  if (input.hlo) return AnswerHlo(input, context, out);
   PODSIM_ASSIGN_OR_RETURN(const Program program, ReadPrograms(*input.programs, context.topology));
-  return Simulate(input, input.jitter, context, out, [&](Cluster& cluster) {
+  return Simulate(input, context, out, [&](Cluster& cluster) {
     PODSIM_ASSIGN_OR_RETURN(const RunResult result, Execute(cluster, program));
-    const auto by_device = [&](const char* key, const auto& figure) {
-      out.Key(key).BeginObject();
-      for (const DeviceUsage& usage : result.devices)
-        out.Member(context.topology.full_name(usage.device), figure(usage));
-      out.EndObject();
-    };
-    int64_t most = 0;
-    for (const DeviceUsage& usage : result.devices) most = std::max(most, usage.peak_memory);
-    out.Member("time_ns", ToNanoseconds(result.time))
-        .Member("max_memory", most)
-        .Member("calibrated", context.topology.IsCalibrated());
-    by_device("peak_memory", [](const DeviceUsage& usage) { return usage.peak_memory; });
-    by_device("wait_ns", [](const DeviceUsage& usage) { return ToNanoseconds(usage.waiting); });
-    by_device("transfer_ns",
-              [](const DeviceUsage& usage) { return ToNanoseconds(usage.transferring); });
-    by_device("compute_ns",
-              [](const DeviceUsage& usage) { return ToNanoseconds(usage.computing); });
+    WriteRunResult(context.topology, result, out);
+    out.Member("calibrated", context.topology.IsCalibrated());
     return absl::OkStatus();
   });
 }
@@ -231,11 +163,10 @@ struct Table<RunInput> {
                                                      R"(For "0", "1-7" or "*": its ops.)"),
         Optional<&RunInput::jitter, JitterCodec>(
             "jitter", "With a seed, compute takes up to this share longer.")};
-    for (const char* key :
-         {"feeds", "fetch", "hlo", "inputs", "soft_placement", "default_device"}) {
-      fields.push_back(Optional<&RunInput::other_kind>(key, "For a run of a graph or of HLO."));
+    for (const char* key : {"feeds", "fetch", "soft_placement", "default_device"}) {
+      fields.push_back(Optional<&RunInput::graph_key>(key, "For a run of a graph."));
     }
-    return fields + SimulationFields<RunInput>();
+    return fields + HloFields<RunInput>() + SimulationFields<RunInput>();
   }
 };
 

@@ -1,6 +1,7 @@
 // The kinds of step. Each is a thin adapter between JSON and a typed function.
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,8 @@ struct StepContext {
   std::vector<Fault> faults;
   const DeviceFactory* devices = nullptr;
   StepEffects* effects = nullptr;
+  // Where the step's paths start from.
+  std::filesystem::path folder;
 };
 
 // The keys that every step takes.

@@ -3,6 +3,7 @@
 
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/runtime/layout_quality.h"
+#include "podsim/sim/scenario/internal/mesh_fields.h"
 #include "podsim/sim/scenario/internal/step.h"
 #include "podsim/sim/tpu/assign_cores.h"
 #include "podsim/sim/tpu/create_mesh.h"
@@ -227,17 +228,7 @@ struct Table<PlanCoresInput> {
 
 template <>
 struct Table<MeshInput> {
-  static Fields<MeshInput> Make() {
-    using O = MeshInput;
-    return RatingFields<O>() +
-           Fields<O>{Required<&O::shape>("shape", "The size of each logical axis."),
-                     Optional<&O::dcn_shape>("dcn_shape", "How the slices are arranged."),
-                     Optional<&O::contiguous_submeshes>("contiguous_submeshes",
-                                                        "Keeps each host's devices in one block."),
-                     Optional<&O::allow_split_physical_axes>(
-                         "allow_split_physical_axes",
-                         "Lets a logical axis take part of a physical one.")};
-  }
+  static Fields<MeshInput> Make() { return RatingFields<MeshInput>() + MeshFields<MeshInput>(); }
 };
 
 std::vector<StepKind> TpuSteps() {

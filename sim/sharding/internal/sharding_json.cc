@@ -1,5 +1,6 @@
 #include "podsim/sim/sharding/internal/sharding_json.h"
 
+#include "podsim/sim/sharding/internal/mesh_text.h"
 #include "podsim/sim/sharding/internal/op_sharding.h"
 
 namespace podsim {
@@ -8,6 +9,11 @@ namespace {
 struct NamedInput {
   DeviceMesh mesh;
   PartitionSpec spec;
+};
+
+struct ShardyInput {
+  DeviceMesh mesh;
+  std::string spec;
 };
 
 struct MeshGroupsInput {
@@ -83,6 +89,15 @@ struct Table<NamedInput> {
 };
 
 template <>
+struct Table<ShardyInput> {
+  static constexpr std::string_view kName = "shardy_sharding";
+  static Fields<ShardyInput> Make() {
+    return {Required<&ShardyInput::mesh>("mesh", "The devices, along named axes."),
+            Required<&ShardyInput::spec>("spec", "Shardy's text: #sdy.sharding<@mesh, [...]>.")};
+  }
+};
+
+template <>
 struct Table<MeshGroupsInput> {
   static constexpr std::string_view kName = "mesh_groups";
   static Fields<MeshGroupsInput> Make() {
@@ -125,12 +140,17 @@ ShardingInput Codec<ShardingInput>::Read(Json json) {
   if (!json.is_object()) json.FailExpecting("XLA's text for a sharding, or an object");
   if (!json.Find("mesh") && !json.Find("spec"))
     return {podsim::Read<ProtoInput>(json).ToSharding()};
+  if (const std::optional<Json> spec = json.Find("spec"); spec && spec->is_string()) {
+    const auto input = podsim::Read<ShardyInput>(json);
+    return {ParseShardy(input.spec, input.mesh), input.mesh.device_ids.has_value()};
+  }
   const auto named = podsim::Read<NamedInput>(json);
   return {Sharding::Named(named.mesh, named.spec), named.mesh.device_ids.has_value()};
 }
 
 std::string Codec<ShardingInput>::Schema(SchemaDefinitions& definitions) {
   return AnyOfSchema({R"({"type":"string"})", Codec<NamedInput>::Schema(definitions),
+                      Codec<ShardyInput>::Schema(definitions),
                       Codec<ProtoInput>::Schema(definitions)});
 }
 

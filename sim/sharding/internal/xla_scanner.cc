@@ -103,4 +103,16 @@ absl::Status XlaScanner::SkipBlock() {
   return Unexpected("'}'");
 }
 
+absl::StatusOr<std::string> XlaScanner::Name() {
+  rest_ = Trim(rest_);
+  const bool is_quoted = rest_.starts_with('"') || rest_.starts_with('\'');
+  const size_t end =
+      is_quoted ? rest_.find(rest_[0], 1) : rest_.find_first_of(" \t\r\n,=:<>[]{}()");
+  if (end == 0 || end == std::string_view::npos) return Unexpected("a name");
+  const size_t quote = is_quoted ? 1 : 0;
+  std::string name(rest_.substr(quote, end - quote));
+  rest_.remove_prefix(end + quote);
+  return name;
+}
+
 }  // namespace podsim

@@ -2,6 +2,7 @@
 // caller knows what was being read.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -27,6 +28,8 @@ class XlaScanner {
   absl::Status ExpectEnd();
   absl::Status Unexpected(std::string_view wanted) const;
 
+  // In either kind of quotes, or a bare word.
+  absl::StatusOr<std::string> Name();
   // One that fits an int.
   absl::StatusOr<int> Number();
   // One or more, with commas between.

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+#include "podsim/sim/model/tensor.h"
+
+namespace podsim {
+
+// A TPU keeps a tensor in tiles of 8 by 128 words, and packs narrower elements down the rows.
+// `shape` is major to minor.
+int64_t TiledBytes(Shape shape, int element_bytes);
+
+}  // namespace podsim

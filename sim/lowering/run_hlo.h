@@ -1,0 +1,134 @@
+// Runs a compiled XLA program on a cluster:
+//
+//   HloResult step = *RunHlo(cluster, *HloModule::Load("step.hlo"));
+//
+// A device's *position* is its partition, or with replicas, replica * partitions + partition.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+#include "podsim/sim/base/quantity.h"
+#include "podsim/sim/hlo/hlo_module.h"
+#include "podsim/sim/model/tensor.h"
+#include "podsim/sim/runtime/cluster.h"
+#include "podsim/sim/runtime/program.h"
+
+namespace podsim {
+
+struct HloOptions {
+  // As [position][parameter], with tuples flattened. Unset is a shape-only run.
+  std::optional<std::vector<std::vector<Tensor>>> inputs;
+  // The id at each position. Empty takes the first ids in order.
+  std::vector<int> device_order;
+  // By the name of a `while` or a `conditional`. What they compute is then shape-only.
+  std::map<std::string, int64_t, std::less<>> trip_counts;
+  std::map<std::string, int64_t, std::less<>> branches;
+  // Times and sizes as bf16 the f32 arrays that XLA's CPU compiler widened. Values do not change.
+  bool undo_widening = false;
+  // Runs synchronous collectives beside compute that does not depend on them.
+  bool overlap = false;
+  // Off, a program that does not fit runs all the same.
+  bool check_memory = true;
+  // Off, only values that steer the run are computed.
+  bool compute_outputs = true;
+  // From this size, all-gathers and replicated arrays are flagged.
+  int64_t large_bytes = int64_t{256} << 20;
+};
+
+struct HloBuffer {
+  // Of the instruction that writes it.
+  std::string name;
+  std::string type;
+  // "argument", "output" or "temporary".
+  std::string role;
+  int64_t bytes = 0;
+  int64_t unpadded_bytes = 0;
+  // Such as "train.py:12", or empty.
+  std::string source;
+};
+
+// Of one device, with any padding to tiles.
+struct HloMemory {
+  int64_t argument_bytes = 0;
+  int64_t output_bytes = 0;
+  // The outputs that reuse a donated argument.
+  int64_t donated_bytes = 0;
+  int64_t temporary_bytes = 0;
+  // With each buffer aligned.
+  int64_t peak_bytes = 0;
+  // Unset is no limit.
+  std::optional<int64_t> capacity;
+  // At the peak, the largest first.
+  std::vector<HloBuffer> largest;
+};
+
+// What one call does to the links, when it has them to itself and none has failed.
+struct LinkUse {
+  Duration time{0};
+  // By LinkKind: the directions of links that carry some of it.
+  std::array<int, 3> links{};
+  std::optional<BusiestLink> busiest;
+};
+
+struct HloCollective {
+  std::string name;
+  // HLO's opcode.
+  std::string op;
+  // Of one call, as nccl-tests gives the size.
+  int64_t bytes = 0;
+  int group_size = 0;
+  // For the mean device that makes it: its calls, and the time that they took in all.
+  int64_t calls = 0;
+  Duration time{0};
+  std::optional<LinkUse> alone;
+  int line = 0;
+  std::string source;
+};
+
+// Instructions of one kind whose values podsim cannot compute.
+struct ShapeOnlyOp {
+  // The opcode, or a custom call's target.
+  std::string op;
+  // What its time rests on: "flops", "bytes", "collective" or "none".
+  std::string cost;
+  int count = 0;
+  // Of the first.
+  int line = 0;
+};
+
+struct HloResult {
+  // It has every device of the topology.
+  RunResult run;
+  std::vector<int> device_order;
+  // As [position][result], with tuples flattened.
+  std::vector<std::vector<Tensor>> outputs;
+  // HLO's name for each result's dtype, since DType lacks a few.
+  std::vector<std::string> output_dtypes;
+  // Of the mean device: its arithmetic, and the share of its peak rate that this is.
+  int64_t flops = 0;
+  double utilization = 0;
+  // Of the device with the least room left.
+  HloMemory memory;
+  std::vector<HloCollective> collectives;
+  std::vector<ShapeOnlyOp> shape_only_ops;
+  // Whether the two options have anything to change.
+  bool is_widened = false;
+  bool has_synchronous_collectives = false;
+  // Large all-gathers and replicated arrays, and branches that were guessed.
+  std::vector<std::string> warnings;
+};
+
+// Throws BadInput, with the line, for a malformed instruction. After a refusal the cluster can only
+// be read.
+absl::StatusOr<HloResult> RunHlo(Cluster& cluster, const HloModule& module,
+                                 const HloOptions& options = {});
+
+}  // namespace podsim

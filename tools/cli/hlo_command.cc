@@ -1,0 +1,168 @@
+// `podsim hlo`: the `run` step on one module, for each of some topologies.
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_format.h"
+
+#include "podsim/fakes/fake_device.h"
+#include "podsim/sim/base/bad_input.h"
+#include "podsim/sim/base/internal/arithmetic.h"
+#include "podsim/sim/base/internal/fields.h"
+#include "podsim/sim/base/internal/json.h"
+#include "podsim/sim/base/internal/json_writer.h"
+#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/quantity.h"
+#include "podsim/sim/formats/topology_file.h"
+#include "podsim/sim/hlo/hlo_module.h"
+#include "podsim/sim/model/tensor.h"
+#include "podsim/sim/scenario/internal/display.h"
+#include "podsim/sim/scenario/internal/hlo_display.h"
+#include "podsim/sim/scenario/internal/hlo_step.h"
+#include "podsim/sim/scenario/internal/step.h"
+#include "podsim/sim/topology/topology.h"
+#include "podsim/sim/tpu/create_mesh.h"
+#include "podsim/tools/cli/commands.h"
+
+namespace podsim {
+namespace {
+
+// "16,4", "16x4" or "data=16,model=4".
+Shape ParseSizes(std::string_view flag, std::string_view text) {
+  Shape sizes;
+  for (const std::string_view part :
+       Split(text, text.find_first_of(",=") == std::string_view::npos ? 'x' : ',')) {
+    const std::optional<int64_t> size = ParseInt(Trim(part.substr(part.find('=') + 1)));
+    if (!size) throw BadInput(Cat(flag, ": ", Quoted(text), " is no list of sizes, such as 16,4"));
+    sizes.push_back(*size);
+  }
+  return sizes;
+}
+
+Keyed<int64_t> ParseChoices(std::string_view flag, const std::vector<std::string>& texts) {
+  Keyed<int64_t> choices;
+  for (const std::string& text : texts) {
+    const size_t sign = text.find('=');
+    const std::optional<int64_t> number =
+        sign == std::string::npos ? std::nullopt : ParseInt(text.substr(sign + 1));
+    if (!number) throw BadInput(Cat(flag, ": ", Quoted(text), " is not NAME=NUMBER"));
+    choices.emplace_back(text.substr(0, sign), *number);
+  }
+  return choices;
+}
+
+HloInput InputOf(const HloFlags& flags) {
+  HloInput input{.hlo = flags.file,
+                 .trip_counts = ParseChoices("--trip-count", flags.trip_counts),
+                 .branches = ParseChoices("--branch", flags.branches),
+                 .undo_widening = flags.undo_widening,
+                 .overlap = flags.overlap,
+                 .check_memory = false};
+  if (!flags.mesh) return input;
+  MeshOptions mesh{.shape = ParseSizes("--mesh", *flags.mesh),
+                   .allow_split_physical_axes = flags.split_axes};
+  if (flags.dcn_mesh) mesh.dcn_shape = ParseSizes("--dcn-mesh", *flags.dcn_mesh);
+  input.device_order = mesh;
+  return input;
+}
+
+Topology TopologyOf(const HloFlags& flags, const std::string& name) {
+  const int64_t slices =
+      flags.slices.value_or(flags.dcn_mesh && name.starts_with("tpu-")
+                                ? Product(ParseSizes("--dcn-mesh", *flags.dcn_mesh))
+                                : 1);
+  if (slices == 1) return LoadTopology(name, flags.options);
+  try {
+    return LoadTopology(JsonWriter()
+                            .BeginObject()
+                            .Member("preset", name)
+                            .Member("slices", slices)
+                            .EndObject()
+                            .Take(),
+                        flags.options);
+  } catch (const BadInput& error) {
+    throw BadInput(Cat("--slices: ", error.problem()));
+  }
+}
+
+std::string OrderOrigin(const HloFlags& flags) {
+  if (!flags.mesh)
+    return "The device order is that of the ids. --mesh gives the order of JAX's mesh.\n";
+  return Cat("The device order is that of ",
+             flags.dcn_mesh ? "create_hybrid_device_mesh" : "create_device_mesh", ".\n");
+}
+
+class Comparison {
+ public:
+  void Add(const std::string& name, Json answer) {
+    const Json parts = answer["breakdown"];
+    const auto time = [&](const char* key) {
+      return FormatTime(std::chrono::nanoseconds(parts[key].AsInt()));
+    };
+    table_.Add({name, HloStepTime(answer), time("compute_ns"), time("communication_ns"),
+                time("waiting_ns"),
+                absl::StrFormat("%.1f%%", answer["utilization_percent"].AsDouble()),
+                HloPeakMemory(answer)});
+    orders_.Add({name, HloDeviceOrder(answer)});
+    notes_ = HloNotes(answer) + DisplayNotes(answer, /*with_warnings=*/true);
+  }
+
+  std::string ToString() const {
+    return Cat(table_.ToString(), "\n", orders_.ToString(), "\n", notes_);
+  }
+
+ private:
+  TextTable table_{{"topology", "step time (uncalibrated)", "compute", "communication", "waiting",
+                    "utilisation", "peak memory"}};
+  TextTable orders_{{"topology", "device order"}};
+  std::string notes_;
+};
+
+}  // namespace
+
+int HloCommand(const HloFlags& flags, const Console& console) {
+  const HloInput input = InputOf(flags);
+  if (const absl::StatusOr<HloModule> module = HloModule::Load(flags.file); !module.ok())
+    throw BadInput(std::string(module.status().message()));
+  Comparison comparison;
+  int answered = 0;
+  bool all_fit = true;
+  for (const std::string& name : flags.topologies) {
+    StepEffects effects;
+    const StepContext context{
+        .topology = TopologyOf(flags, name), .devices = &FakeDevices(), .effects = &effects};
+    for (const std::string& sentence : context.topology.spec().assumptions)
+      console.err << name << ": assumed: " << sentence << '\n';
+    JsonWriter out;
+    if (const absl::Status status =
+            AnswerHlo(input, context, out.BeginObject().Member("topology", name));
+        !status.ok()) {
+      console.err << flags.file << " on " << name << ": " << status.message() << '\n';
+      continue;
+    }
+    ++answered;
+    const std::unique_ptr<JsonDocument> document = JsonDocument::Parse(out.EndObject().Take());
+    const Json answer = document->root();
+    all_fit &= answer["memory"]["fits"].AsBool();
+    if (flags.json) {
+      console.out << document->text() << '\n';
+    } else if (flags.topologies.size() == 1) {
+      console.out << DisplayHlo({answer, answer, context.topology})
+                  << DisplayNotes(answer, /*with_warnings=*/true);
+    } else {
+      comparison.Add(name, answer);
+    }
+  }
+  if (answered > 0 && !flags.json)
+    console.out << (flags.topologies.size() > 1 ? comparison.ToString() : "") << OrderOrigin(flags);
+  return all_fit && answered == std::ssize(flags.topologies) ? kExitPassed : kExitFailed;
+}
+
+}  // namespace podsim
