@@ -33,6 +33,7 @@ std::string WithoutBlanks(const std::string& text) {
 }
 
 TEST(Docs, ScenariosPassAndTopologiesLoad) {
+  fs::current_path(PODSIM_ROOT);
   for (const std::string& block : Blocks("jsonc")) {
     if (block.find("\"steps\"") != std::string::npos) {
       EXPECT_EQ(FailuresOf(block), "") << block;
@@ -51,6 +52,13 @@ TEST(Docs, CommandsPrintWhatIsShown) {
     const ProgramRun run = Podsim({words.begin(), words.end()});
     EXPECT_EQ(run.out + run.err, block.substr(block.find('\n') + 1));
   }
+}
+
+TEST(Docs, PythonIsQuotedFromTheExampleScript) {
+  const std::string script =
+      WithoutBlanks(ReadFile(PODSIM_ROOT "/scenarios/hlo/compile_examples.py"));
+  for (const std::string& block : Blocks("python"))
+    EXPECT_NE(script.find(WithoutBlanks(block)), std::string::npos) << block;
 }
 
 TEST(Docs, CodeIsQuotedFromTests) {

@@ -51,5 +51,30 @@ TEST(DeviceGroups, ComeFromTextOrAMesh) {
   EXPECT_EQ((*DeviceMesh{{"x", "y"}, {2, 2}}.GroupsAlong({"x"})), columns);
 }
 
+TEST(Sharding, ReadsShardy) {
+  const auto text = [](const std::string& shardy) {
+    const absl::StatusOr<Sharding> sharding = Sharding::Parse(shardy);
+    return sharding.ok() ? sharding->ToString() : Outcome(sharding);
+  };
+  const std::string mesh = R"(sdy.mesh @other = <["a"=8]> sdy.mesh @m = <["a"=2, "b"=4]> )";
+  EXPECT_EQ(text(mesh + R"(#sdy.sharding<@m, [{"b"}, {"a", ?}p1]>)"),
+            "{devices=[4,2]0,4,1,5,2,6,3,7}");
+  EXPECT_EQ(text(mesh + R"(#sdy.sharding<@m, [{"a"}, {?}], replicated={"b"}>)"),
+            "{devices=[2,1,4]<=[8] last_tile_dim_replicate}");
+  EXPECT_EQ(text(mesh + R"(#sdy.sharding_per_value<[<@m, [{"b":(2)2, "a"}, {"b":(1)2}]>]>)"),
+            "{devices=[4,2]0,2,4,6,1,3,5,7}");
+  EXPECT_EQ(text(R"(#sdy.sharding<mesh<["x"=2], device_ids=[1, 0]>, [{"x"}]>)"),
+            "{devices=[2]1,0}");
+  EXPECT_EQ(text("#sdy.sharding<mesh<[], device_ids=[3]>, []>"), "{maximal device=3}");
+  EXPECT_THAT(text(R"(#sdy.sharding<@m, [{"a"}]>)"), HasSubstr("the mesh @m is not there"));
+  EXPECT_THAT(text(mesh + R"(#sdy.sharding<@m, [{"a"}], replicated={"a"}>)"),
+              HasSubstr("used twice"));
+  EXPECT_THAT(text(mesh + R"(#sdy.sharding<@m, [{"b":(1)3}]>)"), HasSubstr("do not divide"));
+  EXPECT_EQ(FailuresOf(R"({"topology": "cpu-2", "steps": [{"do": "shard", "shape": [3], "sharding":
+      {"mesh": {"axes": ["x"], "shape": [2]}, "spec": "#sdy.sharding<@mesh, [{\"x\"}]>"},
+      "expect": {"tiles": [{"shape": [2]}, {"shape": [1]}]}}]})"),
+            "");
+}
+
 }  // namespace
 }  // namespace podsim

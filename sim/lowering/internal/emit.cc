@@ -127,7 +127,7 @@ class Emitter {
     if (IsAnyNeeded(node.outputs)) {
       site.slot = code_.slots++;
       AddStep(node, {Slots(node.inputs), {site.slot}, node.exchange->pack});
-      unpacks_[node.handle] = {{site.slot}, Slots(node.outputs), node.exchange->unpack};
+      unpacks_[node.outputs[0]] = {{site.slot}, Slots(node.outputs), node.exchange->unpack};
     }
     Add(node, {.kind = Code::kCollective,
                .goes_on = node.handle != 0,
@@ -135,17 +135,19 @@ class Emitter {
                .operand = static_cast<int>(code_.collectives.size()),
                .tally = Tally(node)});
     code_.collectives.push_back(std::move(site));
-    if (node.handle == 0) AddUnpack(node);
+    if (node.handle == 0) AddUnpacks(node, node.outputs);
   }
 
-  void AddUnpack(const FlowNode& node) {
-    if (auto unpack = unpacks_.extract(node.handle)) AddStep(node, std::move(unpack.mapped()));
+  void AddUnpacks(const FlowNode& node, const std::vector<int>& values) {
+    for (const int value : values) {
+      if (auto unpack = unpacks_.extract(value)) AddStep(node, std::move(unpack.mapped()));
+    }
   }
 
   void AddWait(const FlowNode& node) {
     Add(node,
         {.kind = Code::kWait, .handle = node.handle == 0 ? Instruction::kEvery : node.handle});
-    if (node.handle != 0) AddUnpack(node);
+    AddUnpacks(node, node.inputs);
   }
 
   void AddMessage(const FlowNode& node) {
@@ -164,7 +166,7 @@ class Emitter {
       AddStep(node, {{}, {mailbox}, [blank = BlanksOf(flow_, {value})[0]](const Tensors&) {
                        return Tensors{WithBytes(blank, RoomFor(blank))};
                      }});
-      unpacks_[node.handle] = {{mailbox}, {std::exchange(site.slot, mailbox)}};
+      unpacks_[value] = {{mailbox}, {std::exchange(site.slot, mailbox)}};
     }
     Add(node, {.kind = is_send ? Code::kSend : Code::kReceive,
                .goes_on = true,
@@ -266,7 +268,7 @@ class Emitter {
   ProgramCode& code_;
   std::vector<const HloInstruction*> origins_;
   std::map<DeviceGroups, int> groupings_;
-  // By handle: what turns a moved tensor into results, once it has come.
+  // By an exchange's first result: what turns a moved tensor into results, once it has come.
   std::map<int, ProgramCode::ValueStep> unpacks_;
 };
 

@@ -15,6 +15,7 @@
 #include "podsim/sim/hlo/internal/attributes.h"
 #include "podsim/sim/hlo/internal/participants.h"
 #include "podsim/sim/hlo/internal/syntax.h"
+#include "podsim/sim/kernels/internal/elements.h"
 #include "podsim/sim/lowering/internal/dataflow.h"
 #include "podsim/sim/lowering/internal/exchanges.h"
 #include "podsim/sim/lowering/internal/primitives.h"
@@ -55,6 +56,8 @@ class Flattener {
       for (const HloInstruction& op : computation.instructions) {
         if (op.opcode == "send" || op.opcode == "recv")
           message_channels_.emplace(op.opcode, op.Find("channel_id").value_or(""));
+        if (op.opcode.ends_with("-done") && !op.operands.empty())
+          ended_nearby_.insert(&computation.instructions[op.operands[0]]);
       }
     }
   }
@@ -121,8 +124,11 @@ class Flattener {
                            arrays.size()));
     for (size_t i = 0; i < arrays.size(); ++i) {
       const HloArray& given = flow_.type(leaves[i]);
-      if (given.dimensions == arrays[i]->dimensions || given.is_dynamic || arrays[i]->is_dynamic)
-        continue;
+      const bool mixes_precisions =
+          module_.compiler == "tpu" && IsFloat(given.dtype) && IsFloat(arrays[i]->dtype);
+      const bool has_shape =
+          given.dimensions == arrays[i]->dimensions || given.is_dynamic || arrays[i]->is_dynamic;
+      if (has_shape && (given.element == arrays[i]->element || mixes_precisions)) continue;
       module_.Fail(
           op, Cat("it gets ", given.ToString(), " where its type has ", arrays[i]->ToString()));
     }
@@ -355,8 +361,9 @@ class Flattener {
     return results;
   }
 
-  // A done may be a turn of a loop later than its start, so the two are joined by their channel.
+  // A done that is a turn of a loop later than its start is joined to it by their channel.
   int MessageHandle(const Site& site, std::string_view opcode) {
+    if (ended_nearby_.contains(&site.op)) return ++flow_.handles;
     const auto [entry, is_new] =
         message_handles_.try_emplace({opcode, site.op.Find("channel_id").value_or("")});
     return is_new ? entry->second = ++flow_.handles : entry->second;
@@ -414,6 +421,8 @@ class Flattener {
   std::map<const HloComputation*, ScalarFunction> functions_;
   // By a start's first result: its wait, or none for work that is done in line.
   std::map<int, std::optional<FlowNode>> waits_;
+  // Starts whose done is in their own computation.
+  std::set<const HloInstruction*> ended_nearby_;
   // By channel.
   std::map<int, int> spread_handles_;
   // By opcode and channel.

@@ -51,9 +51,9 @@ int64_t TrafficOf(const Dataflow& flow, const FlowNode& node) {
   const absl::Span<const FlowNode> ops = OpsOf(node);
   const auto elements = [&](int value) { return flow.type(value).element_count(); };
   const auto bytes = [&](int value, int64_t count) {
-    return IsInDeviceMemory(flow, value)
-               ? BytesOf(flow.values[value], std::min(count, elements(value)))
-               : 0;
+    if (!IsInDeviceMemory(flow, value)) return int64_t{0};
+    return count < elements(value) ? BytesOf(flow.values[value], count)
+                                   : PaddedBytes(flow.values[value], /*assumes_tiles=*/false);
   };
   int64_t total = 0;
   absl::flat_hash_map<int, int64_t> read;
