@@ -7,12 +7,25 @@ foreach(folder sim fakes tools tests)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PODSIM_INCLUDE_ROOT}/podsim/${folder} SYMBOLIC)
 endforeach()
 
+# Where CMAKE_UNITY_BUILD is on, the sources of each folder are compiled as one, because reading
+# headers takes most of the time. Their private names must then differ.
+function(podsim_unite_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(source ${ARGN})
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    cmake_path(GET source PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${PROJECT_SOURCE_DIR}/${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # Makes podsim::<name> from every source in the given folders.
 function(podsim_library name)
   list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
   add_library(podsim_${name} STATIC ${sources})
   add_library(podsim::${name} ALIAS podsim_${name})
+  podsim_unite_folders(podsim_${name} ${sources})
   set_target_properties(podsim_${name} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
   target_compile_features(podsim_${name} PUBLIC cxx_std_20)
   # A fused multiply-add would give other bits on another machine.

@@ -1,4 +1,4 @@
-podsim_library(sim base model topology sharding hlo tpu placement engine kernels runtime lowering)
+podsim_library(sim base model topology sharding hlo tpu placement replication engine kernels runtime lowering)
 file(GLOB figures CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/topologies/*.json)
 podsim_embed(podsim_sim ${CMAKE_CURRENT_SOURCE_DIR}/model/tensorflow_ops.txt ${figures})
 target_link_libraries(podsim_sim

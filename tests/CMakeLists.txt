@@ -8,6 +8,7 @@ target_link_libraries(podsim_trainer PUBLIC podsim::fakes)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc)
 add_executable(podsim_tests support.cc ${sources})
+podsim_unite_folders(podsim_tests ${sources})
 target_link_libraries(podsim_tests PRIVATE
   podsim_commands podsim_trainer podsim::gtest_scenarios GTest::gmock_main rapidcheck)
 target_include_directories(podsim_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
@@ -24,6 +25,7 @@ set_tests_properties(seeds/a_failure_names_its_seed PROPERTIES PASS_REGULAR_EXPR
 set_tests_properties(seeds/the_variable_picks_the_seed PROPERTIES ENVIRONMENT PODSIM_SEED=4)
 
 add_executable(podsim_catch2_tests trainer/trainer_catch2.cc fakes/matchers_catch2.cc catch2_main.cc)
+set_target_properties(podsim_catch2_tests podsim_trainer PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(podsim_catch2_tests PRIVATE podsim_trainer podsim::catch2_scenarios)
 target_compile_definitions(podsim_catch2_tests PRIVATE PODSIM_ROOT="${PROJECT_SOURCE_DIR}")
 target_compile_options(podsim_catch2_tests PRIVATE $<$<CONFIG:Release>:-O0>)

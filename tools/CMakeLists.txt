@@ -4,6 +4,7 @@ find_package(CLI11 REQUIRED)
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cc)
 list(FILTER command_sources EXCLUDE REGEX "/main\\.cc$")
 add_library(podsim_commands STATIC ${command_sources})
+podsim_unite_folders(podsim_commands ${command_sources})
 target_link_libraries(podsim_commands PUBLIC podsim::scenario podsim::fakes PRIVATE CLI11::CLI11)
 target_compile_definitions(podsim_commands PRIVATE PODSIM_VERSION="${PROJECT_VERSION}")
 

@@ -16,6 +16,8 @@ inline constexpr int64_t kNodeOutputs = int64_t{1} << 20;
 inline constexpr int64_t kGraphTensors = int64_t{1} << 26;
 // Of a module, and again once its calls are inlined.
 inline constexpr int64_t kHloInstructions = int64_t{1} << 22;
+// Of one run of a graph, with its loops unrolled; or 16 for each node, if that is more.
+inline constexpr int64_t kGraphRunOps = int64_t{1} << 21;
 inline constexpr int kRank = 32;
 // Of any tensor, shape-only ones too. It leaves room to multiply by an element's size.
 inline constexpr int64_t kElements = int64_t{1} << 56;

@@ -63,6 +63,11 @@ constexpr auto kReasons = std::to_array<ReasonRow>({
     {Reason::kAlreadyExists, "already_exists", Code::kAlreadyExists},
     {Reason::kNotCompiled, "not_compiled", Code::kInvalidArgument},
     {Reason::kUnknownTripCount, "unknown_trip_count", Code::kFailedPrecondition},
+    {Reason::kInvalidRegion, "invalid_region"},
+    {Reason::kUninitializedVariable, "uninitialized_variable", Code::kFailedPrecondition},
+    {Reason::kResultsDiffer, "results_differ", Code::kDataLoss},
+    {Reason::kMalformedXlaDevice, "malformed_xla_device", Code::kInternal},
+    {Reason::kUnknownTensor, "unknown_tensor", Code::kNotFound},
 });
 
 constexpr bool RowsFollowTheEnum() {

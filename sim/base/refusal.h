@@ -55,6 +55,11 @@ enum class Reason : uint8_t {
   kAlreadyExists,
   kNotCompiled,
   kUnknownTripCount,
+  kInvalidRegion,
+  kUninitializedVariable,
+  kResultsDiffer,
+  kMalformedXlaDevice,
+  kUnknownTensor,
 };
 
 // The reason's name in answers, such as "colocation_conflict".

@@ -1,8 +1,10 @@
 #include "podsim/sim/formats/graph_file.h"
 
 #include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/formats/internal/checkpoint.h"
 #include "podsim/sim/formats/internal/graph_json.h"
 #include "podsim/sim/formats/internal/graph_proto.h"
+#include "podsim/sim/formats/internal/mlir_graph.h"
 #include "podsim/sim/formats/internal/proto_file.h"
 
 namespace podsim {
@@ -26,11 +28,13 @@ Graph LoadGraph(const fs::path& path) {
   }
   const std::string extension = ExtensionOf(path);
   if (extension == ".json") return ReadNodeList(JsonDocument::Load(path)->root());
+  if (extension == ".mlir") return ReadMlirGraph(ReadFile(path), path.string());
   const bool is_text = extension == ".pbtxt" || extension == ".txt" || extension == ".textproto" ||
                        extension == ".prototxt";
   if (!is_text && extension != ".pb" && extension != ".meta") {
-    throw BadInput({.file = path.string()},
-                   "a graph is a .pbtxt, .pb, .meta or .json file, or a SavedModel's folder");
+    throw BadInput(
+        {.file = path.string()},
+        "a graph is a .pbtxt, .pb, .meta, .mlir or .json file, or a SavedModel's folder");
   }
   google::protobuf::Arena arena;
   const auto parse = [&]<typename Message>(const Message& kind) -> const Message& {
@@ -46,7 +50,13 @@ Graph LoadGraph(const fs::path& path) {
         {.file = path.string()},
         Cat("podsim reads a SavedModel of one graph, and this has ", model.meta_graphs_size()));
   }
-  return Convert(model.meta_graphs(0).graph_def(), path);
+  Graph graph = Convert(model.meta_graphs(0).graph_def(), path);
+  graph.extras.load_variables = [restore = model.meta_graphs(0).saver_def().restore_op_name(),
+                                 prefix = path.parent_path() / "variables" /
+                                          "variables"](const Graph& own) {
+    return LoadVariables(own, restore, prefix);
+  };
+  return graph;
 }
 
 }  // namespace podsim

@@ -9,8 +9,9 @@
 
 namespace podsim {
 
-// By its extension: a GraphDef in text (.pbtxt) or binary (.pb), a MetaGraphDef (.meta), or a list
-// of nodes (.json). A folder is a SavedModel. Throws BadInput, with the place of any damage.
+// By its extension: a GraphDef in text (.pbtxt) or binary (.pb), a MetaGraphDef (.meta),
+// TensorFlow's MLIR text (.mlir), or a list of nodes (.json). A folder is a SavedModel. Throws
+// BadInput, with the place of any damage.
 Graph LoadGraph(const std::filesystem::path& path);
 
 }  // namespace podsim

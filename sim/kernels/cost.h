@@ -14,6 +14,8 @@ struct KernelCost {
   int64_t bytes = 0;
   // The whole time, in place of the model's.
   std::optional<Duration> time;
+  // It goes on from the kernel before it, in one compiled program.
+  bool skips_launch = false;
 
   // Refuses a negative figure.
   absl::Status Validate() const;

@@ -262,8 +262,9 @@ absl::StatusOr<Program> ProgramBuilder::Build() {
   Draft& draft = *draft_;
   draft.EndList();
   PODSIM_RETURN_IF_ERROR(draft.status);
-  for (const int owner : draft.owners) {
-    const int list = owner >= 0 ? owner : draft.for_the_rest;
+  for (int device = 0; device < draft.topology.device_count(); ++device) {
+    const int owner = draft.owners[device];
+    const int list = owner < 0 && draft.topology.device(device).id ? draft.for_the_rest : owner;
     draft.code.stretches.push_back(list >= 0 ? draft.lists[list] : ProgramCode::Stretch());
   }
   draft.status = podsim::Refuse(Reason::kMisuse, "Build was called before");

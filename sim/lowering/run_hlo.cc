@@ -15,16 +15,16 @@
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/hlo/internal/syntax.h"
 #include "podsim/sim/kernels/cost.h"
-#include "podsim/sim/lowering/internal/dataflow.h"
-#include "podsim/sim/lowering/internal/emit.h"
-#include "podsim/sim/lowering/internal/findings.h"
-#include "podsim/sim/lowering/internal/footprint.h"
-#include "podsim/sim/lowering/internal/lifetimes.h"
-#include "podsim/sim/lowering/internal/link_survey.h"
-#include "podsim/sim/lowering/internal/needed_values.h"
-#include "podsim/sim/lowering/internal/overlap.h"
-#include "podsim/sim/lowering/internal/primitives.h"
-#include "podsim/sim/lowering/internal/widening.h"
+#include "podsim/sim/lowering/internal/hlo/dataflow.h"
+#include "podsim/sim/lowering/internal/hlo/emit.h"
+#include "podsim/sim/lowering/internal/hlo/findings.h"
+#include "podsim/sim/lowering/internal/hlo/footprint.h"
+#include "podsim/sim/lowering/internal/hlo/lifetimes.h"
+#include "podsim/sim/lowering/internal/hlo/link_survey.h"
+#include "podsim/sim/lowering/internal/hlo/needed_values.h"
+#include "podsim/sim/lowering/internal/hlo/overlap.h"
+#include "podsim/sim/lowering/internal/hlo/primitives.h"
+#include "podsim/sim/lowering/internal/hlo/widening.h"
 #include "podsim/sim/model/dtype.h"
 #include "podsim/sim/runtime/device.h"
 #include "podsim/sim/runtime/internal/deadlock.h"
@@ -39,7 +39,7 @@ namespace {
 constexpr int64_t kMostElementsWithoutInputs = 1 << 16;
 
 template <typename... Pieces>
-absl::Status Invalid(const Pieces&... pieces) {
+absl::Status InvalidRun(const Pieces&... pieces) {
   return Refuse(Reason::kInvalidProgram, pieces...);
 }
 
@@ -114,19 +114,19 @@ class HloRun {
     const int count = flow_.devices.count();
     if (options_.device_order.empty()) {
       if (count > std::ssize(ids_))
-        return Invalid("the module was compiled for ", Counted(count, "device"),
-                       ", and the topology has ", ids_.size());
+        return InvalidRun("the module was compiled for ", Counted(count, "device"),
+                          ", and the topology has ", ids_.size());
       result_.device_order.assign(ids_.begin(), ids_.begin() + count);
       return absl::OkStatus();
     }
     if (std::ssize(options_.device_order) != count) {
-      return Invalid("the module was compiled for ", Counted(count, "device"),
-                     ", and the device order has ", options_.device_order.size());
+      return InvalidRun("the module was compiled for ", Counted(count, "device"),
+                        ", and the device order has ", options_.device_order.size());
     }
     std::set<int> seen;
     for (const int id : options_.device_order) {
       PODSIM_RETURN_IF_ERROR(topology_.Find(id).status());
-      if (!seen.insert(id).second) return Invalid("the device order has device ", id, " twice");
+      if (!seen.insert(id).second) return InvalidRun("the device order has device ", id, " twice");
     }
     result_.device_order = options_.device_order;
     return absl::OkStatus();
@@ -135,14 +135,14 @@ class HloRun {
   absl::Status CheckInputs() const {
     if (!options_.inputs) return absl::OkStatus();
     if (options_.inputs->size() != order().size()) {
-      return Invalid("the module was compiled for ", Counted(std::ssize(order()), "device"),
-                     ", and there are inputs for ", options_.inputs->size());
+      return InvalidRun("the module was compiled for ", Counted(std::ssize(order()), "device"),
+                        ", and there are inputs for ", options_.inputs->size());
     }
     for (size_t position = 0; position < order().size(); ++position) {
       const std::vector<Tensor>& inputs = (*options_.inputs)[position];
       if (inputs.size() != flow_.parameters.size()) {
-        return Invalid("the module takes ", Counted(std::ssize(flow_.parameters), "array"),
-                       ", and inputs[", position, "] has ", inputs.size());
+        return InvalidRun("the module takes ", Counted(std::ssize(flow_.parameters), "array"),
+                          ", and inputs[", position, "] has ", inputs.size());
       }
       for (size_t i = 0; i < inputs.size(); ++i) {
         const HloArray& type = flow_.type(flow_.parameters[i]);
@@ -168,10 +168,10 @@ class HloRun {
       for (const auto& [name, limit] : limits) names.push_back(name);
       for (const auto& [name, number] : is_loop ? options_.trip_counts : options_.branches) {
         if (!limits.contains(name))
-          return Invalid(Unknown(is_loop ? "loop" : "conditional", name, names));
+          return InvalidRun(Unknown(is_loop ? "loop" : "conditional", name, names));
         if (number < 0 || number >= limits[name])
-          return Invalid(Quoted(name), is_loop ? " cannot have the trip count " : " has no branch ",
-                         number);
+          return InvalidRun(Quoted(name),
+                            is_loop ? " cannot have the trip count " : " has no branch ", number);
       }
     }
     return absl::OkStatus();

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -38,6 +39,8 @@ struct AttrValue {
 };
 using Attrs = std::vector<std::pair<std::string, AttrValue>>;
 
+struct ReplicatedRegion;
+
 struct NodeDef {
   std::string name;
   std::string op;
@@ -49,12 +52,59 @@ struct NodeDef {
   Attrs attrs;
   // The device types that can run the node, in place of the op table's.
   std::optional<std::vector<std::string>> kernels;
+  // Of a node whose op is "Replicate".
+  std::shared_ptr<const ReplicatedRegion> region;
 };
+
+// Over a replica's logical cores.
+struct RegionSharding {
+  // XLA's or Shardy's.
+  std::string text;
+  // Whether it was JAX's form, which may leave out the last dimensions, and must divide evenly.
+  bool is_named = false;
+  // What was wrong with it as written.
+  absl::Status mistake;
+};
+
+// A body that runs once for each replica. It may name outer nodes, its args and its virtual
+// devices. Output k of replica r is the node's output k * replicas + r.
+struct ReplicatedRegion {
+  struct Arg {
+    std::string name;
+    // One for each replica, or one that all get.
+    std::vector<std::string> inputs;
+    bool is_packed = false;
+  };
+
+  int replicas = 0;
+  // Each virtual device's entry for each replica.
+  std::vector<std::pair<std::string, std::vector<DeviceRef>>> devices;
+  std::vector<Arg> args;
+  std::vector<NodeDef> body;
+  std::vector<std::string> outputs;
+  // Other names for outputs, by k. "name:r" is then that of replica r.
+  std::vector<std::pair<std::string, int>> aliases;
+  // Any of these makes it a TPU region.
+  std::optional<int> cores_per_replica;
+  std::vector<std::pair<std::string, RegionSharding>> arg_shardings;
+  std::vector<RegionSharding> output_shardings;
+};
+
+// Null if there is no such attr.
+const AttrValue* FindAttr(absl::Span<const Attrs::value_type> attrs, std::string_view name);
+// "a", "a:1" or "^a", as the producer's name and its output, which is -1 for a control edge.
+std::pair<std::string_view, int> SplitInput(std::string_view text);
 
 // A function of a graph's library. A node may have its name as op.
 struct FunctionDef {
   OpDef signature;
+  // An input may also be an arg's name, or TensorFlow's "node:output_name:index".
   std::vector<NodeDef> body;
+  std::vector<std::string> args;
+  // Tensors of the body, and then "^node" for what must run besides.
+  std::vector<std::string> results;
+  // It stands for an op that takes and gives tensors, and of which nothing else is known.
+  bool is_opaque = false;
 };
 
 // Nodes are numbered from 0, in the order added. Strings are stored once, and numbered too.
@@ -74,7 +124,23 @@ class Graph {
 
   void Reserve(size_t nodes);
   void Add(NodeDef node);
-  void AddFunction(FunctionDef function) { functions_.push_back(std::move(function)); }
+  void AddFunction(FunctionDef function);
+
+  // What a graph's file holds besides nodes and functions.
+  struct Extras {
+    // Reads a SavedModel's checkpoint: each variable's node and value. It throws BadInput.
+    std::function<std::vector<std::pair<std::string, Tensor>>(const Graph&)> load_variables;
+    // The machine that the file was written for: full names, each with any compute capability.
+    std::vector<std::pair<std::string, std::string>> devices;
+    // The nodes that a run fetches unless it is told otherwise.
+    std::vector<std::string> results;
+  };
+  Extras extras;
+
+  // The node as it was added.
+  NodeDef Def(int node) const;
+  // With the functions and the extras, and no nodes.
+  Graph WithoutNodes() const;
 
   int size() const { return static_cast<int>(nodes_.size()); }
   std::optional<int> Find(std::string_view name) const;
@@ -89,7 +155,10 @@ class Graph {
   const AttrValue* attr(int node, std::string_view name) const;
   // Null if the op table decides.
   const std::vector<std::string>* kernels(int node) const;
+  // Null unless it is a Replicate.
+  const ReplicatedRegion* region(int node) const;
   const std::vector<FunctionDef>& functions() const { return functions_; }
+  const FunctionDef* FindFunction(std::string_view name) const;
 
   // A label is a string that some node has as name, input or colocation.
   int label_count() const { return labels_.size(); }
@@ -136,6 +205,8 @@ class Graph {
   std::vector<std::vector<std::string>> kernel_lists_;
   absl::flat_hash_map<std::vector<std::string>, int> kernel_numbers_;
   std::vector<FunctionDef> functions_;
+  absl::flat_hash_map<std::string, size_t> function_numbers_;
+  absl::flat_hash_map<int, std::shared_ptr<const ReplicatedRegion>> regions_;
 };
 
 inline absl::Span<const Graph::Input> Graph::inputs(int node) const {

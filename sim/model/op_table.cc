@@ -1,6 +1,6 @@
 // The built-in table is tensorflow_ops.txt: one line an op, sorted, and parsed only on demand.
 //
-//   name|flags|attrs|inputs|outputs|kernels
+//   name|flags|attrs|inputs|outputs|kernels[|output names]
 //
 //   flags    s: stateful. x: XLA compiles it, so it runs on TPU, XLA_CPU and XLA_GPU.
 //   attr     name:kind:bound[:default]. The kind is t (dtype), l (list of them) or n (count); the
@@ -102,7 +102,8 @@ OpDef ParseLine(std::string_view line) {
   op.attrs = ParseAll(Take(line, '|'), ' ', ParseAttr);
   op.inputs = ParseAll(Take(line, '|'), ' ', ParseArg);
   op.outputs = ParseAll(Take(line, '|'), ' ', ParseArg);
-  op.kernels = ParseAll(line, ';', ParseKernel);
+  op.kernels = ParseAll(Take(line, '|'), ';', ParseKernel);
+  while (!line.empty()) op.output_names.emplace_back(Take(line, ' '));
   if (flags.ends_with('x')) {
     for (const char* type : {"TPU", "XLA_CPU", "XLA_GPU"}) {
       op.kernels.push_back({.device_type = type});

@@ -58,6 +58,8 @@ struct OpDef {
   std::vector<Arg> inputs;
   std::vector<Arg> outputs;
   std::vector<Kernel> kernels;
+  // Of an op with several outputs. Functions refer to them by name.
+  std::vector<std::string> output_names;
 };
 
 class OpTable {

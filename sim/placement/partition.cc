@@ -9,6 +9,51 @@
 
 namespace podsim {
 
+namespace {
+
+// The one that the topology names; or else the job `localhost`, as in TensorFlow; or else the
+// first.
+const std::string& LocalHost(const Topology& topology) {
+  if (!topology.spec().local_host.empty()) return topology.spec().local_host;
+  for (const Topology::Host& host : topology.hosts()) {
+    if (host.name.starts_with("/job:localhost/")) return host.name;
+  }
+  return topology.hosts()[0].name;
+}
+
+void DescribeHosts(const Graph& graph, const Topology& topology, Partition& partition) {
+  std::map<std::string, std::array<std::map<std::string, int>, 2>> sides;
+  const auto add = [&](const std::string& host, bool is_result, const std::string& tensor) {
+    sides[host][is_result ? 1 : 0][tensor] =
+        partition.placement.devices[*graph.Find(SplitInput(tensor).first)];
+  };
+  const std::vector<std::string>& results = graph.extras.results;
+  for (int node = 0; node < graph.size(); ++node) {
+    const std::string& host =
+        topology.hosts()[topology.host_of(partition.placement.devices[node])].name;
+    const bool is_input = graph.op(node) == "Placeholder" || graph.op(node) == "_Arg" ||
+                          graph.attr(node, "_is_argument") != nullptr;
+    const bool is_result = graph.op(node) == "_Retval" ||
+                           std::count(results.begin(), results.end(), graph.name(node)) > 0;
+    if (is_input || is_result) add(host, is_result, Cat(graph.name(node), ":0"));
+  }
+  for (const Transfer& transfer : partition.transfers) {
+    if (transfer.tensor.starts_with('^')) continue;
+    add(transfer.from, /*is_result=*/true, transfer.tensor);
+    add(transfer.to, /*is_result=*/false, transfer.tensor);
+  }
+  for (const auto& [name, nodes] : partition.parts) {
+    HostInterface& host = partition.hosts[name];
+    host.is_local = name == LocalHost(topology);
+    for (const auto& [tensor, device] : sides[name][0])
+      host.inputs.push_back({tensor, topology.full_name(device)});
+    for (const auto& [tensor, device] : sides[name][1])
+      host.results.push_back({tensor, topology.full_name(device)});
+  }
+}
+
+}  // namespace
+
 absl::StatusOr<Partition> PartitionGraph(const Graph& graph, const Topology& topology,
                                          const PlaceOptions& options, PartitionBy by) {
   PODSIM_ASSIGN_OR_RETURN(const CheckedGraph checked,
@@ -51,6 +96,7 @@ absl::StatusOr<Partition> PartitionGraph(const Graph& graph, const Topology& top
             [](const Transfer& a, const Transfer& b) {
               return std::tie(a.tensor, a.to) < std::tie(b.tensor, b.to);
             });
+  if (by_host) DescribeHosts(graph, topology, partition);
   return partition;
 }
 

@@ -25,6 +25,21 @@ struct Transfer {
   bool operator==(const Transfer&) const = default;
 };
 
+// A tensor, and the full name of the device that makes it.
+struct HostTensor {
+  std::string tensor;
+  std::string device;
+};
+
+// What a host's part takes and gives, as if it were a function.
+struct HostInterface {
+  // Whether the client calls it directly, and not over the network.
+  bool is_local = false;
+  // Its own placeholders and what it receives; and the graph's results and what it sends. Sorted.
+  std::vector<HostTensor> inputs;
+  std::vector<HostTensor> results;
+};
+
 struct Partition {
   // With each Switch moved to the device of its data.
   Placement placement;
@@ -32,6 +47,8 @@ struct Partition {
   std::map<std::string, std::vector<std::string>> parts;
   // Sorted by tensor, and then by receiver.
   std::vector<Transfer> transfers;
+  // For each part, where those are hosts.
+  std::map<std::string, HostInterface> hosts;
 };
 
 absl::StatusOr<Partition> PartitionGraph(const Graph& graph, const Topology& topology,

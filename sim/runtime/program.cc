@@ -28,7 +28,7 @@ class Executor final : private EventHandler, private Waiter {
       : cluster_(cluster),
         simulation_(cluster.simulation()),
         engine_(simulation_.engine),
-        devices_(cluster.topology().numbered()),
+        devices_(execution.devices),
         code_(code),
         values_(execution.values),
         tallies_(execution.tallies),
@@ -73,7 +73,9 @@ class Executor final : private EventHandler, private Waiter {
     for (const auto& grouping : code_.groupings) {
       auto& by_device = groups_.emplace_back();
       for (const std::vector<int>& ids : grouping) {
-        PODSIM_ASSIGN_OR_RETURN(const Group* group, simulation_.rendezvous.GroupOf(ids));
+        PODSIM_ASSIGN_OR_RETURN(const Group* group, code_.groups_by_index
+                                                        ? simulation_.rendezvous.Intern(ids)
+                                                        : simulation_.rendezvous.GroupOf(ids));
         for (const int member : group->members) {
           if (by_device.emplace(member, group).second) continue;
           return Refuse(Reason::kInvalidCollective, engine_.NameDevices({member}),
@@ -296,6 +298,11 @@ class Executor final : private EventHandler, private Waiter {
     const Instruction& op = code_.instructions[PcOf(tag)];
     DeviceRun& run = runs_[RankOf(tag)];
     const Picos now = engine_.now();
+    if (op.tally >= 0) {
+      Tally& tally = tallies_[op.tally];
+      tally = {tally.count + 1,
+               tally.picoseconds + (op.kind <= Kind::kReceive ? ending.running_time : 0), now};
+    }
     // Devices trace their own ops.
     if (op.kind <= Kind::kReceive) Trace(tag, op);
     if (op.kind <= Kind::kReceive) Deliver(tag, op, ending);
@@ -317,10 +324,6 @@ class Executor final : private EventHandler, private Waiter {
   }
 
   void Deliver(uint64_t tag, const Instruction& op, const Ending& ending) {
-    if (op.tally >= 0) {
-      ++tallies_[op.tally].count;
-      tallies_[op.tally].picoseconds += ending.running_time;
-    }
     int slot = ProgramCode::kNoSlot;
     if (op.kind == Kind::kCollective) slot = code_.collectives[op.operand].slot;
     if (op.kind == Kind::kReceive && op.has_site) slot = code_.messages[op.operand].slot;
@@ -337,7 +340,8 @@ class Executor final : private EventHandler, private Waiter {
     const bool is_collective = op.kind == Kind::kCollective;
     const char* direction = op.kind == Kind::kSend ? "send" : "recv";
     engine_.Record({devices_[RankOf(tag)],
-                    Cat(is_collective ? "collectives" : direction, " ", code_.names[op.handle]),
+                    Cat(is_collective ? "collectives" : direction, " ",
+                        op.handle < std::ssize(code_.names) ? code_.names[op.handle] : "async"),
                     is_collective ? code_.collectives[op.operand].call.ToString()
                                   : Cat(direction, " of ", FormatBytes(op.amount)),
                     Duration(issued), Duration(engine_.now())});
@@ -385,6 +389,20 @@ std::string ProgramCode::Locate(int pc) const {
     path = Cat(instructions[loop].position, ".", path);
   }
   return Cat("op ", path);
+}
+
+Execution::Execution(const Cluster& cluster, const ProgramCode& code)
+    : devices(cluster.topology().numbered()),
+      ranks(cluster.topology().device_count(), -1),
+      values(ranks.size(), code.slots),
+      tallies(code.tallies) {
+  for (size_t index = 0; index < std::min(ranks.size(), code.stretches.size()); ++index) {
+    const auto device = static_cast<int>(index);
+    if (!cluster.topology().device(device).id &&
+        code.stretches[index].end > code.stretches[index].begin)
+      devices.push_back(device);
+  }
+  for (int rank = 0; rank < std::ssize(devices); ++rank) ranks[devices[rank]] = rank;
 }
 
 absl::StatusOr<RunResult> Execute(Cluster& cluster, const Program& program) {

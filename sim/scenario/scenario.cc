@@ -24,11 +24,23 @@ std::string RefusalJson(const absl::Status& status) {
   return out.Member("message", ToStd(status.message())).EndObject().EndObject().Take();
 }
 
-Topology TopologyOf(const ScenarioInput& input, const ScenarioOptions& options,
+Topology TopologyOf(const ScenarioInput& input, const ScenarioOptions& options, const Graph& graph,
                     const std::filesystem::path& folder) {
   if (options.topology) return ReadTopologyArgument(*options.topology, input, ImportMachine);
   if (input.topology) return ReadTopology(*input.topology, folder, input, ImportMachine);
-  return ReadTopologyArgument("cpu-1", input);
+  if (graph.extras.devices.empty()) return ReadTopologyArgument("cpu-1", input);
+  JsonWriter list;
+  list.BeginObject().Key("devices").BeginArray();
+  for (const auto& [name, capability] : graph.extras.devices) {
+    list.BeginObject().Member("name", name);
+    if (!capability.empty()) list.Member("compute_capability", capability);
+    list.EndObject();
+  }
+  try {
+    return ReadTopologyArgument(list.EndArray().EndObject().Take(), input);
+  } catch (const BadInput& error) {
+    input.graph->Fail(Cat("its tf.devices are no topology: ", error.problem()));
+  }
 }
 
 class Runner {
@@ -39,8 +51,9 @@ class Runner {
   ScenarioResult Run() && {
     const ScenarioInput& input = source_.input;
     const auto folder = std::filesystem::path(source_.document->file()).parent_path();
-    StepContext context{.topology = TopologyOf(input, options_, folder),
-                        .graph = input.graph ? ReadGraph(*input.graph, folder) : Graph(),
+    Graph graph = input.graph ? ReadGraph(*input.graph, folder) : Graph();
+    StepContext context{.topology = TopologyOf(input, options_, graph, folder),
+                        .graph = std::move(graph),
                         .seed = options_.seed.value_or(input.seed),
                         .faults = input.faults,
                         .devices = options_.devices,

@@ -7,24 +7,26 @@ namespace podsim {
 namespace {
 
 template <typename... Pieces>
-absl::Status Invalid(const Pieces&... pieces) {
+absl::Status InvalidAssignment(const Pieces&... pieces) {
   return Refuse(Reason::kInvalidCoreAssignment, pieces...);
 }
 
 absl::Status TakeInOrder(const TpuSystem& system, const AssignCoresOptions& options,
                          CoreAssignment& assignment) {
-  if (options.tpu_topology) return Invalid("a tpu_topology needs a device_assignment too");
+  if (options.tpu_topology)
+    return InvalidAssignment("a tpu_topology needs a device_assignment too");
   const size_t per_task = system.tasks[0].size();
   const auto total = static_cast<int64_t>(system.tasks.size() * per_task);
   constexpr char kWayOut[] = "\n  For any other layout, give a \"device_assignment\".";
-  if (total == 0) return Invalid("the TPU hosts have no TPUs");
+  if (total == 0) return InvalidAssignment("the TPU hosts have no TPUs");
   if (options.replicas != 1 && options.replicas != total) {
-    return Invalid("there are ", Counted(total, "TPU core"), ", so there can be 1 replica or ",
-                   total, ", not ", options.replicas, options.replicas < total ? kWayOut : "");
+    return InvalidAssignment("there are ", Counted(total, "TPU core"),
+                             ", so there can be 1 replica or ", total, ", not ", options.replicas,
+                             options.replicas < total ? kWayOut : "");
   }
   if (options.cores_per_replica != 1) {
-    return Invalid("without an assignment a replica has one core, not ", options.cores_per_replica,
-                   kWayOut);
+    return InvalidAssignment("without an assignment a replica has one core, not ",
+                             options.cores_per_replica, kWayOut);
   }
   for (int replica = 0; replica < options.replicas; ++replica) {
     assignment.devices.push_back({system.tasks[replica / per_task][replica % per_task]});
@@ -50,8 +52,8 @@ absl::Status TakeByCoords(const TpuSystem& system, const CheckedMesh& mesh,
   const int64_t count = int64_t{options.replicas} * options.cores_per_replica;
   const std::vector<int>& flat = options.device_assignment;
   if (options.replicas < 1 || flat.size() % 4 != 0 || std::ssize(flat) / 4 != count) {
-    return Invalid("device_assignment needs four numbers for each of ", options.replicas, " x ",
-                   options.cores_per_replica, " cores, but has ", flat.size());
+    return InvalidAssignment("device_assignment needs four numbers for each of ", options.replicas,
+                             " x ", options.cores_per_replica, " cores, but has ", flat.size());
   }
   const size_t per_task = system.tasks[0].size();
   const auto [width, height, depth, cores] = mesh.shape();
@@ -63,9 +65,9 @@ absl::Status TakeByCoords(const TpuSystem& system, const CheckedMesh& mesh,
     const CoreCoords at = CoordsAt(flat, i);
     const absl::StatusOr<int> core = mesh.CoreAt(at);
     if (!core.ok() || is_taken[*core]) {
-      return Invalid("core ", i % options.cores_per_replica, " of replica ", replica,
-                     " is assigned to ", Bracketed(at), ", ",
-                     core.ok() ? "which an earlier core has" : core.status().message());
+      return InvalidAssignment("core ", i % options.cores_per_replica, " of replica ", replica,
+                               " is assigned to ", Bracketed(at), ", ",
+                               core.ok() ? "which an earlier core has" : core.status().message());
     }
     is_taken[*core] = true;
     assignment.devices[replica].push_back(system.tasks[*core / per_task][*core % per_task]);

@@ -15,7 +15,7 @@ namespace {
 using Devices = std::vector<const DeviceSpec*>;
 
 template <typename... Pieces>
-absl::Status Invalid(const Pieces&... pieces) {
+absl::Status InvalidMesh(const Pieces&... pieces) {
   return Refuse(Reason::kInvalidMesh, pieces...);
 }
 
@@ -56,9 +56,9 @@ absl::StatusOr<std::vector<int>> MeshOneSlice(Devices devices, const MeshOptions
   const size_t count = devices.size();
   const Shape& shape = options.shape;
   if (Product(shape) != std::ssize(devices)) {
-    return Invalid("a mesh of shape ", Bracketed(shape), " holds ",
-                   Counted(Product(shape), "device"), ", but must hold all ", count,
-                   options.dcn_shape ? " of a slice" : "");
+    return InvalidMesh("a mesh of shape ", Bracketed(shape), " holds ",
+                       Counted(Product(shape), "device"), ", but must hold all ", count,
+                       options.dcn_shape ? " of a slice" : "");
   }
   const std::vector<int> tray_ring = {0, 1, 2, 3, 6, 7, 4, 5};
   const std::string& kind = devices.back()->kind;
@@ -76,7 +76,7 @@ absl::StatusOr<std::vector<int>> MeshOneSlice(Devices devices, const MeshOptions
   }
   for (const DeviceSpec* device : devices) {
     if (device->coords.size() == 3) continue;
-    return Invalid(device->name.ToString(), " needs x, y, z \"coords\" to be placed in a mesh");
+    return InvalidMesh(device->name.ToString(), " needs x, y, z \"coords\" to be placed in a mesh");
   }
   if (kind == "TPU v5 lite" || kind == "TPU v6 lite" || kind == "TPU v5p") {
     std::vector<int> ids = BoardOrder(devices, shape, kind == "TPU v5p");
@@ -93,13 +93,13 @@ absl::StatusOr<std::vector<int>> MeshOneSlice(Devices devices, const MeshOptions
 // Each slice becomes one block of the result.
 absl::StatusOr<DeviceGrid> MeshSlices(const Devices& devices, const MeshOptions& options) {
   if (options.contiguous_submeshes)
-    return Invalid("give dcn_shape or contiguous_submeshes, not both");
+    return InvalidMesh("give dcn_shape or contiguous_submeshes, not both");
   std::map<int, Devices> slices;
   for (const DeviceSpec* device : devices) slices[device->slice].push_back(device);
   Shape outer = *options.dcn_shape;
   if (!CheckDeviceGrid(outer).ok() || Product(outer) != std::ssize(slices)) {
-    return Invalid("dcn_shape ", Bracketed(outer), " must hold all of the topology's ",
-                   Counted(std::ssize(slices), "slice"));
+    return InvalidMesh("dcn_shape ", Bracketed(outer), " must hold all of the topology's ",
+                       Counted(std::ssize(slices), "slice"));
   }
   std::vector<int> ids;
   for (const auto& [number, slice] : slices) {
@@ -126,7 +126,7 @@ absl::StatusOr<DeviceGrid> MeshSlices(const Devices& devices, const MeshOptions&
 
 absl::StatusOr<DeviceGrid> CreateMesh(const Topology& topology, const MeshOptions& options) {
   if (const absl::Status status = CheckDeviceGrid(options.shape); !status.ok()) {
-    return Invalid("the mesh's shape ", status.message());
+    return InvalidMesh("the mesh's shape ", status.message());
   }
   Devices devices;
   for (const DeviceSpec& device : topology.devices()) {

@@ -15,7 +15,7 @@ constexpr int kCoreAxis = 3;
 constexpr std::array<int, 4> kFastestFirst = {kCoreAxis, 0, 1, 2};
 
 template <typename... Pieces>
-absl::Status Invalid(const Pieces&... pieces) {
+absl::Status InvalidPlan(const Pieces&... pieces) {
   return Refuse(Reason::kInvalidCoreAssignment, pieces...);
 }
 
@@ -76,15 +76,15 @@ class Planner {
       room_[axis] = static_cast<int>(mesh_.shape()[axis] / footprint) * stride_[axis];
     }
     if (options_.replicas > Product(room_) || Product(room_) == 0) {
-      return Invalid("the mesh ", Bracketed(mesh_.shape()), " has room for ",
-                     Counted(Product(room_), "replica"), " of shape ", Bracketed(shape_),
-                     " and stride ", Bracketed(stride_), ", not ", options_.replicas);
+      return InvalidPlan("the mesh ", Bracketed(mesh_.shape()), " has room for ",
+                         Counted(Product(room_), "replica"), " of shape ", Bracketed(shape_),
+                         " and stride ", Bracketed(stride_), ", not ", options_.replicas);
     }
     if (std::ssize(mesh_.cores()) < Product(mesh_.shape())) return DealInTaskOrder();
     const bool can_ring = shape_[kCoreAxis] == mesh_.shape()[kCoreAxis] && Product(stride_) == 1 &&
                           options_.replicas == Product(room_);
     if (options_.order == CoreOrder::kRing && !can_ring) {
-      return Invalid(
+      return InvalidPlan(
           "a ring needs replicas that take whole chips, have no stride and fill the "
           "mesh\n  Use the order \"auto\" or \"mesh\".");
     }
@@ -94,10 +94,10 @@ class Planner {
  private:
   absl::StatusOr<CorePlan> DealInTaskOrder() const {
     const int64_t each = Product(shape_);
-    if (Product(stride_) != 1) return Invalid("a mesh with missing TPUs allows no stride");
+    if (Product(stride_) != 1) return InvalidPlan("a mesh with missing TPUs allows no stride");
     if (options_.replicas * each > std::ssize(mesh_.cores())) {
-      return Invalid("the replicas need ", options_.replicas * each,
-                     " cores, but the mesh has only ", mesh_.cores().size());
+      return InvalidPlan("the replicas need ", options_.replicas * each,
+                         " cores, but the mesh has only ", mesh_.cores().size());
     }
     CorePlan plan;
     for (auto next = mesh_.cores().begin(); std::ssize(plan) < options_.replicas; next += each) {
@@ -119,8 +119,8 @@ class Planner {
       left = CeilDivide(left, grid[axes[i]]);
     }
     if (left == 1) return grid;
-    return Invalid("TensorFlow finds no grid for ", options_.replicas, " replicas in a room of ",
-                   Bracketed(room_));
+    return InvalidPlan("TensorFlow finds no grid for ", options_.replicas,
+                       " replicas in a room of ", Bracketed(room_));
   }
 
   absl::StatusOr<CorePlan> InRingOrder() const {
@@ -181,10 +181,11 @@ absl::StatusOr<CorePlan> PlanCores(const Topology& topology, const PlanCoresOpti
   PODSIM_ASSIGN_OR_RETURN(const CheckedMesh mesh, CheckedMesh::Check(given));
   for (const auto* box : {&options.computation_shape, &options.computation_stride}) {
     if (box->size() == 4 && *std::min_element(box->begin(), box->end()) > 0) continue;
-    return Invalid(box == &options.computation_shape ? "computation_shape" : "computation_stride",
-                   " needs four positive numbers (x, y, z, core), but is ", Bracketed(*box));
+    return InvalidPlan(
+        box == &options.computation_shape ? "computation_shape" : "computation_stride",
+        " needs four positive numbers (x, y, z, core), but is ", Bracketed(*box));
   }
-  if (options.replicas < 1) return Invalid("there must be a replica, not ", options.replicas);
+  if (options.replicas < 1) return InvalidPlan("there must be a replica, not ", options.replicas);
   return Planner(mesh, options).Plan();
 }
 

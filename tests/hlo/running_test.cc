@@ -232,5 +232,42 @@ TEST(HloCommand, TakesSlicesAndSaysWhatDoesNotFit) {
   EXPECT_EQ(Podsim({"hlo", file, "--topology", "tpu-v5e-16", "--mesh", "four"}).status, 2);
 }
 
+TEST(HloMemory, OnlyAnElementwiseOrAliasedKernelReusesItsOperand) {
+  const auto bytes = [](const std::string& op) {
+    return HloTest()
+        .Run(Cat("p = f32[] parameter(0) a = f32[16,16] broadcast(p) b = f32[16,16] ", op,
+                 " ROOT c = f32[1,1] slice(b), slice={[0:1],[0:1]}"))
+        ->memory.temporary_bytes;
+  };
+  EXPECT_EQ(bytes("negate(a)"), 1024);
+  EXPECT_EQ(bytes("reverse(a), dimensions={0}"), 2048);
+  EXPECT_EQ(
+      bytes(
+          "custom-call(p, a), custom_call_target=\"x\", output_to_operand_aliasing={{}: (1, {})}"),
+      1024);
+}
+
+TEST(HloRun, AnAsyncGroupIsAwaitedAtItsDone) {
+  EXPECT_EQ(HloTest{"cpu-2"}.Values(R"(HloModule m, num_partitions=2
+    both { x = u32[] parameter(0) t = token[] after-all()
+           s = (u32[], u32[], token[]) send(x, t), channel_id=0, frontend_attributes={_xla_send_recv_source_target_pairs={{1,0}}}
+           ROOT r = (u32[], u32[], token[]) recv(t), channel_id=0, frontend_attributes={_xla_send_recv_source_target_pairs={{1,0}}} }
+    ENTRY e { p = u32[] partition-id() s = ((u32[]), (u32[], u32[], token[])) async-start(p), calls=both
+              d = (u32[], u32[], token[]) async-done(s) ROOT x = u32[] get-tuple-element(d), index=0 })",
+                                    2),
+            "1; 0");
+}
+
+TEST(HloRun, ReadsATpusReduceScatterAndWarnsOfWhatItLeavesOut) {
+  const HloResult result =
+      *HloTest{"tpu-v5e-4"}.Run(Cat("HloModule m, num_partitions=2 ", kAddF32, R"(
+    all-reduce-scatter { p = f32[8] parameter(0) r = f32[8] all-reduce(p), channel_id=1, to_apply=add ROOT s = f32[4] slice(r), slice={[0:4]} }
+    ENTRY e { x = f32[8] parameter(0) y = f32[4] fusion(x), calls=all-reduce-scatter h = f32[4]{0:S(5)} copy(y) t = token[] after-all()
+              s = (f32[4], u32[], token[]) send(y, t), is_host_transfer=true, frontend_attributes={_xla_megascale_transfer_type="ALL_REDUCE"} })"));
+  EXPECT_EQ(result.collectives.at(0).op, "reduce-scatter");
+  EXPECT_THAT(result.warnings,
+              ElementsAre(HasSubstr("to and from the host"), HasSubstr("between slices")));
+}
+
 }  // namespace
 }  // namespace podsim

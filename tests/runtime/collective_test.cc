@@ -10,7 +10,7 @@ namespace podsim {
 namespace {
 
 using Op = CollectiveOp;
-using Values = std::vector<uint32_t>;
+using Words = std::vector<uint32_t>;
 
 absl::StatusOr<CollectiveResult> RunOn(const Topology& machine, const CollectiveRequest& request) {
   Cluster cluster(machine, FakeDevices());
@@ -18,23 +18,23 @@ absl::StatusOr<CollectiveResult> RunOn(const Topology& machine, const Collective
 }
 
 // What one device would compute for the member at `position`, from flat inputs by id.
-Values Reference(const CollectiveSpec& spec, const std::vector<Values>& inputs,
-                 const std::vector<int>& group, size_t position) {
-  const auto block = [&](const Values& whole) {
+Words Reference(const CollectiveSpec& spec, const std::vector<Words>& inputs,
+                const std::vector<int>& group, size_t position) {
+  const auto block = [&](const Words& whole) {
     const auto size = static_cast<ptrdiff_t>(whole.size() / group.size());
-    return Values(whole.begin() + (size * static_cast<ptrdiff_t>(position)),
-                  whole.begin() + (size * static_cast<ptrdiff_t>(position + 1)));
+    return Words(whole.begin() + (size * static_cast<ptrdiff_t>(position)),
+                 whole.begin() + (size * static_cast<ptrdiff_t>(position + 1)));
   };
-  Values result;
+  Words result;
   if (spec.op == Op::kBroadcast) return inputs[group[0]];
   if (spec.op == Op::kCollectivePermute) {
     for (const auto& [source, target] : spec.pairs) {
       if (target == group[position]) return inputs[source];
     }
-    return Values(inputs[0].size());
+    return Words(inputs[0].size());
   }
   for (const int id : group) {
-    const Values part =
+    const Words part =
         spec.op == Op::kAllToAll || spec.op == Op::kReduceScatter ? block(inputs[id]) : inputs[id];
     if (id == group[0] || spec.op == Op::kAllGather || spec.op == Op::kAllToAll) {
       result.insert(result.end(), part.begin(), part.end());
@@ -57,16 +57,16 @@ TEST(Collective, EveryAlgorithmGivesTheValuesOfOneDevice) {
         const bool splits =
             request.spec.op == Op::kAllToAll || request.spec.op == Op::kReduceScatter;
         const int length = splits ? count * Draw(0, 7) : Draw(0, 100);
-        std::vector<Values> inputs(count, Values(length));
+        std::vector<Words> inputs(count, Words(length));
         uint32_t value = Draw(0, 1000);
-        for (Values& input : inputs) {
+        for (Words& input : inputs) {
           for (uint32_t& element : input) element = (value = (value * 1664525) + 1013904223) | 1;
           request.inputs.push_back(*Tensor::Of({length}, input));
         }
         const absl::StatusOr<CollectiveResult> result = RunOn(machine, request);
         Require(result.ok(), Outcome(result));
         for (int position = 0; position < count; ++position) {
-          const Values wanted = Reference(request.spec, inputs, request.groups[0], position);
+          const Words wanted = Reference(request.spec, inputs, request.groups[0], position);
           Require(
               result->outputs[request.groups[0][position]] ==
                   *Tensor::Of({std::ssize(wanted)}, wanted),

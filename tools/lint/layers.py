@@ -13,6 +13,7 @@ LAYERS = [
     "sim/hlo",
     "sim/tpu",
     "sim/placement",
+    "sim/replication",
     "sim/engine",
     "sim/kernels",
     "sim/runtime",

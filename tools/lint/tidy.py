@@ -19,7 +19,8 @@ CLANG_TIDY = "clang-tidy-19"
 
 @functools.cache
 def direct_includes(path: Path) -> list[Path]:
-    names = re.findall(r'^#include "podsim/(.+)"', path.read_text(), re.MULTILINE)
+    # A folder's united source includes its parts by their absolute paths.
+    names = re.findall(r'^#include "(?:podsim/|(?=/))(.+)"', path.read_text(), re.MULTILINE)
     return [ROOT / name for name in names]
 
 
@@ -30,7 +31,7 @@ def fingerprint(source: Path, settings: str) -> str:
         files += [header for header in direct_includes(path) if header not in files]
     digest = hashlib.sha256(settings.replace(str(ROOT), "").encode())
     for path in files:
-        digest.update(path.read_bytes())
+        digest.update(path.read_bytes().replace(bytes(ROOT), b""))
     return digest.hexdigest()
 
 
@@ -41,7 +42,7 @@ def main() -> int:
     commands = {
         Path(entry["file"]): entry["command"]
         for entry in json.loads((build / "compile_commands.json").read_text())
-        if not Path(entry["file"]).is_relative_to(build)
+        if "/Unity/" in entry["file"] or not Path(entry["file"]).is_relative_to(build)
     }
 
     def passes(source: Path) -> bool:

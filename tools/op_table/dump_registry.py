@@ -18,6 +18,7 @@ from tensorflow.python.ops import gen_tpu_ops
 
 def describe_arg(arg: Any) -> dict[str, Any]:
     return {
+        "name": arg.name,
         "type": arg.type,
         "type_attr": arg.type_attr,
         "number_attr": arg.number_attr,

@@ -80,6 +80,7 @@ def format_op(name: str, op: Op, kernel_source: Op) -> str:
             " ".join(format_arg(arg, attrs) for arg in op["inputs"]),
             " ".join(format_arg(arg, attrs) for arg in op["outputs"]),
             format_kernels(name, op, kernel_source, attrs),
+            *[" ".join(arg["name"] for arg in op["outputs"])] * (len(op["outputs"]) > 1),
         ]
     )
 

@@ -2,14 +2,33 @@
 
 #include "podsim/sim/base/internal/files.h"
 #include "podsim/sim/formats/graph_file.h"
+#include "podsim/sim/model/internal/attrs.h"
 #include "podsim/sim/model/internal/model_json.h"
+#include "podsim/sim/sharding/internal/sharding_json.h"
 
 namespace podsim {
 namespace {
 
+struct BodyCodec {
+  PODSIM_CODEC_FUNCTIONS(std::vector<NodeDef>);
+};
+
+struct CostInput {
+  std::optional<Duration> time;
+  double flops = 0;
+  int64_t bytes = 0;
+};
+
 struct NodeInput : NodeDef {
-  // Any key of a Replicate. The graph is refused before their values could matter.
-  std::optional<Json> region;
+  std::optional<CostInput> cost;
+  std::optional<int> replicas;
+  Keyed<std::vector<DeviceRef>> devices;
+  Keyed<Json> args;
+  std::vector<NodeDef> body;
+  std::vector<std::string> outputs;
+  std::optional<int> cores_per_replica;
+  Keyed<ShardingInput> arg_shardings;
+  std::vector<ShardingInput> output_shardings;
 };
 
 }  // namespace
@@ -32,10 +51,20 @@ struct Codec<AttrValue> {
 };
 
 template <>
+struct Table<CostInput> {
+  static constexpr std::string_view kName = "cost";
+  static Fields<CostInput> Make() {
+    return {Optional<&CostInput::time>("time", "The whole time."),
+            Optional<&CostInput::flops>("flops", "Without a time: its arithmetic."),
+            Optional<&CostInput::bytes, BytesCodec>("bytes",
+                                                    "Without a time: what it reads and writes.")};
+  }
+};
+
+template <>
 struct Table<NodeInput> {
   static constexpr std::string_view kName = "node";
   static Fields<NodeInput> Make() {
-    constexpr std::string_view kRegion = "Part of a Replicate.";
     return {
         Required<&NodeDef::name>("name", "Unique in the graph."),
         Required<&NodeDef::op>("op", "TensorFlow's name for the op, such as \"MatMul\"."),
@@ -48,17 +77,84 @@ struct Table<NodeInput> {
         Optional<&NodeDef::attrs>("attrs",
                                   "Those that neither follow from the inputs nor have "
                                   "their default."),
-        Optional<&NodeInput::region>("replicas", kRegion),
-        Optional<&NodeInput::region>("devices", kRegion),
-        Optional<&NodeInput::region>("args", kRegion),
-        Optional<&NodeInput::region>("body", kRegion),
-        Optional<&NodeInput::region>("outputs", kRegion),
-        Optional<&NodeInput::region>("cores_per_replica", kRegion),
-        Optional<&NodeInput::region>("arg_shardings", kRegion),
-        Optional<&NodeInput::region>("output_shardings", kRegion),
+        Optional<&NodeInput::cost>("cost", "In a run, in place of the op's own."),
+        Optional<&NodeInput::replicas>("replicas", "Of a Replicate: how many times its body runs."),
+        Optional<&NodeInput::devices>(
+            "devices", "Of a Replicate: each virtual device's entry for each replica."),
+        Optional<&NodeInput::args>("args",
+                                   "Of a Replicate: an input for each replica, or one for all."),
+        Optional<&NodeInput::body, BodyCodec>("body", "Of a Replicate: its nodes."),
+        Optional<&NodeInput::outputs>("outputs", "Of a Replicate: tensors of its body."),
+        Optional<&NodeInput::cores_per_replica>("cores_per_replica",
+                                                "Of a TPU region: its logical cores."),
+        Optional<&NodeInput::arg_shardings>("arg_shardings",
+                                            "Of a TPU region. Default: on core 0."),
+        Optional<&NodeInput::output_shardings>("output_shardings",
+                                               "Of a TPU region: one for each output."),
     };
   }
 };
+
+namespace {
+
+RegionSharding OverCores(const ShardingInput& input) {
+  if (!input.sharding.ok()) return {.mistake = input.sharding.status()};
+  return {input.sharding->ToString(), input.sharding->kind() == Sharding::Kind::kNamed};
+}
+
+ReplicatedRegion RegionOf(NodeInput& node) {
+  ReplicatedRegion region{.replicas = node.replicas.value_or(0),
+                          .devices = std::move(node.devices),
+                          .body = std::move(node.body),
+                          .outputs = std::move(node.outputs),
+                          .cores_per_replica = node.cores_per_replica};
+  for (const auto& [name, inputs] : node.args) {
+    region.args.push_back({name,
+                           inputs.is_array() ? Read<std::vector<std::string>>(inputs)
+                                             : std::vector{Read<std::string>(inputs)},
+                           !inputs.is_array()});
+  }
+  for (const auto& [name, sharding] : node.arg_shardings)
+    region.arg_shardings.emplace_back(name, OverCores(sharding));
+  for (const ShardingInput& sharding : node.output_shardings)
+    region.output_shardings.push_back(OverCores(sharding));
+  return region;
+}
+
+NodeDef ReadNode(Json json) {
+  auto node = Read<NodeInput>(json);
+  if (node.cost && node.cost->time)
+    SetAttr(node.attrs, "_cost_ns", {static_cast<double>(node.cost->time->count()) / 1000});
+  if (node.cost)
+    node.attrs.insert(node.attrs.end(),
+                      {{"_cost_flops", {node.cost->flops}}, {"_cost_bytes", {node.cost->bytes}}});
+  if (node.op == "Replicate") {
+    node.region = std::make_shared<const ReplicatedRegion>(RegionOf(node));
+    return node;
+  }
+  constexpr auto kRegionKeys =
+      std::to_array<std::string_view>({"replicas", "devices", "args", "body", "outputs",
+                                       "cores_per_replica", "arg_shardings", "output_shardings"});
+  for (const Json member : json) {
+    if (std::find(kRegionKeys.begin(), kRegionKeys.end(), member.key()) == kRegionKeys.end())
+      continue;
+    member.Fail(Cat("only a Replicate has this key.",
+                    DidYouMean(member.key(), {"device", "inputs", "attrs"})));
+  }
+  return node;
+}
+
+}  // namespace
+
+std::vector<NodeDef> BodyCodec::Read(Json json) {
+  std::vector<NodeDef> nodes;
+  for (const Json node : json.Elements()) nodes.push_back(ReadNode(node));
+  return nodes;
+}
+
+std::string BodyCodec::Schema(SchemaDefinitions& /*definitions*/) {
+  return ListSchema(R"({"$ref":"#/definitions/node"})");
+}
 
 Json GraphCodec::Read(Json json) {
   if (!json.is_string() && !json.is_array()) json.FailExpecting("a list of nodes, or a path");
@@ -72,14 +168,7 @@ std::string GraphCodec::Schema(SchemaDefinitions& definitions) {
 Graph ReadNodeList(Json nodes) {
   Graph graph;
   graph.Reserve(nodes.Elements().size());
-  for (const Json json : nodes) {
-    auto node = Read<NodeInput>(json);
-    if (node.region && node.op != "Replicate") {
-      node.region->Fail(Cat("only a Replicate has this key.",
-                            DidYouMean(node.region->key(), {"device", "inputs", "attrs"})));
-    }
-    graph.Add(std::move(node));
-  }
+  for (const Json json : nodes) graph.Add(ReadNode(json));
   return graph;
 }
 

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 #include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/formats/internal/tpu_attrs.h"
+#include "podsim/sim/model/internal/attrs.h"
 
 namespace podsim {
 namespace {
@@ -118,12 +121,16 @@ NodeDef Convert(const proto::Node& message) {
   for (const proto::Attr& attr : message.attr()) {
     if (attr.key() != "_class") {
       node.attrs.emplace_back(attr.key(), Convert(attr.value()));
+      // A tensor holds no strings, and a checkpoint's keys are needed.
+      if (const auto& strings = attr.value().tensor().string_val(); !strings.empty())
+        node.attrs.emplace_back("_strings", ListAttr(strings));
       continue;
     }
     for (std::string_view entry : attr.value().list().s()) {
       if (Consume(entry, "loc:@")) node.colocate_with.emplace_back(entry);
     }
   }
+  DecodeTpuAttrs(node);
   return node;
 }
 
@@ -148,7 +155,10 @@ OpDef Convert(const proto::Signature& signature) {
             AttrPosition(op, arg.number_attr(), Kind::kCount), arg.is_ref()};
   };
   for (const auto& arg : signature.input_arg()) op.inputs.push_back(convert(arg));
-  for (const auto& arg : signature.output_arg()) op.outputs.push_back(convert(arg));
+  for (const auto& arg : signature.output_arg()) {
+    op.outputs.push_back(convert(arg));
+    op.output_names.push_back(arg.name());
+  }
   return op;
 }
 
@@ -161,6 +171,13 @@ Graph FromProto(const proto::GraphDef& message) {
   for (const proto::Function& function : message.library().function()) {
     FunctionDef converted{.signature = Convert(function.signature())};
     for (const proto::Node& node : function.node_def()) converted.body.push_back(Convert(node));
+    for (const auto& arg : function.signature().input_arg()) converted.args.push_back(arg.name());
+    std::map<std::string, std::string> returned;
+    for (const proto::Naming& result : function.ret()) returned[result.key()] = result.value();
+    for (const std::string& name : converted.signature.output_names)
+      converted.results.push_back(returned[name]);
+    for (const proto::Naming& effect : function.control_ret())
+      converted.results.push_back(Cat("^", effect.value()));
     graph.AddFunction(std::move(converted));
   }
   return graph;

@@ -129,7 +129,8 @@ class Parser {
     while (!in_.Take(")")) {
       if (!op.operands.empty()) in_.Expect(",");
       // Older versions print each operand's type.
-      if (HloScanner ahead = in_; ahead.Peek() == '(' || (ahead.Word(), ahead.Touches('[')))
+      if (HloScanner ahead = in_;
+          ahead.Peek() == '(' || (ahead.Word(), ahead.Touches('[') || ahead.Touches('(')))
         in_.Type();
       const std::string_view name = in_.Word();
       const auto operand = names_.find(ToAbsl(name));

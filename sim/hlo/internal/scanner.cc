@@ -128,6 +128,12 @@ std::string_view HloScanner::Chunk() {
 HloType HloScanner::Type(int depth) {
   if (depth > limits::kNesting)
     Fail(Cat("tuples nest deeper than the limit of ", limits::kNesting));
+  // A pinned buffer.
+  if (Take("b(")) {
+    HloType held = Type(depth + 1);
+    Expect(")");
+    return held;
+  }
   if (!Take("(")) return {.array = Array()};
   HloType tuple{.is_tuple = true, .leaf_count = 0};
   while (!Take(")")) {

@@ -39,8 +39,8 @@ void AppendToKey(const AttrValue& value, std::string& key) {
 
 class GraphChecker {
  public:
-  GraphChecker(const Graph& graph, const OpTable& table)
-      : graph_(graph), table_(table), checked_(graph) {}
+  GraphChecker(const Graph& graph, const Graph& library, const OpTable& table)
+      : graph_(graph), library_(library), table_(table), checked_(graph) {}
 
   absl::StatusOr<CheckedGraph> Run() && {
     if (graph_.size() > limits::kNodes) {
@@ -73,10 +73,6 @@ class GraphChecker {
   }
 
   absl::Status FindOps() {
-    absl::flat_hash_map<std::string, const OpDef*> functions;
-    for (const FunctionDef& function : graph_.functions()) {
-      functions.emplace(function.signature.name, &function.signature);
-    }
     ops_.resize(graph_.op_count());
     std::vector<bool> is_unknown(graph_.op_count());
     for (int node = 0; node < graph_.size(); ++node) {
@@ -84,14 +80,16 @@ class GraphChecker {
       std::shared_ptr<const OpDef>& op = ops_[number];
       if (op == nullptr && IsReplicatedRegion(graph_.op(node))) {
         return Refuse(Reason::kUnsupported, checked_.Describe(node),
-                      " makes a replicated region, and podsim cannot rewrite those yet");
+                      " makes a replicated region, which this step does not take. In C++, call "
+                      "ExpandRegions first");
       }
-      if (op == nullptr) op = table_.Find(graph_.op(node));
+      const FunctionDef* function =
+          op == nullptr ? library_.FindFunction(graph_.op(node)) : nullptr;
+      if (op == nullptr && function == nullptr) op = table_.Find(graph_.op(node));
       if (op == nullptr) {
-        const std::string name(graph_.op(node));
-        const auto function = functions.find(name);
-        is_unknown[number] = function == functions.end();
-        OpDef made = is_unknown[number] ? OpDef{.name = name} : *function->second;
+        is_unknown[number] = function == nullptr;
+        OpDef made =
+            is_unknown[number] ? OpDef{.name = std::string(graph_.op(node))} : function->signature;
         // TensorFlow lets a function be called on any device.
         made.kernels = {{.device_type = "DEFAULT"}};
         op = std::make_shared<const OpDef>(std::move(made));
@@ -280,6 +278,7 @@ class GraphChecker {
   }
 
   const Graph& graph_;
+  const Graph& library_;
   const OpTable& table_;
   CheckedGraph checked_;
   std::vector<std::shared_ptr<const OpDef>> ops_;
@@ -292,8 +291,9 @@ class GraphChecker {
   int64_t tensors_ = 0;
 };
 
-absl::StatusOr<CheckedGraph> CheckedGraph::Check(const Graph& graph, const OpTable& ops) {
-  return GraphChecker(graph, ops).Run();
+absl::StatusOr<CheckedGraph> CheckedGraph::Check(const Graph& graph, const OpTable& ops,
+                                                 const Graph* library) {
+  return GraphChecker(graph, library == nullptr ? graph : *library, ops).Run();
 }
 
 bool CheckedGraph::IsBackEdge(int node, Graph::Input input) const {

@@ -14,7 +14,9 @@ namespace podsim {
 // agree, and its only cycles are loops. The graph must outlive it.
 class CheckedGraph {
  public:
-  static absl::StatusOr<CheckedGraph> Check(const Graph& graph, const OpTable& ops);
+  // `library` has the functions, if the graph itself does not.
+  static absl::StatusOr<CheckedGraph> Check(const Graph& graph, const OpTable& ops,
+                                            const Graph* library = nullptr);
 
   const Graph& graph() const { return *graph_; }
   // Topological, with ties in list order and back edges ignored.

@@ -65,6 +65,7 @@ OpTraits OpTraits::Of(std::string_view op) {
                                              "RpcServerRegister",
                                              "ScanDataset",
                                              "StatefulPartitionedCall",
+                                             "TPUExecute",
                                              "TakeWhileDataset"}),
   };
 }

@@ -188,7 +188,8 @@ absl::StatusOr<std::vector<std::pair<int, int>>> PositionsOf(const CollectiveSpe
                                                              const std::vector<int>& members,
                                                              const Topology& topology) {
   absl::flat_hash_map<int, int> positions;
-  for (const int member : members) positions.emplace(*topology.device(member).id, positions.size());
+  for (const int member : members)
+    positions.emplace(topology.device(member).id.value_or(-1), positions.size());
   std::set<int> sources;
   std::set<int> targets;
   std::vector<std::pair<int, int>> pairs;

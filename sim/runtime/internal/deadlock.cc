@@ -104,7 +104,8 @@ std::vector<std::string> DescribeWaits(const Engine& engine,
   };
   std::map<std::pair<std::string, std::string>, Line> by_missing;
   for (const Standstill& standstill : standstills) {
-    const std::string missing = engine.NameDevices(standstill.missing);
+    const std::string missing = standstill.missing.empty() ? "members that the graph does not have"
+                                                           : engine.NameDevices(standstill.missing);
     for (const auto& [device, what] : standstill.waiting) {
       Line& line = by_missing[{what, missing}];
       line.devices.push_back(device);
@@ -119,7 +120,7 @@ std::vector<std::string> DescribeWaits(const Engine& engine,
                    Cat(engine.NameDevices(line.devices), ": ", what, ", waiting for ", whom));
   };
   for (const auto& [key, line] : by_missing) {
-    if (line.devices.size() > 1 || line.missing->size() > 1) {
+    if (line.devices.size() > 1 || line.missing->size() != 1) {
       add(line, key.first, key.second);
       continue;
     }
@@ -141,10 +142,14 @@ std::vector<std::string> DescribeWaits(const Engine& engine,
 
 std::string DescribeCycle(const Engine& engine, const std::vector<int>& cycle) {
   constexpr size_t kMostShown = 8;
+  const auto name = [&](int device) {
+    const std::optional<int> id = engine.topology().device(device).id;
+    return id ? Cat(*id) : engine.topology().ShortName(device);
+  };
   std::string text;
   for (size_t i = 0; i < std::min(cycle.size(), kMostShown); ++i)
-    Append(text, engine.IdsOf({cycle[i]}).at(0), " -> ");
-  return Cat(text, cycle.size() > kMostShown ? "... -> " : "", engine.IdsOf({cycle[0]}).at(0));
+    Append(text, name(cycle[i]), " -> ");
+  return Cat(text, cycle.size() > kMostShown ? "... -> " : "", name(cycle[0]));
 }
 
 }  // namespace

@@ -107,6 +107,8 @@ struct ProgramCode {
   std::vector<CollectiveSite> collectives;
   // Lists of ids, of which each device takes the one that it is in.
   std::vector<std::vector<std::vector<int>>> groupings;
+  // Whether those are indices instead, which devices without an id have too.
+  bool groups_by_index = false;
   std::vector<NamedKernel> kernels;
   std::vector<Allocation> allocations;
   std::vector<MessageSite> messages;

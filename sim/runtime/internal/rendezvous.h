@@ -16,6 +16,8 @@ class Rendezvous {
 
   // Refuses an empty list, and an id that is unknown or repeated.
   absl::StatusOr<const Group*> GroupOf(const std::vector<int>& ids);
+  // Of distinct device indices.
+  const Group* Intern(std::vector<int> members);
   const Group* Everyone();
   // For when the topology has grown.
   void ForgetEveryone() { everyone_ = nullptr; }
@@ -43,7 +45,6 @@ class Rendezvous {
     std::vector<int> joined;
   };
 
-  const Group* Intern(std::vector<int> members);
   absl::Status CheckAlive(const Group& group) const;
   void Begin(Meeting meeting, int channel);
   void End(const Meeting& meeting, const CollectiveRunner::Result& result);

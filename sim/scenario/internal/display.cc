@@ -5,6 +5,7 @@
 #include <set>
 
 #include "podsim/sim/base/internal/fields.h"
+#include "podsim/sim/base/quantity.h"
 #include "podsim/sim/model/tensor.h"
 
 namespace podsim {
@@ -145,6 +146,10 @@ std::string DisplayTiles(const Answered& answered) {
   }
   if (!idle.empty()) table.Add({Ranges(idle), "nothing"});
   return DrawTiles(tiles) + table.ToString();
+}
+
+std::string TimeOf(Json nanoseconds) {
+  return FormatTime(std::chrono::nanoseconds(nanoseconds.AsInt()));
 }
 
 }  // namespace podsim

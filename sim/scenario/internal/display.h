@@ -32,6 +32,8 @@ class TextTable {
   int64_t left_out_ = 0;
 };
 
+std::string TimeOf(Json nanoseconds);
+
 // A row for each member.
 std::string DisplayMembers(const Answered& answered);
 

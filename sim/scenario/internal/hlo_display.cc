@@ -17,9 +17,6 @@ namespace {
 
 constexpr size_t kMostShown = 8;
 
-std::string TimeOf(Json nanoseconds) {
-  return FormatTime(std::chrono::nanoseconds(nanoseconds.AsInt()));
-}
 std::string BytesOf(Json bytes) { return FormatBytes(bytes.AsInt()); }
 std::string TextOf(Json text) { return std::string(text.AsString()); }
 

@@ -2,6 +2,8 @@
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/model/internal/model_json.h"
 #include "podsim/sim/placement/partition.h"
+#include "podsim/sim/placement/resource_devices.h"
+#include "podsim/sim/scenario/internal/graph_fields.h"
 #include "podsim/sim/scenario/internal/step.h"
 
 namespace podsim {
@@ -17,20 +19,13 @@ struct DevicesInput {
   DeviceRef match;
 };
 
-struct PartitionInput : PlaceOptions {
+struct PlaceInput : PlaceOptions, TpuOptions {};
+
+struct PartitionInput : PlaceInput {
   PartitionBy by = PartitionBy::kDevice;
 };
 
 constexpr std::array<std::string_view, 2> kPartitionNames = {"device", "host"};
-
-template <typename Struct>
-Fields<Struct> PlaceFields() {
-  return {Optional<&PlaceOptions::soft_placement>("soft_placement",
-                                                  "Lets requests that cannot be met give way."),
-          Optional<&PlaceOptions::default_device>("default_device",
-                                                  "Preferred wherever it is a candidate."),
-          Optional<&PlaceOptions::explain>("explain", "Nodes whose placement to explain.")};
-}
 
 absl::Status AnswerDeviceName(const DeviceNameInput& input, const StepContext& context,
                               JsonWriter& out) {
@@ -73,8 +68,41 @@ void WriteNotes(const PlaceOptions& options, const Placement& placement, JsonWri
   out.EndObject();
 }
 
-absl::Status AnswerPlace(PlaceOptions& options, const StepContext& context, JsonWriter& out) {
-  const Graph& graph = context.graph;
+void WriteResourceDevices(const ResourceDevices& functions, const Topology& topology,
+                          JsonWriter& out) {
+  if (functions.empty()) return;
+  out.Key("resource_devices").BeginObject();
+  for (const auto& [function, args] : functions) {
+    out.Key(function).BeginObject();
+    for (const auto& [arg, devices] : args) {
+      out.Key(arg).BeginArray();
+      for (const int device : devices) out.Value(topology.full_name(device));
+      out.EndArray();
+    }
+    out.EndObject();
+  }
+  out.EndObject();
+}
+
+void WriteHosts(const Partition& partition, JsonWriter& out) {
+  out.Key("hosts").BeginObject();
+  for (const auto& [name, host] : partition.hosts) {
+    out.Key(name).BeginObject().Member("local", host.is_local);
+    for (const auto* tensors : {&host.inputs, &host.results}) {
+      out.Key(tensors == &host.inputs ? "inputs" : "results").BeginArray();
+      for (const auto& [tensor, device] : *tensors)
+        out.BeginObject().Member("tensor", tensor).Member("device", device).EndObject();
+      out.EndArray();
+    }
+    out.EndObject();
+  }
+  out.EndObject();
+}
+
+absl::Status AnswerPlace(PlaceInput& options, const StepContext& context, JsonWriter& out) {
+  Graph expanded;
+  PODSIM_ASSIGN_OR_RETURN(const Graph* const plain, WithoutRegions(context, options, expanded));
+  const Graph& graph = *plain;
   AddExplained(context, options);
   PODSIM_ASSIGN_OR_RETURN(const Placement placement, PlaceGraph(graph, context.topology, options));
   constexpr size_t kBytesANode = 72;
@@ -84,13 +112,17 @@ absl::Status AnswerPlace(PlaceOptions& options, const StepContext& context, Json
     out.Member(graph.name(node), context.topology.full_name(placement.devices[node]));
   }
   WriteNotes(options, placement, out.EndObject());
+  WriteResourceDevices(InferResourceDevices(graph, context.topology, placement), context.topology,
+                       out);
   return absl::OkStatus();
 }
 
 absl::Status AnswerPartition(PartitionInput& input, const StepContext& context, JsonWriter& out) {
   AddExplained(context, input);
+  Graph expanded;
+  PODSIM_ASSIGN_OR_RETURN(const Graph* graph, WithoutRegions(context, input, expanded));
   PODSIM_ASSIGN_OR_RETURN(const Partition partition,
-                          PartitionGraph(context.graph, context.topology, input, input.by));
+                          PartitionGraph(*graph, context.topology, input, input.by));
   out.Key("parts").BeginObject();
   for (const auto& [part, nodes] : partition.parts) out.Member(part, nodes);
   out.EndObject().Key("transfers").BeginArray();
@@ -99,6 +131,7 @@ absl::Status AnswerPartition(PartitionInput& input, const StepContext& context, 
     out.Member("to", transfer.to).EndObject();
   }
   WriteNotes(input, partition.placement, out.EndArray());
+  if (input.by == PartitionBy::kHost) WriteHosts(partition, out);
   return absl::OkStatus();
 }
 
@@ -162,14 +195,14 @@ struct Table<DevicesInput> {
 };
 
 template <>
-struct Table<PlaceOptions> {
-  static Fields<PlaceOptions> Make() { return PlaceFields<PlaceOptions>(); }
+struct Table<PlaceInput> {
+  static Fields<PlaceInput> Make() { return PlaceFields<PlaceInput>() + TpuFields<PlaceInput>(); }
 };
 
 template <>
 struct Table<PartitionInput> {
   static Fields<PartitionInput> Make() {
-    return PlaceFields<PartitionInput>() +
+    return PlaceFields<PartitionInput>() + TpuFields<PartitionInput>() +
            Fields<PartitionInput>{
                Optional<&PartitionInput::by, EnumCodec<PartitionBy, kPartitionNames>>(
                    "by", "What a part is. Default: device.")};
@@ -181,7 +214,7 @@ std::vector<StepKind> PlacementSteps() {
       MakeStep<DeviceNameInput, AnswerDeviceName>("device_name", "Parses and merges device names."),
       MakeStep<DevicesInput, AnswerDevices>("devices", "Lists the devices that match a name.",
                                             DisplayDevices),
-      MakeStep<PlaceOptions, AnswerPlace>("place", "Gives each node a device.", DisplayPlace),
+      MakeStep<PlaceInput, AnswerPlace>("place", "Gives each node a device.", DisplayPlace),
       MakeStep<PartitionInput, AnswerPartition>("partition", "Cuts the placed graph into parts.",
                                                 DisplayPartition),
   };

@@ -4,14 +4,11 @@
 
 #include "podsim/sim/base/internal/json_writer.h"
 #include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/scenario/internal/graph_step.h"
 #include "podsim/sim/scenario/internal/hlo_display.h"
 
 namespace podsim {
 namespace {
-
-std::string TimeOf(Json nanoseconds) {
-  return FormatTime(std::chrono::nanoseconds(nanoseconds.AsInt()));
-}
 
 std::string TimeAndTrust(Json answer) {
   return Cat(TimeOf(answer["time_ns"]), answer["calibrated"].AsBool() ? "" : " (uncalibrated)");
@@ -77,6 +74,7 @@ std::string DisplayReshard(const Answered& answered) {
 
 std::string DisplayRun(const Answered& answered) {
   if (answered.step.Find("hlo")) return DisplayHlo(answered);
+  if (answered.answer.Find("critical_path")) return DisplayGraphRun(answered);
   const Json answer = answered.answer;
   std::array columns = {answer["compute_ns"].begin(), answer["transfer_ns"].begin(),
                         answer["wait_ns"].begin(), answer["peak_memory"].begin()};

@@ -10,6 +10,7 @@
 #include "podsim/sim/runtime/collective.h"
 #include "podsim/sim/runtime/internal/collective_json.h"
 #include "podsim/sim/runtime/reshard.h"
+#include "podsim/sim/scenario/internal/graph_step.h"
 #include "podsim/sim/scenario/internal/hlo_step.h"
 #include "podsim/sim/scenario/internal/running_display.h"
 #include "podsim/sim/scenario/internal/sharded_input.h"
@@ -40,16 +41,18 @@ struct ReshardInput : SimulationInput, ShardedInput {
   }
 };
 
-struct RunInput : HloInput {
+struct RunInput : HloInput, GraphInput {
   std::optional<Json> programs;
-  // Any key of a run of a graph. The step is refused before their values could matter.
-  std::optional<Json> graph_key;
 
   void Require(Json step) const {
     if (programs || hlo) RequireOneOf(step, "programs", "hlo");
     for (const AnyField& field : HloFields<RunInput>()) {
       if (const std::optional<Json> key = step.Find(field.key); key && !hlo)
         key->Fail("this key goes with 'hlo'");
+    }
+    for (const AnyField& field : GraphFields<RunInput>()) {
+      if (const std::optional<Json> key = step.Find(field.key); key && (hlo || programs))
+        key->Fail("this key is for a run of the graph");
     }
   }
 };
@@ -116,10 +119,7 @@ absl::Status AnswerReshard(const ReshardInput& input, const StepContext& context
 }
 
 absl::Status AnswerRun(const RunInput& input, const StepContext& context, JsonWriter& out) {
-  if (input.graph_key || (!input.programs && !input.hlo)) {
-    return Refuse(Reason::kUnsupported,
-                  R"(podsim cannot run a graph yet, only "programs" and "hlo")");
-  }
+  if (!input.programs && !input.hlo) return AnswerGraph(input, input, context, out);
   if (input.hlo) return AnswerHlo(input, context, out);
   PODSIM_ASSIGN_OR_RETURN(const Program program, ReadPrograms(*input.programs, context.topology));
   return Simulate(input, context, out, [&](Cluster& cluster) {
@@ -163,10 +163,8 @@ struct Table<RunInput> {
                                                      R"(For "0", "1-7" or "*": its ops.)"),
         Optional<&RunInput::jitter, JitterCodec>(
             "jitter", "With a seed, compute takes up to this share longer.")};
-    for (const char* key : {"feeds", "fetch", "soft_placement", "default_device"}) {
-      fields.push_back(Optional<&RunInput::graph_key>(key, "For a run of a graph."));
-    }
-    return fields + HloFields<RunInput>() + SimulationFields<RunInput>();
+
+    return fields + GraphFields<RunInput>() + HloFields<RunInput>() + SimulationFields<RunInput>();
   }
 };
 
@@ -175,7 +173,8 @@ std::vector<StepKind> RunningSteps() {
                                                       DisplayCollective),
           MakeStep<ReshardInput, AnswerReshard>("reshard", "Moves a tensor between shardings.",
                                                 DisplayReshard),
-          MakeStep<RunInput, AnswerRun>("run", "Runs a program on each device.", DisplayRun)};
+          MakeStep<RunInput, AnswerRun>(
+              "run", "Runs the graph, an HLO module, or a program on each device.", DisplayRun)};
 }
 
 }  // namespace podsim

@@ -20,20 +20,14 @@ struct MarginCodec : Codec<double> {
   }
 };
 
-absl::Status RefuseUnbuilt(Json step, const StepContext& /*context*/, JsonWriter& /*out*/) {
-  return Refuse(Reason::kUnsupported, "podsim cannot do the step ", Quoted(step["do"].AsString()),
-                " yet");
-}
-
 const std::vector<StepKind>& StepKinds() {
   static const std::vector<StepKind> kKinds = [] {
     std::vector<StepKind> kinds;
-    for (const auto& group : {PlacementSteps(), TpuSteps(), ShardingSteps(), RunningSteps()}) {
+    for (const auto& group :
+         {PlacementSteps(), CompilerSteps(), TpuSteps(), ShardingSteps(), RunningSteps()}) {
       kinds.insert(kinds.end(), group.begin(), group.end());
     }
-    for (const char* name : {"pick_xla_device", "cluster", "layout", "replicate", "tpu_rewrite"}) {
-      kinds.push_back({.name = name, .answer = RefuseUnbuilt, .is_built = false});
-    }
+
     return kinds;
   }();
   return kKinds;
@@ -75,12 +69,8 @@ const StepKind& KindOfStep(Json step) {
 }
 
 StepHeader ReadStepHeader(Json step, const StepKind& kind) {
-  std::vector<AnyField> any_key;
-  if (!kind.is_built) {
-    for (const Json member : step) any_key.push_back({.key = member.key()});
-  }
   StepHeader header;
-  ReadFields(step, StepHeaderFields(), &header, kind.is_built ? kind.fields : any_key);
+  ReadFields(step, StepHeaderFields(), &header, kind.fields);
   return header;
 }
 
@@ -91,7 +81,7 @@ std::string StepsCodec::Schema(SchemaDefinitions& definitions) {
   std::vector<std::string> cases;
   for (const StepKind& kind : StepKinds()) {
     names.push_back(kind.name);
-    if (!kind.is_built) continue;
+
     std::vector<AnyField> fields(kind.fields.begin(), kind.fields.end());
     for (const AnyField& shared : StepHeaderFields()) {
       if (std::none_of(kind.fields.begin(), kind.fields.end(),

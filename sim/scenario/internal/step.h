@@ -54,8 +54,6 @@ struct StepKind {
   // Writes the answer's members.
   absl::Status (*answer)(Json step, const StepContext& context, JsonWriter& out) = nullptr;
   std::string (*display)(const Answered& answered) = DisplayMembers;
-  // False for a step of the format that podsim refuses, whatever its keys.
-  bool is_built = true;
 };
 
 absl::Span<const AnyField> StepHeaderFields();
@@ -73,6 +71,7 @@ StepKind MakeStep(std::string_view name, std::string_view description,
 }
 
 std::vector<StepKind> PlacementSteps();
+std::vector<StepKind> CompilerSteps();
 std::vector<StepKind> TpuSteps();
 std::vector<StepKind> ShardingSteps();
 std::vector<StepKind> RunningSteps();

@@ -3,6 +3,7 @@
 
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/runtime/layout_quality.h"
+#include "podsim/sim/scenario/internal/graph_fields.h"
 #include "podsim/sim/scenario/internal/mesh_fields.h"
 #include "podsim/sim/scenario/internal/step.h"
 #include "podsim/sim/tpu/assign_cores.h"
@@ -13,23 +14,6 @@ namespace podsim {
 namespace {
 
 constexpr std::array<std::string_view, 3> kOrderNames = {"auto", "ring", "mesh"};
-
-// Takes nested lists too, so that a plan's `coords` can be an assignment.
-struct FlatListCodec {
-  static std::vector<int> Read(Json json) {
-    std::vector<int> flat;
-    Flatten(json, flat);
-    return flat;
-  }
-  static std::string Schema(SchemaDefinitions& /*definitions*/) {
-    return ListSchema(R"({"type":["integer","array"]})");
-  }
-  static void Flatten(Json list, std::vector<int>& flat) {
-    for (const Json element : list.Elements()) {
-      element.is_array() ? Flatten(element, flat) : flat.push_back(podsim::Read<int>(element));
-    }
-  }
-};
 
 struct RatingInput {
   bool rate = true;
@@ -101,19 +85,7 @@ std::string DisplayAxes(Json answer, const std::vector<std::string>& names = {})
 absl::Status AnswerAssignCores(const AssignCoresInput& options, const StepContext& context,
                                JsonWriter& out) {
   PODSIM_ASSIGN_OR_RETURN(const CoreAssignment assignment, AssignCores(context.topology, options));
-  const auto write_names = [&](const char* key, const std::vector<std::vector<int>>& replicas) {
-    out.Key(key).BeginArray();
-    for (const std::vector<int>& replica : replicas) {
-      out.BeginArray();
-      for (const int index : replica) out.Value(context.topology.full_name(index));
-      out.EndArray();
-    }
-    out.EndArray();
-  };
-  out.Member("compilation_device", context.topology.full_name(assignment.compilation_device));
-  write_names("devices", assignment.devices);
-  write_names("hosts", assignment.hosts);
-  if (!assignment.device_ids.empty()) out.Member("device_ids", assignment.device_ids);
+  WriteAssignment(assignment, context.topology, out);
   return WriteReplicaAxes(options, assignment.devices, context.topology, out);
 }
 
@@ -181,19 +153,6 @@ std::string DisplayMesh(const Answered& answered) {
 }
 
 }  // namespace
-
-template <>
-struct Table<TpuMesh> {
-  static constexpr std::string_view kName = "tpu_topology";
-  static Fields<TpuMesh> Make() {
-    return {Optional<&TpuMesh::mesh_shape>("mesh_shape", "x, y, z, core."),
-            Optional<&TpuMesh::num_tasks>("num_tasks", "How many TPU hosts."),
-            Optional<&TpuMesh::num_tpu_devices_per_task>("num_tpu_devices_per_task",
-                                                         "How many TPUs each has."),
-            Optional<&TpuMesh::device_coordinates, FlatListCodec>(
-                "device_coordinates", "x, y, z, core of each TPU, by task and then by number.")};
-  }
-};
 
 template <>
 struct Table<AssignCoresInput> {

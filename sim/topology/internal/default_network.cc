@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 // Round figures of the right order, not those of any one machine.
 constexpr Link kFabric{.bandwidth = 100e9, .latency = 1us};
 constexpr Link kPcie{.bandwidth = 32e9, .latency = 1us, .kind = LinkKind::kPcie};
-constexpr Link kHostMemory{.bandwidth = 100e9, .latency = 500ns, .kind = LinkKind::kPcie};
+constexpr Link kDefaultHostMemory{.bandwidth = 100e9, .latency = 500ns, .kind = LinkKind::kPcie};
 constexpr Link kNetwork{.bandwidth = 25e9, .latency = 5us, .kind = LinkKind::kNetwork};
 constexpr Duration kIciHop = 1us;
 
@@ -153,7 +153,7 @@ void AddDefaultNetwork(const std::vector<Topology::Host>& hosts, TopologySpec& s
         Connect(spec, index, pcie, kPcie);
         switched.push_back(index);
       } else {
-        Connect(spec, index, pcie, kHostMemory);
+        Connect(spec, index, pcie, kDefaultHostMemory);
       }
     }
     if (switched.size() > 1) {

@@ -10,7 +10,7 @@ namespace podsim {
 namespace {
 
 template <typename... Pieces>
-absl::Status Invalid(const Pieces&... pieces) {
+absl::Status InvalidSystem(const Pieces&... pieces) {
   return Refuse(Reason::kInvalidTpuTopology, pieces...);
 }
 
@@ -46,8 +46,8 @@ std::vector<TpuHost> FindHosts(const Topology& topology, int slice, const char* 
 absl::StatusOr<TpuSystem> TpuSystem::Find(const Topology& topology, int slice, const char* marker) {
   const std::vector<TpuHost> hosts = FindHosts(topology, slice, marker);
   if (hosts.empty()) {
-    return Invalid("no host", slice == 0 ? "" : Cat(" of slice ", slice), " lists ", marker,
-                   ":0, so there is no TPU system");
+    return InvalidSystem("no host", slice == 0 ? "" : Cat(" of slice ", slice), " lists ", marker,
+                         ":0, so there is no TPU system");
   }
   TpuSystem system{.leader = hosts[0].marker};
   const auto host_name = [&](int index) { return topology.hosts()[topology.host_of(index)].name; };
@@ -55,13 +55,13 @@ absl::StatusOr<TpuSystem> TpuSystem::Find(const Topology& topology, int slice, c
   for (const TpuHost& host : hosts) {
     const DeviceName& name = topology.device(host.marker).name;
     if (name.job != first.job || name.replica != first.replica) {
-      return Invalid("TPU hosts must share a job and a replica, but there are ",
-                     host_name(system.leader), " and ", host_name(host.marker));
+      return InvalidSystem("TPU hosts must share a job and a replica, but there are ",
+                           host_name(system.leader), " and ", host_name(host.marker));
     }
     if (host.tpus.size() != hosts[0].tpus.size()) {
-      return Invalid("TPU hosts must have as many TPUs each, but ", host_name(system.leader),
-                     " has ", hosts[0].tpus.size(), " and ", host_name(host.marker), " has ",
-                     host.tpus.size());
+      return InvalidSystem("TPU hosts must have as many TPUs each, but ", host_name(system.leader),
+                           " has ", hosts[0].tpus.size(), " and ", host_name(host.marker), " has ",
+                           host.tpus.size());
     }
     system.tasks.push_back(host.tpus);
   }
@@ -76,8 +76,9 @@ absl::StatusOr<TpuMesh> TpuSystem::DefaultMesh(const Topology& topology) const {
     for (const int index : task) {
       const DeviceSpec& tpu = topology.device(index);
       if (tpu.coords.size() != 3) {
-        return Invalid(topology.ShortName(index), " has no x, y, z coords to make a mesh from\n",
-                       "  Give each TPU \"coords\", or the step a \"tpu_topology\".");
+        return InvalidSystem(topology.ShortName(index),
+                             " has no x, y, z coords to make a mesh from\n",
+                             "  Give each TPU \"coords\", or the step a \"tpu_topology\".");
       }
       const CoreCoords at = {tpu.coords[0], tpu.coords[1], tpu.coords[2], tpu.core_on_chip};
       for (size_t axis = 0; axis < at.size(); ++axis) {
@@ -93,18 +94,19 @@ absl::StatusOr<TpuMesh> TpuSystem::DefaultMesh(const Topology& topology) const {
 absl::StatusOr<CheckedMesh> CheckedMesh::Check(const TpuMesh& mesh) {
   const std::vector<int>& shape = mesh.mesh_shape;
   if (shape.size() != 4 || *std::min_element(shape.begin(), shape.end()) < 1) {
-    return Invalid("mesh_shape needs four positive sizes (x, y, z, core), but is ",
-                   Bracketed(shape));
+    return InvalidSystem("mesh_shape needs four positive sizes (x, y, z, core), but is ",
+                         Bracketed(shape));
   }
   if (Product(shape) > INT_MAX) {
-    return Invalid("the mesh ", Bracketed(shape), " has more places than the limit of ", INT_MAX);
+    return InvalidSystem("the mesh ", Bracketed(shape), " has more places than the limit of ",
+                         INT_MAX);
   }
   const int64_t count = int64_t{mesh.num_tasks} * mesh.num_tpu_devices_per_task;
   if (mesh.num_tasks < 0 || mesh.device_coordinates.size() % 4 != 0 ||
       std::ssize(mesh.device_coordinates) / 4 != count) {
-    return Invalid("device_coordinates needs four numbers for each of ", mesh.num_tasks, " x ",
-                   mesh.num_tpu_devices_per_task, " TPUs, but has ",
-                   mesh.device_coordinates.size());
+    return InvalidSystem("device_coordinates needs four numbers for each of ", mesh.num_tasks,
+                         " x ", mesh.num_tpu_devices_per_task, " TPUs, but has ",
+                         mesh.device_coordinates.size());
   }
   CheckedMesh checked;
   checked.shape_ = CoordsAt(shape, 0);
@@ -112,7 +114,7 @@ absl::StatusOr<CheckedMesh> CheckedMesh::Check(const TpuMesh& mesh) {
     const CoreCoords at = checked.cores_.emplace_back(CoordsAt(mesh.device_coordinates, core));
     const bool is_inside = checked.Contains(at);
     if (is_inside && checked.positions_.emplace(at, core).second) continue;
-    return Invalid(
+    return InvalidSystem(
         "TPU ", core % mesh.num_tpu_devices_per_task, " of task ",
         core / mesh.num_tpu_devices_per_task, " is at ", Bracketed(at),
         is_inside ? ", as an earlier TPU is" : Cat(", outside the mesh ", Bracketed(shape)));

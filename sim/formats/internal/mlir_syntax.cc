@@ -1,0 +1,408 @@
+#include "podsim/sim/formats/internal/mlir_syntax.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <tuple>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+
+#include "podsim/sim/base/bad_input.h"
+#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/limits.h"
+#include "podsim/sim/kernels/internal/elements.h"
+#include "podsim/sim/kernels/internal/elementwise.h"
+#include "podsim/sim/model/internal/attrs.h"
+#include "podsim/sim/model/tensor_literal.h"
+#include "podsim/sim/replication/internal/region.h"
+#include "podsim/sim/runtime/host_buffer.h"
+
+namespace podsim {
+namespace {
+
+class Parser {
+ public:
+  Parser(std::string_view text, const std::string& file) : rest_(text), file_(file) {
+    Consume(rest_, "\xef\xbb\xbf");
+  }
+
+  MlirOp Module() {
+    MlirOp top{.op = "module", .regions = {{}}};
+    while (Peek() != 0 || !rest_.empty()) {
+      // An alias for a location.
+      if (Take("#loc")) {
+        Advance(rest_.find('\n'));
+      } else {
+        top.regions[0].push_back(Op());
+      }
+    }
+    const auto is_module = [](const MlirOp& op) { return op.op == "module"; };
+    const auto first = std::find_if(top.regions[0].begin(), top.regions[0].end(), is_module);
+    if (first == top.regions[0].end()) return top;
+    if (top.regions[0].size() > 1)
+      throw BadInput({file_, top.regions[0][1].line},
+                     "a graph file holds one module; put each in a file of its own");
+    return std::move(*first);
+  }
+
+ private:
+  [[noreturn]] void Fail(std::string_view problem) const {
+    throw BadInput({file_, line_}, std::string(problem));
+  }
+  [[noreturn]] void FailExpecting(std::string_view what) {
+    Fail(Cat(
+        "expected ", what, ", but found ",
+        Peek() == 0 ? "the end" : Quoted(Shortened(Trim(rest_.substr(0, rest_.find('\n'))), 40))));
+  }
+
+  std::string_view Advance(size_t count) {
+    const std::string_view passed = rest_.substr(0, count);
+    line_ += static_cast<int>(std::count(passed.begin(), passed.end(), '\n'));
+    rest_.remove_prefix(passed.size());
+    return passed;
+  }
+
+  char Peek() {
+    while (!rest_.empty() && (absl::ascii_isspace(rest_[0]) || rest_.starts_with("//")))
+      Advance(rest_[0] == '/' ? rest_.find('\n') : 1);
+    return rest_.empty() ? '\0' : rest_[0];
+  }
+  bool Take(std::string_view token) { return Peek() == token[0] && Consume(rest_, token); }
+  void Expect(std::string_view token) {
+    if (!Take(token)) FailExpecting(Quoted(token));
+  }
+
+  // A bare word, or a string without its quotes.
+  std::string Word() {
+    std::string word;
+    if (!Take("\"")) {
+      word =
+          Advance(std::find_if(rest_.begin(), rest_.end(),
+                               [](char c) {
+                                 return !absl::ascii_isalnum(c) &&
+                                        std::string_view("_.$-+").find(c) == std::string_view::npos;
+                               }) -
+                  rest_.begin());
+      if (word.empty()) FailExpecting("a name");
+      return word;
+    }
+    while (!Consume(rest_, "\"")) {
+      if (rest_.empty() || rest_[0] == '\n') Fail("a string on this line is never closed");
+      if (!Consume(rest_, "\\")) {
+        word += Advance(1);
+      } else if (rest_.size() >= 2 && absl::ascii_isxdigit(rest_[0]) &&
+                 absl::ascii_isxdigit(rest_[1])) {
+        word += absl::HexStringToBytes(ToAbsl(Advance(2)));
+      } else {
+        word += Consume(rest_, "n") ? "\n" : (Consume(rest_, "t") ? "\t" : Advance(1));
+      }
+    }
+    return word;
+  }
+
+  // Reads items up to and with `close`.
+  template <typename Item>
+  void List(std::string_view close, const Item& item) {
+    if (++depth_ > limits::kNesting)
+      Fail(Cat("it nests deeper than the limit of ", limits::kNesting));
+    for (bool is_first = true; !Take(close); is_first = false) {
+      if (!is_first) Expect(",");
+      item();
+    }
+    --depth_;
+  }
+
+  std::string Value() {
+    Expect("%");
+    const std::string name = Cat("%", Word());
+    const std::string number = Take("#") ? Word() : "0";
+    return number == "0" ? name : Cat(name, "#", number);
+  }
+
+  std::optional<Shape> Sizes() {
+    if (Take("*")) {
+      Take("x");
+      return std::nullopt;
+    }
+    Shape shape;
+    for (; Peek() == '?' || absl::ascii_isdigit(Peek()); Take("x")) {
+      const std::optional<int64_t> size = Take("?") ? -1 : ConsumeDigits(rest_);
+      if (!size) FailExpecting("a size");
+      shape.push_back(*size);
+    }
+    return shape;
+  }
+
+  MlirType Type() {
+    MlirType type{.shape = Shape()};
+    const bool is_tensor = Take("tensor<");
+    if (is_tensor) type.shape = Sizes();
+    Take("!");
+    std::string name = Word();
+    name = name.substr(name.rfind('.') + 1);
+    if (name == "complex" && Take("<")) {
+      name = Word() == "f32" ? "c64" : "c128";
+      Expect(">");
+    } else if (Take("<")) {
+      List(">", [&] {
+        const MlirType inner = Type();
+        if (name == "resource")
+          std::tie(type.held, type.shape) = std::pair(inner.dtype, inner.shape);
+      });
+    } else if (name == "resource") {
+      type.shape.reset();
+    }
+    const std::string spelled =
+        name == "i1"
+            ? "pred"
+            : (name.starts_with("ui") ? Cat("u", name.substr(2))
+                                      : (name.starts_with('i') ? Cat("s", name.substr(1)) : name));
+    const std::optional<DType> dtype = ParseDType(spelled);
+    if (!dtype) Fail(Cat("podsim does not read the type ", Quoted(name)));
+    type.dtype = *dtype;
+    if (is_tensor) Expect(">");
+    return type;
+  }
+
+  AttrValue Number() {
+    const std::string word = Word();
+    double real = 0;
+    if (const std::optional<int64_t> whole = ParseInt(word)) return {*whole};
+    if (word == "true" || word == "false") return {word == "true"};
+    if (word.starts_with("0x") || !absl::SimpleAtod(word, &real))
+      Fail(Cat("podsim does not read the value ", Quoted(word)));
+    return {real};
+  }
+
+  void DenseElements(std::vector<AttrValue>& elements) {
+    if (Take("[")) return List("]", [&] { DenseElements(elements); });
+    elements.push_back(Peek() == '"' ? AttrValue{Word()} : Number());
+  }
+
+  AttrValue Dense() {
+    std::vector<AttrValue> elements;
+    List(">", [&] { DenseElements(elements); });
+    Expect(":");
+    const MlirType type = Type();
+    TensorLiteral literal{type.dtype, type.shape.value_or(Shape())};
+    if (HasValues(type.dtype)) {
+      Bytes bytes;
+      for (const AttrValue& element : elements) {
+        const Tensor scalar = Scalar(element, type.dtype);
+        bytes.insert(bytes.end(), scalar.bytes().begin(), scalar.bytes().end());
+      }
+      elements.size() == 1 ? literal.values = TensorLiteral::Repeating{bytes}
+                           : literal.values = bytes;
+    }
+    return {std::make_shared<const TensorLiteral>(std::move(literal))};
+  }
+
+  Tensor Scalar(const AttrValue& element, DType dtype) const {
+    if (const auto* real = element.get<double>()) return WithReals(Blank(dtype, {}), {*real});
+    if (element.get<std::string>() != nullptr)
+      Fail("podsim does not read a constant in hexadecimal; print its elements");
+    return Convert(*Tensor::Of<int64_t>({}, {element.get<bool>() != nullptr
+                                                 ? static_cast<int64_t>(*element.get<bool>())
+                                                 : *element.get<int64_t>()}),
+                   dtype);
+  }
+
+  // #tf_type.shape<2x?>, or #tf_type.gpu_device_metadata<cc_major = 7, cc_minor = 0>.
+  AttrValue DialectAttr() {
+    const std::string name = Word();
+    Expect("<");
+    if (!name.ends_with(".shape")) {
+      if (!name.ends_with("gpu_device_metadata"))
+        Fail(Cat("podsim does not read the attribute ", Quoted(Cat("#", name))));
+      return Nested(Dictionary(">"));
+    }
+    const std::optional<Shape> shape = Sizes();
+    Expect(">");
+    return shape ? ListAttr(*shape) : AttrValue();
+  }
+
+  static AttrValue Nested(const Attrs& attrs) {
+    std::vector<AttrValue> pairs;
+    for (const auto& [key, value] : attrs) pairs.push_back({std::vector<AttrValue>{{key}, value}});
+    return {std::move(pairs)};
+  }
+
+  AttrValue Attribute() {
+    std::vector<AttrValue> list;
+    if (Take("dense<")) return Dense();
+    if (Take("#")) return DialectAttr();
+    if (Take("{")) return Nested(Dictionary("}"));
+    if (Take("@") || Peek() == '"') return {Word()};
+    if (Take("array<")) {
+      Word();
+      Take(":");
+      List(">", [&] { list.push_back(Number()); });
+      return {std::move(list)};
+    }
+    if (Take("[")) {
+      List("]", [&] { list.push_back(Attribute()); });
+      return {std::move(list)};
+    }
+    if (Peek() == '!' ||
+        (absl::ascii_isalpha(Peek()) && !rest_.starts_with("true") && !rest_.starts_with("false")))
+      return {std::string(NameOf(Type().dtype))};
+    AttrValue number = Number();
+    if (Take(":")) Word();
+    return number;
+  }
+
+  Attrs Dictionary(std::string_view close) {
+    Attrs attrs;
+    List(close, [&] {
+      std::string key = Word();
+      attrs.emplace_back(std::move(key), Take("=") ? Attribute() : AttrValue{true});
+    });
+    return attrs;
+  }
+
+  void AddAttrs(MlirOp& op, std::string_view open) {
+    if (!Take(open)) return;
+    for (auto& attr : Dictionary("}")) op.attrs.push_back(std::move(attr));
+    if (open == "<{") Expect(">");
+  }
+
+  void Region(MlirOp& op) {
+    if (++depth_ > limits::kNesting)
+      Fail(Cat("regions nest deeper than the limit of ", limits::kNesting));
+    std::vector<MlirOp> ops;
+    Expect("{");
+    while (!Take("}")) ops.push_back(Op());
+    op.regions.push_back(std::move(ops));
+    --depth_;
+  }
+
+  std::string Location() {
+    if (!Take("loc(")) return "";
+    std::string name = Peek() == '"' ? Word() : "";
+    if (Peek() == ':') name.clear();
+    for (int depth = 1; depth > 0;) {
+      if (Peek() == 0) FailExpecting("')'");
+      const std::string_view token = Peek() == '"' ? (Word(), "") : Advance(1);
+      depth += (token == "(" ? 1 : 0) - (token == ")" ? 1 : 0);
+    }
+    return name;
+  }
+
+  void ResultTypes(MlirOp& op) {
+    const auto add = [&] { op.result_types.push_back(Type()); };
+    if (!Take("(")) {
+      add();
+      return;
+    }
+    List(")", [&] {
+      add();
+      if (Take("{"))
+        op.attrs.emplace_back(Cat("result ", op.result_types.size() - 1),
+                              AttrValue{NodeAttrs(Dictionary("}")).Text("tf.device").value_or("")});
+    });
+  }
+
+  void Generic(MlirOp& op) {
+    Expect("(");
+    List(")", [&] { op.operands.push_back(Value()); });
+    AddAttrs(op, "<{");
+    if (Take("(")) List(")", [&] { Region(op); });
+    AddAttrs(op, "{");
+    for (const char* token : {":", "("}) Expect(token);
+    List(")", [&] { Type(); });
+    Expect("->");
+    ResultTypes(op);
+  }
+
+  void Function(MlirOp& op) {
+    op.attrs.emplace_back("is_private", AttrValue{Take("private")});
+    Take("public");
+    Expect("@");
+    op.name = Word();
+    Expect("(");
+    List(")", [&] {
+      MlirArg& arg = op.args.emplace_back(MlirArg{Value()});
+      Expect(":");
+      arg.type = Type();
+      if (Take("{")) arg.attrs = Dictionary("}");
+      Location();
+    });
+    if (Take("->")) ResultTypes(op);
+    if (Take("attributes")) AddAttrs(op, "{");
+    Region(op);
+  }
+
+  void Replicate(MlirOp& op) {
+    const auto add_arg = [&] {
+      MlirArg& arg = op.args.emplace_back(MlirArg{.is_packed = !Take("[")});
+      arg.is_packed ? arg.inputs.push_back(Value())
+                    : List("]", [&] { arg.inputs.push_back(Value()); });
+      Expect("as");
+      arg.name = Value();
+      Expect(":");
+      arg.type = Type();
+    };
+    if (Take("(")) List(")", add_arg);
+    AddAttrs(op, "{");
+    Region(op);
+  }
+
+  void Results(MlirOp& op) {
+    if (Peek() != '%') return;
+    List("=", [&] {
+      const std::string name = Value();
+      const int64_t count = Take(":") ? ParseInt(Word()).value_or(0) : 1;
+      if (count < 1 || count + std::ssize(op.results) > limits::kNodeOutputs)
+        Fail(Cat("an op has from 1 to ", limits::kNodeOutputs, " results"));
+      for (int i = 0; i < count; ++i) op.results.push_back(i == 0 ? name : Cat(name, "#", i));
+    });
+  }
+
+  MlirOp Op() {
+    Peek();
+    MlirOp op{.line = line_};
+    Results(op);
+    const bool is_generic = Peek() == '"';
+    if (Peek() == '^') Fail("podsim does not read blocks with labels or arguments");
+    op.op = Word();
+    if (op.op.starts_with("func.") || op.op.starts_with("builtin."))
+      op.op = op.op.substr(op.op.find('.') + 1);
+    if (op.op == "call" && !is_generic && Take("@"))
+      op.attrs.emplace_back("callee", AttrValue{Word()});
+    if (is_generic || op.op == "call") {
+      Generic(op);
+    } else if (op.op == "func") {
+      Function(op);
+    } else if (op.op == "module") {
+      if (Take("@")) Word();
+      if (Take("attributes")) AddAttrs(op, "{");
+      Region(op);
+    } else if (op.op == "tf_device.replicate") {
+      Replicate(op);
+    } else if (op.op != "return" && op.op != "tf_device.return") {
+      Fail(Cat("the op ", Quoted(op.op), " is outside the part of MLIR that podsim reads",
+               op.op.starts_with("tf.") ? "; write it in the generic form, with quotes" : ""));
+    } else if (Peek() == '%') {
+      List(":", [&] { op.operands.push_back(Value()); });
+      for (size_t i = 0; i < op.operands.size(); ++i, Take(",")) Type();
+    }
+    if (std::string location = Location(); op.op != "func") op.name = std::move(location);
+    return op;
+  }
+
+  std::string_view rest_;
+  const std::string& file_;
+  int line_ = 1;
+  int depth_ = 0;
+};
+
+}  // namespace
+
+MlirOp ParseMlir(std::string_view text, const std::string& file) {
+  return Parser(text, file).Module();
+}
+
+}  // namespace podsim

@@ -1,0 +1,33 @@
+// Joins HLO's opcodes to the kernels. Each function checks its node, and throws BadInput.
+
+#pragma once
+
+#include <vector>
+
+#include "podsim/sim/kernels/internal/elements.h"
+#include "podsim/sim/kernels/internal/folds.h"
+#include "podsim/sim/lowering/internal/hlo/dataflow.h"
+
+namespace podsim {
+
+// An op's `to_apply`.
+struct ScalarFunction {
+  // Its `apply` is null where podsim cannot compute the values.
+  Combiner combiner;
+  // Of one call.
+  double flops = 1;
+};
+// The region's values are those from `first` on, and start with its parameters.
+ScalarFunction MakeScalarFunction(const Dataflow& flow, FlowRegion region, int first,
+                                  int parameters);
+
+Primitive BindPrimitive(const Dataflow& flow, const FlowNode& node, const ScalarFunction& function);
+
+// Shape-only, or with `dtype` kUnknown for a token.
+Tensors BlanksOf(const Dataflow& flow, const std::vector<int>& values);
+// Whether podsim holds values of all of the node's arrays.
+bool CanHoldValues(const Dataflow& flow, const FlowNode& node);
+// Runs the function on shape-only inputs, and compares its results with the node's types.
+void CheckShapes(const Dataflow& flow, const FlowNode& node, const ValueFunction& function);
+
+}  // namespace podsim

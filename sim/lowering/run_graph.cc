@@ -1,0 +1,267 @@
+#include "podsim/sim/lowering/run_graph.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <string_view>
+#include <tuple>
+
+#include "absl/status/status.h"
+
+#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/internal/fields.h"
+#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/refusal.h"
+#include "podsim/sim/engine/internal/picos.h"
+#include "podsim/sim/kernels/internal/elements.h"
+#include "podsim/sim/lowering/internal/graph/graph_findings.h"
+#include "podsim/sim/lowering/internal/graph/graph_trace.h"
+#include "podsim/sim/lowering/internal/graph/interpreter.h"
+#include "podsim/sim/lowering/internal/graph/node_runner.h"
+#include "podsim/sim/lowering/internal/graph/trace_code.h"
+#include "podsim/sim/model/dtype.h"
+#include "podsim/sim/model/internal/attrs.h"
+#include "podsim/sim/model/internal/checked_graph.h"
+#include "podsim/sim/model/internal/signature.h"
+#include "podsim/sim/placement/clustering.h"
+#include "podsim/sim/placement/internal/cluster_checked.h"
+#include "podsim/sim/placement/internal/place_checked.h"
+#include "podsim/sim/replication/internal/expansion.h"
+#include "podsim/sim/runtime/calibration.h"
+#include "podsim/sim/runtime/internal/deadlock.h"
+#include "podsim/sim/runtime/internal/execution.h"
+#include "podsim/sim/runtime/internal/simulation.h"
+#include "podsim/sim/sharding/sharding.h"
+#include "podsim/sim/topology/topology.h"
+
+namespace podsim {
+namespace {
+
+// `read(piece)` gives each piece's data.
+template <typename Read>
+Tensor Whole(const GraphValue& value, const Read& read) {
+  if (!value.pieces[0].tile) return read(value.pieces[0]);
+  std::vector<Tile> tiles;
+  Tensors parts;
+  for (const Piece& piece : value.pieces) {
+    tiles.push_back(*piece.tile);
+    parts.push_back(read(piece));
+  }
+  return Assemble(value.shape, tiles, parts);
+}
+
+class GraphRun {
+ public:
+  GraphRun(Cluster& cluster, const Graph& graph, const GraphRunOptions& options)
+      : cluster_(cluster), topology_(cluster.topology()), graph_(&graph), options_(options) {}
+
+  absl::StatusOr<GraphResult> Run() && {
+    if (HasRegions(*graph_)) {
+      PODSIM_ASSIGN_OR_RETURN(expansion_, Expand(*graph_, topology_, {.tpu = options_.tpu}));
+      graph_ = &expansion_->graph;
+      result_.warnings = expansion_->warnings;
+    }
+    PODSIM_ASSIGN_OR_RETURN(const CheckedGraph checked,
+                            CheckedGraph::Check(*graph_, topology_.spec().ops));
+    PODSIM_ASSIGN_OR_RETURN(Placement placement, PlaceChecked(checked, topology_, options_.place));
+    result_.warnings.insert(result_.warnings.end(), placement.warnings.begin(),
+                            placement.warnings.end());
+    InterpreterInput input{checked, topology_, options_, placement.devices,
+                           expansion_ ? &*expansion_ : nullptr};
+    PODSIM_RETURN_IF_ERROR(AddClusters(placement, input));
+    PODSIM_RETURN_IF_ERROR(AddFeeds(input));
+    const std::vector<std::string>& fetch =
+        options_.fetch.empty() ? graph_->extras.results : options_.fetch;
+    for (const std::string& tensor : fetch) {
+      PODSIM_ASSIGN_OR_RETURN(input.fetches.emplace_back(), Find(checked, tensor, "fetch"));
+    }
+    PODSIM_ASSIGN_OR_RETURN(const Interpretation run, Interpret(input));
+    if (!run.standstills.empty())
+      return ReportDeadlock(cluster_.simulation().engine, run.standstills);
+    for (size_t i = 0; i < fetch.size(); ++i) {
+      if (input.fetches[i].second >= 0)
+        PODSIM_RETURN_IF_ERROR(CheckFetched(run, run.fetched[i], fetch[i]));
+    }
+    PODSIM_RETURN_IF_ERROR(Simulate(run, fetch, input));
+    FindRaces(run, result_);
+    ListGaps(run.trace);
+    result_.compiles = run.compiles;
+    return std::move(result_);
+  }
+
+ private:
+  absl::Status AddClusters(Placement& placement, InterpreterInput& input) const {
+    const CompileOptions& compile = options_.compile;
+    bool uses_xla_devices = false;
+    for (int node = 0; node < graph_->size(); ++node) {
+      if (!topology_.device(placement.devices[node]).type().starts_with("XLA_")) continue;
+      uses_xla_devices = true;
+      if (compile.xla_devices) break;
+      return Refuse(
+          Reason::kNoMatchingDevice, input.checked.Describe(node), " is on ",
+          topology_.ShortName(placement.devices[node]),
+          ", and XLA_* devices are off\n  Turn them on with \"compile\": {\"xla_devices\": true}.");
+    }
+    if (!compile.auto_cluster && !uses_xla_devices) return absl::OkStatus();
+    PODSIM_ASSIGN_OR_RETURN(
+        const Clustering found,
+        ClusterChecked(input.checked, topology_, placement,
+                       {{}, compile.min_size, compile.cpu_global_jit, compile.auto_cluster}));
+    input.clusters.assign(graph_->size(), -1);
+    for (int number = 0; number < std::ssize(found.clusters); ++number) {
+      for (const int node : found.clusters[number].nodes) {
+        if (expansion_ && expansion_->origins[node].is_on_cores) continue;
+        input.clusters[node] = number;
+        placement.devices[node] = found.clusters[number].device;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::pair<int, int>> Find(const CheckedGraph& checked, std::string_view tensor,
+                                           std::string_view role) const {
+    auto [name, output] = SplitInput(tensor);
+    if (expansion_) {
+      if (const auto renamed = expansion_->renamed.find({std::string(name), output});
+          renamed != expansion_->renamed.end())
+        std::tie(name, output) = SplitInput(renamed->second);
+    }
+    const std::optional<int> node = graph_->Find(name);
+    if (!node) {
+      std::vector<std::string_view> names;
+      for (int other = 0; other < std::min(graph_->size(), 20000); ++other)
+        names.push_back(graph_->name(other));
+      return Refuse(Reason::kUnknownTensor, "the ", role, " ", Quoted(tensor), " names no node.",
+                    DidYouMean(name, names));
+    }
+    const Signature& signature = checked.signature(*node);
+    // As in a Session, a node without outputs can be named to run it.
+    if (name == tensor && signature.outputs.empty() && role == "fetch") output = Graph::kControl;
+    if (output < std::ssize(signature.outputs) && (output >= 0 || role == "fetch"))
+      return std::pair(*node, output);
+    return Refuse(Reason::kInvalidGraph, "the ", role, " ", Quoted(tensor), " is no output of ",
+                  checked.Describe(*node), ", which has ",
+                  Counted(std::ssize(signature.outputs), "output"));
+  }
+
+  absl::Status AddFeeds(InterpreterInput& input) const {
+    for (const auto& [name, tensor] : options_.feeds) {
+      PODSIM_ASSIGN_OR_RETURN(const auto place, Find(input.checked, name, "feed"));
+      const NodeAttrs attrs(*graph_, place.first);
+      DType dtype = input.checked.signature(place.first).outputs[place.second].dtype;
+      if (dtype == DType::kResource) dtype = attrs.Type("dtype").value_or(dtype);
+      const std::string_view op = graph_->op(place.first);
+      const std::optional<Shape> shape = op.starts_with("Placeholder") || op == "VarHandleOp"
+                                             ? attrs.Integers("shape")
+                                             : std::nullopt;
+      const auto suits = [](int64_t wanted, int64_t size) { return wanted < 0 || wanted == size; };
+      if ((dtype != DType::kUnknown && dtype != tensor.dtype()) ||
+          (shape && !std::equal(shape->begin(), shape->end(), tensor.shape().begin(),
+                                tensor.shape().end(), suits))) {
+        return Refuse(Reason::kInvalidTensor, "the feed ", Quoted(name), " is ",
+                      tensor.TypeString(), ", and needs to be ", NameOf(dtype),
+                      shape ? Bracketed(*shape) : "");
+      }
+      if (!input.feeds.emplace(place, tensor).second)
+        return Refuse(Reason::kInvalidGraph, Quoted(name), " is fed twice");
+    }
+    if (!graph_->extras.load_variables || options_.shape_only) return absl::OkStatus();
+    for (auto& [name, tensor] : graph_->extras.load_variables(*graph_)) {
+      if (const std::optional<int> node = graph_->Find(name))
+        input.feeds.try_emplace({*node, 0}, std::move(tensor));
+    }
+    return absl::OkStatus();
+  }
+
+  static absl::Status CheckFetched(const Interpretation& run, const GraphValue& value,
+                                   const std::string& name) {
+    if (value.gap < 0 && !value.pieces.empty()) return absl::OkStatus();
+    if (value.gap < 0)
+      return Refuse(Reason::kUnsupported, "the fetch ", Quoted(name),
+                    " is a handle, and has no values");
+    const Gap& gap = run.trace.gaps[value.gap];
+    return Refuse(Reason::kUnsupported, "the fetch ", Quoted(name), " needs ", Quoted(gap.node),
+                  " (", gap.op, "), and ", gap.why, "\n  Feed that node, or fetch \"^",
+                  SplitInput(name).first, "\" to run it without values.");
+  }
+
+  absl::Status Simulate(const Interpretation& run, const std::vector<std::string>& fetch,
+                        InterpreterInput& input) {
+    std::vector<int> kept;
+    std::vector<int> held;
+    const auto add = [](std::vector<int>& tensors, const GraphValue& value) {
+      for (const Piece& piece : value.pieces) tensors.push_back(piece.tensor);
+    };
+    for (const GraphValue& value : run.fetched) add(kept, value);
+    held = kept;
+    for (const auto& [name, value] : run.observed) add(kept, value);
+    for (const GraphVariable& variable : run.variables)
+      add(held, variable.value.value_or(GraphValue()));
+    const TraceCode code = WriteTraceCode(run.trace, cluster_, kept, held);
+    Execution execution(cluster_, code.code);
+    const Picos start = cluster_.now().count();
+    PODSIM_ASSIGN_OR_RETURN(result_.run, Execute(cluster_, code.code, execution));
+    result_.critical_path = FindCriticalPath(run.trace, code, execution.tallies, start);
+    const auto read = [&](const Piece& piece) {
+      const Tensor* data = execution.values.Find(execution.ranks[run.trace.DeviceOf(piece)],
+                                                 code.slots[piece.tensor]);
+      return data != nullptr ? *data : run.trace.tensors[piece.tensor].type;
+    };
+    for (size_t i = 0; i < fetch.size(); ++i) {
+      if (input.fetches[i].second >= 0)
+        result_.outputs.emplace_back(fetch[i], Whole(run.fetched[i], read));
+    }
+    if (!options_.check) return absl::OkStatus();
+    input.ignores_shardings = true;
+    PODSIM_ASSIGN_OR_RETURN(const Interpretation alone, Interpret(input));
+    const std::map<std::string, GraphValue> truths(alone.observed.begin(), alone.observed.end());
+    std::set<std::string_view> seen;
+    for (const auto& [name, value] : run.observed) {
+      const auto truth = truths.find(name);
+      if (truth == truths.end() || !seen.insert(name).second) continue;
+      const Tensor ours = Whole(value, read);
+      result_.checked += ours.has_values() ? 1 : 0;
+      if (const auto difference = Difference(
+              ours, Whole(truth->second, [](const Piece& piece) { return piece.data; }))) {
+        const int device = run.trace.DeviceOf(value.pieces[0]);
+        return Refusal(Reason::kResultsDiffer,
+                       Cat("the first tensor that differs is ", Quoted(name), " on ",
+                           topology_.ShortName(device), ": ", *difference),
+                       cluster_.simulation().engine.IdsOf({device}));
+      }
+    }
+    if (result_.checked == 0)
+      result_.warnings.emplace_back("the check compared only shapes, because no tensor has values");
+    return absl::OkStatus();
+  }
+
+  void ListGaps(const GraphTrace& trace) {
+    std::map<std::string_view, size_t> positions;
+    for (const Gap& gap : trace.gaps) {
+      const auto [position, is_new] = positions.try_emplace(gap.op, result_.shape_only_ops.size());
+      if (is_new) result_.shape_only_ops.push_back({gap.op, 0, gap.node, gap.why});
+      ++result_.shape_only_ops[position->second].count;
+    }
+  }
+
+  Cluster& cluster_;
+  const Topology& topology_;
+  const Graph* graph_;
+  const GraphRunOptions& options_;
+  std::optional<Expansion> expansion_;
+  GraphResult result_;
+};
+
+}  // namespace
+
+absl::StatusOr<GraphResult> RunGraph(Cluster& cluster, const Graph& graph,
+                                     const GraphRunOptions& options) {
+  try {
+    return GraphRun(cluster, graph, options).Run();
+  } catch (const KernelError& error) {
+    return error.status();
+  }
+}
+
+}  // namespace podsim

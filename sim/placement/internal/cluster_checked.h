@@ -1,0 +1,16 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+
+#include "podsim/sim/model/internal/checked_graph.h"
+#include "podsim/sim/placement/clustering.h"
+#include "podsim/sim/placement/placer.h"
+#include "podsim/sim/topology/topology.h"
+
+namespace podsim {
+
+// ClusterGraph, for a caller that has checked and placed the graph.
+absl::StatusOr<Clustering> ClusterChecked(const CheckedGraph& checked, const Topology& topology,
+                                          Placement placement, const ClusterGraphOptions& options);
+
+}  // namespace podsim

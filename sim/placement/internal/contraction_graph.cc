@@ -1,0 +1,85 @@
+#include "podsim/sim/placement/internal/contraction_graph.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace podsim {
+
+bool ContractionGraph::Neighbours::Add(int node) {
+  if (!positions.emplace(node, items.size()).second) return false;
+  items.push_back(node);
+  return true;
+}
+
+void ContractionGraph::Neighbours::Erase(int node) {
+  const auto entry = positions.extract(node);
+  if (!entry) return;
+  items[entry.mapped()] = items.back();
+  items.pop_back();
+  if (entry.mapped() < std::ssize(items)) positions[items[entry.mapped()]] = entry.mapped();
+}
+
+ContractionGraph::ContractionGraph(int nodes) : nodes_(nodes) {
+  for (int node = 0; node < nodes; ++node) nodes_[node].rank = node;
+}
+
+std::vector<int> ContractionGraph::Reach(int start, int bound, bool backwards) {
+  std::vector<int> reached = {start};
+  nodes_[start].search = ++searches_;
+  for (size_t i = 0; i < reached.size(); ++i) {
+    for (const int next : backwards ? predecessors(reached[i]) : successors(reached[i])) {
+      ++work_;
+      Node& node = nodes_[next];
+      if (node.rank == bound) return {};
+      if ((node.rank < bound) != backwards && std::exchange(node.search, searches_) != searches_)
+        reached.push_back(next);
+    }
+  }
+  std::sort(reached.begin(), reached.end(),
+            [&](int a, int b) { return nodes_[a].rank < nodes_[b].rank; });
+  return reached;
+}
+
+bool ContractionGraph::Insert(int from, int to) {
+  if (from == to) return false;
+  if (nodes_[from].rank > nodes_[to].rank) {
+    const std::vector<int> after = Reach(to, nodes_[from].rank, /*backwards=*/false);
+    if (after.empty()) return false;
+    std::vector<int> moved = Reach(from, nodes_[to].rank, /*backwards=*/true);
+    moved.insert(moved.end(), after.begin(), after.end());
+    std::vector<int> ranks;
+    for (const int node : moved) ranks.push_back(nodes_[node].rank);
+    std::sort(ranks.begin(), ranks.end());
+    for (size_t i = 0; i < moved.size(); ++i) nodes_[moved[i]].rank = ranks[i];
+  }
+  if (nodes_[from].out.Add(to)) nodes_[to].in.Add(from);
+  return true;
+}
+
+std::optional<int> ContractionGraph::Contract(int from, int to) {
+  nodes_[from].out.Erase(to);
+  nodes_[to].in.Erase(from);
+  if (Reach(from, nodes_[to].rank, /*backwards=*/false).empty()) {
+    Insert(from, to);
+    return std::nullopt;
+  }
+  const auto degree = [&](int node) { return predecessors(node).size() + successors(node).size(); };
+  const int kept = degree(to) > degree(from) ? to : from;
+  const int gone = kept == to ? from : to;
+  const Neighbours out = std::exchange(nodes_[gone].out, {});
+  const Neighbours in = std::exchange(nodes_[gone].in, {});
+  for (const int next : out.items) nodes_[next].in.Erase(gone);
+  for (const int previous : in.items) nodes_[previous].out.Erase(gone);
+  for (const int next : out.items) Insert(kept, next);
+  for (const int previous : in.items) Insert(previous, kept);
+  return kept;
+}
+
+std::vector<int> ContractionGraph::PostOrder() const {
+  std::vector<int> order(nodes_.size());
+  for (int node = 0; node < std::ssize(nodes_); ++node)
+    order[nodes_.size() - 1 - nodes_[node].rank] = node;
+  return order;
+}
+
+}  // namespace podsim
