@@ -8,14 +8,14 @@ namespace podsim {
 namespace {
 
 // One length-delimited field of the wire format, under 128 bytes.
-std::string Field(int number, const std::string& contents) {
+std::string WireField(int number, const std::string& contents) {
   return std::string{static_cast<char>((number << 3) | 2), static_cast<char>(contents.size())} +
          contents;
 }
 
 std::string TwoNodes() {
-  return Field(1, Field(1, "a") + Field(2, "NoOp") + Field(4, "/gpu:0")) +
-         Field(1, Field(1, "b") + Field(2, "NoOp") + Field(3, "^a"));
+  return WireField(1, WireField(1, "a") + WireField(2, "NoOp") + WireField(4, "/gpu:0")) +
+         WireField(1, WireField(1, "b") + WireField(2, "NoOp") + WireField(3, "^a"));
 }
 
 std::string Complaint(const std::string& name, const std::string& contents) {
@@ -35,7 +35,7 @@ TEST(GraphFile, ReadsTextWithFunctionsColocationsAndConstants) {
 TEST(GraphFile, ReadsBinaryGraphsAndSavedModels) {
   const TemporaryFolder folder;
   EXPECT_EQ(LoadGraph(folder.Write("G.PB", TwoNodes())).device(0).ToString(), "/gpu:0");
-  folder.Write("saved_model.pb", Field(2, Field(2, TwoNodes())));
+  folder.Write("saved_model.pb", WireField(2, WireField(2, TwoNodes())));
   EXPECT_EQ(LoadGraph(folder.path()).name(1), "b");
 }
 

@@ -44,7 +44,7 @@ Topology Import(const std::string& contents, const MachineOptions& options = {})
   return LoadTopology(folder.Write("machine.txt", contents), options);
 }
 
-std::string Complaint(const std::string& contents, const MachineOptions& options = {}) {
+std::string ImportComplaint(const std::string& contents, const MachineOptions& options = {}) {
   return ComplaintOf([&] { Import(contents, options); });
 }
 
@@ -112,17 +112,17 @@ TEST(NvidiaSmi, ReadsAPasteAsTheCleanTable) {
 }
 
 TEST(NvidiaSmi, RefusesDamageAndLookAlikes) {
-  EXPECT_THAT(Complaint(Uniform(2, "OK")),
+  EXPECT_THAT(ImportComplaint(Uniform(2, "OK")),
               AllOf(HasSubstr("machine.txt:2"), HasSubstr("topo -p2p")));
-  EXPECT_THAT(Complaint(" GPU0 GPU1\nGPU0 X NV1\n"), HasSubstr("no row for GPU1"));
-  EXPECT_THAT(Complaint(" GPU0 GPU1\nGPU0 X NV1\nGPU1 NV2 X"), HasSubstr("disagree"));
-  EXPECT_THAT(Complaint(" GPU0 GPU1\nGPU0 X\nGPU1 NV2 X"), HasSubstr("1 of 2 cells"));
-  EXPECT_THAT(Complaint(Cat(Uniform(2, "NV1"), "\n", Uniform(2, "PHB"))),
+  EXPECT_THAT(ImportComplaint(" GPU0 GPU1\nGPU0 X NV1\n"), HasSubstr("no row for GPU1"));
+  EXPECT_THAT(ImportComplaint(" GPU0 GPU1\nGPU0 X NV1\nGPU1 NV2 X"), HasSubstr("disagree"));
+  EXPECT_THAT(ImportComplaint(" GPU0 GPU1\nGPU0 X\nGPU1 NV2 X"), HasSubstr("1 of 2 cells"));
+  EXPECT_THAT(ImportComplaint(Cat(Uniform(2, "NV1"), "\n", Uniform(2, "PHB"))),
               HasSubstr("differs from the one at line 1"));
-  EXPECT_THAT(Complaint(Uniform(8, "NV18"), {.gpu = "A100"}), HasSubstr("has 12"));
-  EXPECT_THAT(Complaint(kPairs, {.tpu = "v4"}), HasSubstr("takes no option 'tpu'"));
-  EXPECT_THAT(Complaint("| NVIDIA-SMI 550.54 |"), HasSubstr("nvidia-smi topo -m"));
-  EXPECT_THAT(Complaint("hello"), HasSubstr("finds no topology"));
+  EXPECT_THAT(ImportComplaint(Uniform(8, "NV18"), {.gpu = "A100"}), HasSubstr("has 12"));
+  EXPECT_THAT(ImportComplaint(kPairs, {.tpu = "v4"}), HasSubstr("takes no option 'tpu'"));
+  EXPECT_THAT(ImportComplaint("| NVIDIA-SMI 550.54 |"), HasSubstr("nvidia-smi topo -m"));
+  EXPECT_THAT(ImportComplaint("hello"), HasSubstr("finds no topology"));
 }
 
 TEST(NcclXml, GivesLinksOnceAndAddsUpPorts) {
@@ -141,10 +141,11 @@ TEST(NcclXml, SaysWhatIsMissing) {
       R"(<system><cpu><pci class="0x030200"/><pci class="0x030200"/></cpu></system>)";
   EXPECT_THAT(Join(Import(hints).spec().assumptions), HasSubstr("PCIe alone"));
   EXPECT_EQ(RouteOf(Import(hints, {.nvswitch = true}), 0, 1), "300 nvswitch 300 gpu");
-  EXPECT_THAT(Complaint("<system><cpu><pci busid='1'/></cpu></system>"), HasSubstr("no class"));
-  EXPECT_THAT(Complaint(std::string(kXml).substr(0, 300)),
+  EXPECT_THAT(ImportComplaint("<system><cpu><pci busid='1'/></cpu></system>"),
+              HasSubstr("no class"));
+  EXPECT_THAT(ImportComplaint(std::string(kXml).substr(0, 300)),
               AllOf(HasSubstr("machine.txt:6"), HasSubstr("well-formed")));
-  EXPECT_THAT(Complaint("<graphs version='1'/>"), HasSubstr("NCCL_GRAPH_DUMP_FILE"));
+  EXPECT_THAT(ImportComplaint("<graphs version='1'/>"), HasSubstr("NCCL_GRAPH_DUMP_FILE"));
 }
 
 TEST(JaxDevices, LinesOfHostsInAnyOrderGiveThePreset) {
@@ -184,11 +185,12 @@ TEST(JaxDevices, ReadsOtherSpellings) {
 
 TEST(JaxDevices, RefusesAPartOfASlice) {
   const Topology pod = Topology::Preset("tpu-v5e-16");
-  EXPECT_THAT(Complaint(PrintAsJax(pod, 2)), HasSubstr("only of process 2"));
-  EXPECT_THAT(Complaint(PrintAsJax(pod, 0) + PrintAsJax(pod, 1) + PrintAsJax(pod, 2)),
+  EXPECT_THAT(ImportComplaint(PrintAsJax(pod, 2)), HasSubstr("only of process 2"));
+  EXPECT_THAT(ImportComplaint(PrintAsJax(pod, 0) + PrintAsJax(pod, 1) + PrintAsJax(pod, 2)),
               HasSubstr("only 12 are listed"));
-  EXPECT_THAT(Complaint(PrintAsJax(pod, 0).substr(0, 70)), HasSubstr("cut off"));
-  EXPECT_THAT(Complaint(PrintAsJax(pod, 0), {.tpu = "v7"}), HasSubstr("unknown TPU generation"));
+  EXPECT_THAT(ImportComplaint(PrintAsJax(pod, 0).substr(0, 70)), HasSubstr("cut off"));
+  EXPECT_THAT(ImportComplaint(PrintAsJax(pod, 0), {.tpu = "v7"}),
+              HasSubstr("unknown TPU generation"));
 }
 
 TEST(TopologyProto, TextAndBinaryKeepTheOrderOfDevices) {
@@ -201,9 +203,9 @@ TEST(TopologyProto, TextAndBinaryKeepTheOrderOfDevices) {
   const std::string binary =
       "\x0a\x04\2\1\1\2\x10\1\x18\4\x22\x10\1\0\0\0\1\0\0\1\0\0\0\0\0\0\0\1"s;
   EXPECT_EQ(Import(binary).devices(), text.devices());
-  EXPECT_THAT(Complaint(binary.substr(0, 20)), HasSubstr("cut off"));
-  EXPECT_THAT(Complaint("mesh_shape: [1, 1, 1] num_tasks: 1 num_tpu_devices_per_task: 1 "
-                        "device_coordinates: [0, 1, 0]"),
+  EXPECT_THAT(ImportComplaint(binary.substr(0, 20)), HasSubstr("cut off"));
+  EXPECT_THAT(ImportComplaint("mesh_shape: [1, 1, 1] num_tasks: 1 num_tpu_devices_per_task: 1 "
+                              "device_coordinates: [0, 1, 0]"),
               HasSubstr("outside the mesh"));
 }
 
@@ -214,7 +216,7 @@ TEST(TfConfig, GivesJobsAndTheLocalTask) {
   EXPECT_EQ(cluster.device_count(), 5);
   EXPECT_EQ(cluster.full_name(4), "/job:worker/replica:0/task:3/device:GPU:1");
   EXPECT_EQ(cluster.spec().local_host, "/job:worker/replica:0/task:3");
-  EXPECT_THAT(Complaint(absl::StrReplaceAll(config, {{"\"index\": 3", "\"index\": 1"}})),
+  EXPECT_THAT(ImportComplaint(absl::StrReplaceAll(config, {{"\"index\": 3", "\"index\": 1"}})),
               HasSubstr("no task 1"));
 }
 
@@ -248,7 +250,7 @@ TEST(Imports, NeverCrashOnDamage) {
         for (int edits = Draw(1, 3); edits > 0; --edits)
           text.replace(Draw(0, static_cast<int>(text.size()) - 1), Draw(0, 8),
                        text.substr(Draw(0, 50), Draw(0, 6)));
-        const std::string complaint = Complaint(text);
+        const std::string complaint = ImportComplaint(text);
         Require(complaint == "no complaint" || complaint.find("machine.txt") != std::string::npos,
                 complaint);
       },

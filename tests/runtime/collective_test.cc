@@ -12,7 +12,8 @@ namespace {
 using Op = CollectiveOp;
 using Words = std::vector<uint32_t>;
 
-absl::StatusOr<CollectiveResult> RunOn(const Topology& machine, const CollectiveRequest& request) {
+absl::StatusOr<CollectiveResult> RunCollectiveOn(const Topology& machine,
+                                                 const CollectiveRequest& request) {
   Cluster cluster(machine, FakeDevices());
   return RunCollective(cluster, request);
 }
@@ -63,7 +64,7 @@ TEST(Collective, EveryAlgorithmGivesTheValuesOfOneDevice) {
           for (uint32_t& element : input) element = (value = (value * 1664525) + 1013904223) | 1;
           request.inputs.push_back(*Tensor::Of({length}, input));
         }
-        const absl::StatusOr<CollectiveResult> result = RunOn(machine, request);
+        const absl::StatusOr<CollectiveResult> result = RunCollectiveOn(machine, request);
         Require(result.ok(), Outcome(result));
         for (int position = 0; position < count; ++position) {
           const Words wanted = Reference(request.spec, inputs, request.groups[0], position);
@@ -92,7 +93,7 @@ TEST(Collective, NoneBeatsItsBandwidthBound) {
             width += link.bandwidth;
         }
         const double share = (count - 1) / count;
-        const CollectiveResult result = RunOn(machine, request).value();
+        const CollectiveResult result = RunCollectiveOn(machine, request).value();
         const double seconds = std::chrono::duration<double>(result.time).count();
         Require(seconds >= static_cast<double>(request.bytes) * share / width, result.algorithm);
         if (machine.spec().name.starts_with("switch"))
@@ -104,14 +105,15 @@ TEST(Collective, NoneBeatsItsBandwidthBound) {
 TEST(Collective, ARingTakesItsClosedFormAtAnyScale) {
   const Topology machine = Topology::FromJson(R"({"preset": "switch", "count": 20000})");
   const auto result =
-      RunOn(machine, {.spec = {.algorithm = Algorithm::kRing}, .bytes = 20000 * 1000});
+      RunCollectiveOn(machine, {.spec = {.algorithm = Algorithm::kRing}, .bytes = 20000 * 1000});
   EXPECT_EQ(ToNanoseconds(result->time), 2 * 19999 * (2000 + 10));
 }
 
 TEST(Collective, OverlappingGroupsContend) {
   const Topology machine = Topology::FromJson(R"({"preset": "switch", "count": 4, "latency": 0})");
   const auto time = [&](DeviceGroups groups) {
-    return ToNanoseconds(RunOn(machine, {.groups = std::move(groups), .bytes = 1000000})->time);
+    return ToNanoseconds(
+        RunCollectiveOn(machine, {.groups = std::move(groups), .bytes = 1000000})->time);
   };
   EXPECT_EQ(time({{0, 1}, {2, 3}}), 10000);
   EXPECT_EQ(time({{0, 1}, {1, 2}}), 20000);
@@ -119,9 +121,9 @@ TEST(Collective, OverlappingGroupsContend) {
 
 TEST(Collective, RefusesWhatIsTooLargeAtOnce) {
   const Topology machine = Topology::FromJson(R"({"preset": "switch", "count": 20000})");
-  EXPECT_THAT(
-      Outcome(RunOn(machine, {.spec = {.op = Op::kAllToAll, .algorithm = Algorithm::kDirect}})),
-      HasSubstr("limit_exceeded"));
+  EXPECT_THAT(Outcome(RunCollectiveOn(
+                  machine, {.spec = {.op = Op::kAllToAll, .algorithm = Algorithm::kDirect}})),
+              HasSubstr("limit_exceeded"));
   Cluster plain(machine, FakeDevices(), {.fast_paths = false});
   EXPECT_THAT(Outcome(RunCollective(plain, {.spec = {.algorithm = Algorithm::kRing}})),
               HasSubstr("limit_exceeded"));
@@ -134,10 +136,10 @@ TEST(Collective, AUsersScheduleIsCheckedAndThenRun) {
       .spec = {.schedule = swap},
       .inputs = {*Tensor::Of<float>({2}, {1, 2}), *Tensor::Of<float>({2}, {10, 20})}};
   EXPECT_THAT(
-      Outcome(RunOn(Topology::Preset("gpu-2"), request)),
+      Outcome(RunCollectiveOn(Topology::Preset("gpu-2"), request)),
       HasSubstr("block 1 of member 0 ends with 1 of the members' blocks in it, and needs 2"));
   swap->rounds.push_back({{1, 0, 1}});
-  EXPECT_THAT(RunOn(Topology::Preset("gpu-2"), request)->outputs[0]->ToDoubles(),
+  EXPECT_THAT(RunCollectiveOn(Topology::Preset("gpu-2"), request)->outputs[0]->ToDoubles(),
               ElementsAre(11, 22));
 }
 

@@ -131,12 +131,8 @@ NodeResult NodeRunner::Pass(const NodeRun& run) {
   NodeResult result{run.inputs};
   Step step = run.step;
   for (GraphValue& value : result.outputs) {
-    // On the cores, a tensor stays in the pieces that it has.
-    const bool is_on_cores =
-        std::all_of(value.pieces.begin(), value.pieces.end(), [&](const Piece& piece) {
-          return std::count(run.cores.begin(), run.cores.end(), trace_.DeviceOf(piece)) > 0;
-        });
-    if (!value.pieces.empty() && !is_on_cores)
+    // Among several cores, a tensor stays as it is until an op needs some part of it.
+    if (!value.pieces.empty() && run.cores.size() <= 1)
       value = {.pieces = {trace_.Fetch(value, step.device)}, .gap = value.gap};
     Extend(step.after, OpsOf(value));
   }
