@@ -27,56 +27,81 @@ RegionSharding DrawSharding(int cores) {
   if (kind == 1) return {Cat("{maximal device=", Draw(0, cores - 1), "}")};
   const int rows = cores == 4 && Draw(0, 1) == 0 ? 2 : (Draw(0, 1) == 0 ? 1 : cores);
   const int copies = cores == 4 && rows < 4 && kind == 2 ? 2 : 1;
-  return {Sharding::Tiled({rows, cores / rows / copies}, DrawPermutation(cores), copies)->ToString()};
+  return {
+      Sharding::Tiled({rows, cores / rows / copies}, DrawPermutation(cores), copies)->ToString()};
 }
 
 NodeDef DrawOp(int number) {
   const auto earlier = [&] { return Cat("n", Draw(0, number - 1)); };
-  NodeDef node{.name = Cat("n", number), .op = std::array{"AddV2", "MatMul", "Sub", "Relu", "Transpose", "CrossReplicaSum"}.at(Draw(0, 5)), .inputs = {earlier()}};
-  if (node.op != "Relu") node.inputs.push_back(node.op == "Transpose" ? "swap" : (node.op == "CrossReplicaSum" ? "all" : earlier()));
-  if (node.op == "MatMul") node.attrs = {{"transpose_a", {Draw(0, 1) == 1}}, {"transpose_b", {Draw(0, 1) == 1}}};
+  NodeDef node{
+      .name = Cat("n", number),
+      .op = std::array{"AddV2", "MatMul", "Sub", "Relu", "Transpose", "CrossReplicaSum"}.at(
+          Draw(0, 5)),
+      .inputs = {earlier()}};
+  if (node.op != "Relu")
+    node.inputs.push_back(
+        node.op == "Transpose" ? "swap" : (node.op == "CrossReplicaSum" ? "all" : earlier()));
+  if (node.op == "MatMul")
+    node.attrs = {{"transpose_a", {Draw(0, 1) == 1}}, {"transpose_b", {Draw(0, 1) == 1}}};
   return node;
 }
 
 // The reference has no region: each replica's nodes are written out, and sums are AddN.
 TEST(TpuRegions, GiveTheValuesOfOneDevice) {
   const Topology pod = Topology::Preset("tpu-v3-32");
-  CheckProperty([&] {
-    const int cores = 1 << Draw(0, 2);
-    const int replicas = Draw(1, 5);
-    const int64_t size = Draw(1, 5);
-    ReplicatedRegion region{.replicas = replicas, .args = {{"n0"}, {"n1", {"in1_0"}, true}}, .outputs = {"n6"}, .cores_per_replica = cores,
-                            .arg_shardings = {{"n0", DrawSharding(cores)}, {"n1", DrawSharding(cores)}}, .output_shardings = {DrawSharding(cores)}};
-    Graph graph({Constant("swap", *Tensor::Of<int32_t>({2}, {1, 0})), Constant("all", *Tensor::Iota(DType::kS32, {1, replicas})), Constant("in1_0", *Tensor::Random(DType::kS32, {size, size}, 99))});
-    GraphRunOptions options{.check = true};
-    const std::vector<int> order = DrawPermutation(32);
-    for (int i = 0; i < replicas * cores; ++i) {
-      const DeviceSpec& core = pod.device(pod.numbered()[order[i]]);
-      options.tpu.device_assignment.insert(options.tpu.device_assignment.end(), {core.coords[0], core.coords[1], core.coords[2], core.core_on_chip});
-    }
-    for (int replica = 0; replica < replicas; ++replica) {
-      graph.Add(Constant(region.args[0].inputs.emplace_back(Cat("n0_", replica)), *Tensor::Random(DType::kS32, {size, size}, replica)));
-      options.fetch.push_back(Cat("step:", replica));
-    }
-    Graph plain = graph;
-    GraphRunOptions plain_options;
-    for (int number = 2; number <= 6; ++number) region.body.push_back(DrawOp(number));
-    for (int replica = 0; replica < replicas; ++replica) {
-      plain.Add({.name = Cat("n1_", replica), .op = "Identity", .inputs = {"in1_0"}});
-      plain_options.fetch.push_back(Cat("n6_", replica));
-      for (NodeDef node : region.body) {
-        if (node.op == "CrossReplicaSum") node = {node.name, "AddN", std::vector(replicas, node.inputs[0])};
-        for (int i = 0; i < std::ssize(node.inputs); ++i) Append(node.inputs[i], node.inputs[i] == "swap" ? "" : Cat("_", node.op == "AddN" ? i : replica));
-        Append(node.name, "_", replica);
-        plain.Add(std::move(node));
-      }
-    }
-    graph.Add({.name = "step", .op = "Replicate", .region = std::make_shared<const ReplicatedRegion>(std::move(region))});
-    const auto truth = RunOn("cpu-1", plain, plain_options);
-    const std::string values = ValuesOf(RunOn("tpu-v3-32", graph, options));
-    Require(truth.ok() && values == ValuesOf(truth), Cat(values, " against ", ValuesOf(truth)));
-    Require(PlaceGraph(*ExpandRegions(graph, pod, options.tpu), pod).ok());
-  }, 200);
+  CheckProperty(
+      [&] {
+        const int cores = 1 << Draw(0, 2);
+        const int replicas = Draw(1, 5);
+        const int64_t size = Draw(1, 5);
+        ReplicatedRegion region{
+            .replicas = replicas,
+            .args = {{"n0"}, {"n1", {"in1_0"}, true}},
+            .outputs = {"n6"},
+            .cores_per_replica = cores,
+            .arg_shardings = {{"n0", DrawSharding(cores)}, {"n1", DrawSharding(cores)}},
+            .output_shardings = {DrawSharding(cores)}};
+        Graph graph({Constant("swap", *Tensor::Of<int32_t>({2}, {1, 0})),
+                     Constant("all", *Tensor::Iota(DType::kS32, {1, replicas})),
+                     Constant("in1_0", *Tensor::Random(DType::kS32, {size, size}, 99))});
+        GraphRunOptions options{.check = true};
+        const std::vector<int> order = DrawPermutation(32);
+        for (int i = 0; i < replicas * cores; ++i) {
+          const DeviceSpec& core = pod.device(pod.numbered()[order[i]]);
+          options.tpu.device_assignment.insert(
+              options.tpu.device_assignment.end(),
+              {core.coords[0], core.coords[1], core.coords[2], core.core_on_chip});
+        }
+        for (int replica = 0; replica < replicas; ++replica) {
+          graph.Add(Constant(region.args[0].inputs.emplace_back(Cat("n0_", replica)),
+                             *Tensor::Random(DType::kS32, {size, size}, replica)));
+          options.fetch.push_back(Cat("step:", replica));
+        }
+        Graph plain = graph;
+        GraphRunOptions plain_options;
+        for (int number = 2; number <= 6; ++number) region.body.push_back(DrawOp(number));
+        for (int replica = 0; replica < replicas; ++replica) {
+          plain.Add({.name = Cat("n1_", replica), .op = "Identity", .inputs = {"in1_0"}});
+          plain_options.fetch.push_back(Cat("n6_", replica));
+          for (NodeDef node : region.body) {
+            if (node.op == "CrossReplicaSum")
+              node = {node.name, "AddN", std::vector(replicas, node.inputs[0])};
+            for (int i = 0; i < std::ssize(node.inputs); ++i)
+              Append(node.inputs[i],
+                     node.inputs[i] == "swap" ? "" : Cat("_", node.op == "AddN" ? i : replica));
+            Append(node.name, "_", replica);
+            plain.Add(std::move(node));
+          }
+        }
+        graph.Add({.name = "step",
+                   .op = "Replicate",
+                   .region = std::make_shared<const ReplicatedRegion>(std::move(region))});
+        const auto truth = RunOn("cpu-1", plain, plain_options);
+        const std::string values = ValuesOf(RunOn("tpu-v3-32", graph, options));
+        Require(truth.ok() && values == ValuesOf(truth), Cat(values, " against ", ValuesOf(truth)));
+        Require(PlaceGraph(*ExpandRegions(graph, pod, options.tpu), pod).ok());
+      },
+      200);
 }
 
 constexpr const char* kClusterFunc = R"(
@@ -99,9 +124,15 @@ TEST(TpuRegions, AreRewrittenIntoSplitsExecutionsAndJoins) {
   EXPECT_THAT(rewrite.core_args, ElementsAre(ElementsAre("a_in"), ElementsAre("a_in", "b_in")));
   const Placement placed = *PlaceGraph(rewrite.graph, pod);
   std::vector<std::string> nodes;
-  for (int node = 2; node < rewrite.graph.size(); ++node) nodes.push_back(Cat(rewrite.graph.op(node), " ", pod.ShortName(placed.devices[node])));
-  EXPECT_THAT(Join(nodes), HasSubstr("_TPUCompileMlir CPU:0, XlaSplitND CPU:0, TPUExecute TPU:1, TPUExecute TPU:2, Neg CPU:0, _XlaRecvAtHost CPU:0, _XlaSendFromHost CPU:0, XlaConcatND CPU:0"));
-  const auto result = RunOn("tpu-v3-8", graph, {{{"a", *Tensor::Iota(DType::kF32, {4})}, {"b", *Tensor::Of<float>({}, {-2})}}});
+  for (int node = 2; node < rewrite.graph.size(); ++node)
+    nodes.push_back(Cat(rewrite.graph.op(node), " ", pod.ShortName(placed.devices[node])));
+  EXPECT_THAT(
+      Join(nodes),
+      HasSubstr("_TPUCompileMlir CPU:0, XlaSplitND CPU:0, TPUExecute TPU:1, TPUExecute TPU:2, Neg "
+                "CPU:0, _XlaRecvAtHost CPU:0, _XlaSendFromHost CPU:0, XlaConcatND CPU:0"));
+  const auto result =
+      RunOn("tpu-v3-8", graph,
+            {{{"a", *Tensor::Iota(DType::kF32, {4})}, {"b", *Tensor::Of<float>({}, {-2})}}});
   EXPECT_EQ(ValuesOf(result), "0 2 4 6");
   EXPECT_EQ(result->compiles.at(0).compile_device_type, "XLA_TPU_JIT");
 }
@@ -121,29 +152,36 @@ TEST(Regions, TensorFlowHoistsAStatefulOpAndARunDoesNot) {
     {"name": "v", "op": "VarHandleOp", "attrs": {"dtype": "f32"}}, {"name": "one", "op": "Const", "attrs": {"value": {"dtype": "f32", "shape": [], "fill": 1}}},
     {"name": "step", "op": "Replicate", "replicas": 3, "body": [{"name": "add", "op": "AssignAddVariableOp", "inputs": ["v", "one"]}]},
     {"name": "read", "op": "ReadVariableOp", "inputs": ["v", "^step"]}])");
-  EXPECT_THAT(ReplicateRegion(graph, Topology::Preset("cpu-1"))->warnings, ElementsAre(HasSubstr("hoists the stateful 'add'")));
+  EXPECT_THAT(ReplicateRegion(graph, Topology::Preset("cpu-1"))->warnings,
+              ElementsAre(HasSubstr("hoists the stateful 'add'")));
   EXPECT_EQ(ValuesOf(RunOn("cpu-1", graph, {{{"v", *Tensor::Of<float>({}, {0})}}, {"read"}})), "3");
 }
 
 TEST(Layout, CancelsTransposesInPairs) {
-  const Graph graph({{.name = "x", .op = "Placeholder", .attrs = {{"dtype", {"f32"}}}}, {.name = "a", .op = "Conv2D", .inputs = {"x", "x"}},
-                     {.name = "relu", .op = "Relu", .inputs = {"a"}}, {.name = "b", .op = "MaxPool", .inputs = {"relu"}}});
+  const Graph graph({{.name = "x", .op = "Placeholder", .attrs = {{"dtype", {"f32"}}}},
+                     {.name = "a", .op = "Conv2D", .inputs = {"x", "x"}},
+                     {.name = "relu", .op = "Relu", .inputs = {"a"}},
+                     {.name = "b", .op = "MaxPool", .inputs = {"relu"}}});
   const Layout layout = *AssignLayout(graph, Topology::Preset("gpu-1"), DataFormat::kNchw);
   std::vector<std::string> left;
-  for (const LayoutTranspose& transpose : layout.transposes) left.push_back(Cat(transpose.tensor, " ", NameOf(transpose.to)));
+  for (const LayoutTranspose& transpose : layout.transposes)
+    left.push_back(Cat(transpose.tensor, " ", NameOf(transpose.to)));
   EXPECT_EQ(layout.inserted, 4);
   EXPECT_THAT(left, ElementsAre("x:0 NCHW", "b:0 NHWC"));
 }
 
 TEST(Clusters, SayWhyANodeIsLeftOutAndPartsSayWhatTheyTake) {
-  EXPECT_EQ(FailuresOf(R"({"topology": {"devices": ["/task:0/device:CPU:0", "/task:1/device:GPU:0"]}, "graph": [
+  EXPECT_EQ(
+      FailuresOf(
+          R"({"topology": {"devices": ["/task:0/device:CPU:0", "/task:1/device:GPU:0"]}, "graph": [
       {"name": "x", "op": "Placeholder", "device": "CPU:0", "attrs": {"dtype": "f32"}}, {"name": "a", "op": "Neg", "inputs": ["x"], "device": "CPU:0"},
       {"name": "b", "op": "Neg", "inputs": ["a"], "device": "GPU:0"}], "steps": [
       {"do": "cluster", "min_size": 1, "expect": {"clusters": [{"nodes": ["b"], "compile_device_type": "XLA_GPU_JIT"}], "left_out": {"a": {"$contains": "cpu_global_jit"}}}},
       {"do": "cluster", "min_size": 1, "cpu_global_jit": true, "expect": {"clusters": [{"nodes": ["a", "b"]}]}},
       {"do": "partition", "by": "host", "expect": {"hosts": {
         "/job:localhost/replica:0/task:0": {"local": true, "inputs": [{"tensor": "x:0"}], "results": [{"tensor": "a:0"}]},
-        "/job:localhost/replica:0/task:1": {"local": false, "inputs": [{"tensor": "a:0", "device": {"$contains": "CPU:0"}}], "results": []}}}}]})"), "");
+        "/job:localhost/replica:0/task:1": {"local": false, "inputs": [{"tensor": "a:0", "device": {"$contains": "CPU:0"}}], "results": []}}}}]})"),
+      "");
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+
 #include "podsim/sim/base/internal/files.h"
 #include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/quantity.h"
@@ -27,9 +28,17 @@ namespace {
 Tensor Int(int value) { return *Tensor::Of<int32_t>({}, {value}); }
 
 TEST(GraphRun, FollowsSwitchAndMerge) {
-  const Graph graph({Constant("x", Int(3)), {.name = "p", .op = "Placeholder", .attrs = {{"dtype", {"pred"}}}}, {.name = "s", .op = "Switch", .inputs = {"x", "p"}},
-                     {.name = "no", .op = "Neg", .inputs = {"s:0"}, .device = "CPU:1"}, {.name = "yes", .op = "Square", .inputs = {"s:1"}}, {.name = "m", .op = "Merge", .inputs = {"no", "yes"}}});
-  const auto run = [&](bool choice, std::vector<std::string> fetch) { return ValuesOf(RunOn("cpu-2", graph, {{{"p", *Tensor::Filled(DType::kPred, {}, choice ? 1 : 0)}}, std::move(fetch)})); };
+  const Graph graph({Constant("x", Int(3)),
+                     {.name = "p", .op = "Placeholder", .attrs = {{"dtype", {"pred"}}}},
+                     {.name = "s", .op = "Switch", .inputs = {"x", "p"}},
+                     {.name = "no", .op = "Neg", .inputs = {"s:0"}, .device = "CPU:1"},
+                     {.name = "yes", .op = "Square", .inputs = {"s:1"}},
+                     {.name = "m", .op = "Merge", .inputs = {"no", "yes"}}});
+  const auto run = [&](bool choice, std::vector<std::string> fetch) {
+    return ValuesOf(
+        RunOn("cpu-2", graph,
+              {{{"p", *Tensor::Filled(DType::kPred, {}, choice ? 1 : 0)}}, std::move(fetch)}));
+  };
   EXPECT_EQ(run(true, {"m", "m:1"}), "9; 1");
   EXPECT_EQ(run(false, {"m", "m:1"}), "-3; 0");
   EXPECT_THAT(run(true, {"no"}), HasSubstr("a branch that was not taken"));
@@ -37,12 +46,22 @@ TEST(GraphRun, FollowsSwitchAndMerge) {
 
 TEST(GraphRun, TurnsALoopOfFramesAcrossDevices) {
   const auto enter = [](const char* name, const char* input, bool is_constant) {
-    return NodeDef{.name = name, .op = "Enter", .inputs = {input}, .attrs = {{"frame_name", {"f"}}, {"is_constant", {is_constant}}}};
+    return NodeDef{.name = name,
+                   .op = "Enter",
+                   .inputs = {input},
+                   .attrs = {{"frame_name", {"f"}}, {"is_constant", {is_constant}}}};
   };
-  const Graph graph({Constant("one", Int(1)), Constant("limit", Int(100)), enter("start", "one", false), enter("bound", "limit", true),
-                     {.name = "i", .op = "Merge", .inputs = {"start", "next"}}, {.name = "less", .op = "Less", .inputs = {"i", "bound"}}, {.name = "go", .op = "LoopCond", .inputs = {"less"}},
-                     {.name = "s", .op = "Switch", .inputs = {"i", "go"}}, {.name = "twice", .op = "AddV2", .inputs = {"s:1", "s:1"}, .device = "CPU:1"},
-                     {.name = "next", .op = "NextIteration", .inputs = {"twice"}}, {.name = "out", .op = "Exit", .inputs = {"s"}}});
+  const Graph graph({Constant("one", Int(1)),
+                     Constant("limit", Int(100)),
+                     enter("start", "one", false),
+                     enter("bound", "limit", true),
+                     {.name = "i", .op = "Merge", .inputs = {"start", "next"}},
+                     {.name = "less", .op = "Less", .inputs = {"i", "bound"}},
+                     {.name = "go", .op = "LoopCond", .inputs = {"less"}},
+                     {.name = "s", .op = "Switch", .inputs = {"i", "go"}},
+                     {.name = "twice", .op = "AddV2", .inputs = {"s:1", "s:1"}, .device = "CPU:1"},
+                     {.name = "next", .op = "NextIteration", .inputs = {"twice"}},
+                     {.name = "out", .op = "Exit", .inputs = {"s"}}});
   EXPECT_EQ(ValuesOf(RunOn("cpu-2", graph, {.fetch = {"out"}})), "128");
 }
 
@@ -72,23 +91,34 @@ TEST(GraphRun, CallsFunctionsWhereTheirVariablesAre) {
   EXPECT_THAT(result->races, IsEmpty());
   EXPECT_GT(result->run.devices[1].computing, Duration(0));
   const Topology machine = Topology::Preset("cpu-2");
-  EXPECT_THAT(InferResourceDevices(graph, machine, *PlaceGraph(graph, machine))["body"]["h"], ElementsAre(1));
-  EXPECT_THAT(ValuesOf(RunOn("cpu-2", graph, {.shape_only = true})), HasSubstr("its condition has no value"));
-  EXPECT_THAT(ValuesOf(RunOn("cpu-2", graph, {{{"n", Int(3)}}})), HasSubstr("uninitialized_variable"));
+  EXPECT_THAT(InferResourceDevices(graph, machine, *PlaceGraph(graph, machine))["body"]["h"],
+              ElementsAre(1));
+  EXPECT_THAT(ValuesOf(RunOn("cpu-2", graph, {.shape_only = true})),
+              HasSubstr("its condition has no value"));
+  EXPECT_THAT(ValuesOf(RunOn("cpu-2", graph, {{{"n", Int(3)}}})),
+              HasSubstr("uninitialized_variable"));
 }
 
 TEST(GraphRun, AnOpWithoutAKernelGivesOnlyItsShape) {
   const Graph graph = GraphOf(R"(func.func @main(%x: tensor<2xf32>) -> tensor<3xf32> {
-      %made = "tf.opA"(%x) : (tensor<2xf32>) -> tensor<3xf32> %y = "tf.Neg"(%made) : (tensor<3xf32>) -> tensor<3xf32> return %y : tensor<3xf32> })", ".mlir");
+      %made = "tf.opA"(%x) : (tensor<2xf32>) -> tensor<3xf32> %y = "tf.Neg"(%made) : (tensor<3xf32>) -> tensor<3xf32> return %y : tensor<3xf32> })",
+                              ".mlir");
   const Tensor x = *Tensor::Of<float>({2}, {1, 2});
-  EXPECT_THAT(ValuesOf(RunOn("cpu-1", graph, {{{"x", x}}})), AllOf(HasSubstr("unsupported"), HasSubstr("'made' (opA)")));
+  EXPECT_THAT(ValuesOf(RunOn("cpu-1", graph, {{{"x", x}}})),
+              AllOf(HasSubstr("unsupported"), HasSubstr("'made' (opA)")));
   EXPECT_EQ(ValuesOf(RunOn("cpu-1", graph, {.shape_only = true})), "f32[3]");
   EXPECT_EQ(RunOn("cpu-1", graph, {{{"x", x}}, {"^y"}})->shape_only_ops.at(0).op, "opA");
 }
 
 TEST(GraphRun, FreesEachBufferAtItsLastUse) {
-  Graph chain({{.name = "n0", .op = "Placeholder", .attrs = {{"dtype", {"f32"}}, {"shape", ListAttr(Shape{1024})}}}});
-  for (int i = 1; i < 10; ++i) chain.Add({.name = Cat("n", i), .op = "Neg", .inputs = {Cat("n", i - 1)}, .attrs = {{"_cost_ns", {int64_t{100}}}}});
+  Graph chain({{.name = "n0",
+                .op = "Placeholder",
+                .attrs = {{"dtype", {"f32"}}, {"shape", ListAttr(Shape{1024})}}}});
+  for (int i = 1; i < 10; ++i)
+    chain.Add({.name = Cat("n", i),
+               .op = "Neg",
+               .inputs = {Cat("n", i - 1)},
+               .attrs = {{"_cost_ns", {int64_t{100}}}}});
   const GraphResult result = *RunOn("cpu-1", chain, {.shape_only = true});
   EXPECT_EQ(result.run.devices[0].peak_memory, 2 * 4096);
   EXPECT_EQ(ToNanoseconds(result.run.time), 900);
@@ -96,32 +126,46 @@ TEST(GraphRun, FreesEachBufferAtItsLastUse) {
 }
 
 Graph Reductions(const std::vector<std::array<int, 3>>& device_instance_after) {
-  Graph graph({Constant("two", Int(2)), Constant("key", Int(0)), Constant("i0", Int(0)), Constant("i1", Int(1))});
+  Graph graph({Constant("two", Int(2)), Constant("key", Int(0)), Constant("i0", Int(0)),
+               Constant("i1", Int(1))});
   for (const auto& [device, instance, after] : device_instance_after) {
-    graph.Add({.name = Cat("r", graph.size() - 4), .op = "CollectiveReduceV2", .inputs = {after < 0 ? "two" : Cat("r", after), "two", "key", Cat("i", instance)}, .device = device, .attrs = {{"merge_op", {"Add"}}}});
+    graph.Add({.name = Cat("r", graph.size() - 4),
+               .op = "CollectiveReduceV2",
+               .inputs = {after < 0 ? "two" : Cat("r", after), "two", "key", Cat("i", instance)},
+               .device = device,
+               .attrs = {{"merge_op", {"Add"}}}});
   }
   return graph;
 }
 
 TEST(GraphRun, ReportsCollectivesThatNeverMeet) {
-  EXPECT_EQ(ValuesOf(RunOn("cpu-2", Reductions({{0, 0, -1}, {1, 0, -1}}), {.fetch = {"r0", "r1"}})), "4; 4");
-  const absl::Status pruned = RunOn("cpu-2", Reductions({{0, 0, -1}, {1, 0, -1}}), {.fetch = {"r0"}}).status();
+  EXPECT_EQ(ValuesOf(RunOn("cpu-2", Reductions({{0, 0, -1}, {1, 0, -1}}), {.fetch = {"r0", "r1"}})),
+            "4; 4");
+  const absl::Status pruned =
+      RunOn("cpu-2", Reductions({{0, 0, -1}, {1, 0, -1}}), {.fetch = {"r0"}}).status();
   EXPECT_EQ(ReasonOf(pruned), Reason::kDeadlock);
   EXPECT_THAT(DevicesOf(pruned), ElementsAre(1));
-  EXPECT_THAT(ValuesOf(RunOn("cpu-2", Reductions({{0, 0, -1}, {0, 1, 0}, {1, 1, -1}, {1, 0, 2}}), {})), HasSubstr("a cycle of waiting"));
+  EXPECT_THAT(
+      ValuesOf(RunOn("cpu-2", Reductions({{0, 0, -1}, {0, 1, 0}, {1, 1, -1}, {1, 0, 2}}), {})),
+      HasSubstr("a cycle of waiting"));
 }
 
 TEST(GraphRun, TheCheckNamesTheFirstNodeThatACorruptLinkSpoils) {
-  const Graph graph({Constant("a", Int(4), "CPU:0"), {.name = "b", .op = "Neg", .inputs = {"a"}, .device = "CPU:1"}, {.name = "c", .op = "Neg", .inputs = {"b"}, .device = "CPU:1"}});
+  const Graph graph({Constant("a", Int(4), "CPU:0"),
+                     {.name = "b", .op = "Neg", .inputs = {"a"}, .device = "CPU:1"},
+                     {.name = "c", .op = "Neg", .inputs = {"b"}, .device = "CPU:1"}});
   EXPECT_EQ(RunOn("cpu-2", graph, {.check = true})->checked, 3);
   EXPECT_EQ(ValuesOf(RunOn("cpu-2", graph, {.fetch = {"c"}}, {Fault::FlipBit(0)})), "5");
-  EXPECT_THAT(ValuesOf(RunOn("cpu-2", graph, {.check = true}, {Fault::FlipBit(0)})), AllOf(HasSubstr("results_differ"), HasSubstr("'b:0'")));
+  EXPECT_THAT(ValuesOf(RunOn("cpu-2", graph, {.check = true}, {Fault::FlipBit(0)})),
+              AllOf(HasSubstr("results_differ"), HasSubstr("'b:0'")));
 }
 
 TEST(GraphRun, FindsARaceUnlessAnEdgeOrdersIt) {
   const auto races = [](std::vector<std::string> inputs) {
-    const Graph graph({{.name = "v", .op = "VarHandleOp", .attrs = {{"dtype", {"s32"}}}}, Constant("x", Int(1)),
-                       {.name = "set", .op = "AssignVariableOp", .inputs = {"v", "x"}}, {.name = "get", .op = "ReadVariableOp", .inputs = std::move(inputs)}});
+    const Graph graph({{.name = "v", .op = "VarHandleOp", .attrs = {{"dtype", {"s32"}}}},
+                       Constant("x", Int(1)),
+                       {.name = "set", .op = "AssignVariableOp", .inputs = {"v", "x"}},
+                       {.name = "get", .op = "ReadVariableOp", .inputs = std::move(inputs)}});
     return RunOn("cpu-1", graph, {})->races.size();
   };
   EXPECT_EQ(races({"v"}), 1);
@@ -131,8 +175,13 @@ TEST(GraphRun, FindsARaceUnlessAnEdgeOrdersIt) {
 TEST(GraphRun, PaysACompileOnceForEachSignature) {
   const auto compiles = [](const std::string& device, const CompileOptions& options) {
     Graph graph({Constant("n0", *Tensor::Of<float>({}, {1}), device)});
-    for (int i = 1; i < 5; ++i) graph.Add({.name = Cat("n", i), .op = i < 4 ? "Neg" : "Exp", .inputs = {Cat("n", i - 1)}, .device = device});
-    const auto result = RunOn(R"({"devices": ["CPU:0", "GPU:0", "XLA_GPU:0"]})", graph, {.compile = options});
+    for (int i = 1; i < 5; ++i)
+      graph.Add({.name = Cat("n", i),
+                 .op = i < 4 ? "Neg" : "Exp",
+                 .inputs = {Cat("n", i - 1)},
+                 .device = device});
+    const auto result =
+        RunOn(R"({"devices": ["CPU:0", "GPU:0", "XLA_GPU:0"]})", graph, {.compile = options});
     if (!result.ok()) return Outcome(result);
     std::string text = Cat(ToNanoseconds(result->run.time) / 1000, " us");
     for (const GraphCompile& compile : result->compiles) Append(text, ", ", compile.name);
@@ -140,7 +189,8 @@ TEST(GraphRun, PaysACompileOnceForEachSignature) {
   };
   EXPECT_EQ(compiles("GPU:0", {}), "20 us");
   EXPECT_EQ(compiles("GPU:0", {.auto_cluster = true}), "54005 us, cluster_0");
-  EXPECT_EQ(compiles("GPU:0", {.auto_cluster = true, .device_api = {"GPU"}}), "54007 us, cluster_0");
+  EXPECT_EQ(compiles("GPU:0", {.auto_cluster = true, .device_api = {"GPU"}}),
+            "54007 us, cluster_0");
   EXPECT_EQ(compiles("GPU:0", {.on_demand = true}), "102020 us, Neg, Exp");
   EXPECT_THAT(compiles("XLA_GPU:0", {}), HasSubstr("XLA_* devices are off"));
   EXPECT_THAT(compiles("XLA_GPU:0", {.xla_devices = true}), HasSubstr("cluster_0"));
@@ -148,21 +198,30 @@ TEST(GraphRun, PaysACompileOnceForEachSignature) {
 
 TEST(MlirGraph, RefusesWhatIsOutsideTheSubsetByNameAndLine) {
   for (const auto& [op, problem] : std::vector<std::pair<std::string, std::string>>{
-           {"tf_executor.graph {}", "'tf_executor.graph' is outside"}, {"\"arith.addi\"() : () -> ()", "'arith.addi' is outside"},
-           {"\"tf.Neg\"(%9) : (tensor<f32>) -> tensor<f32>", "uses %9"}, {"\"tf.opA\"() : () -> tensor<i7>", "the type 'i7'"}, {"\"tf.opA", "never closed"}}) {
-    EXPECT_THAT(ComplaintOf([&] { GraphOf(Cat("func.func @main() {\r\n", op, "\r\n}"), ".mlir"); }), AllOf(HasSubstr("graph.mlir:2: "), HasSubstr(problem)));
+           {"tf_executor.graph {}", "'tf_executor.graph' is outside"},
+           {"\"arith.addi\"() : () -> ()", "'arith.addi' is outside"},
+           {"\"tf.Neg\"(%9) : (tensor<f32>) -> tensor<f32>", "uses %9"},
+           {"\"tf.opA\"() : () -> tensor<i7>", "the type 'i7'"},
+           {"\"tf.opA", "never closed"}}) {
+    EXPECT_THAT(ComplaintOf([&] { GraphOf(Cat("func.func @main() {\r\n", op, "\r\n}"), ".mlir"); }),
+                AllOf(HasSubstr("graph.mlir:2: "), HasSubstr(problem)));
   }
 }
 
 TEST(MlirGraph, SurvivesDamage) {
-  const std::vector<std::string> texts = {kFunctions, ReadFile(PODSIM_ROOT "/scenarios/graphs/replicate.mlir")};
-  CheckProperty([&] {
-    std::string text = texts[Draw(0, 1)];
-    const int size = static_cast<int>(text.size());
-    text.replace(Draw(0, size - 1), Draw(0, 2), text.substr(Draw(0, size - 1), Draw(0, 2)));
-    const std::string complaint = ComplaintOf([&] { RunOn("gpu-2", GraphOf(text, ".mlir"), {.shape_only = true}).IgnoreError(); });
-    Require(complaint == "no complaint" || complaint.find("graph.mlir") != std::string::npos, complaint);
-  }, 300);
+  const std::vector<std::string> texts = {kFunctions,
+                                          ReadFile(PODSIM_ROOT "/scenarios/graphs/replicate.mlir")};
+  CheckProperty(
+      [&] {
+        std::string text = texts[Draw(0, 1)];
+        const int size = static_cast<int>(text.size());
+        text.replace(Draw(0, size - 1), Draw(0, 2), text.substr(Draw(0, size - 1), Draw(0, 2)));
+        const std::string complaint = ComplaintOf(
+            [&] { RunOn("gpu-2", GraphOf(text, ".mlir"), {.shape_only = true}).IgnoreError(); });
+        Require(complaint == "no complaint" || complaint.find("graph.mlir") != std::string::npos,
+                complaint);
+      },
+      300);
 }
 
 }  // namespace

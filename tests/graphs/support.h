@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+
 #include "podsim/fakes/fake_device.h"
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/internal/text.h"
@@ -23,12 +24,19 @@
 
 namespace podsim {
 
-inline NodeDef Constant(const std::string& name, const Tensor& value, const DeviceRef& device = {}) {
-  const TensorLiteral literal{value.dtype(), value.shape(), Bytes(value.bytes().begin(), value.bytes().end())};
-  return {.name = name, .op = "Const", .device = device, .attrs = {{"value", {std::make_shared<const TensorLiteral>(literal)}}}};
+inline NodeDef Constant(const std::string& name, const Tensor& value,
+                        const DeviceRef& device = {}) {
+  const TensorLiteral literal{value.dtype(), value.shape(),
+                              Bytes(value.bytes().begin(), value.bytes().end())};
+  return {.name = name,
+          .op = "Const",
+          .device = device,
+          .attrs = {{"value", {std::make_shared<const TensorLiteral>(literal)}}}};
 }
 
-inline absl::StatusOr<GraphResult> RunOn(const std::string& topology, const Graph& graph, const GraphRunOptions& options, const std::vector<Fault>& faults = {}) {
+inline absl::StatusOr<GraphResult> RunOn(const std::string& topology, const Graph& graph,
+                                         const GraphRunOptions& options,
+                                         const std::vector<Fault>& faults = {}) {
   Cluster cluster(LoadTopology(topology), FakeDevices());
   for (const Fault& fault : faults) PODSIM_RETURN_IF_ERROR(cluster.Inject(fault));
   return RunGraph(cluster, graph, options);
@@ -43,7 +51,8 @@ inline Graph GraphOf(const std::string& text, const std::string& extension = ".j
 inline std::string ValuesOf(const absl::StatusOr<GraphResult>& result) {
   if (!result.ok()) return Outcome(result);
   std::vector<std::string> outputs;
-  for (const auto& [name, tensor] : result->outputs) outputs.push_back(tensor.has_values() ? Join(tensor.ToDoubles(), " ") : tensor.TypeString());
+  for (const auto& [name, tensor] : result->outputs)
+    outputs.push_back(tensor.has_values() ? Join(tensor.ToDoubles(), " ") : tensor.TypeString());
   return Join(outputs, "; ");
 }
 

@@ -50,7 +50,7 @@ TEST(Program, ServesOneLineForEachLine) {
       {"serve"}, Cat(kPasses, "\r\n\n{\n", R"({"steps": [{"do": "layout", "force": "NHWC"}]})"));
   EXPECT_THAT(Split(run.out, '\n'),
               ElementsAre(R"({"answers":[{"shape":[1],"device_ids":[0]}]})", HasSubstr("<stdin>:3"),
-                          HasSubstr("UNIMPLEMENTED"), ""));
+                          HasSubstr("\"formats\":{}"), ""));
 }
 
 TEST(Program, TheSchemaComesFromTheReadersTables) {

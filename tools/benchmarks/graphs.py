@@ -15,15 +15,13 @@ from placer import write_graph
 def write_replicas(replicas: int, folder: Path) -> Path:
     """Twenty layers and a sum over all replicas, on a slice with a TPU for each."""
     groups = {"dtype": "s32", "shape": [1, replicas], "fill": "iota"}
-    body = [
-        *({"name": f"n{i + 1}", "op": "MatMul", "inputs": [f"n{i}", "n0"]} for i in range(20)),
-        {"name": "all", "op": "Const", "attrs": {"value": groups}},
-        {"name": "sum", "op": "CrossReplicaSum", "inputs": ["n20", "all"]},
-    ]
     value = {"dtype": "f32", "shape": [1024, 1024]}
+    body: list[object] = [{"name": "n0", "op": "Const", "attrs": {"value": value}}]
+    body += [{"name": f"n{i + 1}", "op": "MatMul", "inputs": [f"n{i}", "n0"]} for i in range(20)]
+    body.append({"name": "all", "op": "Const", "attrs": {"value": groups}})
+    body.append({"name": "sum", "op": "CrossReplicaSum", "inputs": ["n20", "all"]})
     region = {"replicas": replicas, "cores_per_replica": 1, "body": body, "outputs": ["sum"]}
-    body.insert(0, {"name": "n0", "op": "Const", "attrs": {"value": value}})
-    graph = [{"name": "step", "op": "Replicate", **region}]
+    graph: list[dict[str, object]] = [{"name": "step", "op": "Replicate", **region}]
     path = folder / f"replicas-{replicas}.json"
     scenario = {"topology": f"tpu-v5p-{2 * replicas}", "graph": graph, "steps": [{"do": "run"}]}
     path.write_text(json.dumps(scenario))

@@ -18,7 +18,7 @@ FAULTS = {
 
 
 def jax_seconds(python: Path, kind: str) -> float:
-    command = [python, Path(__file__).with_name("jax_programs.py"), kind]
+    command: list[str | Path] = [python, Path(__file__).with_name("jax_programs.py"), kind]
     return min(float(subprocess.check_output(command)) for _ in range(REPEATS))
 
 

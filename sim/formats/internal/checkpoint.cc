@@ -93,10 +93,11 @@ class Index {
   }
 
   static uint32_t Word(std::string_view bytes) {
-uint32_t word = 0;
-google::protobuf::io::CodedInputStream::ReadLittleEndian32FromArray(reinterpret_cast<const uint8_t*>(bytes.data()), &word);
-return word;
-}
+    uint32_t word = 0;
+    google::protobuf::io::CodedInputStream::ReadLittleEndian32FromArray(
+        reinterpret_cast<const uint8_t*>(bytes.data()), &word);
+    return word;
+  }
 
   // A block is followed by its kind of compression and its checksum.
   std::string_view Block(std::string_view& handle) const {

@@ -79,7 +79,7 @@ class Reader {
           name, major ? Cat(*major, ".", NodeAttrs(figures).Integer("cc_minor").value_or(0)) : "");
     }
     AddMain(*main);
-    // A function may call others in turn.
+    // NOLINTNEXTLINE(modernize-loop-convert): a function may add others that it calls.
     for (size_t i = 0; i < called_.size(); ++i) AddFunction(*called_[i]);
     return std::move(graph_);
   }

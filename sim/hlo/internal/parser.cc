@@ -41,7 +41,7 @@ class Parser {
 
  private:
   static std::string_view Through(std::string_view first, std::string_view last) {
-    return {first.data(), static_cast<size_t>(last.data() + last.size() - first.data())};
+    return {&first.front(), &last.back() + 1};
   }
 
   void ParseAttributes(HloInstruction& op) {

@@ -75,9 +75,10 @@ std::vector<int64_t> IntegersOf(const Tensor& tensor) {
   const std::byte* bytes = tensor.bytes().data();
   VisitElementType(tensor.dtype(), [&]<typename T>(T) {
     if constexpr (std::is_integral_v<T>) {
-      // NOLINTNEXTLINE(bugprone-signed-char-misuse): s8 is a number.
-      for (int64_t i = 0; i < std::ssize(values); ++i)
+      for (int64_t i = 0; i < std::ssize(values); ++i) {
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): s8 is a number.
         values[i] = static_cast<int64_t>(LoadElement<T>(bytes, i));
+      }
     }
   });
   return values;

@@ -92,11 +92,11 @@ void GraphCollectives::Arrive(const NodeRun& run, const Replica* replica, Done d
       Cat(run.op(), "(", run.attrs().Text("merge_op").value_or(""), terms.averages ? ", Div" : "",
           ") of ", member.input.Type().TypeString(), " among ", terms.size);
   const int turn = turns_[{key, who}]++;
-  Join(turn == 0 ? key : Cat(key, ", turn ", turn), std::move(terms), std::move(member));
+  Join(turn == 0 ? key : Cat(key, ", turn ", turn), terms, std::move(member));
 }
 
-void GraphCollectives::Join(const std::string& key, Meeting terms, Member member) {
-  Meeting& meeting = open_.try_emplace(key, std::move(terms)).first->second;
+void GraphCollectives::Join(const std::string& key, const Meeting& terms, Member member) {
+  Meeting& meeting = open_.try_emplace(key, terms).first->second;
   meeting.members.push_back(std::move(member));
   if (std::ssize(meeting.members) < meeting.size) return;
   CheckAgreement(meeting);

@@ -55,7 +55,7 @@ class GraphCollectives {
     std::vector<Member> members;
   };
 
-  void Join(const std::string& key, Meeting terms, Member member);
+  void Join(const std::string& key, const Meeting& terms, Member member);
   void CheckAgreement(const Meeting& meeting) const;
   void Run(Meeting meeting);
 

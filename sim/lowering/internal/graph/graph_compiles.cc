@@ -59,7 +59,7 @@ void GraphCompiles::OnDemand(std::string_view op, const Tensors& inputs, Step& s
     Note(Begin(std::string(op), step, type), inputs, step, cost);
 }
 
-int GraphCompiles::Region(Step step, int64_t ops) {
+int GraphCompiles::Region(const Step& step, int64_t ops) {
   Pending& pending = pending_[Begin(step.name.substr(0, step.name.rfind('/')), step, "TPU")];
   pending.ops = ops;
   return pending.op;

@@ -31,7 +31,7 @@ class GraphCompiles {
   void OnDemand(std::string_view op, const Tensors& inputs, Step& step,
                 std::optional<KernelCost>& cost);
   // Of a TPU region with that many ops.
-  int Region(Step step, int64_t ops);
+  int Region(const Step& step, int64_t ops);
 
   // Gives each compile of a new signature its time.
   std::vector<GraphCompile> Finish();

@@ -10,10 +10,10 @@ namespace podsim {
 namespace {
 
 // The box of an operand that broadcasts to this box of the result.
-Tile Project(const Tile& box, const Shape& operand) {
+Tile Project(const Shape& result, const Tile& box, const Shape& operand) {
   Tile part{Shape(operand.size()), operand};
   for (size_t i = 0, at = box.shape.size() - operand.size(); i < operand.size(); ++i, ++at) {
-    if (operand[i] != 1)
+    if (operand[i] == result[at])
       std::tie(part.offset[i], part.shape[i]) = std::pair(box.offset[at], box.shape[at]);
   }
   return part;
@@ -80,7 +80,7 @@ Sharing ShareOp(const GraphTrace& trace, std::string_view op, const TfKernel* ke
       CoreShare& share = sharing.shares.emplace_back(
           CoreShare{.device = trace.DeviceOf(piece), .output = piece.tile});
       for (const GraphValue& input : inputs)
-        share.inputs.emplace_back(Project(*piece.tile, input.Type().shape()));
+        share.inputs.emplace_back(Project(result, *piece.tile, input.Type().shape()));
     }
     return sharing;
   }

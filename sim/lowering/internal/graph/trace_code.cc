@@ -44,6 +44,11 @@ class Writer {
     FindSignals();
     for (const int tensor : held) ++uses_[trace_.tensors[tensor].buffer];
 
+    for (const TraceOp& op : trace_.ops) {
+      for (const Numbers* tensors : {&op.inputs, &op.outputs}) {
+        for (const int tensor : *tensors) ++uses_[trace_.tensors[tensor].buffer];
+      }
+    }
     for (const int op : Order()) Write(op);
     std::vector<int> origins;
     for (DeviceCode& device : devices_) {
@@ -82,10 +87,11 @@ class Writer {
     for (const int tensor : kept) give(tensor);
     reads_.resize(trace_.tensors.size());
     for (const int tensor : kept) ++reads_[tensor];
-    for (auto op = trace_.ops.rbegin(); op != trace_.ops.rend(); ++op) {
-      if (!NeedsValues(*op)) continue;
-      for (const int tensor : op->outputs) give(tensor);
-      for (const int tensor : ReadInputs(*op)) {
+    for (size_t number = trace_.ops.size(); number-- > 0;) {
+      const TraceOp& op = trace_.ops[number];
+      if (!NeedsValues(op)) continue;
+      for (const int tensor : op.outputs) give(tensor);
+      for (const int tensor : ReadInputs(op)) {
         give(tensor);
         ++reads_[tensor];
       }

@@ -35,7 +35,7 @@ const HloArray& PositionType() {
 
 // The element of an asynchronous op's tuple that is its result, or the whole.
 const HloType* ResultInStart(std::string_view opcode, const HloType& type) {
-  if (opcode == "all-reduce" && !(type.elements.size() == 2 && type.elements[0].is_tuple))
+  if (opcode == "all-reduce" && (type.elements.size() != 2 || !type.elements[0].is_tuple))
     return &type;
   const size_t element = opcode == "copy" ? 0 : 1;
   return element < type.elements.size() ? &type.elements[element] : nullptr;

@@ -206,7 +206,7 @@ Tensors RangeOp(Op op) {
   for (const Tensor& input : op.inputs) NeedShape(input, {});
   const double count =
       std::ceil((op.in(1).ToDoubles()[0] - op.in(0).ToDoubles()[0]) / op.in(2).ToDoubles()[0]);
-  Need(count >= 0 && count <= limits::kElements,
+  Need(count >= 0 && count <= static_cast<double>(limits::kElements),
        "its delta does not lead from its start to its limit");
   const Shape shape = {static_cast<int64_t>(count)};
   if (!op.Fills(shape)) return {Blank(op.in(0).dtype(), shape)};
