@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import PODSIM, Report, best_of, build, step_seconds
+from measure import PODSIM, Report, best_of, build
 from placer import write_graph
 
 
@@ -30,7 +30,12 @@ def write_replicas(replicas: int, folder: Path) -> Path:
 
 def compare(peer: Path, nodes: int, folder: Path) -> int:
     report = Report()
-    few, many = (step_seconds(write_replicas(count, folder)) for count in (64, 1024))
+    few, many = (
+        best_of(
+            [PODSIM, "run", "--json", write_replicas(count, folder)], folder / "out"
+        ).cpu_seconds
+        for count in (64, 1024)
+    )
     report.at_most("1,024 replicas against 64", many / few, "x the time", 24)
     backend = folder / "tensorflow"
     subprocess.run(["bash", peer / "build.sh", backend], check=True, stdout=subprocess.DEVNULL)

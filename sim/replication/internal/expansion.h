@@ -68,7 +68,7 @@ struct Expansion {
   std::vector<std::string> warnings;
 };
 
-absl::StatusOr<Expansion> Expand(const Graph& graph, const Topology& topology,
+absl::StatusOr<Expansion> Expand(const Graph& written, const Topology& topology,
                                  const ExpandOptions& options);
 
 // Gathers the nodes of an expansion.

@@ -23,6 +23,6 @@ absl::Status ExpandForTpu(const Region& region, const Topology& topology,
 // Of an XlaSharding node, if it has one.
 std::optional<RegionSharding> ShardingAttr(const NodeAttrs& attrs);
 // By logical core.
-absl::StatusOr<Tiles> TilesOverCores(const RegionSharding& sharding, const Shape& shape, int cores);
+absl::StatusOr<Tiles> TilesOverCores(const RegionSharding& written, const Shape& shape, int cores);
 
 }  // namespace podsim
