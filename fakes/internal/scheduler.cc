@@ -29,8 +29,8 @@ void Scheduler::SwitchTo(Fiber& fiber) {
   ++fiber.ticket_;
   fiber.is_woken_ = false;
   current_ = &fiber;
-  fiber.turn_.release();
-  main_.turn_.acquire();
+  fiber.turn_.Give();
+  main_.turn_.Take();
   current_ = &main_;
   if (!fiber.has_ended_) return;
   fiber.thread_.join();
@@ -42,7 +42,7 @@ Fiber& Scheduler::Spawn(std::string name, int number, std::function<void()> body
   Fiber& fiber = *made;
   fiber.clock = main_.clock;
   fiber.thread_ = std::thread([this, &fiber, run = std::move(body)] {
-    fiber.turn_.acquire();
+    fiber.turn_.Take();
     try {
       run();
     } catch (const ForcedUnwind&) {  // NOLINT(bugprone-empty-catch): its doom is reported.
@@ -50,7 +50,7 @@ Fiber& Scheduler::Spawn(std::string name, int number, std::function<void()> body
       if (exception_ == nullptr) exception_ = std::current_exception();
     }
     fiber.has_ended_ = true;
-    main_.turn_.release();
+    main_.turn_.Give();
   });
   fibers_.push_back(std::move(made));
   ++running_;
@@ -128,8 +128,8 @@ absl::Status Scheduler::Block(Signal& signal, const Blockage& blockage) {
       continue;
     }
     signal.push_back(&fiber);
-    main_.turn_.release();
-    fiber.turn_.acquire();
+    main_.turn_.Give();
+    fiber.turn_.Take();
     std::erase(signal, &fiber);
     status = fiber.doom;
   }
@@ -190,8 +190,8 @@ absl::Status Scheduler::Yield() {
   Fiber& fiber = *current_;
   if (!is_on_host() || !fiber.doom.ok()) return CheckDoom();
   fiber.WakeAfter(0, /*is_timeout=*/false);
-  main_.turn_.release();
-  fiber.turn_.acquire();
+  main_.turn_.Give();
+  fiber.turn_.Take();
   return fiber.doom;
 }
 

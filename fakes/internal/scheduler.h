@@ -3,11 +3,12 @@
 // engine itself.
 #pragma once
 
+#include <condition_variable>
 #include <exception>
 #include <functional>
 #include <map>
 #include <memory>
-#include <semaphore>
+#include <mutex>
 #include <set>
 #include <thread>
 #include <vector>
@@ -18,6 +19,27 @@
 namespace podsim {
 
 class Scheduler;
+
+// The right to run. A std::binary_semaphore yields before it sleeps, which on a busy machine costs
+// a time slice at every handover.
+class Baton {
+ public:
+  void Give() {
+    const std::lock_guard lock(mutex_);
+    is_given_ = true;
+    given_.notify_one();
+  }
+  void Take() {
+    std::unique_lock lock(mutex_);
+    given_.wait(lock, [this] { return is_given_; });
+    is_given_ = false;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable given_;
+  bool is_given_ = false;
+};
 
 struct Blockage {
   std::function<bool()> is_over;
@@ -53,7 +75,7 @@ class Fiber final : private EventHandler {
   Scheduler& scheduler_;
   int number_;
   std::thread thread_;
-  std::binary_semaphore turn_{0};
+  Baton turn_;
   // Changes each time that it runs, which voids its other events.
   uint64_t ticket_ = 0;
   const Blockage* blockage_ = nullptr;
