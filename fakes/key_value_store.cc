@@ -5,7 +5,9 @@
 #include "podsim/fakes/internal/harness.h"
 
 namespace podsim {
-namespace {
+
+// Named, because the store's State has these as members.
+inline namespace key_value_parts {
 
 struct Entry {
   std::optional<std::string> value;
@@ -31,7 +33,7 @@ std::string DescribeBarrier(std::string_view name, const Crossing& crossing, int
              absent.size() == 1 ? "host " : "hosts ", Ranges(absent));
 }
 
-}  // namespace
+}  // namespace key_value_parts
 
 struct KeyValueStore::State {
   Entry& operator[](std::string_view key) { return entries[std::string(key)]; }
