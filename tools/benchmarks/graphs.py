@@ -1,15 +1,11 @@
 """Plans and runs a large shape-only graph beside TensorFlow's Placer, and scales replicas."""
 
-import argparse
 import json
-import re
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from measure import PODSIM, Report, best_of, build
-from placer import write_graph
+from measure import PODSIM, Report, best_of
+from placer import build_peer, main, placer_seconds, write_graph
 
 
 def write_replicas(replicas: int, folder: Path) -> Path:
@@ -37,28 +33,17 @@ def compare(peer: Path, nodes: int, folder: Path) -> int:
         for count in (64, 1024)
     )
     report.at_most("1,024 replicas against 64", many / few, "x the time", 24)
-    backend = folder / "tensorflow"
-    subprocess.run(["bash", peer / "build.sh", backend], check=True, stdout=subprocess.DEVNULL)
+    backend = build_peer(peer, folder)
     placing = write_graph(peer, nodes, folder)
     running = folder / "run.json"
     running.write_text(placing.read_text().replace('"place"', '"run","shape_only":true'))
     ours = best_of([PODSIM, "run", "--json", running], folder / "podsim.out", repeats=1)
     theirs = best_of([backend, "--time"], folder / "tensorflow.out", stdin=placing, repeats=1)
-    placer = float(re.findall(r"placer_cpu_s\W+([\d.]+)", theirs.errors)[0])
+    placer = placer_seconds(theirs.errors)
     report.speedup("planning and running, against placing", ours.cpu_seconds, placer, 1)
     report.at_most("its peak memory", ours.peak_megabytes, "MB", theirs.peak_megabytes)
     return report.missed
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", type=Path, help="the folder of the TensorFlow peer's sources")
-    parser.add_argument("--nodes", type=int, default=1_000_000)
-    arguments = parser.parse_args()
-    build()
-    with tempfile.TemporaryDirectory() as folder:
-        return 1 if compare(arguments.peer, arguments.nodes, Path(folder)) else 0
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, compare))

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from measure import PODSIM, ROOT, Report, best_of, build, step_seconds
@@ -18,16 +19,25 @@ def write_graph(peer: Path, nodes: int, folder: Path) -> Path:
     return path
 
 
-def compare(peer: Path, nodes: int, folder: Path) -> int:
+def build_peer(peer: Path, folder: Path) -> Path:
     backend = folder / "tensorflow"
     subprocess.run(["bash", peer / "build.sh", backend], check=True, stdout=subprocess.DEVNULL)
+    return backend
+
+
+def placer_seconds(peer_errors: str) -> float:
+    return float(re.findall(r"placer_cpu_s\W+([\d.]+)", peer_errors)[0])
+
+
+def compare(peer: Path, nodes: int, folder: Path) -> int:
+    backend = build_peer(peer, folder)
     large, small = write_graph(peer, nodes, folder), write_graph(peer, nodes // 10, folder)
     example = ROOT / "scenarios/placement/variables.json"
     start = best_of([PODSIM, "run", example], folder / "example.out", repeats=20)
     tenth = best_of([PODSIM, "run", "--json", small], folder / "small.out")
     ours = best_of([PODSIM, "run", "--json", large], folder / "podsim.out")
     theirs = best_of([backend, "--time"], folder / "tensorflow.out", stdin=large, repeats=1)
-    their_placer = float(re.findall(r"placer_cpu_s\W+([\d.]+)", theirs.errors)[0])
+    their_placer = placer_seconds(theirs.errors)
 
     report = Report()
     report.speedup("the placer alone", step_seconds(large), their_placer, 30)
@@ -46,15 +56,15 @@ def compare(peer: Path, nodes: int, folder: Path) -> int:
     return report.missed
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(description: str | None, comparison: Callable[[Path, int, Path], int]) -> int:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("peer", type=Path, help="the folder of the TensorFlow peer's sources")
     parser.add_argument("--nodes", type=int, default=1_000_000)
     arguments = parser.parse_args()
     build()
     with tempfile.TemporaryDirectory() as folder:
-        return 1 if compare(arguments.peer, arguments.nodes, Path(folder)) else 0
+        return 1 if comparison(arguments.peer, arguments.nodes, Path(folder)) else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, compare))
