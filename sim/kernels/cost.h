@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <string>
 
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/topology/topology.h"
@@ -25,5 +27,9 @@ struct KernelCost {
   // that is not set costs nothing.
   Duration On(const DeviceFigures& figures) const;
 };
+
+// What the user says that ops cost, in place of podsim's own figure. A key is the name of one op,
+// or else of a kind of op.
+using OpCosts = std::map<std::string, KernelCost>;
 
 }  // namespace podsim

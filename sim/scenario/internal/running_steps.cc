@@ -46,6 +46,7 @@ struct RunInput : HloInput, GraphInput {
 
   void Require(Json step) const {
     if (programs || hlo) RequireOneOf(step, "programs", "hlo");
+    if (programs && !op_costs.empty()) step["op_costs"].Fail("this key is for HLO or a graph");
     for (const AnyField& field : HloFields<RunInput>()) {
       if (const std::optional<Json> key = step.Find(field.key); key && !hlo)
         key->Fail("this key goes with 'hlo'");
@@ -160,7 +161,9 @@ struct Table<RunInput> {
         Optional<&RunInput::programs, ProgramsCodec>("programs",
                                                      R"(For "0", "1-7" or "*": its ops.)"),
         Optional<&RunInput::jitter, JitterCodec>(
-            "jitter", "With a seed, compute takes up to this share longer.")};
+            "jitter", "With a seed, compute takes up to this share longer."),
+        Optional<&RunInput::op_costs>(
+            "op_costs", "For HLO and graphs: an op's name or kind, and what one call costs.")};
 
     return fields + GraphFields<RunInput>() + HloFields<RunInput>() + SimulationFields<RunInput>();
   }

@@ -20,6 +20,7 @@
 #include "podsim/sim/model/tensor_literal.h"
 #include "podsim/sim/runtime/cluster.h"
 #include "podsim/sim/runtime/program.h"
+#include "podsim/sim/scenario/internal/op_cost_fields.h"
 #include "podsim/sim/scenario/internal/step.h"
 #include "podsim/sim/topology/topology.h"
 
@@ -28,7 +29,9 @@ namespace podsim {
 struct SimulationInput {
   std::vector<Fault> faults;
   bool fast_paths = true;
+  // These two are keys of `run` alone.
   std::optional<double> jitter;
+  OpCosts op_costs;
 };
 
 template <typename Struct>
