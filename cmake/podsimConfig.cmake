@@ -1,6 +1,7 @@
 include(CMakeFindDependencyMacro)
 find_dependency(absl)
 find_dependency(Threads)
+find_dependency(ZLIB)
 include("${CMAKE_CURRENT_LIST_DIR}/podsimTargets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/scenario_tests.cmake")
 

@@ -9,8 +9,8 @@ function(podsim_add_scenario_tests prefix)
     get_filename_component(path "${path}" ABSOLUTE)
     if(IS_DIRECTORY "${path}")
       set(folder "${path}")
-      file(GLOB_RECURSE files CONFIGURE_DEPENDS
-           "${path}/*.[jJ][sS][oO][nN]" "${path}/*.[jJ][sS][oO][nN][lL]")
+      file(GLOB_RECURSE files FOLLOW_SYMLINKS CONFIGURE_DEPENDS
+           "${path}/*.[jJ][sS][oO][nN]" "${path}/*.[jJ][sS][oO][nN][cClL]")
     else()
       get_filename_component(folder "${path}" DIRECTORY)
       set(files "${path}")
@@ -20,8 +20,8 @@ function(podsim_add_scenario_tests prefix)
       file(READ "${file}" text)
       # Topologies and graphs may lie among the scenarios.
       if(name MATCHES "(^|/)\\." OR
-         (NOT text MATCHES "\"(steps|do)\"[ \t\r\n]*:" AND
-          text MATCHES "\"(devices|hosts|preset|file|cluster|op|definitions|known_differences)\""))
+         (NOT text MATCHES "\"(steps|do|expect|topology|graph)\"[ \t\r\n]*:" AND
+          text MATCHES "\"(devices|hosts|preset|file|cluster|op|definitions|known_differences|traceEvents)\""))
         continue()
       endif()
       add_test(NAME "${prefix}/${name}" COMMAND podsim::podsim run "${file}" ${given_ARGS})

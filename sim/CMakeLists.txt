@@ -3,7 +3,7 @@ file(GLOB figures CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/topologies/*.json)
 podsim_embed(podsim_sim EmbeddedFile ${CMAKE_CURRENT_SOURCE_DIR}/model/tensorflow_ops.txt ${figures})
 target_link_libraries(podsim_sim
   PUBLIC absl::status absl::statusor absl::strings absl::span absl::flat_hash_map Threads::Threads
-  PRIVATE absl::cord absl::inlined_vector absl::str_format absl::flat_hash_set
+  PRIVATE ZLIB::ZLIB absl::cord absl::inlined_vector absl::str_format absl::flat_hash_set
           $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 if(NOT PODSIM_FILES)
@@ -34,4 +34,8 @@ target_link_libraries(podsim_formats PUBLIC podsim::sim
   PRIVATE protobuf::libprotobuf pugixml::pugixml $<BUILD_INTERFACE:Eigen3::Eigen>)
 
 podsim_library(scenario scenario)
-target_link_libraries(podsim_scenario PUBLIC podsim::sim podsim::formats)
+# Debian 12's PCRE2 has no CMake package.
+find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+target_include_directories(podsim_scenario SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
+target_link_libraries(podsim_scenario PUBLIC podsim::sim podsim::formats PRIVATE ${PCRE2_LIBRARY})

@@ -44,6 +44,8 @@ inline constexpr int64_t kSeeds = int64_t{1} << 40;
 // One line from a backend; or eight times podsim's own answers, if that is more.
 inline constexpr int64_t kReplyBytes = int64_t{1} << 26;
 inline constexpr int kPatternLength = 1000;
+// Of one search for a pattern, besides 64 for each byte of the text.
+inline constexpr int64_t kPatternSteps = int64_t{1} << 24;
 // Of an $unordered list that holds more than strings and integers.
 inline constexpr int kUnorderedLength = 2000;
 

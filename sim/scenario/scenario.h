@@ -39,6 +39,8 @@ struct ScenarioOptions {
   bool trace = false;
   // A step whose trace would have more ops is refused.
   size_t trace_limit = limits::kTraceEvents;
+  // Lets `update` turn a step that expects an answer into one that expects an error.
+  bool accept_errors = false;
 };
 
 // Immutable, cheap to copy, and safe to run on several threads.

@@ -29,7 +29,7 @@ class CaseList {
 
   void AddFailing(const BadInput& error) {
     Add(std::filesystem::path(error.place().file).filename().string(),
-        [problem = std::string(error.what())](const ScenarioOptions&) { return problem; });
+        [problem = EscapeControls(error.what())](const ScenarioOptions&) { return problem; });
   }
 
   std::vector<ScenarioCase> cases;
@@ -41,9 +41,9 @@ class CaseList {
 
 std::string FailuresOf(const Scenario& scenario, const ScenarioOptions& options) {
   try {
-    return scenario.Run(options).Failures();
+    return EscapeControls(scenario.Run(options).Failures());
   } catch (const BadInput& error) {
-    return error.what();
+    return EscapeControls(error.what());
   }
 }
 

@@ -15,6 +15,8 @@ struct TextEdit {
   size_t begin = 0;
   size_t end = 0;
   std::string text;
+  // For people: the place, and the value before and after. Empty for punctuation.
+  std::string summary;
 };
 
 // One failure, in parts.

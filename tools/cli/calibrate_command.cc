@@ -10,7 +10,7 @@
 #include "absl/strings/str_format.h"
 
 #include "podsim/sim/base/bad_input.h"
-#include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/base/internal/atomic_file.h"
 #include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/base/refusal.h"
@@ -21,6 +21,7 @@
 #include "podsim/sim/topology/collective_model.h"
 #include "podsim/tools/cli/calibration_plot.h"
 #include "podsim/tools/cli/commands.h"
+#include "podsim/tools/cli/outputs.h"
 
 namespace podsim {
 namespace {
@@ -175,6 +176,12 @@ class MachineReport {
 }  // namespace
 
 int CalibrateCommand(const CalibrateFlags& flags, const Console& console) {
+  CommandFiles files;
+  files.AddInputs(flags.paths);
+  files.AddInput(flags.options.topology);
+  files.AddOutput("--out", flags.out_file, OutputKind::kFittedTopology);
+  files.AddOutput("--svg", flags.svg_file, OutputKind::kSvg);
+  files.Check();
   std::map<std::string, std::vector<MeasuredSeries>> machines;
   for (const std::string& path : flags.paths) {
     TimingFile file = LoadTimings(path, flags.options);
@@ -205,7 +212,8 @@ int CalibrateCommand(const CalibrateFlags& flags, const Console& console) {
               << " over all sizes, " << Percent(error.large()) << " from 16 MiB\n";
   if (flags.svg_file) WriteFileAtomically(*flags.svg_file, PlotCalibration(plot));
   if (flags.out_file) {
-    WriteFileAtomically(*flags.out_file, reports[0].FittedFile());
+    WriteFileAtomically(*flags.out_file,
+                        Stamped(reports[0].FittedFile(), OutputKind::kFittedTopology));
     console.out << "wrote " << *flags.out_file << '\n';
   }
   const auto passes = [](std::optional<double> share, std::optional<double> most) {

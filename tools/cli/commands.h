@@ -53,7 +53,7 @@ struct CalibrateFlags {
 };
 
 // `arguments` leave out the program's name. Throws nothing.
-int RunProgram(std::vector<std::string> arguments, const Console& console);
+int RunProgram(std::vector<std::string> arguments, const Console& raw);
 
 int ServeCommand(const Console& console);
 int TopologyCommand(const TopologyFlags& flags, const Console& console);

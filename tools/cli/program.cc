@@ -9,6 +9,7 @@
 #include "podsim/sim/topology/internal/topology_fields.h"
 #include "podsim/tools/cli/commands.h"
 #include "podsim/tools/cli/suite/flags.h"
+#include "podsim/tools/reports/printable_stream.h"
 
 namespace podsim {
 namespace {
@@ -155,6 +156,9 @@ void AddRunFlags(CLI::App& run, RunFlags& flags) {
               "Write the timeline of each run to this file, for Perfetto");
   run.add_flag("--update", flags.options.update, "Write the answers into each step's \"expect\"")
       ->excludes("--seed", "--seeds", "--topology", "--baseline");
+  run.add_flag("--accept-errors", flags.options.accept_errors,
+               "Let --update turn an expected answer into an expected error")
+      ->needs("--update");
   AddText(run, "--shard", "Run only part I of N, from 0", [&flags](const std::string& text) {
     flags.shard = ParseShard(text);
     if (!flags.shard)
@@ -336,7 +340,20 @@ int Dispatch(std::vector<std::string> arguments, const Console& console) {
 
 }  // namespace
 
-int RunProgram(std::vector<std::string> arguments, const Console& console) {
+int RunProgram(std::vector<std::string> arguments, const Console& raw) {
+  PrintableStream out(raw.out);
+  PrintableStream err(raw.err);
+  const Console console{raw.in,
+                        out,
+                        err,
+                        raw.program,
+                        raw.program_path,
+                        raw.environment,
+                        raw.out_is_terminal,
+                        raw.err_is_terminal,
+                        raw.catch_interrupts,
+                        &raw.out,
+                        &raw.err};
   try {
     const int status = Dispatch(std::move(arguments), console);
     if (console.out.flush()) return status;

@@ -14,7 +14,7 @@
 
 #include "podsim/sim/base/bad_input.h"
 #include "podsim/sim/base/internal/arithmetic.h"
-#include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/base/internal/atomic_file.h"
 #include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/engine/survey.h"
@@ -26,6 +26,7 @@
 #include "podsim/sim/topology/internal/topology_json.h"
 #include "podsim/sim/topology/topology.h"
 #include "podsim/tools/cli/commands.h"
+#include "podsim/tools/cli/outputs.h"
 #include "podsim/tools/cli/topology_drawing.h"
 
 namespace podsim {
@@ -193,6 +194,10 @@ int TopologyCommand(const TopologyFlags& flags, const Console& console) {
   }
   if (flags.name.empty())
     throw BadInput("podsim topology needs a preset, a file or JSON; --list shows the presets");
+  CommandFiles files;
+  files.AddInput(flags.name);
+  files.AddOutput("--svg", flags.svg_file, OutputKind::kSvg);
+  files.Check();
   const Topology machine = LoadTopology(flags.name, flags.options);
   if (flags.svg_file) WriteFileAtomically(*flags.svg_file, DrawTopology(machine));
   if (flags.json) {

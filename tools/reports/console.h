@@ -32,6 +32,9 @@ struct Console {
   bool err_is_terminal = false;
   // Makes Ctrl-C, SIGTERM and a hang-up set a flag, and no longer end the program. Null in tests.
   const std::atomic<bool>& (*catch_interrupts)() = nullptr;
+  // For podsim's own colours and progress bar, once `out` and `err` escape control characters.
+  std::ostream* raw_out = &out;
+  std::ostream* raw_err = &err;
 };
 
 }  // namespace podsim

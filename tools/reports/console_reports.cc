@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include "podsim/sim/base/internal/text.h"
+#include "podsim/tools/reports/escape.h"
 #include "podsim/tools/reports/report.h"
 #include "podsim/tools/reports/result_json.h"
 
@@ -14,6 +15,21 @@ std::string Indented(std::string_view lines, std::string_view indent) {
   for (const std::string_view line : Split(lines, '\n')) {
     if (!line.empty()) Append(text, indent, line, "\n");
   }
+  return text;
+}
+
+std::string DescribeEdits(const CaseReport& report) {
+  constexpr int64_t kMostShown = 20;
+  std::string text;
+  int64_t count = 0;
+  for (const StepResult& step : report.result.steps) {
+    for (const TextEdit& edit : step.edits) {
+      if (edit.summary.empty()) continue;
+      ++count;
+      if (count <= kMostShown) text += Indented(edit.summary, "  ");
+    }
+  }
+  if (count > kMostShown) Append(text, "  and ", Counted(count - kMostShown, "more change"), "\n");
   return text;
 }
 
@@ -34,9 +50,10 @@ class TextReport final : public Report {
     const Standing standing = report.standing();
     if (report.is_red()) NoteCause(report);
     if (standing == Standing::kBadInput) Complain(console_, report.bad_input);
-    if (standing == Standing::kBadInput || (is_quiet_ && standing != Standing::kFailed)) return;
+    const bool is_news = standing == Standing::kFailed || report.is_updated;
+    if (standing == Standing::kBadInput || (is_quiet_ && !is_news)) return;
     const ScenarioResult& result = report.result;
-    std::string text = Cat(Heading(report), report.name, "\n");
+    std::string text = Cat(OnOneLine(report.name), "\n", DescribeEdits(report));
     for (const std::string& sentence : result.assumptions)
       Append(text, "  assumed: ", sentence, "\n");
     for (const StepResult& step : result.steps) {
@@ -51,6 +68,7 @@ class TextReport final : public Report {
     text += Indented(result.Failures(), "  ");
     if (const std::string replay = ReplayCommand(report, console_.program); !replay.empty())
       Append(text, "  replay: ", replay, "\n");
+    *console_.raw_out << Heading(report);
     console_.out << text;
   }
 
@@ -114,6 +132,8 @@ class JsonReport final : public Report {
     // A merge has to learn of bad input too.
     if (report.bad_input.empty() || report.shard) console_.out << ToJsonLine(report) << '\n';
     if (!report.bad_input.empty()) Complain(console_, report.bad_input);
+    if (report.is_updated)
+      console_.err << "updated " << OnOneLine(report.name) << '\n' << DescribeEdits(report);
     if (report.result.passed()) return;
     console_.err << report.result.Failures();
     if (!report.replay.empty())

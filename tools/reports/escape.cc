@@ -3,12 +3,32 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 
 #include "podsim/sim/base/internal/json_writer.h"
 #include "podsim/sim/base/internal/text.h"
 
 namespace podsim {
+
+namespace {
+
+std::string ShellQuote(const std::string& word) {
+  if (EscapeControls(word) == word)
+    return Cat("'", absl::StrReplaceAll(word, {{"'", R"('\'')"}}), "'");
+  // printf makes the bytes that cannot be shown.
+  std::string format;
+  for (const unsigned char byte : word) {
+    if (absl::ascii_isalnum(byte) || byte == ' ') {
+      format += static_cast<char>(byte);
+    } else {
+      absl::StrAppendFormat(&format, "\\%03o", byte);
+    }
+  }
+  return Cat("\"$(printf '", format, "')\"");
+}
+
+}  // namespace
 
 std::string EscapeXml(std::string_view text) {
   // A trip through JSON replaces bytes that are not UTF-8.
@@ -23,6 +43,10 @@ std::string EscapeXml(std::string_view text) {
                                      {"\uFFFF", "\uFFFD"}});
 }
 
+std::string OnOneLine(std::string_view text) {
+  return absl::StrReplaceAll(ToAbsl(text), {{"\n", "\\n"}});
+}
+
 std::string ShellWords(const std::vector<std::string>& words) {
   std::vector<std::string> quoted;
   for (const std::string& word : words) {
@@ -30,8 +54,7 @@ std::string ShellWords(const std::vector<std::string>& words) {
       return absl::ascii_isalnum(c) ||
              std::string_view("_-./:,+@=").find(c) != std::string_view::npos;
     });
-    quoted.push_back(is_plain ? word
-                              : Cat("'", absl::StrReplaceAll(word, {{"'", R"('\'')"}}), "'"));
+    quoted.push_back(is_plain ? word : ShellQuote(word));
   }
   return Join(quoted, " ");
 }

@@ -4,7 +4,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_format.h"
 
-#include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/base/internal/atomic_file.h"
 #include "podsim/sim/base/internal/json.h"
 #include "podsim/sim/base/internal/random.h"
 #include "podsim/sim/base/internal/text.h"
@@ -100,21 +100,30 @@ class JunitReport final : public Report {
                ">\n  <testsuite ", counts, skipped, ">\n");
   }
 
+  // GitLab keeps only one of the cases that share a class and a name, so later ones are numbered.
+  std::string UniqueName(const std::string& class_name, const std::string& name) {
+    const uint64_t class_hash = Mix(Mix(0, class_name), class_name.size());
+    std::string unique = name;
+    while (!last_numbers_.try_emplace(Mix(class_hash, unique), 1).second) {
+      const int number = ++last_numbers_[Mix(class_hash, name)];
+      unique = Cat(name, " #", number);
+    }
+    return unique;
+  }
+
   void AddCase(const std::string& name, const std::string& file, double seconds,
                const std::string& body) {
-    if (std::exchange(last_file_, file) != file) repeats_.clear();
-    // GitLab keeps only one of the cases that share a class and a name.
-    const int number = ++repeats_[Mix(0, name)];
-    file_.Write(Cat("    <testcase classname=\"", EscapeXml(ClassNameOf(file)), "\" name=\"",
-                    EscapeXml(name), number > 1 ? Cat(" #", number) : "", "\" file=\"",
-                    EscapeXml(file), "\" time=\"", absl::StrFormat("%.6f", seconds),
+    const std::string class_name = EscapeXml(ClassNameOf(file));
+    file_.Write(Cat("    <testcase classname=\"", class_name, "\" name=\"",
+                    UniqueName(class_name, EscapeXml(name)), "\" file=\"", EscapeXml(file),
+                    "\" time=\"", absl::StrFormat("%.6f", seconds),
                     body.empty() ? "\"/>\n" : Cat("\">\n", body, "    </testcase>\n")));
   }
 
   AtomicFile file_;
   std::string program_;
-  std::string last_file_;
-  absl::flat_hash_map<uint64_t, int> repeats_;
+  // By the hash of each class and name that has been written.
+  absl::flat_hash_map<uint64_t, int> last_numbers_;
 };
 
 }  // namespace

@@ -34,14 +34,14 @@ void ReportSet::ShowProgress(int64_t done, int64_t total) {
   console_.out.flush();
   if (!console_.err_is_terminal || console_.Variable("TERM") == "dumb") return;
   const int64_t filled = total == 0 ? 0 : std::min(kWidth, kWidth * done / total);
-  console_.err << "\r[" << std::string(filled, '#') << std::string(kWidth - filled, '.') << "] "
-               << done << (total == 0 ? "" : Cat(" of ", total)) << ", "
-               << summary_.count(Standing::kFailed) << " failed\x1b[K" << std::flush;
+  *console_.raw_err << "\r[" << std::string(filled, '#') << std::string(kWidth - filled, '.')
+                    << "] " << done << (total == 0 ? "" : Cat(" of ", total)) << ", "
+                    << summary_.count(Standing::kFailed) << " failed\x1b[K" << std::flush;
   shows_progress_ = true;
 }
 
 void ReportSet::EraseProgress() {
-  if (std::exchange(shows_progress_, false)) console_.err << "\r\x1b[K" << std::flush;
+  if (std::exchange(shows_progress_, false)) *console_.raw_err << "\r\x1b[K" << std::flush;
 }
 
 int ReportSet::Finish(bool is_whole) {

@@ -1,7 +1,7 @@
 // One Chrome trace, in which each step that took virtual time is a process.
 #include "absl/strings/str_replace.h"
 
-#include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/base/internal/atomic_file.h"
 #include "podsim/sim/base/internal/json_writer.h"
 #include "podsim/sim/base/internal/text.h"
 #include "podsim/tools/reports/report.h"

@@ -60,7 +60,11 @@ void ReadFields(Json object, absl::Span<const AnyField> fields, void* into,
     }
     if ((seen >> position & 1) != 0) member.Fail("this key is given twice");
     seen |= uint64_t{1} << position;
-    if (!member.is_null() || fields[position].required) fields[position].read(member, into);
+    const AnyField& field = fields[position];
+    if (member.is_null() && field.takes_null) continue;
+    if (member.is_null() && !field.required)
+      member.Fail("null is no value for this key. Give one, or leave the key out for its default.");
+    field.read(member, into);
   }
   for (size_t position = 0; position < fields.size(); ++position) {
     const AnyField& field = fields[position];

@@ -40,6 +40,8 @@ struct AnyField {
   std::string (*schema)(SchemaDefinitions& definitions) = nullptr;
   // As JSON, or empty where there is none to show.
   std::string (*default_value)() = nullptr;
+  // Whether null may stand for an empty text or list.
+  bool takes_null = false;
 };
 
 template <typename Struct>
@@ -59,7 +61,7 @@ absl::Span<const AnyField> FieldsOf() {
   return kFields;
 }
 
-// Refuses unknown, repeated and missing keys. A null leaves an optional field at its default.
+// Refuses unknown, repeated and missing keys. A null is no number, flag or object.
 // Keys among `others` belong to someone else, and are passed over.
 void ReadFields(Json object, absl::Span<const AnyField> fields, void* into,
                 absl::Span<const AnyField> others = {});
@@ -100,6 +102,13 @@ struct MemberOf<Value Struct::*> {
   using Type = Value;
 };
 
+template <typename T>
+inline constexpr bool kIsTextOrList = std::is_convertible_v<T, std::string_view>;
+template <typename T>
+inline constexpr bool kIsTextOrList<std::vector<T>> = true;
+template <>
+inline constexpr bool kIsTextOrList<std::optional<std::string>> = true;
+
 // Converts to a field of the member's struct, or of one derived from it.
 template <auto kMember, typename MemberCodec>
 struct FieldMaker {
@@ -112,7 +121,8 @@ struct FieldMaker {
     const auto read = [](Json value, void* object) {
       static_cast<Struct*>(object)->*kMember = MemberCodec::Read(value);
     };
-    return {{key, description, required, read, &MemberCodec::Schema, &DefaultValue}};
+    const bool takes_null = !required && kIsTextOrList<typename MemberOf<decltype(kMember)>::Type>;
+    return {{key, description, required, read, &MemberCodec::Schema, &DefaultValue, takes_null}};
   }
 
   static std::string DefaultValue() {

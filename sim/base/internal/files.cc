@@ -1,9 +1,8 @@
 #include "podsim/sim/base/internal/files.h"
 
-#include <unistd.h>
+#include <zlib.h>
 
 #include <cerrno>
-#include <cstdio>
 #include <memory>
 #include <system_error>
 
@@ -28,19 +27,25 @@ void CheckFileSize(const fs::path& path, uintmax_t bytes) {
 }
 
 std::string ReadFile(const fs::path& path) {
-  const File file(std::fopen(path.c_str(), "rb"));
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
   if (!file) FailOnFile(path, "read", errno);
   std::error_code unknown_size;
   const uintmax_t size = fs::file_size(path, unknown_size);
   if (!unknown_size) CheckFileSize(path, size);
-  // A pipe has no size, so read until a chunk comes back short.
-  size_t chunk = unknown_size ? size_t{1} << 20 : size + 1;
+
+  // A pipe has no size, and a packed file grows, so read until a chunk comes back short.
+  constexpr size_t kChunk = size_t{1} << 20;
+  size_t chunk = unknown_size ? kChunk : size + 1;
   std::string contents;
-  for (bool more = true; more; chunk = size_t{1} << 20) {
+  for (bool more = true; more; chunk = kChunk) {
     const size_t held = contents.size();
     contents.resize(held + chunk);
-    const size_t got = std::fread(contents.data() + held, 1, chunk, file.get());
-    if (std::ferror(file.get()) != 0) FailOnFile(path, "read", errno);
+    const size_t got = gzfread(contents.data() + held, 1, chunk, file.get());
+    int error = Z_OK;
+    gzerror(file.get(), &error);
+    if (error == Z_ERRNO) FailOnFile(path, "read", errno);
+    if (error != Z_OK)
+      throw BadInput({.file = path.string()}, "this gzip file is cut short or damaged");
     contents.resize(held + got);
     CheckFileSize(path, contents.size());
     more = got == chunk;
@@ -48,53 +53,12 @@ std::string ReadFile(const fs::path& path) {
   return contents;
 }
 
-AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
-  std::error_code missing;
-  const fs::file_status old = fs::status(path_, missing);
-  std::error_code error;
-  if (missing || fs::is_regular_file(old)) {
-    target_ = fs::weakly_canonical(path_, error);
-    if (error) FailOnFile(path_, "write", error.value());
-    draft_ = Cat(target_.string(), ".podsim-", getpid());
-  }
-  file_.reset(std::fopen((draft_.empty() ? path_ : draft_).c_str(), "wbe"));
-  if (!file_) FailOnFile(path_, "write", errno);
-  if (fs::is_regular_file(old)) fs::permissions(draft_, old.permissions(), error);
-}
+bool IsGzipName(const fs::path& path) { return Lower(path.extension().string()) == ".gz"; }
 
-AtomicFile::~AtomicFile() {
-  std::error_code ignored;
-  if (!draft_.empty()) fs::remove(draft_, ignored);
+std::string ExtensionOf(const fs::path& path) {
+  const fs::path name = IsGzipName(path) ? path.stem() : path;
+  return Lower(name.extension().string());
 }
-
-void AtomicFile::Check(bool succeeded) {
-  if (!succeeded && error_ == 0) error_ = errno;
-}
-
-void AtomicFile::Write(std::string_view text) {
-  if (!text.empty()) Check(std::fwrite(text.data(), 1, text.size(), file_.get()) == text.size());
-}
-
-void AtomicFile::Overwrite(int64_t offset, std::string_view text) {
-  Check(fseeko(file_.get(), offset, SEEK_SET) == 0);
-  Write(text);
-  Check(fseeko(file_.get(), 0, SEEK_END) == 0);
-}
-
-void AtomicFile::Commit() {
-  Check(std::fflush(file_.get()) == 0);
-  if (error_ == 0 && !draft_.empty())
-    Check(fsync(fileno(file_.get())) == 0 && std::rename(draft_.c_str(), target_.c_str()) == 0);
-  if (error_ != 0) FailOnFile(path_, "write", error_);
-}
-
-void WriteFileAtomically(const fs::path& path, std::string_view contents) {
-  AtomicFile file(path);
-  file.Write(contents);
-  file.Commit();
-}
-
-std::string ExtensionOf(const fs::path& path) { return Lower(path.extension().string()); }
 
 bool Exists(const fs::path& path) {
   std::error_code ignored;

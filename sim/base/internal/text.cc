@@ -92,6 +92,25 @@ std::string Quoted(std::string_view text) {
              text.substr(StartOfCharacter(text, text.size() - kKeptAtEachEnd)), "'");
 }
 
+std::string EscapeControls(std::string_view text) {
+  constexpr unsigned char kDelete = 0x7f;
+  // UTF-8 writes the controls U+0080 to U+009F as this byte and then their number.
+  constexpr unsigned char kLatinLead = 0xc2;
+  std::string escaped;
+  size_t copied = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    const bool is_ascii_control = (byte < ' ' && byte != '\n' && byte != '\t') || byte == kDelete;
+    const bool is_latin_control = byte >= 0x80 && byte <= 0x9f && i > 0 &&
+                                  static_cast<unsigned char>(text[i - 1]) == kLatinLead;
+    if (!is_ascii_control && !is_latin_control) continue;
+    const size_t start = is_latin_control ? i - 1 : i;
+    Append(escaped, text.substr(copied, start - copied), "\\u", absl::Hex(byte, absl::kZeroPad4));
+    copied = i + 1;
+  }
+  return escaped.append(text.substr(copied));
+}
+
 std::string Shortened(std::string_view text, size_t length) {
   if (text.size() <= length) return std::string(text);
   return Cat(text.substr(0, StartOfCharacter(text, length)), "...");

@@ -66,6 +66,9 @@ std::optional<int64_t> ParseInt(std::string_view text);
 
 // The user's text in single quotes, with its middle cut if it is long.
 std::string Quoted(std::string_view text);
+// Writes the characters that a terminal would obey as JSON does, such as \u001b. Line ends and tabs
+// stay, and so JSON keeps its meaning.
+std::string EscapeControls(std::string_view text);
 // `text`, cut to about `length` bytes between characters.
 std::string Shortened(std::string_view text, size_t length);
 // "1 node", "2 nodes"

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/numbers.h"
+
 #include "podsim/sim/base/internal/fields.h"
 #include "podsim/sim/base/internal/json_edit.h"
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/scenario/internal/measure.h"
 #include "podsim/sim/scenario/internal/pattern.h"
 
 namespace podsim {
@@ -30,9 +33,9 @@ std::partial_ordering Compare(Json a, Json b) {
   return a.type() == JsonType::kInt ? a.AsInt() <=> b.AsInt() : a.AsUnsigned() <=> b.AsUnsigned();
 }
 
-double BoundOf(Json bound) {
+double BoundOf(Json bound, std::optional<QuantityKind> kind = std::nullopt) {
   if (!bound.is_string()) return bound.AsDouble();
-  const absl::StatusOr<double> quantity = ParseQuantity(bound.AsString());
+  const absl::StatusOr<double> quantity = ParseQuantity(bound.AsString(), kind);
   if (!quantity.ok()) bound.Fail(ToStd(quantity.status().message()));
   return *quantity;
 }
@@ -168,7 +171,7 @@ class Comparison {
     bool all = true;
     for (const Json member : expected) {
       if (!all && !WantsMore()) break;
-      if (member.key() == "$all" && (actual.is_array() || actual.is_object())) {
+      if (member.key() == "$all" && actual.size() > 0) {
         all &= VisitEach(member, actual);
       } else if (IsMatcher(member)) {
         all &= MatcherHolds(member, actual, tolerance_) || Differ(member, actual);
@@ -234,6 +237,66 @@ class Comparison {
   std::vector<std::pair<std::string_view, std::optional<size_t>>> trail_;
 };
 
+void ValidateBound(Json bound, Measure measure) {
+  switch (measure) {
+    case Measure::kTime:
+      BoundOf(bound, QuantityKind::kTime);
+      return;
+    case Measure::kBytes:
+      BoundOf(bound, QuantityKind::kBytes);
+      return;
+    case Measure::kBandwidth:
+      BoundOf(bound, QuantityKind::kBandwidth);
+      return;
+    case Measure::kOpen:
+    case Measure::kPlain:
+    case Measure::kPercent:
+      BoundOf(bound);
+      double number = 0;
+      if (bound.is_string() && !absl::SimpleAtod(ToAbsl(bound.AsString()), &number))
+        bound.FailExpecting("a plain number, since this is no time, size or bandwidth");
+  }
+}
+
+void ValidateMatcher(Json matcher, Measure measure) {
+  const bool is_empty_text = matcher.is_string() && matcher.AsString().empty();
+  switch (MatcherOf(matcher)) {
+    case Matcher::kLt:
+    case Matcher::kLe:
+    case Matcher::kGt:
+    case Matcher::kGe:
+      ValidateBound(matcher, measure);
+      break;
+    case Matcher::kMatches:
+      PatternOccursIn(matcher, "");
+      [[fallthrough]];
+    case Matcher::kContains:
+      if (is_empty_text) matcher.Fail("every text has the empty one in it, so this checks nothing");
+      break;
+    case Matcher::kUnordered:
+      matcher.Elements();
+      break;
+    case Matcher::kAll:
+      break;
+  }
+}
+
+void ValidateWithin(Json expected, Measure measure) {
+  for (const Json child : expected.is_object() ? UniqueMembers(expected) : expected) {
+    if (IsMatcher(child)) ValidateMatcher(child, measure);
+    ValidateWithin(child, MeasureUnder(measure, child.key()));
+  }
+}
+
+void CollectUpperBounds(Json expected, Measure measure, std::vector<Json>& bounds) {
+  const bool is_lower_bound = expected.key() == "$gt" || expected.key() == "$ge";
+  if (is_lower_bound) return;
+  if (measure == Measure::kTime && (expected.is_number() || expected.is_string()))
+    bounds.push_back(expected);
+  for (const Json child : expected)
+    CollectUpperBounds(child, MeasureUnder(measure, child.key()), bounds);
+}
+
 }  // namespace
 
 MemberIndex::MemberIndex(Json object) : object_(object) {
@@ -249,16 +312,16 @@ std::optional<Json> MemberIndex::Find(std::string_view key) const {
   return found == members_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void ValidateExpectation(Json expected) {
-  for (const Json child : expected.is_object() ? UniqueMembers(expected) : expected) {
-    if (IsMatcher(child)) {
-      const Matcher matcher = MatcherOf(child);
-      if (matcher <= Matcher::kGe) BoundOf(child);
-      if (matcher == Matcher::kMatches) PatternOccursIn(child, "");
-      if (matcher == Matcher::kUnordered) child.Elements();
-    }
-    ValidateExpectation(child);
+void ValidateExpectation(Json expected) { ValidateWithin(expected, Measure::kOpen); }
+
+std::vector<Json> UpperBoundsOnTime(Json expected) {
+  std::vector<Json> bounds;
+  for (const Json member : expected) {
+    // A collective's own time does not depend on the kernels around it.
+    if (member.key() == "collectives") continue;
+    CollectUpperBounds(member, MeasureUnder(Measure::kOpen, member.key()), bounds);
   }
+  return bounds;
 }
 
 bool MatcherHolds(Json matcher, Json actual, const Tolerance& tolerance) {
@@ -283,7 +346,8 @@ bool MatcherHolds(Json matcher, Json actual, const Tolerance& tolerance) {
   for (const Json element : actual) {
     if (!Matches(matcher, element, tolerance)) return false;
   }
-  return actual.is_array() || actual.is_object();
+  // With no element, nothing would have been checked.
+  return actual.size() > 0;
 }
 
 bool Matches(Json expected, Json actual, const Tolerance& tolerance) {

@@ -23,8 +23,11 @@ struct Mismatch {
   std::string actual;
 };
 
-// Throws BadInput for an unknown or malformed matcher anywhere within.
+// Throws BadInput for an unknown or malformed matcher anywhere within, and for a bound whose unit
+// is of another kind than its key's.
 void ValidateExpectation(Json expected);
+// The values that hold a run's times from above: $lt, $le, and exact figures.
+std::vector<Json> UpperBoundsOnTime(Json expected);
 
 // The first `most`, for an expectation that is valid.
 std::vector<Mismatch> FindMismatches(Json expected, Json actual, const Tolerance& tolerance,

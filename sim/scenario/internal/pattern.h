@@ -6,7 +6,8 @@
 
 namespace podsim {
 
-// Searches `text` for an ECMAScript regular expression. Throws BadInput for a malformed one.
+// Searches `text` for an ECMAScript regular expression. Throws BadInput for a malformed one,
+// and for a search that passes the limit on work.
 bool PatternOccursIn(Json pattern, std::string_view text);
 
 }  // namespace podsim

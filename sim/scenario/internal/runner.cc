@@ -6,6 +6,7 @@
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/formats/internal/graph_json.h"
 #include "podsim/sim/formats/internal/importers.h"
+#include "podsim/sim/scenario/internal/op_cost_fields.h"
 #include "podsim/sim/scenario/internal/update.h"
 
 namespace podsim {
@@ -178,6 +179,7 @@ void PlainRun::Judge(const AskedStep& step, StepResult& result) {
       Blame(Cat(result.kind, ": ", wrong.path, " is ",
                 IsBound(wrong.expected) ? Cat("not ", wrong.wanted) : wrong.actual));
     }
+    FailUnprovenBounds(*expect, answer, result);
   }
   if (options_.display && step.status.ok()) {
     if (!expect) result.display = step.kind->display({*step.resolved, answer, context_.topology});
@@ -188,10 +190,30 @@ void PlainRun::Judge(const AskedStep& step, StepResult& result) {
   if (options_.update) Update(step, answer, result);
 }
 
+// A time that lacks the cost of some op cannot show that the run is fast enough.
+void PlainRun::FailUnprovenBounds(Json expect, Json answer, StepResult& result) {
+  const std::vector<std::string> uncosted = UncostedOpsOf(answer);
+  if (uncosted.empty()) return;
+  const std::vector<Json> bounds = UpperBoundsOnTime(expect);
+  if (bounds.empty()) return;
+  const std::string problem = Cat("only a lower bound, without the cost of ", ListSome(uncosted));
+  result.failures.push_back(Cat(bounds[0].Locate().ToString(), ": ", result.label, ": the time is ",
+                                problem, "\n  Give each in \"op_costs\", such as {",
+                                JsonQuote(uncosted[0]), R"(: {"time": "2ms"}}.)"));
+  result.differences.push_back({"time_ns", "a time with an upper bound", problem});
+  Blame(Cat(result.kind, ": the time is only a lower bound"));
+}
+
 void PlainRun::Update(const AskedStep& step, Json answer, StepResult& result) const {
   // What podsim cannot do yet is no answer to record.
   if (step.status.code() == absl::StatusCode::kUnimplemented) return;
+  const std::optional<Json>& expect = step.header.expect;
+  const bool expects_answer = expect && expect->size() > 0 && !expect->Find("error");
   std::string obstacle;
+  if (expect && !UncostedOpsOf(answer).empty() && !UpperBoundsOnTime(*expect).empty())
+    obstacle = "the cost of an op is missing";
+  if (expects_answer && !step.status.ok() && !options_.accept_errors)
+    obstacle = "it would then expect this error. If that is meant, add --accept-errors";
   if (source().input.expected_failure) obstacle = "the scenario is expected to fail";
   if (source().matrix_case != nullptr) obstacle = "the cases of a matrix share one \"expect\"";
   if (!step.header.recorded_by.empty())

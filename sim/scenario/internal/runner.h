@@ -65,6 +65,7 @@ class PlainRun {
  private:
   void RunStep(Json written, References& references);
   void Judge(const AskedStep& step, StepResult& result);
+  void FailUnprovenBounds(Json expect, Json answer, StepResult& result);
   void Update(const AskedStep& step, Json answer, StepResult& result) const;
   void NoteFaults(Json step, const StepEffects& effects);
   void FailUnfired(Json written, const std::vector<Fault>& faults, const std::vector<bool>& fired);

@@ -18,8 +18,11 @@ struct FormatCodec : Codec<int> {
 
 struct ExpectedFailureCodec {
   static std::optional<std::string> Read(Json json) {
-    if (!json.is_bool()) return std::string(json.AsString());
-    return json.AsBool() ? std::optional<std::string>("no reason is given") : std::nullopt;
+    if (json.is_bool())
+      return json.AsBool() ? std::optional<std::string>("no reason is given") : std::nullopt;
+    if (Trim(json.AsString()).empty())
+      json.Fail("say why the scenario fails, or leave the key out");
+    return std::string(json.AsString());
   }
   static std::string Schema(SchemaDefinitions& /*definitions*/) {
     return R"({"type":["string","boolean"]})";
@@ -38,6 +41,8 @@ Fields<ScenarioInput> Table<ScenarioInput>::Make() {
                                 "Decides random values and the order of simultaneous events."),
              Optional<&S::format, FormatCodec>("format", "The version of the file format."),
              Optional<&S::schema>("$schema", "For editors."),
+             Optional<&S::written_by>("written_by",
+                                      "Marks a file that podsim wrote, and may replace."),
              Optional<&S::topology, TopologyCodec>(
                  "topology", "A preset, a path from this file, or an object. Default: cpu-1."),
              Optional<&S::graph, GraphCodec>("graph",

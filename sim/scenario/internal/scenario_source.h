@@ -18,6 +18,7 @@ struct ScenarioInput : Declarations {
   uint64_t seed = 0;
   int format = 1;
   std::string schema;
+  std::string written_by;
   std::optional<Json> topology;
   std::optional<Json> graph;
   std::vector<Fault> faults;

@@ -1,7 +1,10 @@
 #include "podsim/sim/scenario/internal/scenario_stream.h"
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <fstream>
+#include <sstream>
 
 #include "podsim/sim/base/internal/files.h"
 
@@ -10,55 +13,49 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool IsTopologyOrGraph(Json json) {
-  if (json.is_array()) return json.size() > 0 && json.At(0)->Find("op");
-  if (json.Find("steps")) return false;
-  return json.Find("devices") || json.Find("hosts") || json.Find("preset") || json.Find("file") ||
-         json.Find("cluster") || json.Find("definitions") || json.Find("known_differences");
+bool HoldsSteps(Json list) {
+  if (!list.is_array()) return false;
+  for (const Json element : list) {
+    if (element.Find("do") || element.Find("expect")) return true;
+  }
+  return false;
 }
 
-// In reverse order.
-std::vector<std::string> ListFolder(const std::string& folder) {
-  std::vector<std::string> entries;
-  try {
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-      // Editors and archivers leave hidden files and folders behind.
-      if (entry.path().filename().string().starts_with('.')) continue;
-      const std::string extension = ExtensionOf(entry.path());
-      if (IsFolder(entry.path()) ? !entry.is_symlink()
-                                 : extension == ".json" || extension == ".jsonl")
-        entries.push_back(entry.path().string());
-    }
-  } catch (const fs::filesystem_error& error) {
-    throw BadInput({.file = folder}, Cat("cannot list this folder: ", error.code().message()));
+// Anything with a part of a scenario is taken for one, so that a misspelt key is reported.
+bool HasPartOfScenario(Json json) {
+  if (json.Find("steps") || json.Find("topology") || json.Find("graph")) return true;
+  if (json.Find("do") || json.Find("expect") || HoldsSteps(json)) return true;
+  for (const Json child : json) {
+    if (HoldsSteps(child) || child.Find("do")) return true;
   }
-  std::sort(entries.rbegin(), entries.rend());
-  return entries;
+  return false;
+}
+
+// A topology, a graph, a schema, a list of known differences or a trace.
+bool IsOtherKindOfFile(Json json) {
+  if (HasPartOfScenario(json)) return false;
+  if (json.is_array()) return json.size() > 0 && json.At(0)->Find("op");
+  constexpr std::array kKeysOfOthers = {
+      "devices",           "hosts",      "preset", "file", "cluster", "definitions",
+      "known_differences", "traceEvents"};
+  return std::ranges::any_of(kKeysOfOthers,
+                             [&](const char* key) { return json.Find(key).has_value(); });
 }
 
 }  // namespace
 
-FolderWalk::FolderWalk(const fs::path& path) : pending_{path.string()} {}
-
-std::optional<std::string> FolderWalk::Next() {
-  while (!pending_.empty()) {
-    std::string path = std::move(pending_.back());
-    pending_.pop_back();
-    if (!IsFolder(path)) return path;
-    for (std::string& entry : ListFolder(path)) pending_.push_back(std::move(entry));
-  }
-  return std::nullopt;
-}
-
 FileScenarios::FileScenarios(std::string path, bool skips_other_kinds) : path_(std::move(path)) {
   where_.folder = fs::path(path_).parent_path();
-  if (ExtensionOf(path_) == ".jsonl") {
+  if (ExtensionOf(path_) == ".jsonl" && IsGzipName(path_)) {
+    lines_ = std::make_unique<std::istringstream>(ReadFile(path_));
+    where_.is_one_line = true;
+  } else if (ExtensionOf(path_) == ".jsonl") {
     lines_ = std::make_unique<std::ifstream>(path_, std::ios::binary);
     if (!*lines_) FailOnFile(path_, "read", errno);
     std::error_code unknown;
     if (const uintmax_t size = fs::file_size(path_, unknown); !unknown) CheckFileSize(path_, size);
     where_.is_one_line = true;
-  } else if (auto document = JsonDocument::Load(path_); !IsTopologyOrGraph(document->root())) {
+  } else if (auto document = JsonDocument::Load(path_); !IsOtherKindOfFile(document->root())) {
     Begin(std::move(document));
   } else if (!skips_other_kinds) {
     throw BadInput({.file = path_},

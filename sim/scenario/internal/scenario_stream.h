@@ -3,25 +3,15 @@
 #pragma once
 
 #include <filesystem>
-#include <fstream>
+#include <istream>
 #include <optional>
 #include <set>
 
+#include "podsim/sim/scenario/internal/folder_walk.h"
 #include "podsim/sim/scenario/internal/matrix.h"
 #include "podsim/sim/scenario/internal/scenario_source.h"
 
 namespace podsim {
-
-// A file stands for itself. A folder gives its .json and .jsonl files at any depth, sorted.
-class FolderWalk {
- public:
-  explicit FolderWalk(const std::filesystem::path& path);
-  std::optional<std::string> Next();
-
- private:
-  // The next is last.
-  std::vector<std::string> pending_;
-};
 
 class FileScenarios {
  public:
@@ -36,7 +26,7 @@ class FileScenarios {
   Scenario Make(Json json, std::string_view label, std::unique_ptr<JsonDocument> matrix_case);
 
   std::string path_;
-  std::unique_ptr<std::ifstream> lines_;
+  std::unique_ptr<std::istream> lines_;
   int line_ = 0;
   size_t next_offset_ = 0;
   // What the scenarios of the present document have in common.

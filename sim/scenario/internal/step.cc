@@ -86,7 +86,10 @@ StepHeader ReadStepHeader(Json step, const StepKind& kind) {
   return header;
 }
 
-Json StepsCodec::Read(Json json) { return json.Elements(); }
+Json StepsCodec::Read(Json json) {
+  if (json.Elements().size() == 0) json.Fail("there is no step, so the scenario checks nothing");
+  return json;
+}
 
 std::string StepsCodec::Schema(SchemaDefinitions& definitions) {
   std::vector<std::string> cases;

@@ -4,6 +4,7 @@
 
 #include "podsim/sim/base/internal/arithmetic.h"
 #include "podsim/sim/base/refusal.h"
+#include "podsim/sim/scenario/internal/op_cost_fields.h"
 
 namespace podsim {
 namespace {
@@ -39,6 +40,11 @@ class Invariants {
     if (chaos_.max_time && time > *chaos_.max_time) {
       return Broken("takes too long", Cat("takes ", FormatTime(time), ", and \"max_time\" is ",
                                           FormatTime(*chaos_.max_time)));
+    }
+    if (chaos_.max_time && !UncostedOpsOf(first_->root()).empty()) {
+      return Broken("has only a lower bound on its time",
+                    Cat("cannot be held to \"max_time\" until \"op_costs\" has ",
+                        ListSome(UncostedOpsOf(first_->root()))));
     }
     std::unique_ptr<JsonDocument> parsed;
     const auto member = [&](const char* key) {

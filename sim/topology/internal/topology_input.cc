@@ -130,6 +130,8 @@ struct Table<TopologyInput> {
     return Fields<T>{
                Optional<&T::name>("name", "What reports call it."),
                Optional<&T::ignored>("description", "For readers of the file."),
+               Optional<&T::ignored>("written_by",
+                                     "Marks a file that podsim wrote, and may replace."),
                Optional<&T::ignored>("$schema", "For editors."),
                Optional<&T::format, RangeCodec<1, 1>>("format", "The version of the file format."),
                Optional<&T::preset, Unread<Codec<std::string>>>("preset", "The preset to extend."),

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "podsim/sim/base/internal/atomic_file.h"
 #include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/scenario/internal/update.h"
 
 namespace podsim {
@@ -10,6 +12,12 @@ namespace podsim {
 void FileUpdates::Take(const Scenario& scenario, CaseReport& report) {
   for (StepResult& step : report.result.steps) {
     if (step.edits.empty()) continue;
+    if (IsReadOnly(scenario.file()) || IsGzipName(scenario.file())) {
+      report.bad_input =
+          Cat(scenario.file(), ": ", Quoted(scenario.name()), " is not updated: the file is ",
+              IsGzipName(scenario.file()) ? "gzipped" : "read-only");
+      return;
+    }
     Update& update = updates_[scenario.file()];
     if (!std::exchange(report.is_updated, true)) update.scenarios.push_back(scenario);
     update.edits.insert(update.edits.end(), step.edits.begin(), step.edits.end());

@@ -39,6 +39,15 @@ std::vector<std::string> RunFlags::DecidingArguments() const {
   return arguments;
 }
 
+CommandFiles FilesOf(const ReportFlags& flags) {
+  CommandFiles files;
+  files.AddInput(flags.baseline_file);
+  files.AddOutput("--junit", flags.junit_file, OutputKind::kJunit);
+  files.AddOutput("--html", flags.html_file, OutputKind::kHtml);
+  files.AddOutput("--trace", flags.trace_file, OutputKind::kTrace);
+  return files;
+}
+
 std::vector<std::string> RunFlags::SeedArguments() const {
   std::vector<std::string> arguments;
   if (options.seed) arguments = {"--seed", Cat(*options.seed)};

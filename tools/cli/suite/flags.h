@@ -2,6 +2,7 @@
 #pragma once
 
 #include "podsim/sim/scenario/validate.h"
+#include "podsim/tools/cli/outputs.h"
 #include "podsim/tools/cli/suite/selection.h"
 #include "podsim/tools/reports/report_set.h"
 
@@ -62,6 +63,9 @@ struct ShrinkFlags {
   ScenarioOptions options;
   std::optional<std::string> out_file;
 };
+
+// The reports and the baseline.
+CommandFiles FilesOf(const ReportFlags& flags);
 
 // Each returns its exit status, or throws BadInput.
 int RunCommand(RunFlags flags, const Console& console);

@@ -1,4 +1,5 @@
 #include "podsim/fakes/fake_device.h"
+#include "podsim/sim/base/internal/atomic_file.h"
 #include "podsim/sim/base/internal/files.h"
 #include "podsim/sim/scenario/internal/fuzzing/fuzzer.h"
 #include "podsim/tools/cli/suite/backend_process.h"
@@ -34,6 +35,24 @@ class FuzzWorker {
   Fuzzer fuzzer_;
 };
 
+// Any scenario may turn out to differ, so each file that has the name of one may be replaced.
+void CheckFuzzFiles(const FuzzFlags& flags, const ScenarioGenerator& generator) {
+  if (Exists(flags.out_folder) && !IsFolder(flags.out_folder))
+    throw BadInput({.file = flags.out_folder}, "--out needs a folder, and this is a file");
+  CommandFiles files = FilesOf(flags.reports);
+  files.AddInput(flags.options.topology);
+  files.AddInput(flags.backend.known_file);
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(flags.out_folder, missing)) {
+    const std::string stem = entry.path().stem().string();
+    const int64_t number = ParseInt(stem.substr(stem.rfind('-') + 1)).value_or(flags.options.count);
+    if (number < flags.options.count &&
+        entry.path().filename() == generator.NameOf(number) + ".json")
+      files.AddOutput("--out", entry.path().string(), OutputKind::kShrunkScenario);
+  }
+  files.Check();
+}
+
 // The report shows the small scenario, which is the one to read.
 CaseReport SaveFinding(Fuzzed fuzzed, const FuzzFlags& flags) {
   CaseReport report{.name = fuzzed.name, .result = std::move(fuzzed.result)};
@@ -41,7 +60,7 @@ CaseReport SaveFinding(Fuzzed fuzzed, const FuzzFlags& flags) {
   std::error_code ignored;
   std::filesystem::create_directories(flags.out_folder, ignored);
   report.file = (std::filesystem::path(flags.out_folder) / (fuzzed.name + ".json")).string();
-  WriteFileAtomically(report.file, fuzzed.finding->scenario);
+  WriteFileAtomically(report.file, Stamped(fuzzed.finding->scenario, OutputKind::kShrunkScenario));
   for (StepResult& step : report.result.steps) step.failures.clear();
   report.result.failures = {Cat(report.file, ": ", Trim(fuzzed.finding->message))};
   report.replay = RunFlags{.command = "validate", .backend = flags.backend}.DecidingArguments();
@@ -61,6 +80,7 @@ int FuzzCommand(FuzzFlags flags, const Console& console) {
     return kExitPassed;
   }
   if (!flags.backend.command) throw BadInput("fuzz needs --backend, or else --print");
+  CheckFuzzFiles(flags, generator);
   const BackendCommand command(flags.backend, console);
   const ValidationRules rules = RulesOf(flags.backend);
   flags.reports.quiet = true;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 
+#include "podsim/sim/scenario/internal/folder_walk.h"
 #include "podsim/sim/scenario/internal/scenario_stream.h"
 #include "podsim/tools/cli/suite/flags.h"
 #include "podsim/tools/reports/result_lines.h"
@@ -99,6 +100,9 @@ void JoinParts(CaseReport part, CaseReport& whole) {
 
 int MergeCommand(const std::vector<std::string>& paths, const ReportFlags& flags,
                  const Console& console) {
+  CommandFiles files = FilesOf(flags);
+  files.AddInputs(paths);
+  files.Check();
   ShardIndex index;
   for (const std::string& path : paths) {
     for (FolderWalk walk(path); const std::optional<std::string> file = walk.Next();)

@@ -54,15 +54,20 @@ Plan::Plan(const RunFlags& flags)
     // Edits to one file from two readings of it would collide.
     : flags_(flags),
       stream_(flags.selection.paths,
-              /*once_each=*/flags.options.update || flags.command == "record") {}
+              /*once_each=*/flags.options.update || flags.command == "record"),
+      unmatched_(flags.selection) {}
 
 std::shared_ptr<PlannedCase> Plan::NextSelected() {
   auto planned = std::make_shared<PlannedCase>();
   try {
     do {
       planned->scenario = stream_.Next();
+      if (planned->scenario) unmatched_.Note(*planned->scenario);
     } while (planned->scenario && !flags_.selection.Takes(*planned->scenario));
-    if (!planned->scenario) return nullptr;
+    if (!planned->scenario) {
+      if (selected_ > 0) unmatched_.Check();
+      return nullptr;
+    }
     planned->file = planned->scenario->file();
     if (flags_.command == "run" || flags_.options.seeds)
       planned->seeds = SeedsOf(*planned->scenario, flags_.options);

@@ -55,6 +55,7 @@ class Plan {
 
   const RunFlags& flags_;
   ScenarioStream stream_;
+  UnmatchedSelectors unmatched_;
   int64_t selected_ = 0;
   std::shared_ptr<PlannedCase> present_;
   uint64_t seeds_dealt_ = 0;

@@ -9,6 +9,7 @@
 #include "podsim/tools/cli/suite/in_order.h"
 #include "podsim/tools/cli/suite/interrupt.h"
 #include "podsim/tools/cli/suite/slurm.h"
+#include "podsim/tools/reports/escape.h"
 
 namespace podsim {
 namespace {
@@ -51,7 +52,7 @@ int ListCases(const RunFlags& flags, const Console& console) {
           .Member("tags", scenario.tags());
       console.out << out.EndObject().Take() << '\n';
     } else {
-      console.out << scenario.name() << '\n';
+      console.out << OnOneLine(scenario.name()) << '\n';
     }
   }
   if (plan.selected() == 0) flags.selection.FailAsEmpty();
@@ -257,6 +258,12 @@ int RunCommand(RunFlags flags, const Console& console) {
         "shards cannot change scenario files, since each would undo the others' changes");
   if (flags.shard && flags.reports.json && flags.reports.baseline_file)
     throw BadInput("give --baseline to `podsim merge`, and not to its shards");
+  CommandFiles files = FilesOf(flags.reports);
+  files.AddInputs(flags.selection.paths);
+  files.AddInput(flags.options.topology);
+  files.AddInput(flags.backend.known_file);
+  files.AddInput(flags.log_file);
+  files.Check();
   if (flags.list) return ListCases(flags, console);
   return flags.slurm_tasks ? RunOnSlurm(flags, console) : Suite(flags, console).Run();
 }

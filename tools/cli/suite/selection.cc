@@ -1,6 +1,7 @@
 #include "podsim/tools/cli/suite/selection.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/scenario/internal/validation/known_differences.h"
@@ -28,6 +29,20 @@ bool Selection::Takes(const Scenario& scenario) const {
   return (names.empty() || std::ranges::count(names, scenario.name()) > 0) &&
          (filters.empty() || std::ranges::any_of(filters, has)) &&
          std::ranges::none_of(excluded, has);
+}
+
+void UnmatchedSelectors::Note(const Scenario& scenario) {
+  std::erase(names_, scenario.name());
+  std::erase_if(filters_, [&](const std::string& filter) { return HasText(scenario, filter); });
+}
+
+void UnmatchedSelectors::Check() {
+  std::vector<std::string> unmatched;
+  for (const std::string& name : std::exchange(names_, {}))
+    unmatched.push_back(Cat("--case ", Quoted(name)));
+  for (const std::string& filter : std::exchange(filters_, {}))
+    unmatched.push_back(Cat("--filter ", Quoted(filter)));
+  if (!unmatched.empty()) throw BadInput(Cat("found no scenario for ", ListSome(unmatched)));
 }
 
 void Selection::FailAsEmpty() const {

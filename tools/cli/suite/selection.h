@@ -20,4 +20,18 @@ struct Selection {
   std::vector<std::string> names;
 };
 
+// The filters and names that no scenario has had so far. A misspelt one would run less in silence.
+class UnmatchedSelectors {
+ public:
+  explicit UnmatchedSelectors(const Selection& selection)
+      : filters_(selection.filters), names_(selection.names) {}
+  void Note(const Scenario& scenario);
+  // Throws BadInput if any is left, and only the first time.
+  void Check();
+
+ private:
+  std::vector<std::string> filters_;
+  std::vector<std::string> names_;
+};
+
 }  // namespace podsim

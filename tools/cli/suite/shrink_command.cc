@@ -1,7 +1,7 @@
 #include <ostream>
 
 #include "podsim/fakes/fake_device.h"
-#include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/base/internal/atomic_file.h"
 #include "podsim/sim/scenario/internal/fuzzing/failure_shrinking.h"
 #include "podsim/sim/scenario/internal/scenario_stream.h"
 #include "podsim/tools/cli/suite/flags.h"
@@ -10,6 +10,11 @@ namespace podsim {
 
 int ShrinkCommand(ShrinkFlags flags, const Console& console) {
   flags.options.devices = &FakeDevices();
+  CommandFiles files;
+  files.AddInputs(flags.selection.paths);
+  files.AddInput(flags.options.topology);
+  files.AddOutput("--out", flags.out_file, OutputKind::kShrunkScenario);
+  files.Check();
   bool has_any = false;
   // What makes a run red comes before what is expected to fail.
   for (const bool is_expected : {false, true}) {
@@ -21,8 +26,12 @@ int ShrinkCommand(ShrinkFlags flags, const Console& console) {
       has_any = true;
       const std::optional<ShrunkFailure> shrunk = ShrinkFailure(*scenario, flags.options);
       if (!shrunk) continue;
-      flags.out_file ? WriteFileAtomically(*flags.out_file, shrunk->scenario)
-                     : void(console.out << shrunk->scenario << std::flush);
+      if (flags.out_file) {
+        WriteFileAtomically(*flags.out_file,
+                            Stamped(shrunk->scenario, OutputKind::kShrunkScenario));
+      } else {
+        console.out << shrunk->scenario << std::flush;
+      }
       console.err << scenario->name() << ": " << shrunk->cause << "\n  from " << shrunk->before
                   << "\n  to   " << shrunk->after << '\n';
       return kExitPassed;

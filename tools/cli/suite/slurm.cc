@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_replace.h"
 
+#include "podsim/sim/base/internal/atomic_file.h"
 #include "podsim/sim/base/internal/files.h"
 #include "podsim/tools/cli/suite/checker.h"
 #include "podsim/tools/cli/suite/interrupt.h"
@@ -18,13 +19,49 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// The most tasks of one job array: MaxArraySize, or the scheduler's max_array_tasks if that is
+// less.
+int64_t LargestJobArray() {
+  constexpr int64_t kSlurmsDefault = 1001;
+  std::string config;
+  try {
+    ChildProcess scontrol({"scontrol", "show", "config"});
+    std::string line;
+    while (scontrol.Exchange("", ChildProcess::Seconds(60), 1 << 20, line) ==
+           ChildProcess::Event::kLine)
+      Append(config, Lower(line), "\n");
+  } catch (const BadInput&) {
+    return kSlurmsDefault;  // Some sites offer only sbatch.
+  }
+  std::erase(config, ' ');
+  const auto setting = [&](std::string_view name) -> std::optional<int64_t> {
+    const size_t start = config.find(name);
+    if (start == std::string::npos) return std::nullopt;
+    std::string_view value = std::string_view(config).substr(start + name.size());
+    return ConsumeDigits(value);
+  };
+  const int64_t size = setting("maxarraysize=").value_or(kSlurmsDefault);
+  return std::min(size, setting("max_array_tasks=").value_or(size));
+}
+
+// The results do not depend on the number of shards, so a smaller array does the same work.
+int TasksThatFit(int wanted, const Console& console) {
+  const int64_t most = LargestJobArray();
+  if (most == 0)
+    throw BadInput("slurm: this cluster has no job arrays, since its MaxArraySize is 0");
+  if (wanted <= most) return wanted;
+  console.err << "slurm: using " << most
+              << " tasks, the most that this cluster's MaxArraySize allows\n";
+  return static_cast<int>(most);
+}
+
 class JobArray {
  public:
   JobArray(const RunFlags& flags, const Console& console)
       : flags_(flags),
         console_(console),
         interrupt_(console),
-        tasks_(*flags.slurm_tasks),
+        tasks_(TasksThatFit(*flags.slurm_tasks, console)),
         census_(Plan::TakeCensus(flags, tasks_)) {
     // The tasks may run on other hosts, where a temporary folder would be another one.
     const fs::path parent = fs::absolute(flags.slurm_folder.value_or("."));

@@ -34,7 +34,10 @@ std::string WithoutRelativePaths(const Scenario::Source& source) {
 std::string StandAlone(const Scenario& scenario, const ScenarioOptions& options,
                        const ScenarioResult& result) {
   std::vector<std::pair<std::string_view, std::string>> members = {
-      {"expected_failure", ""}, {"$schema", ""}, {"name", JsonQuote(scenario.name())}};
+      {"expected_failure", ""},
+      {"$schema", ""},
+      {"written_by", ""},
+      {"name", JsonQuote(scenario.name())}};
   if (options.topology) members.emplace_back("topology", StandAloneTopology(*options.topology));
   if (options.seed && !result.sweep) members.emplace_back("seed", Cat(*options.seed));
   const std::optional<Json> chaos = scenario.source().json->Given("chaos");

@@ -31,6 +31,25 @@ std::string CodeOf(Json answer) {
   return code && code->is_string() ? std::string(code->AsString()) : "an error without a code";
 }
 
+bool IsErrorCode(std::string_view name) {
+  const int first = static_cast<int>(absl::StatusCode::kCancelled);
+  const int last = static_cast<int>(absl::StatusCode::kUnauthenticated);
+  for (int code = first; code <= last; ++code) {
+    if (absl::StatusCodeToString(static_cast<absl::StatusCode>(code)) == name) return true;
+  }
+  return false;
+}
+
+// Whether two values could answer one question. Null stands for "none", and "nan" for a number.
+bool AreOfOneForm(Json ours, Json theirs) {
+  const auto is_numeric = [](Json value) {
+    const std::string_view text = value.is_string() ? value.AsString() : "";
+    return value.is_number() || text == "nan" || text == "inf" || text == "-inf";
+  };
+  if (ours.is_null() || theirs.is_null()) return true;
+  return ours.type() == theirs.type() || (is_numeric(ours) && is_numeric(theirs));
+}
+
 std::string ShowOutcome(Json answer) {
   const std::optional<Json> error = answer.Given("error");
   if (!error) return Cat("no error, but ", ShowValue(answer));
@@ -68,7 +87,7 @@ class Comparer {
     result_.compared_something = true;
     const std::string code = CodeOf(theirs);
     if (theirs.Given("error")) {
-      result_.is_whole = code.find(' ') == std::string::npos;
+      result_.is_whole = IsErrorCode(code);
       result_.expectation = Cat(R"({"error":{"code":)", JsonQuote(code), "}}");
     } else {
       std::vector<std::pair<std::string_view, std::string>> kept;
@@ -108,6 +127,9 @@ class Comparer {
                                ParseDType(ours.AsString()) &&
                                ParseDType(ours.AsString()) == ParseDType(theirs.AsString());
     if (is_same_dtype) return Kept(ours);
+    result_.is_whole &= AreOfOneForm(ours, theirs);
+    // Only a device, a tile or a part of a name can be missing, and never a whole list or map.
+    result_.is_whole &= !theirs.is_null() || path_ != top_key_ || ours.size() == 0;
     if (ours.is_object() || ours.is_array() || !Matches(ours, theirs, {1e-9, 0}))
       Differ(ShowValue(ours), ShowValue(theirs));
     return Kept(theirs);
@@ -151,6 +173,7 @@ class Comparer {
          ++mine, ++other, ++i) {
       if (options_.wants_expectation) kept.push_back(JsonText(*other));
       if (Matches(*mine, *other, {0, 0})) continue;
+      result_.is_whole &= !(*other).is_null() && AreOfOneForm(*mine, *other);
       if (margins.empty()) margins = margins_.Of(tensor, position_);
       const bool is_near = margins[i] > 0 && (*mine).is_number() && (*other).is_number() &&
                            std::abs((*mine).AsDouble() - (*other).AsDouble()) <= margins[i];
@@ -182,7 +205,8 @@ class Comparer {
     const std::string_view key = member.key();
     const bool is_time = is_time_ || (kind != Kind::kMap && key.ends_with("_ns"));
     if (!other && IsRequired(key, kind)) {
-      result_.is_whole &= kind != Kind::kAnswer;
+      // Parts go by the names of devices, which another placement may leave unused.
+      result_.is_whole &= top_key_ == "parts" && kind == Kind::kMap;
       Differ(ShowValue(member), "no such key");
       return "";
     }

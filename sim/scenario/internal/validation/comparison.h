@@ -13,7 +13,7 @@ struct Compared {
   std::optional<Difference> difference;
   // The same for differences of one kind.
   std::string cause;
-  // Whether the backend's answer has the step's core keys, or an error's code.
+  // Whether the backend's answer has the step's core keys in their forms, or an error's code.
   bool is_whole = true;
   bool compared_something = false;
   std::vector<std::string> not_compared;

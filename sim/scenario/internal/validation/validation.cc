@@ -77,23 +77,37 @@ class Judge {
     }
     validation.verdict = Verdict::kAgreed;
     if (compared.difference) ReportDifference(step, *compared.difference, "backend", result);
-    if (rules_.records && compared.is_whole) Record(step, compared.expectation, result);
+    if (rules_.records) Record(step, compared, ours->root(), result);
     return compared.cause;
   }
 
  private:
-  void Record(const AskedStep& step, const std::string& expectation, StepResult& result) const {
-    if (plain_.source().matrix_case != nullptr) {
+  // Empty if `members`, with their "expect", can be written into the step.
+  std::string ObstacleToRecording(const AskedStep& step, const Compared& compared, Json members,
+                                  Json ours) const {
+    if (plain_.source().matrix_case != nullptr) return "the cases of a matrix share one \"expect\"";
+    try {
+      ValidateExpectation(members["expect"]);
+    } catch (const BadInput& error) {
+      return error.problem();
+    }
+    const bool hides_difference =
+        compared.difference && Matches(members["expect"], ours, step.header.tolerance);
+    return hides_difference ? "a replay would pass, although the answers differ" : "";
+  }
+
+  void Record(const AskedStep& step, const Compared& compared, Json ours,
+              StepResult& result) const {
+    if (!compared.is_whole) {
       result.failures.push_back(
-          Cat(result.label, " is not recorded: the cases of a matrix share one \"expect\""));
+          Cat(result.label, " is not recorded: the reply is no whole answer"));
       return;
     }
     const auto members = JsonDocument::Parse(
-        Cat(R"({"expect":)", expectation, R"(,"recorded_by":)", JsonQuote(backend_), "}"));
-    try {
-      ValidateExpectation(members->root());
-    } catch (const BadInput& error) {
-      result.failures.push_back(Cat(result.label, " is not recorded: ", error.problem()));
+        Cat(R"({"expect":)", compared.expectation, R"(,"recorded_by":)", JsonQuote(backend_), "}"));
+    const std::string obstacle = ObstacleToRecording(step, compared, members->root(), ours);
+    if (!obstacle.empty()) {
+      result.failures.push_back(Cat(result.label, " is not recorded: ", obstacle));
       return;
     }
     result.edits =
