@@ -20,6 +20,8 @@ struct MachineOptions {
   // A model such as "H100", and a generation such as "v5e".
   std::optional<std::string> gpu;
   std::optional<std::string> tpu;
+  // Whether a TPU slice is wired as a twisted torus.
+  std::optional<bool> twisted;
   // Copies of a GPU host, and the network between them.
   std::optional<int> hosts;
   std::optional<NetworkShape> network;

@@ -39,7 +39,7 @@ absl::Status CheckDeviceTypes(const TopologySpec& spec) {
 
 bool IsSound(const DeviceFigures& figures) {
   return figures.memory.value_or(0) >= 0 && figures.reserved.value_or(0) >= 0 &&
-         figures.alignment.value_or(0) >= 0 &&
+         figures.alignment.value_or(0) >= 0 && figures.on_chip_memory.value_or(0) >= 0 &&
          figures.launch_overhead.value_or(Duration(0)).count() >= 0 &&
          figures.flops.value_or(1) > 0 && figures.memory_bandwidth.value_or(1) > 0 &&
          figures.copy_engines.value_or(1) > 0 && figures.max_in_flight.value_or(1) > 0;
@@ -176,8 +176,8 @@ void DeviceFigures::FillFrom(const DeviceFigures& other) {
     ((this->*figures = this->*figures ? this->*figures : other.*figures), ...);
   };
   using F = DeviceFigures;
-  fill(&F::memory, &F::reserved, &F::alignment, &F::tile_padding, &F::flops, &F::memory_bandwidth,
-       &F::launch_overhead, &F::copy_engines, &F::max_in_flight);
+  fill(&F::memory, &F::reserved, &F::alignment, &F::on_chip_memory, &F::tile_padding, &F::flops,
+       &F::memory_bandwidth, &F::launch_overhead, &F::copy_engines, &F::max_in_flight);
 }
 
 bool IsAccelerator(std::string_view type) {

@@ -32,6 +32,9 @@ struct DeviceFigures {
   // The part of `memory` that programs cannot use.
   std::optional<int64_t> reserved;
   std::optional<int64_t> alignment;
+  // The bytes of on-chip memory (a TPU's VMEM) that a program's buffers must fit in. Both cores of
+  // a megacore device run the same program, so this is one core's. Unset where it is not published.
+  std::optional<int64_t> on_chip_memory;
   // Whether the last two dimensions of a tensor are padded to whole tiles, as on a TPU.
   std::optional<bool> tile_padding;
   // Operations a second, and bytes a second.
@@ -95,6 +98,14 @@ enum class Routing : uint8_t {
   kDimensionOrder,
 };
 
+// The order in which a device runs the calls of one communicator.
+enum class Ordering : uint8_t {
+  // Async calls overtake each other, as in MPI.
+  kFree,
+  // One at a time, in the order issued, even if they are async.
+  kNccl,
+};
+
 // The parts of a topology, to fill in and hand to Topology::Create.
 struct TopologySpec {
   std::string name;
@@ -103,6 +114,9 @@ struct TopologySpec {
   // Unset gives the default network.
   std::optional<std::vector<Link>> links;
   Routing routing = Routing::kShortest;
+  // Whether the default network wires each TPU slice as a twisted torus.
+  bool twisted = false;
+  Ordering ordering = Ordering::kFree;
   std::map<std::string, DeviceType, std::less<>> device_types;
   OpTable ops;
   // Without one, `auto` runs on bare links.
@@ -165,6 +179,9 @@ class Topology {
   int node_count() const { return device_count() + static_cast<int>(spec().switches.size()); }
   // A device's short name, or a switch's name.
   std::string NodeName(int node) const;
+
+  // The default of a run's "ordering".
+  Ordering ordering() const { return spec().ordering; }
 
   int TypePriority(std::string_view type) const;
   // Whether measurements of this machine stand behind the times of `auto` collectives on it.

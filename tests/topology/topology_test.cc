@@ -89,6 +89,33 @@ TEST(Topology, ReadsBackWhatItWrites) {
   }
 }
 
+TEST(Topology, OrdersCallsAsNcclOnGpuPresetsAlone) {
+  for (const auto& [text, ordering] :
+       {std::pair{R"("gpu-2")", Ordering::kNccl},
+        {R"({"preset": "dgx-h100", "hosts": 2})", Ordering::kNccl},
+        {R"({"preset": "dgx-1", "ordering": "free"})", Ordering::kFree},
+        {R"({"devices": ["GPU:0"], "ordering": "nccl"})", Ordering::kNccl},
+        {R"({"devices": ["GPU:0"]})", Ordering::kFree},
+        {R"({"preset": "switch", "count": 2})", Ordering::kFree},
+        {R"("tpu-v4-8")", Ordering::kFree}}) {
+    const Topology topology = Topology::FromJson(text);
+    EXPECT_EQ(topology.ordering(), ordering) << text;
+    EXPECT_EQ(Topology::FromJson(WriteTopology(topology)).ordering(), ordering) << text;
+  }
+}
+
+TEST(Topology, KnowsOnChipMemoryWhereItIsPublished) {
+  const auto on_chip = [](const char* json) {
+    const Topology topology = Topology::FromJson(WriteTopology(Topology::FromJson(json)));
+    return topology.device(topology.numbered()[0]).figures.on_chip_memory;
+  };
+  EXPECT_EQ(on_chip(R"("tpu-v4-8")"), 16 << 20);
+  EXPECT_EQ(on_chip(R"("tpu-v6e-4")"), 128 << 20);
+  EXPECT_EQ(on_chip(R"({"preset": "tpu-v4-8", "device_types": {"TPU": {"on_chip_memory": 9}}})"),
+            9);
+  EXPECT_EQ(on_chip(R"("dgx-h100")"), std::nullopt);
+}
+
 TEST(Topology, TakesTheUsualTypesInAnyLetterCase) {
   const Topology machine =
       Topology::FromJson(R"({"devices": ["cpu:0"], "hosts": [{"devices": [{"type": "Gpu"}]}],

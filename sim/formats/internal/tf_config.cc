@@ -76,7 +76,7 @@ std::optional<TopologySpec> ImportTfConfig(Printout& printout) {
   if (std::ssize(tasks) * (1 + gpus) > limits::kDevices)
     config.Fail(Cat("that is more devices than the limit of ", limits::kDevices));
   const DeviceSpec gpu = options.gpu ? DeviceOf(GpuNamed(*options.gpu)) : DeviceSpec();
-  TopologySpec spec;
+  TopologySpec spec{.ordering = gpus > 0 ? Ordering::kNccl : Ordering::kFree};
   for (const auto& [job, task] : tasks) {
     spec.devices.push_back({.name = {job, 0, task, "CPU", 0}});
     for (int i = 0; job != "ps" && i < gpus; ++i)

@@ -108,7 +108,7 @@ TopologySpec GpuHost::Replicate(const MachineOptions& options, int hosts_per_fab
                        limits::kLinks, " links"));
   }
   const GpuHost host = hosts > 1 ? WithBondedNics() : *this;
-  TopologySpec spec{.links = std::vector<Link>()};
+  TopologySpec spec{.links = std::vector<Link>(), .ordering = Ordering::kNccl};
   spec.devices.reserve(static_cast<size_t>(hosts) * (1 + gpus_));
   for (int task = 0; task < hosts; ++task) {
     spec.devices.push_back({.name = {"worker", 0, task, "CPU", 0}});

@@ -93,7 +93,10 @@ class PresetMaker {
     const int64_t count = ParseInt(size).value_or(-1);
     if (count < (gpus ? 0 : 1)) name_.FailExpecting("a count of devices after the dash");
     Reserve(count);
-    if (gpus) spec_.devices.push_back({.name = {.type = "CPU", .id = 0}});
+    if (gpus) {
+      spec_.ordering = Ordering::kNccl;
+      spec_.devices.push_back({.name = {.type = "CPU", .id = 0}});
+    }
     for (int i = 0; i < count; ++i) {
       spec_.devices.push_back({.name = {.type = gpus ? "GPU" : "CPU", .id = i}});
     }

@@ -14,6 +14,7 @@ using IndexCodec = RangeCodec<0, limits::kDeviceId>;
 
 inline constexpr std::array<std::string_view, 3> kLinkKindNames = {"fabric", "pcie", "network"};
 inline constexpr std::array<std::string_view, 2> kRoutingNames = {"shortest", "dimension_order"};
+inline constexpr std::array<std::string_view, 2> kOrderingNames = {"free", "nccl"};
 
 inline constexpr std::array<std::string_view, 2> kNetworkShapeNames = {"rail", "fat_tree"};
 
@@ -37,6 +38,7 @@ Fields<Struct> FigureFields() {
       Optional<&F::memory, BytesCodec>("memory", "Its capacity. Without one it has no limit."),
       Optional<&F::reserved, BytesCodec>("reserved", "The part that programs cannot use."),
       Optional<&F::alignment, BytesCodec>("alignment", "Buffers are rounded up to this size."),
+      Optional<&F::on_chip_memory, BytesCodec>("on_chip_memory", "A TPU core's VMEM."),
       Optional<&F::tile_padding>("tile_padding", "Whether tensors are padded to a TPU's tiles."),
       Optional<&F::flops, FlopRateCodec>("flops", "Its arithmetic rate, such as \"312TFLOP/s\"."),
       Optional<&F::memory_bandwidth, BandwidthCodec>("memory_bandwidth", "Such as \"2TB/s\"."),

@@ -169,6 +169,8 @@ struct Table<TopologyInput> {
                Optional<&T::links, LinksCodec>("links", "Without any, a default network is laid."),
                Optional<&T::routing, EnumCodec<Routing, kRoutingNames>>("routing",
                                                                         "How routes are chosen."),
+               Optional<&T::ordering, EnumCodec<Ordering, kOrderingNames>>(
+                   "ordering", "The default of a run's 'ordering'."),
            } +
            DeclarationFields<T>();
   }

@@ -42,6 +42,7 @@ struct TopologyInput : PresetParameters, Declarations {
   std::optional<Json> links;
   std::optional<Json> link_kinds;
   std::optional<Routing> routing;
+  std::optional<Ordering> ordering;
   std::optional<Json> collectives;
   std::string local_host;
   std::vector<std::string> assumptions;

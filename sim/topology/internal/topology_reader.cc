@@ -132,6 +132,7 @@ TopologySpec ReadBase(Json json, TopologyInput& input, const Surroundings& aroun
 void ApplyNotes(const TopologyInput& input, TopologySpec& spec) {
   if (!input.name.empty()) spec.name = input.name;
   if (input.routing) spec.routing = *input.routing;
+  if (input.ordering) spec.ordering = *input.ordering;
   if (!input.local_host.empty()) spec.local_host = input.local_host;
   spec.assumptions.insert(spec.assumptions.end(), input.assumptions.begin(),
                           input.assumptions.end());

@@ -12,6 +12,7 @@ void WriteFigures(const DeviceFigures& figures, JsonWriter& out) {
   write("memory", figures.memory);
   write("reserved", figures.reserved);
   write("alignment", figures.alignment);
+  write("on_chip_memory", figures.on_chip_memory);
   write("tile_padding", figures.tile_padding);
   if (figures.flops) WriteRate("flops", *figures.flops, out);
   if (figures.memory_bandwidth) WriteRate("memory_bandwidth", *figures.memory_bandwidth, out);
@@ -82,6 +83,9 @@ std::string WriteTopology(const Topology& topology) {
   out.EndArray();
   if (spec.routing != Routing::kShortest) {
     out.Member("routing", kRoutingNames.at(static_cast<size_t>(spec.routing)));
+  }
+  if (spec.ordering != Ordering::kFree) {
+    out.Member("ordering", kOrderingNames.at(static_cast<size_t>(spec.ordering)));
   }
   if (!spec.device_types.empty()) {
     out.Key("device_types").BeginObject();
