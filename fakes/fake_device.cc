@@ -1,7 +1,10 @@
 // Checks each call, and turns it into an op of a stream.
 #include "podsim/fakes/fake_device.h"
 
+#include <numeric>
+
 #include "podsim/fakes/internal/device_state.h"
+#include "podsim/sim/base/internal/arithmetic.h"
 #include "podsim/sim/base/internal/check.h"
 
 namespace podsim {
@@ -30,16 +33,54 @@ void WaitForCompute(DeviceState& device, FakeStream& stream) {
   stream.Enqueue({.kind = Kind::kWait, .event = device.compute_stream().Record()});
 }
 
-absl::StatusOr<Tensor> InputOf(const CollectiveLaunch& launch, const StreamOp& op) {
+// `bytes` are those that the input takes.
+absl::StatusOr<Tensor> InputOf(const CollectiveLaunch& launch, const StreamOp& op, int64_t bytes) {
   if (!HasValues(launch.dtype))
     return Misuse(op.Describe(), " cannot take the dtype ", NameOf(launch.dtype));
   PODSIM_ASSIGN_OR_RETURN(
       Tensor input,
-      Tensor::ShapeOnly(launch.dtype,
-                        launch.shape.value_or(Shape{launch.input.bytes / SizeOf(launch.dtype)})));
-  if (input.byte_size() == launch.input.bytes) return input;
+      Tensor::ShapeOnly(launch.dtype, launch.shape.value_or(Shape{bytes / SizeOf(launch.dtype)})));
+  if (input.byte_size() == bytes) return input;
   return Misuse(op.Describe(), " has a size mismatch: ", input.TypeString(), " is ",
-                Counted(input.byte_size(), "byte"), ", and its input has ", launch.input.bytes);
+                Counted(input.byte_size(), "byte"), ", and its input has ", bytes);
+}
+
+absl::StatusOr<Shape> OutputShapeOf(const CollectiveSpec& spec, const StreamOp& op) {
+  const Shape& input = op.call->input->shape();
+  if (!spec.is_uneven())
+    return OutputShape(spec, input, static_cast<int>(op.group->members.size()));
+  if (spec.recv_sizes.empty()) return Misuse(op.Describe(), " has send_sizes, and no recv_sizes");
+  if (spec.split_dimension < 0 || spec.split_dimension >= std::ssize(input))
+    return Misuse(op.Describe(), " splits a dimension that its input lacks");
+  Shape output = input;
+  output[spec.split_dimension] =
+      std::accumulate(spec.recv_sizes.begin(), spec.recv_sizes.end(), int64_t{0}, SaturatingAdd);
+  return output;
+}
+
+// Gives a collective's op the ranges that this member reads and writes, and the type of its input.
+absl::Status BindRanges(const DeviceState& device, const CollectiveLaunch& launch, StreamOp& op) {
+  const CollectiveOp kind = launch.spec.op;
+  const std::vector<int>& members = op.group->members;
+  PODSIM_ASSIGN_OR_RETURN(
+      const int root, RootPosition(launch.spec, members, device.simulation().engine.topology()));
+  const bool is_root = members[root] == device.index();
+  const bool has_input = is_root || kind != CollectiveOp::kScatter;
+  const bool has_output =
+      is_root || (kind != CollectiveOp::kReduce && kind != CollectiveOp::kGather);
+  if (has_input) op.reads = {launch.input};
+  if (has_output) op.writes = {launch.output};
+  PODSIM_RETURN_IF_ERROR(device.CheckRanges(op));
+
+  const int64_t input_bytes =
+      has_input ? launch.input.bytes : SaturatingMultiply(launch.output.bytes, std::ssize(members));
+  PODSIM_ASSIGN_OR_RETURN(op.call->input, InputOf(launch, op, input_bytes));
+  PODSIM_ASSIGN_OR_RETURN(const Shape output, OutputShapeOf(launch.spec, op));
+  // Only the root gives anything to a broadcast.
+  if (kind == CollectiveOp::kBroadcast && !is_root) op.reads.clear();
+  if (!has_output) return absl::OkStatus();
+  return CheckSizes(op, SaturatingMultiply(Product(output), SizeOf(launch.dtype)),
+                    launch.output.bytes);
 }
 
 }  // namespace
@@ -218,19 +259,30 @@ absl::Status FakeDevice::Collective(CollectiveLaunch launch) {
   if (!std::binary_search(members.begin(), members.end(), state_->index())) {
     return Misuse(op.Describe(), " is launched on ", state_->name(), ", which is not in its group");
   }
-  if (launch.spec.op != CollectiveOp::kBarrier) {
-    op.reads = {launch.input};
-    op.writes = {launch.output};
-    PODSIM_RETURN_IF_ERROR(state_->CheckRanges(op));
-    PODSIM_ASSIGN_OR_RETURN(op.call->input, InputOf(launch, op));
-    PODSIM_ASSIGN_OR_RETURN(const Shape output, OutputShape(launch.spec, op.call->input->shape(),
-                                                            static_cast<int>(members.size())));
-    PODSIM_RETURN_IF_ERROR(
-        CheckSizes(op, Product(output) * SizeOf(launch.dtype), launch.output.bytes));
-    // Only the first member gives anything to a broadcast.
-    if (launch.spec.op == CollectiveOp::kBroadcast && op.group->members[0] != state_->index())
-      op.reads.clear();
+  if (launch.spec.op != CollectiveOp::kBarrier)
+    PODSIM_RETURN_IF_ERROR(BindRanges(*state_, launch, op));
+  stream->Enqueue(std::move(op));
+  return absl::OkStatus();
+}
+
+absl::Status FakeDevice::SendAndReceive(MessageGroup group) {
+  PODSIM_ASSIGN_OR_RETURN(FakeStream* const stream, state_->LiveStream(group.stream));
+  StreamOp op{.kind = Kind::kMessages,
+              .name = "send and receive",
+              .where = group.where,
+              .done = std::move(group.done),
+              .messages = std::make_unique<StreamMessages>()};
+  if (group.receives.empty()) op.name = "send";
+  if (group.sends.empty()) op.name = "receive";
+  for (const bool is_send : {true, false}) {
+    for (const Message& message : is_send ? group.sends : group.receives) {
+      const absl::StatusOr<int> peer = state_->simulation().engine.topology().Find(message.peer);
+      if (!peer.ok()) return WithContext(op.Describe(), peer.status());
+      (is_send ? op.reads : op.writes).push_back(message.range);
+      op.messages->sides.push_back({.is_send = is_send, .peer = *peer, .channel = message.channel});
+    }
   }
+  PODSIM_RETURN_IF_ERROR(state_->CheckRanges(op));
   stream->Enqueue(std::move(op));
   return absl::OkStatus();
 }

@@ -51,6 +51,7 @@ class FakeDevice final : public Device {
   absl::Status CopyToHost(CopyOut copy) override;
   absl::Status CopyToPeer(PeerCopy copy) override;
   absl::Status Collective(CollectiveLaunch launch) override;
+  absl::Status SendAndReceive(MessageGroup group) override;
   absl::Status Synchronize(const Stream& stream) override;
   absl::Status SynchronizeAll() override;
   absl::Status Cancel(const Stream& stream, absl::Status why) override;

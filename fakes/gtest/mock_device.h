@@ -32,6 +32,7 @@ class MockDevice : public Device {
   MOCK_METHOD(absl::Status, CopyToHost, (CopyOut copy), (override));
   MOCK_METHOD(absl::Status, CopyToPeer, (PeerCopy copy), (override));
   MOCK_METHOD(absl::Status, Collective, (CollectiveLaunch launch), (override));
+  MOCK_METHOD(absl::Status, SendAndReceive, (MessageGroup group), (override));
   MOCK_METHOD(absl::Status, Synchronize, (const Stream& stream), (override));
   MOCK_METHOD(absl::Status, SynchronizeAll, (), (override));
   MOCK_METHOD(absl::Status, Cancel, (const Stream& stream, absl::Status why), (override));
@@ -52,6 +53,7 @@ class MockDevice : public Device {
     ON_CALL(*this, CopyToHost).WillByDefault(Invoke(&real, &Device::CopyToHost));
     ON_CALL(*this, CopyToPeer).WillByDefault(Invoke(&real, &Device::CopyToPeer));
     ON_CALL(*this, Collective).WillByDefault(Invoke(&real, &Device::Collective));
+    ON_CALL(*this, SendAndReceive).WillByDefault(Invoke(&real, &Device::SendAndReceive));
     ON_CALL(*this, Synchronize).WillByDefault(Invoke(&real, &Device::Synchronize));
     ON_CALL(*this, SynchronizeAll).WillByDefault(Invoke(&real, &Device::SynchronizeAll));
     ON_CALL(*this, Cancel).WillByDefault(Invoke(&real, &Device::Cancel));

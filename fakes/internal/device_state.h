@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <tuple>
 #include <vector>
 
 #include "podsim/fakes/internal/fake_stream.h"
@@ -29,6 +30,9 @@ class DeviceState {
     return collective_orders_[{group.sorted->number, channel}];
   }
 
+  AccessLog& MessageOrder(int peer, int channel, bool is_send) {
+    return message_orders_[{peer, channel, is_send}];
+  }
   Stream AddStream(std::string name);
   absl::StatusOr<FakeStream*> StreamOf(const Stream& stream) const;
   // The same, but it refuses if the device is lost.
@@ -70,6 +74,7 @@ class DeviceState {
   std::vector<std::unique_ptr<FakeStream>> streams_;
   std::vector<FakeStream*> stalled_;
   std::map<std::pair<int, int>, AccessLog> collective_orders_;
+  std::map<std::tuple<int, int, bool>, AccessLog> message_orders_;
   int in_flight_ = 0;
   int copies_ = 0;
   bool is_dead_ = false;

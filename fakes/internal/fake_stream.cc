@@ -93,8 +93,52 @@ std::optional<absl::Status> FakeStream::Begin(StreamOp& op) {
     phase_ = Phase::kMeeting;
     device_.simulation().rendezvous.Arrive(
         {{device_.index(), this, ticket_}, op.group, op.call.get()}, op.channel);
+  } else if (op.kind == Kind::kMessages) {
+    return BeginMessages(op);
   }
   return std::nullopt;
+}
+
+std::optional<absl::Status> FakeStream::BeginMessages(StreamOp& op) {
+  const std::vector<StreamMessages::Side>& sides = op.messages->sides;
+  if (sides.empty()) return absl::OkStatus();
+  // A receiver learns that the sender's earlier ops have ended. A sender learns nothing, since a
+  // real library may buffer its message.
+  const auto known = std::make_shared<const VectorClock>(clock_.With(number_, ended_));
+  std::vector<Messages::Half> halves;
+  for (size_t i = 0; i < sides.size(); ++i) {
+    const bool is_send = sides[i].is_send;
+    const Range& range = is_send ? op.reads[i] : op.writes[i - op.reads.size()];
+    const Caller caller{device_.index(), this, ticket_ + i};
+    Messages::Half& half = halves.emplace_back(
+        Messages::Half{caller, is_send, sides[i].peer, sides[i].channel, range.bytes});
+    if (!is_send) continue;
+    PODSIM_ASSIGN_OR_RETURN(half.value, op.LoadMessage(i));
+    half.attachment = known;
+  }
+  phase_ = Phase::kMessaging;
+  first_message_ticket_ = ticket_;
+  ticket_ += sides.size();
+  for (const Messages::Half& half : halves) {
+    // One that fails at once ends the op.
+    if (phase_ == Phase::kMessaging) device_.simulation().messages.Post(half);
+  }
+  return std::nullopt;
+}
+
+void FakeStream::MessageEnded(uint64_t tag, const Ending& ending) {
+  if (!ending.status.ok()) {
+    device_.simulation().messages.Withdraw(this);
+    Finish(ending.status);
+    return;
+  }
+  StreamMessages& messages = *ops_.front().messages;
+  StreamMessages::Side& side = messages.sides.at(tag - first_message_ticket_);
+  if (!side.is_send && ending.output != nullptr) side.received = *ending.output;
+  if (!side.is_send && ending.attachment != nullptr)
+    clock_ = clock_.Joined(*static_cast<const VectorClock*>(ending.attachment));
+  ++messages.ended;
+  if (messages.ended == messages.sides.size()) Finish(absl::OkStatus());
 }
 
 absl::Status FakeStream::BeginCopy(StreamOp& op) {
@@ -149,7 +193,13 @@ void FakeStream::FlowFailed(uint64_t ticket, int from, int to) {
   if (ticket == ticket_) Finish(engine_.FlowFailure(from, to));
 }
 
-void FakeStream::Ended(uint64_t /*ticket*/, const Ending& ending) {
+void FakeStream::Ended(uint64_t ticket, const Ending& ending) {
+  if (phase_ == Phase::kMessaging && ticket >= first_message_ticket_) {
+    MessageEnded(ticket, ending);
+    return;
+  }
+  // A message that was under way when its op failed.
+  if (ticket != ticket_) return;
   Harness& harness = device_.harness();
   if (harness.checks && ending.status.ok()) {
     // Every member had ended its earlier ops when it arrived.
@@ -220,6 +270,7 @@ void FakeStream::FailAll(const absl::Status& why) {
   if (phase_ == Phase::kMeeting) {
     device_.simulation().rendezvous.Cancel(this, ticket_, why);
   } else if (phase_ != Phase::kIdle) {
+    if (phase_ == Phase::kMessaging) device_.simulation().messages.Withdraw(this);
     Finish(why);
   }
 }

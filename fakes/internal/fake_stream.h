@@ -40,12 +40,14 @@ class FakeStream final : private EventHandler, private FlowListener, private Wai
   std::string Describe() const;
 
  private:
-  enum class Phase : uint8_t { kIdle, kStalled, kTimed, kFlowing, kMeeting };
+  enum class Phase : uint8_t { kIdle, kStalled, kTimed, kFlowing, kMeeting, kMessaging };
 
   void Pump();
   // Returns the op's status if it ends at once.
   std::optional<absl::Status> Begin(StreamOp& op);
   absl::Status BeginCopy(StreamOp& op);
+  std::optional<absl::Status> BeginMessages(StreamOp& op);
+  void MessageEnded(uint64_t tag, const Ending& ending);
   void RunFor(Picos time);
   void Finish(absl::Status status, const Tensor* output = nullptr);
 
@@ -76,6 +78,8 @@ class FakeStream final : private EventHandler, private FlowListener, private Wai
   // Of the first op. A new ticket voids the events and flows of the one before.
   Phase phase_ = Phase::kIdle;
   uint64_t ticket_ = 0;
+  // Each message of the first op has a ticket of its own, counting from this one.
+  uint64_t first_message_ticket_ = 0;
   bool holds_share_ = false;
   bool is_pumping_ = false;
   // On the network's clock.

@@ -33,6 +33,29 @@ void Log(AccessLog& log, const Access& access, FakeStream& stream, const char* w
     ReportRace(*rival, access, what, stream.device());
 }
 
+// Which of two messages came first would decide whom each meets. Under NCCL's ordering a send and a
+// receive of one pair also hold each other up.
+void LogMessageOrder(const StreamOp& op, const Access& use, FakeStream& stream) {
+  DeviceState& device = stream.device();
+  const bool has_one_queue = device.simulation().engine.topology().ordering() == Ordering::kNccl;
+  for (const StreamMessages::Side& side : op.messages->sides) {
+    AccessLog& log = device.MessageOrder(side.peer, side.channel, side.is_send || has_one_queue);
+    Log(log, use, stream, "one peer and channel of messages");
+  }
+}
+
+absl::Status DeliverMessages(const StreamOp& op) {
+  for (size_t i = 0; i < op.writes.size(); ++i) {
+    const Range& range = op.writes[i];
+    const std::optional<Tensor>& received = op.messages->sides[op.reads.size() + i].received;
+    BufferOf(range).MarkWritten(range, received.has_value());
+    if (!received) continue;
+    PODSIM_ASSIGN_OR_RETURN(const absl::Span<std::byte> to, BufferOf(range).Bytes(range));
+    std::ranges::copy(received->bytes(), to.begin());
+  }
+  return absl::OkStatus();
+}
+
 // A copy to the host is no change by the host.
 void AcceptDelivery(Harness& harness, absl::Span<const std::byte> written) {
   for (const std::weak_ptr<BorrowedInput>& pending : harness.borrowed_inputs) {
@@ -153,6 +176,8 @@ absl::Status StreamOp::CheckAccesses(FakeStream& stream) const {
     // Which of two came first would decide whom each meets.
     Log(stream.device().CollectiveOrder(*group, channel), use, stream,
         "one group and channel of collectives");
+  } else if (kind == Kind::kMessages) {
+    LogMessageOrder(*this, use, stream);
   }
   return absl::OkStatus();
 }
@@ -164,6 +189,15 @@ absl::Status StreamOp::LoadInput() const {
   PODSIM_ASSIGN_OR_RETURN(
       call->input, Tensor::FromBytes(layout.dtype(), layout.shape(), {bytes.begin(), bytes.end()}));
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<const Tensor>> StreamOp::LoadMessage(size_t send) const {
+  const Range& range = reads[send];
+  if (!BufferOf(range).HasValues(range)) return nullptr;
+  PODSIM_ASSIGN_OR_RETURN(const absl::Span<std::byte> bytes, BufferOf(range).Bytes(range));
+  PODSIM_ASSIGN_OR_RETURN(
+      Tensor value, Tensor::FromBytes(DType::kU8, {range.bytes}, {bytes.begin(), bytes.end()}));
+  return std::make_shared<const Tensor>(std::move(value));
 }
 
 absl::Status StreamOp::Apply(FakeStream& stream, const Tensor* output) const {
@@ -179,8 +213,10 @@ absl::Status StreamOp::Apply(FakeStream& stream, const Tensor* output) const {
   }
   if (kind == Kind::kCollective) {
     if (writes.empty()) return absl::OkStatus();
-    return Deliver(*this, output == nullptr ? std::nullopt : std::optional(output->bytes()));
+    if (output == nullptr || !output->has_values()) return Deliver(*this, std::nullopt);
+    return Deliver(*this, output->bytes());
   }
+  if (kind == Kind::kMessages) return DeliverMessages(*this);
   if (kind == Kind::kCopyIn) {
     Harness& harness = stream.device().harness();
     if (borrowed != nullptr && Checksum(borrowed->bytes) != borrowed->checksum) {

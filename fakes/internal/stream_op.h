@@ -12,8 +12,33 @@ struct FakeEvent : FakeObject {
   std::vector<FakeStream*> waiting;
 };
 
+// The messages of one op: its sends, which go with its reads, and then its receives with its
+// writes.
+struct StreamMessages {
+  struct Side {
+    bool is_send = false;
+    // An index.
+    int peer = 0;
+    int channel = 0;
+    // Of a receive that has arrived. Unset if the sender had no values.
+    std::optional<Tensor> received;
+  };
+
+  std::vector<Side> sides;
+  size_t ended = 0;
+};
+
 struct StreamOp {
-  enum class Kind : uint8_t { kRecord, kWait, kKernel, kCollective, kCopyIn, kCopyOut, kPeerCopy };
+  enum class Kind : uint8_t {
+    kRecord,
+    kWait,
+    kKernel,
+    kCollective,
+    kMessages,
+    kCopyIn,
+    kCopyOut,
+    kPeerCopy
+  };
 
   using Ranges = absl::InlinedVector<Range, 2>;
 
@@ -26,6 +51,8 @@ struct StreamOp {
   absl::Status CheckAccesses(FakeStream& stream) const;
   // Gives a collective the values of its input.
   absl::Status LoadInput() const;
+  // What a send carries. Null if its range has no values.
+  absl::StatusOr<std::shared_ptr<const Tensor>> LoadMessage(size_t send) const;
   // Moves or computes the values, at the op's end. `output` is a collective's.
   absl::Status Apply(FakeStream& stream, const Tensor* output) const;
 
@@ -39,6 +66,7 @@ struct StreamOp {
   std::optional<HostBuffer> host;
   std::shared_ptr<FakeEvent> event;
   std::unique_ptr<CollectiveCall> call;
+  std::unique_ptr<StreamMessages> messages;
   const Group* group = nullptr;
   int channel = 0;
   // Of a kernel, on a healthy device.

@@ -46,7 +46,9 @@ absl::StatusOr<std::vector<int>> Select(const Topology& topology, std::string_vi
 
 struct ProgramBuilder::Draft {
   explicit Draft(Topology machine)
-      : topology(std::move(machine)), owners(topology.device_count(), -1) {}
+      : topology(std::move(machine)), owners(topology.device_count(), -1) {
+    code.ordering = topology.ordering();
+  }
 
   void Note(const absl::Status& mistake) {
     if (mistake.ok() || !status.ok()) return;
@@ -61,22 +63,26 @@ struct ProgramBuilder::Draft {
     return entry->second;
   }
 
-  // An op that is `joined` shares its position and its handle with the next.
-  void Add(Instruction op, bool joined = false) {
+  // The ops of a group share its position and its handle.
+  void Add(Instruction op) {
     if (lists.empty()) Note(Invalid("an op comes before any On"));
     if (op.amount < 0) Note(Invalid("a size or a count is negative"));
     if (async && op.kind > Kind::kCopyOut) Note(Invalid("only an op that takes time can be async"));
+    const bool is_grouped = group_depth > 0;
+    if (is_grouped && op.kind > Kind::kReceive)
+      Note(Invalid("a group holds only sends, receives and collectives"));
     if (op.kind != Kind::kWait) op.handle = async.value_or(Instruction::kBlocking);
-    op.goes_on = joined || async;
+    op.joins_next = is_grouped;
+    op.goes_on = is_grouped || async;
     op.position = positions.back();
     op.loop = loops.empty() ? -1 : loops.back();
     code.instructions.push_back(op);
-    if (joined) return;
+    if (is_grouped) return;
     async.reset();
     if (op.kind != Kind::kRepeat) ++positions.back();
   }
 
-  void AddMessage(Kind kind, const MessageStep& message, bool joined = false) {
+  void AddMessage(Kind kind, const MessageStep& message) {
     Instruction op{.kind = kind, .detail = message.channel, .amount = message.bytes};
     const std::string* name = message.peer.name();
     op.is_relative = name != nullptr && (name->starts_with('+') || name->starts_with('-'));
@@ -90,11 +96,12 @@ struct ProgramBuilder::Draft {
       Note(id.status());
       if (id.ok()) op.operand = *topology.IndexOfId(*id);
     }
-    Add(op, joined);
+    Add(op);
   }
 
   void EndList() {
     if (!loops.empty()) Note(Invalid("a BeginRepeat has no EndRepeat"));
+    if (group_depth > 0) Note(Invalid("a BeginGroup has no EndGroup"));
     if (async) Note(Invalid("no op follows Async"));
     // Checked last, because in a loop a wait may come before the op of the turn before.
     positions = {0};
@@ -126,6 +133,7 @@ struct ProgramBuilder::Draft {
   std::set<int> handles;
   std::set<int> awaited;
   std::optional<int> async;
+  int group_depth = 0;
 };
 
 ProgramBuilder::ProgramBuilder(Topology topology)
@@ -157,8 +165,12 @@ ProgramBuilder& ProgramBuilder::On(std::string_view devices) {
 
 ProgramBuilder& ProgramBuilder::Async(std::string_view handle) {
   if (handle.empty()) Refuse(Invalid("an async op needs a name"));
+  if (draft_->group_depth > 0)
+    Refuse(Invalid("an op in a group cannot be async; make the group so"));
   if (draft_->async) Refuse(Invalid("an op can have only one Async"));
-  draft_->handles.insert(*(draft_->async = draft_->Name(handle)));
+  draft_->async = draft_->Name(handle);
+  draft_->handles.insert(*draft_->async);
+  draft_->code.has_async_ops = true;
   return *this;
 }
 
@@ -202,8 +214,37 @@ ProgramBuilder& ProgramBuilder::Receive(const MessageStep& message) {
 
 ProgramBuilder& ProgramBuilder::SendAndReceive(const MessageStep& send,
                                                const MessageStep& receive) {
-  draft_->AddMessage(Kind::kSend, send, /*joined=*/true);
-  return Receive(receive);
+  return BeginGroup().Send(send).Receive(receive).EndGroup();
+}
+
+ProgramBuilder& ProgramBuilder::BeginGroup() {
+  ++draft_->group_depth;
+  return *this;
+}
+
+// As in NCCL, groups nest, and the outermost one counts.
+ProgramBuilder& ProgramBuilder::EndGroup() {
+  Draft& draft = *draft_;
+  if (draft.group_depth == 0) {
+    Refuse(Invalid("an EndGroup has no BeginGroup"));
+    return *this;
+  }
+  --draft.group_depth;
+  if (draft.group_depth > 0) return *this;
+  std::vector<Instruction>& ops = draft.code.instructions;
+  const bool has_ops = !ops.empty() && ops.back().joins_next;
+  if (has_ops) {
+    ops.back().joins_next = false;
+    ops.back().goes_on = draft.async.has_value();
+  }
+  draft.async.reset();
+  ++draft.positions.back();
+  return *this;
+}
+
+ProgramBuilder& ProgramBuilder::SetOrdering(Ordering ordering) {
+  draft_->code.ordering = ordering;
+  return *this;
 }
 
 ProgramBuilder& ProgramBuilder::Compute(const KernelCost& cost, std::string_view name) {

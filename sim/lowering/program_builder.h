@@ -45,7 +45,10 @@ class ProgramBuilder {
   // Starts the ops of some devices: ids ("0", "1-7", "0,4-5"), a name that may match several, or
   // "*" for all that get no others.
   ProgramBuilder& On(std::string_view devices);
-  // The next op runs in the background, under this name.
+  // For every device. The default is the topology's.
+  ProgramBuilder& SetOrdering(Ordering ordering);
+
+  // The next op or group runs in the background, under this name.
   ProgramBuilder& Async(std::string_view handle);
   // For every op of that name, or for all. A program's end waits for all too.
   ProgramBuilder& Wait(std::string_view handle = {});
@@ -55,6 +58,9 @@ class ProgramBuilder {
   ProgramBuilder& Receive(const MessageStep& message);
   // Both at once, as one op.
   ProgramBuilder& SendAndReceive(const MessageStep& send, const MessageStep& receive);
+  // The sends, receives and collectives between these two progress together, as one op.
+  ProgramBuilder& BeginGroup();
+  ProgramBuilder& EndGroup();
   ProgramBuilder& Compute(const KernelCost& cost, std::string_view name = "compute");
   // A buffer without a name cannot be freed.
   ProgramBuilder& Allocate(Allocation allocation);

@@ -13,7 +13,9 @@ absl::Status Invalid(const Pieces&... pieces) {
 
 // The share of the size that must cross each device's link.
 double BusFactor(CollectiveOp op, double members) {
-  if (op == CollectiveOp::kBroadcast || op == CollectiveOp::kCollectivePermute) return 1;
+  if (op == CollectiveOp::kBroadcast || op == CollectiveOp::kReduce ||
+      op == CollectiveOp::kCollectivePermute)
+    return 1;
   return (op == CollectiveOp::kAllReduce ? 2 : 1) * (members - 1) / members;
 }
 
@@ -61,11 +63,21 @@ class CollectiveDriver final : private Waiter {
 
   absl::Status MakeCalls() {
     if (request_.bytes < 0) return Invalid("the size is negative");
-    if (request_.inputs.empty()) {
+    const std::vector<int>& devices = topology_.numbered();
+    if (!request_.sizes.empty() && request_.sizes.size() != devices.size()) {
+      return Invalid("there are ", Counted(std::ssize(request_.sizes), "list"), " of sizes for ",
+                     Counted(std::ssize(devices), "device"));
+    }
+    if (SharesOneCall()) {
       calls_[0] = {request_.spec, std::nullopt, request_.bytes};
       return absl::OkStatus();
     }
-    const std::vector<int>& devices = topology_.numbered();
+    for (size_t i = 0; i < devices.size(); ++i) {
+      CollectiveSpec& spec = calls_[devices[i]].spec;
+      spec = request_.spec;
+      if (!request_.sizes.empty()) spec.send_sizes = request_.sizes[i];
+    }
+    if (request_.inputs.empty()) return absl::OkStatus();
     if (request_.inputs.size() != devices.size()) {
       return Invalid("there are ", Counted(std::ssize(request_.inputs), "input"), " for ",
                      Counted(std::ssize(devices), "device"));
@@ -79,15 +91,15 @@ class CollectiveDriver final : private Waiter {
         return Invalid("with inputs, each device is in one group, but ",
                        engine_.NameDevices({devices[i]}), " is in ", memberships[devices[i]]);
       }
-      calls_[devices[i]] = {request_.spec, request_.inputs[i]};
+      calls_[devices[i]].input = request_.inputs[i];
     }
     result_.outputs.resize(topology_.id_limit());
     return absl::OkStatus();
   }
 
-  const CollectiveCall& CallOf(int device) const {
-    return calls_.at(request_.inputs.empty() ? 0 : device);
-  }
+  bool SharesOneCall() const { return request_.inputs.empty() && request_.sizes.empty(); }
+
+  const CollectiveCall& CallOf(int device) const { return calls_.at(SharesOneCall() ? 0 : device); }
 
   std::string Locate(uint64_t tag) const override { return Cat("group ", tag >> 32); }
 
@@ -98,7 +110,7 @@ class CollectiveDriver final : private Waiter {
     const auto device = static_cast<int>(tag & 0xffffffff);
     const CollectiveCall& call = CallOf(device);
     const auto members = static_cast<int>(groups_[tag >> 32]->members.size());
-    if (call.input) {
+    if (call.input && ending.has_result) {
       result_.outputs[*topology_.device(device).id] =
           ending.output != nullptr
               ? *ending.output
@@ -127,7 +139,7 @@ class CollectiveDriver final : private Waiter {
   const Topology& topology_;
   const CollectiveRequest& request_;
   std::vector<const Group*> groups_;
-  // By device. Without inputs, all share the first.
+  // By device, unless all share the first.
   std::map<int, CollectiveCall> calls_;
   Picos start_ = 0;
   std::pair<Picos, uint64_t> latest_;

@@ -17,13 +17,15 @@ struct CollectiveRequest {
   DeviceGroups groups;
   // One for each device, in order of id. The groups must then cover every device once.
   std::vector<Tensor> inputs;
-  // Without inputs, the size as nccl-tests gives it: all_gather's output, or any other's input.
-  // Groups may then overlap, and leave devices out.
+  // Without inputs, the size as nccl-tests gives it: the output of a gather of either kind, or else
+  // the input. Groups may then overlap, and leave devices out.
   int64_t bytes = 0;
+  // Of an uneven all_to_all: each device's CollectiveSpec::send_sizes, in order of id.
+  std::vector<std::vector<int64_t>> sizes;
 };
 
 struct CollectiveResult {
-  // By id. Empty without inputs.
+  // By id. Empty without inputs. Of a reduce or a gather, only a root has one.
   std::vector<std::optional<Tensor>> outputs;
   Duration time{0};
   // These two are of the group that ends last.

@@ -33,6 +33,7 @@ std::vector<Contents> Wanted(CollectiveOp op, int members) {
       Contents& slot = wanted[(member * members) + block];
       if (op == CollectiveOp::kAllReduce || (op == CollectiveOp::kReduceScatter && member == block))
         slot = sum;
+      if (op == CollectiveOp::kReduce && member == 0) slot = sum;
       if (op == CollectiveOp::kAllGather) slot = Contents::Of(block, block);
       if (op == CollectiveOp::kAllToAll) slot = Contents::Of(block, member);
       if (op == CollectiveOp::kBroadcast) slot = Contents::Of(0, block);
@@ -49,8 +50,25 @@ std::string_view NameOf(Algorithm algorithm) {
   return kAlgorithmNames.at(static_cast<size_t>(algorithm));
 }
 
+bool CollectiveSpec::has_root() const {
+  return op == CollectiveOp::kBroadcast || op == CollectiveOp::kReduce ||
+         op == CollectiveOp::kGather || op == CollectiveOp::kScatter;
+}
+
+bool CollectiveSpec::reduces() const {
+  return op == CollectiveOp::kAllReduce || op == CollectiveOp::kReduceScatter ||
+         op == CollectiveOp::kReduce;
+}
+
+bool CollectiveSpec::is_calibrated_kind() const {
+  const bool was_measured = op == CollectiveOp::kAllReduce || op == CollectiveOp::kAllGather ||
+                            op == CollectiveOp::kReduceScatter || op == CollectiveOp::kAllToAll;
+  return was_measured && algorithm == Algorithm::kAuto && schedule == nullptr && !is_uneven();
+}
+
 absl::Status CheckSchedule(const CustomSchedule& schedule, CollectiveOp op, int members) {
-  if (op == CollectiveOp::kCollectivePermute || op == CollectiveOp::kBarrier) {
+  if (op == CollectiveOp::kCollectivePermute || op == CollectiveOp::kBarrier ||
+      op == CollectiveOp::kGather || op == CollectiveOp::kScatter) {
     return Refuse(Reason::kInvalidCollective, NameOf(op), " takes no schedule");
   }
   if (members < 1 || members > kMostCheckedMembers) {

@@ -1,7 +1,9 @@
 // What a collective does, apart from who takes part and with which data.
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,10 +20,15 @@ enum class CollectiveOp : uint8_t {
   kReduceScatter,
   kAllToAll,
   kCollectivePermute,
-  // From the group's first device.
+  // From the root.
   kBroadcast,
   // Moves nothing, and takes no time once all have arrived.
   kBarrier,
+  // As kAllReduce and kAllGather, but only the root gets the result.
+  kReduce,
+  kGather,
+  // The root's input, split among the members.
+  kScatter,
 };
 
 // docs/collectives.md describes each.
@@ -65,7 +72,7 @@ absl::Status CheckSchedule(const CustomSchedule& schedule, CollectiveOp op, int 
 struct CollectiveSpec {
   CollectiveOp op = CollectiveOp::kAllReduce;
   Reduction reduce = Reduction::kSum;
-  // Of all_gather and reduce_scatter.
+  // Of all_gather, reduce_scatter, gather and scatter.
   int dimension = 0;
   // Of all_to_all.
   int split_dimension = 0;
@@ -76,6 +83,19 @@ struct CollectiveSpec {
   // In place of the algorithm. Members must share the one object.
   std::shared_ptr<const CustomSchedule> schedule;
 
+  // Of broadcast, reduce, gather and scatter: an id. Unset is the group's first device.
+  std::optional<int> root;
+  // Of an all_to_all that is split unevenly: what this member sends to each member, and if given,
+  // what it expects from each. They count slices along `split_dimension`, or without a tensor,
+  // bytes.
+  std::vector<int64_t> send_sizes;
+  std::vector<int64_t> recv_sizes;
+
+  bool has_root() const;
+  bool reduces() const;
+  bool is_uneven() const { return !send_sizes.empty(); }
+  // Whether it is one of those that the GPU presets' library model was fitted to.
+  bool is_calibrated_kind() const;
   bool operator==(const CollectiveSpec&) const = default;
 };
 

@@ -130,7 +130,8 @@ using PeerCopy = Copy<Range, Range>;
 
 struct CollectiveLaunch {
   CollectiveSpec spec;
-  // They may be the same range. A barrier has neither.
+  // They may be the same range. A barrier has neither. Only the root needs the output of a reduce
+  // or a gather, or the input of a scatter.
   Range input;
   Range output;
   DType dtype = DType::kF32;
@@ -140,6 +141,32 @@ struct CollectiveLaunch {
   std::vector<int> group;
   // Calls with one group and channel are matched in order.
   int channel = 0;
+  Stream stream;
+  Done done;
+  Location where = Location::current();
+};
+
+// One side of a message. It meets the other side's with the same two devices and channel, in order.
+struct Message {
+  Range range;
+  // An id.
+  int peer = 0;
+  int channel = 0;
+};
+
+struct MessageLaunch {
+  Range range;
+  int peer = 0;
+  int channel = 0;
+  Stream stream;
+  Done done;
+  Location where = Location::current();
+};
+
+// Messages that progress together, as between ncclGroupStart and ncclGroupEnd.
+struct MessageGroup {
+  std::vector<Message> sends;
+  std::vector<Message> receives;
   Stream stream;
   Done done;
   Location where = Location::current();
@@ -177,6 +204,12 @@ class Device {
   virtual absl::Status CopyToHost(CopyOut copy) = 0;
   virtual absl::Status CopyToPeer(PeerCopy copy) = 0;
   virtual absl::Status Collective(CollectiveLaunch launch) = 0;
+  // The op holds its stream until every message has met its other side and arrived. A device that
+  // has no messages need not override it.
+  virtual absl::Status SendAndReceive(MessageGroup group);
+  // Each is a group of one.
+  absl::Status Send(MessageLaunch launch);
+  absl::Status Receive(MessageLaunch launch);
 
   // These block until what is now enqueued has ended. They return a stream's error, and clear it.
   virtual absl::Status Synchronize(const Stream& stream) = 0;

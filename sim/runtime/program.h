@@ -4,6 +4,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "podsim/sim/runtime/cluster.h"
@@ -15,6 +16,10 @@ struct ProgramCode;
 // Immutable, and cheap to copy and to share between threads.
 class Program {
  public:
+  // Whether its times rest only on given figures, and on collectives of the kinds that GPU presets
+  // were fitted to.
+  bool UsesOnlyCalibratedOps() const;
+
   // For podsim itself. These are not part of the stable interface.
   explicit Program(std::shared_ptr<const ProgramCode> code) : code_(std::move(code)) {}
   const ProgramCode& code() const { return *code_; }
@@ -41,6 +46,8 @@ struct RunResult {
   Duration time{0};
   // For each device that has an id, in order of id.
   std::vector<DeviceUsage> devices;
+  // What passed here, but may hang on a real machine.
+  std::vector<std::string> warnings;
 };
 
 // Buffers that the program does not free stay allocated. The first failure ends the run. After a

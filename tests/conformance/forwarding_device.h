@@ -30,6 +30,9 @@ class ForwardingDevice : public Device {
   absl::Status CopyToDevice(CopyIn copy) override { return real_->CopyToDevice(std::move(copy)); }
   absl::Status CopyToHost(CopyOut copy) override { return real_->CopyToHost(std::move(copy)); }
   absl::Status CopyToPeer(PeerCopy copy) override { return real_->CopyToPeer(std::move(copy)); }
+  absl::Status SendAndReceive(MessageGroup group) override {
+    return real_->SendAndReceive(std::move(group));
+  }
   absl::Status Collective(CollectiveLaunch launch) override {
     return real_->Collective(std::move(launch));
   }

@@ -92,6 +92,25 @@ void AllReduceSumsOverTheGroup(Probe& probe) {
     ExpectData(Download(*members[i], buffers[i]), bytes_of({11, 22}), Cat("member ", i, "'s sum"));
 }
 
+void GroupedMessagesSwapTwoBuffers(Probe& probe) {
+  Device* const members[] = {&probe.device(), &probe.peer()};
+  if (!members[0]->spec().id || !members[1]->spec().id) Skip("a message needs devices with ids");
+  std::vector<Buffer> received;
+  for (int i = 0; i < 2; ++i) {
+    const int peer = *members[1 - i]->spec().id;
+    const Buffer sent = probe.Upload(*members[i], Pattern(1 + i));
+    received.push_back(probe.Upload(*members[i], Pattern(3)));
+    const absl::Status launched =
+        members[i]->SendAndReceive({.sends = {{sent, peer}}, .receives = {{received[i], peer}}});
+    // Or the first would wait for the second for ever.
+    if (!launched.ok() && i == 1) members[0]->Cancel({}, launched).IgnoreError();
+    Must(launched);
+  }
+  for (int i = 0; i < 2; ++i)
+    ExpectData(Download(*members[i], received[i]), Pattern(2 - i),
+               Cat("what member ", i, " received"));
+}
+
 }  // namespace
 
 Checks DataChecks() {
@@ -103,6 +122,7 @@ Checks DataChecks() {
       PODSIM_NAMED_CHECK(CopiesBetweenDevices),
       PODSIM_NAMED_CHECK(KernelsSeeTheirRangesInOrder),
       PODSIM_NAMED_CHECK(AllReduceSumsOverTheGroup),
+      PODSIM_NAMED_CHECK(GroupedMessagesSwapTwoBuffers),
   };
   return kChecks;
 }

@@ -14,7 +14,7 @@
 namespace podsim {
 
 // The kinds of thing that have events, in the plain order.
-enum class Actor : uint8_t { kCollectiveEnd, kStream, kProgram, kHost, kCollective };
+enum class Actor : uint8_t { kCollectiveEnd, kStream, kProgram, kHost, kCollective, kMessage };
 
 inline uint64_t Who(Actor actor, uint64_t number) {
   return (static_cast<uint64_t>(actor) << 60) | (number & ((uint64_t{1} << 60) - 1));

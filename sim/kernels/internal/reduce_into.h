@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+#include "absl/types/span.h"
+
 #include "podsim/sim/kernels/reduce.h"
 #include "podsim/sim/model/dtype.h"
 
@@ -10,5 +12,8 @@ namespace podsim {
 // into[i] = into[i] (+) from[i], for a dtype that has values.
 void ReduceInto(Reduction reduction, DType dtype, const std::byte* from, std::byte* into,
                 int64_t count);
+
+// ReduceInto only sums for an average. This goes on each input of floats, and on a sum of integers.
+void ScaleForAverage(DType dtype, int members, absl::Span<std::byte> data);
 
 }  // namespace podsim

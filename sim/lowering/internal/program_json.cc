@@ -54,6 +54,10 @@ struct RepeatInput : OpHeader {
   std::optional<Json> body;
 };
 
+struct GroupInput : OpHeader {
+  std::optional<Json> body;
+};
+
 struct OpListCodec {
   static Json Read(Json json) { return json.Elements(); }
   static std::string Schema(SchemaDefinitions& definitions);
@@ -80,10 +84,17 @@ struct Table<CollectiveInput> {
   static Fields<CollectiveInput> Make() {
     using I = CollectiveInput;
     return CollectiveFields<I>() + SizeFields<I>() +
-           Fields<I>{HeaderFields<I>()[1],
-                     Optional<&I::group>("group", "The devices that take part. Default: all."),
-                     Optional<&I::groups>("groups", "Several groups; each device takes its own."),
-                     Optional<&I::channel>("channel", "Calls match within a group and a channel.")};
+           Fields<I>{
+               HeaderFields<I>()[1],
+               Optional<&I::group>("group", "The devices that take part. Default: all."),
+               Optional<&I::groups>("groups", "Several groups; each device takes its own."),
+               Optional<&I::channel>("channel", "Calls match within a group and a channel."),
+               Optional<&I::send_sizes, PeerSizesCodec>(
+                   "send_sizes",
+                   "Of an uneven all_to_all: bytes, or with a shape slices, for each member."),
+               Optional<&I::recv_sizes, PeerSizesCodec>(
+                   "recv_sizes",
+                   "What it expects from each. They are checked against the senders'.")};
   }
 };
 
@@ -144,6 +155,16 @@ struct Table<RepeatInput> {
   }
 };
 
+template <>
+struct Table<GroupInput> {
+  static constexpr std::string_view kName = "group_op";
+  static Fields<GroupInput> Make() {
+    return HeaderFields<GroupInput>() +
+           Fields<GroupInput>{Required<&GroupInput::body, OpListCodec>(
+               "body", "The sends, receives and collectives that progress together.")};
+  }
+};
+
 namespace {
 
 enum class OpName : uint8_t {
@@ -156,6 +177,7 @@ enum class OpName : uint8_t {
   kCopyIn,
   kCopyOut,
   kWait,
+  kGroup,
   kRepeat
 };
 
@@ -164,7 +186,7 @@ const std::vector<std::string_view>& OpNames() {
   static const std::vector<std::string_view> kNames = [] {
     std::vector<std::string_view> names = {"send",  "recv",  "send_recv",      "compute",
                                            "alloc", "free",  "copy_from_host", "copy_to_host",
-                                           "wait",  "repeat"};
+                                           "wait",  "group", "repeat"};
     names.insert(names.end(), kCollectiveNames.begin(), kCollectiveNames.end());
     return names;
   }();
@@ -177,7 +199,8 @@ std::string OpListCodec::Schema(SchemaDefinitions& definitions) {
     const std::string any = AnyOfSchema(
         {Codec<CollectiveInput>::Schema(definitions), Codec<MessageInput>::Schema(definitions),
          Codec<ComputeInput>::Schema(definitions), Codec<AllocInput>::Schema(definitions),
-         Codec<NameInput>::Schema(definitions), Codec<RepeatInput>::Schema(definitions)});
+         Codec<NameInput>::Schema(definitions), Codec<RepeatInput>::Schema(definitions),
+         Codec<GroupInput>::Schema(definitions)});
     entry->second = ListSchema(
         Cat(R"({"properties":{"op":)", EnumSchema(OpNames()), R"(},"allOf":[)", any, "]}"));
   }
@@ -218,6 +241,11 @@ class OpReader {
       input.Require(op);
       builder_.Allocate(
           {input.name, input.bytes.value_or(0), input.shape, input.dtype.value_or(DType::kU8)});
+    } else if (name == OpName::kGroup) {
+      const auto input = Begin<GroupInput>(op);
+      builder_.BeginGroup();
+      AddAll(*input.body);
+      builder_.EndGroup();
     } else if (name == OpName::kRepeat) {
       const auto input = Begin<RepeatInput>(op);
       builder_.BeginRepeat(input.times);
@@ -257,7 +285,11 @@ class OpReader {
 
   void AddCollective(Json op) {
     const auto input = Begin<CollectiveInput>(op);
-    if (input.op != CollectiveOp::kBarrier) input.Require(op);
+    const bool counts_bytes = input.is_uneven() && !input.shape && !input.dtype;
+    if (counts_bytes && input.bytes) op.Fail("give either 'bytes' or 'send_sizes'");
+    if (input.op != CollectiveOp::kBarrier && !counts_bytes) input.Require(op);
+    if (!input.recv_sizes.empty() && !input.is_uneven())
+      op.Fail("'recv_sizes' goes with 'send_sizes'");
     RequireKeysOf(input, op);
     if (input.group && input.groups) op.Fail("give 'group' or 'groups', not both");
     CollectiveStep step{input,       input.bytes.value_or(0),
@@ -289,8 +321,10 @@ std::string ProgramsCodec::Schema(SchemaDefinitions& definitions) {
   return KeyedCodec<Json, OpListCodec>::Schema(definitions);
 }
 
-absl::StatusOr<Program> ReadPrograms(Json programs, const Topology& topology) {
+absl::StatusOr<Program> ReadPrograms(Json programs, const Topology& topology,
+                                     std::optional<Ordering> ordering) {
   ProgramBuilder builder(topology);
+  if (ordering) builder.SetOrdering(*ordering);
   for (const Json ops : programs.Members()) OpReader(topology, builder.On(ops.key())).AddAll(ops);
   return builder.Build();
 }

@@ -11,6 +11,8 @@ struct ProgramsCodec {
   PODSIM_CODEC_FUNCTIONS(Json);
 };
 
-absl::StatusOr<Program> ReadPrograms(Json programs, const Topology& topology);
+// Without an `ordering`, the topology's holds.
+absl::StatusOr<Program> ReadPrograms(Json programs, const Topology& topology,
+                                     std::optional<Ordering> ordering = std::nullopt);
 
 }  // namespace podsim

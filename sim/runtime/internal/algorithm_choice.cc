@@ -83,7 +83,8 @@ class Chooser {
       return Algorithm::kHierarchical;
     }
     if (IsLatencyBound(count_, 0, 1)) {
-      return op == CollectiveOp::kBroadcast ? Algorithm::kTree : Algorithm::kHalvingDoubling;
+      const bool has_root = op == CollectiveOp::kBroadcast || op == CollectiveOp::kReduce;
+      return has_root ? Algorithm::kTree : Algorithm::kHalvingDoubling;
     }
     const bool is_wired_as_ring = count_ > 2 && RouteBetween(0, 1).size() == 1 &&
                                   RouteBetween(1, 0).size() == 1 &&
@@ -207,7 +208,12 @@ absl::StatusOr<std::vector<std::pair<int, int>>> PositionsOf(const CollectiveSpe
 
 absl::Status AddStages(CollectiveOp op, Algorithm algorithm, Chooser& chooser, Schedule& schedule) {
   const bool is_ring = algorithm == Algorithm::kRing || algorithm == Algorithm::kBidirectionalRing;
-  if (op == CollectiveOp::kAllToAll && is_ring) {
+  const bool relays = algorithm == Algorithm::kRing || algorithm == Algorithm::kDirect ||
+                      algorithm == Algorithm::kTree;
+  if (op == CollectiveOp::kReduce && relays) {
+    PODSIM_RETURN_IF_ERROR(AddStages(CollectiveOp::kBroadcast, algorithm, chooser, schedule));
+    ReverseStages(0, /*reduces=*/true, schedule);
+  } else if (op == CollectiveOp::kAllToAll && is_ring) {
     AddShiftStages(algorithm == Algorithm::kBidirectionalRing, schedule);
   } else if (op == CollectiveOp::kBroadcast && algorithm == Algorithm::kRing) {
     AddChainStages(schedule);
@@ -230,6 +236,16 @@ absl::Status AddStages(CollectiveOp op, Algorithm algorithm, Chooser& chooser, S
 
 }  // namespace
 
+absl::StatusOr<int> RootPosition(const CollectiveSpec& spec, const std::vector<int>& members,
+                                 const Topology& topology) {
+  if (!spec.root) return 0;
+  for (int position = 0; position < std::ssize(members); ++position) {
+    if (topology.device(members[position]).id == spec.root) return position;
+  }
+  return Refuse(Reason::kInvalidCollective, "the root ", *spec.root, " of a ", NameOf(spec.op),
+                " is not in its group");
+}
+
 absl::StatusOr<Schedule> MakePlainSchedule(const CollectiveSpec& spec,
                                            const std::vector<int>& members, int64_t bytes,
                                            Engine& engine) {
@@ -241,6 +257,12 @@ absl::StatusOr<Schedule> MakePlainSchedule(const CollectiveSpec& spec,
   } else if (spec.op == CollectiveOp::kCollectivePermute) {
     PODSIM_ASSIGN_OR_RETURN(auto pairs, PositionsOf(spec, members, engine.topology()));
     AddPairsStage(std::move(pairs), schedule);
+  } else if (spec.op == CollectiveOp::kGather || spec.op == CollectiveOp::kScatter) {
+    if (spec.algorithm != Algorithm::kAuto && spec.algorithm != Algorithm::kDirect)
+      return Refuse(Reason::kInvalidCollective, "the algorithm of a ", NameOf(spec.op),
+                    " must be 'auto' or 'direct'");
+    PODSIM_ASSIGN_OR_RETURN(const int root, RootPosition(spec, members, engine.topology()));
+    if (members.size() > 1) AddRootStage(root, spec.op == CollectiveOp::kGather, schedule);
   } else if (members.size() > 1 && spec.op != CollectiveOp::kBarrier) {
     Chooser chooser(members, bytes, engine);
     Algorithm algorithm =

@@ -1,5 +1,7 @@
 #include "podsim/sim/runtime/internal/collective_call.h"
 
+#include <numeric>
+
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/runtime/internal/collective_json.h"
 #include "podsim/sim/runtime/internal/deadlock.h"
@@ -11,11 +13,13 @@ namespace {
 std::string DescribeOp(const CollectiveSpec& spec, bool with_dimensions) {
   using Op = CollectiveOp;
   std::vector<std::string> details;
-  if ((spec.op == Op::kAllReduce || spec.op == Op::kReduceScatter) &&
-      spec.reduce != Reduction::kSum) {
+  if (spec.reduces() && spec.reduce != Reduction::kSum) {
     details.emplace_back(kReductionNames.at(static_cast<size_t>(spec.reduce)));
   }
-  if (with_dimensions && (spec.op == Op::kAllGather || spec.op == Op::kReduceScatter)) {
+  if (spec.root) details.push_back(Cat("root ", *spec.root));
+  if (spec.is_uneven()) details.emplace_back("uneven");
+  if (with_dimensions && (spec.op == Op::kAllGather || spec.op == Op::kReduceScatter ||
+                          spec.op == Op::kGather || spec.op == Op::kScatter)) {
     details.push_back(Cat("dimension ", spec.dimension));
   }
   if (with_dimensions && spec.op == Op::kAllToAll) {
@@ -32,6 +36,17 @@ std::string DescribeOp(const CollectiveSpec& spec, bool with_dimensions) {
   return Cat(NameOf(spec.op), details.empty() ? "" : Cat("(", Join(details), ")"));
 }
 
+// Members of an uneven all-to-all differ along the dimension that they split.
+std::string SizeToAgreeOn(const CollectiveCall& call, bool with_shape, int64_t members) {
+  if (!call.spec.is_uneven())
+    return with_shape ? call.input->TypeString() : Cat(call.BytesAmong(members));
+  if (!with_shape) return "";
+  Shape others = call.input->shape();
+  const int split = call.spec.split_dimension;
+  if (split >= 0 && split < std::ssize(others)) others[split] = 0;
+  return Cat(NameOf(call.input->dtype()), Bracketed(others));
+}
+
 bool AreIdentical(const Arrival& a, const Arrival& b) {
   if (a.group != b.group) return false;
   if (a.call == b.call) return true;
@@ -45,14 +60,18 @@ bool AreIdentical(const Arrival& a, const Arrival& b) {
 }  // namespace
 
 int64_t CollectiveCall::BytesAmong(int64_t members) const {
+  if (!input && spec.is_uneven())
+    return std::accumulate(spec.send_sizes.begin(), spec.send_sizes.end(), int64_t{0},
+                           SaturatingAdd);
   if (!input || bytes > 0) return bytes;
-  return SaturatingMultiply(input->byte_size(), spec.op == CollectiveOp::kAllGather ? members : 1);
+  const bool gathers = spec.op == CollectiveOp::kAllGather || spec.op == CollectiveOp::kGather;
+  return SaturatingMultiply(input->byte_size(), gathers ? members : 1);
 }
 
 std::string CollectiveCall::ToString() const {
   if (spec.op == CollectiveOp::kBarrier) return "barrier";
   return Cat(Shortened(DescribeOp(spec, input.has_value()), 200), " of ",
-             input ? input->TypeString() : Counted(bytes, "byte"));
+             input ? input->TypeString() : Counted(BytesAmong(1), "byte"));
 }
 
 absl::Status CheckAgreement(const Engine& engine, const std::vector<Arrival>& arrivals,
@@ -71,11 +90,11 @@ absl::Status CheckAgreement(const Engine& engine, const std::vector<Arrival>& ar
   std::map<std::pair<std::string, int>, std::vector<const Arrival*>> sides;
   for (const Arrival& arrival : arrivals) {
     const CollectiveCall& call = *arrival.call;
-    sides[{Cat(DescribeOp(call.spec, all_have_shapes), " ",
-               all_have_shapes ? call.input->TypeString()
-                               : Cat(call.BytesAmong(std::ssize(arrivals)))),
-           arrival.group->number}]
-        .push_back(&arrival);
+    CollectiveSpec spec = call.spec;
+    if (spec.root == engine.topology().device(arrival.group->members[0]).id) spec.root.reset();
+    const std::string size = SizeToAgreeOn(call, all_have_shapes, std::ssize(arrivals));
+    sides[{Cat(DescribeOp(spec, all_have_shapes), " ", size), arrival.group->number}].push_back(
+        &arrival);
   }
   if (sides.size() == 1) return absl::OkStatus();
 

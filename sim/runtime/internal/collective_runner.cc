@@ -2,6 +2,7 @@
 
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/runtime/internal/uneven_all_to_all.h"
 
 namespace podsim {
 
@@ -11,17 +12,20 @@ CollectiveRunner::CollectiveRunner(Engine& engine, bool fast_paths)
 }
 
 absl::StatusOr<std::shared_ptr<CollectiveRunner::Plan>> CollectiveRunner::PlanFor(
-    const Group& group, const CollectiveSpec& spec, int64_t bytes) {
+    const Group& group, const CollectiveSpec& spec, int64_t bytes, const PeerBytes& uneven) {
   constexpr int64_t kMostMembersKept = int64_t{1} << 21;
   if (plans_epoch_ != engine_.links().epoch || planned_members_ > kMostMembersKept) {
     plans_.clear();
     plans_epoch_ = engine_.links().epoch;
     planned_members_ = 0;
   }
-  PlanKey key(group.number, spec.op, spec.algorithm, bytes, spec.schedule.get(), spec.pairs);
+  PlanKey key(group.number, spec.op, spec.algorithm, bytes, spec.schedule.get(), spec.pairs,
+              spec.root, uneven);
   if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
   auto plan = std::make_shared<Plan>();
-  PODSIM_ASSIGN_OR_RETURN(plan->schedule, MakeSchedule(spec, group.members, bytes, engine_));
+  PODSIM_ASSIGN_OR_RETURN(plan->schedule, uneven.empty()
+                                              ? MakeSchedule(spec, group.members, bytes, engine_)
+                                              : MakeUnevenSchedule(uneven, group.members, engine_));
   plan->custom = spec.schedule;
   for (const int member : group.members) {
     const std::optional<Duration>& overhead =
@@ -30,14 +34,14 @@ absl::StatusOr<std::shared_ptr<CollectiveRunner::Plan>> CollectiveRunner::PlanFo
       plan->overhead = std::max(plan->overhead, overhead->count());
   }
   if (plan->schedule.pipeline) plan->overhead = plan->schedule.pipeline->fill;
-  planned_members_ += std::ssize(group.members);
+  planned_members_ += std::ssize(group.members) * (1 + std::ssize(uneven));
   return plans_[std::move(key)] = plan;
 }
 
 absl::StatusOr<int> CollectiveRunner::Start(const Group& group, const CollectiveSpec& spec,
-                                            int64_t bytes,
+                                            int64_t bytes, const PeerBytes& uneven,
                                             std::function<void(const Result&)> done) {
-  PODSIM_ASSIGN_OR_RETURN(std::shared_ptr<Plan> plan, PlanFor(group, spec, bytes));
+  PODSIM_ASSIGN_OR_RETURN(std::shared_ptr<Plan> plan, PlanFor(group, spec, bytes, uneven));
   const int number = next_job_++;
   engine_.After(plan->overhead, Who(Actor::kCollective, group.number), this, number);
   jobs_[number] = {&group, bytes, std::move(plan), std::move(done)};

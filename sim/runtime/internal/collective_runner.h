@@ -32,9 +32,10 @@ class CollectiveRunner final : private EventHandler {
 
   CollectiveRunner(Engine& engine, bool fast_paths);
 
-  // `done` is called from a later event. Returns the job's number.
+  // `uneven` is empty but for such an all-to-all. `done` is called from a later event. Returns the
+  // job's number.
   absl::StatusOr<int> Start(const Group& group, const CollectiveSpec& spec, int64_t bytes,
-                            std::function<void(const Result&)> done);
+                            const PeerBytes& uneven, std::function<void(const Result&)> done);
   // Its `done` is never called.
   void Abandon(int number);
   void ResumeAllPlainly();
@@ -63,12 +64,12 @@ class CollectiveRunner final : private EventHandler {
     std::unique_ptr<ScheduleRun> run;
   };
   using PlanKey = std::tuple<int, CollectiveOp, Algorithm, int64_t, const CustomSchedule*,
-                             std::vector<std::pair<int, int>>>;
+                             std::vector<std::pair<int, int>>, std::optional<int>, PeerBytes>;
 
   void Fire(uint64_t tag) override;
   bool Wants(uint64_t job) const override;
   absl::StatusOr<std::shared_ptr<Plan>> PlanFor(const Group& group, const CollectiveSpec& spec,
-                                                int64_t bytes);
+                                                int64_t bytes, const PeerBytes& uneven);
   bool TryToClaim(int number, Job& job);
   // In the private network, from `start` through every instant before `horizon`.
   std::unique_ptr<ScheduleRun> RunAlone(const Job& job, Picos start, Picos horizon);

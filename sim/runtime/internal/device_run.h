@@ -27,6 +27,9 @@ struct DeviceRun {
   // A turn that computes values may differ from the next, so it is never skipped.
   int64_t evaluated = 0;
 
+  // Launches so far, and how many ops the present one has that wait for its last.
+  int64_t launches = 0;
+  int joined_ops = 0;
   // Ops that were issued and have not ended: in all, by handle, and as a sum of hashes.
   int open = 0;
   int open_blocking = 0;

@@ -2,8 +2,11 @@
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/kernels/internal/elements.h"
+#include "podsim/sim/runtime/internal/deadlock.h"
 #include "podsim/sim/runtime/internal/execution.h"
 #include "podsim/sim/runtime/internal/fast_forward.h"
+#include "podsim/sim/runtime/internal/launch_queue.h"
+#include "podsim/sim/runtime/internal/order_watch.h"
 #include "podsim/sim/runtime/program.h"
 
 namespace podsim {
@@ -38,6 +41,7 @@ class Executor final : private EventHandler, private Waiter {
   absl::StatusOr<RunResult> Run() {
     PODSIM_RETURN_IF_ERROR(engine_.refusal());
     PODSIM_RETURN_IF_ERROR(InternGroups());
+    PrepareQueues();
     const Picos start = engine_.now();
     for (int rank = 0; rank < std::ssize(runs_); ++rank) {
       DeviceRun& run = runs_[rank];
@@ -53,9 +57,10 @@ class Executor final : private EventHandler, private Waiter {
     const absl::Status status = simulation_.Drive(failure_, [&] { return unfinished_ == 0; });
     simulation_.driver_watch = nullptr;
     if (engine_.work() > limits::kWork) PODSIM_RETURN_IF_ERROR(BlameLongestLoop());
+    if (ReasonOf(status) == Reason::kDeadlock) return WithHeldOps(status);
     PODSIM_RETURN_IF_ERROR(status);
 
-    RunResult result{Duration(engine_.now() - start)};
+    RunResult result{.time = Duration(engine_.now() - start), .warnings = std::move(warnings_)};
     for (const DeviceRun& run : runs_) {
       const Device* device = cluster_.device_if_made(run.usage.device);
       result.devices.emplace_back(run.usage).peak_memory =
@@ -80,6 +85,41 @@ class Executor final : private EventHandler, private Waiter {
       }
     }
     return absl::OkStatus();
+  }
+
+  // Where every op blocks, none has to wait for another, and no queue is needed.
+  void PrepareQueues() {
+    if (!code_.ordering || !code_.has_async_ops) return;
+    const Topology& topology = engine_.topology();
+    const auto limit_of = [&](int device) { return topology.device(device).figures.max_in_flight; };
+    if (code_.ordering == Ordering::kNccl) order_watch_.emplace(topology.device_count());
+    const bool has_limit =
+        std::ranges::any_of(devices_, [&](int device) { return limit_of(device).has_value(); });
+    if (code_.ordering != Ordering::kNccl && !has_limit) return;
+    for (const int device : devices_) queues_.emplace_back(limit_of(device));
+  }
+
+  // The calls that a deadlock's report lists have started. This adds those that never could.
+  absl::Status WithHeldOps(const absl::Status& deadlock) const {
+    std::map<std::pair<int, bool>, std::vector<int>> holders;
+    for (size_t rank = 0; rank < queues_.size(); ++rank) {
+      const LaunchQueue::Launch* held = queues_[rank].FirstHeld();
+      if (held != nullptr)
+        holders[{held->first_pc, queues_[rank].is_full()}].push_back(devices_[rank]);
+    }
+    if (holders.empty()) return deadlock;
+    std::vector<std::string> lines;
+    for (const auto& [key, devices] : holders) {
+      const auto& [pc, is_full] = key;
+      lines.push_back(Cat(engine_.NameDevices(devices), ": ", code_.Locate(pc),
+                          " has not started, since ",
+                          is_full ? "max_in_flight allows no more"
+                                  : "an earlier call of its communicator has not ended"));
+    }
+    return Refusal(Reason::kDeadlock,
+                   Cat(deadlock.message(), SomeLines(lines),
+                       "\n  Calls that must progress together go in one \"group\"."),
+                   DevicesOf(deadlock));
   }
 
   absl::Status BlameLongestLoop() const {
@@ -194,11 +234,67 @@ class Executor final : private EventHandler, private Waiter {
     if (const int64_t most = std::max(limits::kOpsAtOnce, 16 * std::ssize(runs_)); ++open_ > most) {
       return Refuse(Reason::kLimitExceeded, "more ops are in flight than the limit of ", most);
     }
-    const Caller caller{run.usage.device, this, TagOf(rank, pc)};
     ++run.open;
     ++OpenOn(run, op.handle);
-    run.open_hash += Mix(caller.tag, uint64_t{0});
-    if (op.kind > Kind::kReceive) return Enqueue(run, op, caller.tag);
+    run.open_hash += Mix(TagOf(rank, pc), uint64_t{0});
+    Buffer buffer;
+    if (op.kind == Kind::kCopyIn || op.kind == Kind::kCopyOut) {
+      const auto found = run.buffers.find(op.detail);
+      if (found == run.buffers.end()) return NoBuffer(op.detail);
+      buffer = found->second;
+    }
+    if (queues_.empty()) return Start(rank, pc, buffer);
+
+    ++run.joined_ops;
+    if (op.joins_next) return absl::OkStatus();
+    const int ops = std::exchange(run.joined_ops, 0);
+    PODSIM_RETURN_IF_ERROR(Queue(rank, {.first_pc = pc + 1 - ops, .ops = ops, .buffer = buffer}));
+    StartReady(rank);
+    return absl::OkStatus();
+  }
+
+  absl::Status Queue(int rank, LaunchQueue::Launch launch) {
+    DeviceRun& run = runs_[rank];
+    ++run.launches;
+    for (int pc = launch.first_pc; pc < launch.first_pc + launch.ops; ++pc) {
+      const Instruction& op = code_.instructions[pc];
+      if (op.kind > Kind::kReceive) {
+        launch.lanes.emplace(op.kind);
+      } else if (code_.ordering == Ordering::kNccl) {
+        PODSIM_ASSIGN_OR_RETURN(const Communicator communicator, CommunicatorOf(rank, op));
+        launch.lanes.emplace(communicator);
+        if (order_watch_) order_watch_->Issued(devices_[rank], communicator, run.launches, pc);
+      }
+    }
+    run.open_hash += HeldHash(rank, launch);
+    queues_[rank].Add(std::move(launch));
+    return absl::OkStatus();
+  }
+
+  static uint64_t HeldHash(int rank, const LaunchQueue::Launch& launch) {
+    return Mix(TagOf(rank, launch.first_pc), uint64_t{1});
+  }
+
+  // Returns whether any of them is an op that the device is waiting for.
+  bool StartReady(int rank) {
+    DeviceRun& run = runs_[rank];
+    bool is_awaited = false;
+    while (const std::optional<LaunchQueue::Launch> launch = queues_[rank].TakeReady()) {
+      run.open_hash -= HeldHash(rank, *launch);
+      is_awaited |= IsAwaited(run, code_.instructions[launch->first_pc]);
+      for (int pc = launch->first_pc; pc < launch->first_pc + launch->ops; ++pc) {
+        const absl::Status status = Start(rank, pc, launch->buffer);
+        if (!status.ok()) Fail(TagOf(rank, pc), status);
+      }
+    }
+    return is_awaited;
+  }
+
+  // `buffer` is that of a copy.
+  absl::Status Start(int rank, int pc, const Buffer& buffer) {
+    const Instruction& op = code_.instructions[pc];
+    const Caller caller{devices_[rank], this, TagOf(rank, pc)};
+    if (op.kind > Kind::kReceive) return Enqueue(runs_[rank], op, buffer, caller.tag);
     engine_.trace_hash().Add(caller.tag, engine_.now());
     if (engine_.records_trace()) issued_at_.emplace(caller.tag, engine_.now());
     if (op.kind == Kind::kCollective) return Meet(caller, code_.collectives[op.operand]);
@@ -206,32 +302,42 @@ class Executor final : private EventHandler, private Waiter {
     return absl::OkStatus();
   }
 
-  void Post(const Caller& caller, const Instruction& op) {
-    Messages::Half half{caller, op.kind == Kind::kSend, op.operand, op.detail, op.amount};
-    const int rank = RankOf(caller.tag);
+  int PeerOf(int rank, const Instruction& message) const {
+    if (message.has_site) return code_.messages[message.operand].peers.at(devices_[rank]);
+    if (!message.is_relative) return message.operand;
     const int64_t count = std::ssize(devices_);
-    if (op.is_relative)
-      half.peer = devices_[((rank + int64_t{op.operand}) % count + count) % count];
-    if (op.has_site) {
-      const ProgramCode::MessageSite& site = code_.messages[op.operand];
-      half.peer = site.peers.at(caller.device);
-      const Tensor* value = half.is_send ? values_.Find(rank, site.slot) : nullptr;
+    return devices_[((rank + int64_t{message.operand}) % count + count) % count];
+  }
+
+  absl::StatusOr<const Group*> GroupOf(int device, const ProgramCode::CollectiveSite& site) const {
+    if (site.grouping < 0) return simulation_.rendezvous.Everyone();
+    const auto own = groups_[site.grouping].find(device);
+    if (own != groups_[site.grouping].end()) return own->second;
+    return Refuse(Reason::kInvalidCollective, "the device is not in the group of its ",
+                  site.call.ToString());
+  }
+
+  absl::StatusOr<Communicator> CommunicatorOf(int rank, const Instruction& call) const {
+    if (call.kind != Kind::kCollective)
+      return Communicator::OfPair(devices_[rank], PeerOf(rank, call), call.detail);
+    const ProgramCode::CollectiveSite& site = code_.collectives[call.operand];
+    PODSIM_ASSIGN_OR_RETURN(const Group* group, GroupOf(devices_[rank], site));
+    return Communicator::OfGroup(*group, site.channel);
+  }
+
+  void Post(const Caller& caller, const Instruction& op) {
+    const int rank = RankOf(caller.tag);
+    Messages::Half half{caller, op.kind == Kind::kSend, PeerOf(rank, op), op.detail, op.amount};
+    half.is_plain_copy = code_.messages_are_plain_copies;
+    if (op.has_site && half.is_send) {
+      const Tensor* value = values_.Find(rank, code_.messages[op.operand].slot);
       if (value != nullptr) half.value = std::make_shared<const Tensor>(*value);
     }
     simulation_.messages.Post(half);
   }
 
   absl::Status Meet(const Caller& caller, const ProgramCode::CollectiveSite& site) {
-    const Group* group = nullptr;
-    if (site.grouping < 0) {
-      group = simulation_.rendezvous.Everyone();
-    } else if (const auto own = groups_[site.grouping].find(caller.device);
-               own != groups_[site.grouping].end()) {
-      group = own->second;
-    } else {
-      return Refuse(Reason::kInvalidCollective, "the device is not in the group of its ",
-                    site.call.ToString());
-    }
+    PODSIM_ASSIGN_OR_RETURN(const Group* group, GroupOf(caller.device, site));
     const CollectiveCall* call = &site.call;
     if (const Tensor* input = values_.Find(RankOf(caller.tag), site.slot)) {
       call = &valued_calls_.emplace(caller.tag, CollectiveCall{call->spec, *input, call->bytes})
@@ -265,7 +371,7 @@ class Executor final : private EventHandler, private Waiter {
     return absl::OkStatus();
   }
 
-  absl::Status Enqueue(DeviceRun& run, const Instruction& op, uint64_t tag) {
+  absl::Status Enqueue(DeviceRun& run, const Instruction& op, const Buffer& buffer, uint64_t tag) {
     Device& device = cluster_.device(run.usage.device);
     const auto done = [this, tag](const absl::Status& status) { Ended(tag, {status, kNever}); };
     if (op.kind == Kind::kCompute) {
@@ -273,21 +379,19 @@ class Executor final : private EventHandler, private Waiter {
       run.usage.flops = SaturatingAdd(run.usage.flops, SaturatingRound(cost.flops));
       return device.Launch({.name = name, .cost = cost, .done = done, .where = kNowhere});
     }
-    const auto buffer = run.buffers.find(op.detail);
-    if (buffer == run.buffers.end()) return NoBuffer(op.detail);
     // A stream for each direction lets copies overlap compute, and each other.
     Stream& stream = copy_streams_[{run.usage.device, op.kind}];
     if (stream.object == nullptr) {
       PODSIM_ASSIGN_OR_RETURN(
           stream, device.CreateStream(op.kind == Kind::kCopyIn ? "copy in" : "copy out"));
     }
-    const HostBuffer host = HostBuffer::SizeOnly(buffer->second.bytes);
+    const HostBuffer host = HostBuffer::SizeOnly(buffer.bytes);
     return op.kind == Kind::kCopyIn ? device.CopyToDevice({.from = host,
-                                                           .to = buffer->second,
+                                                           .to = buffer,
                                                            .stream = stream,
                                                            .done = done,
                                                            .where = kNowhere})
-                                    : device.CopyToHost({.from = buffer->second,
+                                    : device.CopyToHost({.from = buffer,
                                                          .to = host,
                                                          .stream = stream,
                                                          .done = done,
@@ -314,17 +418,54 @@ class Executor final : private EventHandler, private Waiter {
     --run.open;
     --OpenOn(run, op.handle);
     run.open_hash -= Mix(tag, uint64_t{0});
-    if (run.blocked_on != op.handle && run.blocked_on != Instruction::kEvery) return;
+    bool starts_awaited_op = false;
+    if (!queues_.empty()) {
+      if (order_watch_ && op.kind <= Kind::kReceive) WatchOrder(tag, ending);
+      queues_[RankOf(tag)].OpEnded(PcOf(tag));
+      starts_awaited_op = StartReady(RankOf(tag));
+    }
+    if (!IsAwaited(run, op) && !starts_awaited_op) return;
+
     run.last_start = std::max(run.last_start, now - ending.running_time);
     if (op.kind == Kind::kCompute) run.last_compute_end = engine_.network().now();
-    if (OpenOn(run, *run.blocked_on) > 0) return;
+    const bool goes_on = OpenOn(run, *run.blocked_on) == 0;
+    // Time spent behind an op of the device's own is that op's, and no wait for peers.
+    if (goes_on || starts_awaited_op) AccountBlockedTime(run);
+    if (!goes_on) return;
     run.blocked_on.reset();
+    engine_.After(0, Who(Actor::kProgram, RankOf(tag)), this, RankOf(tag));
+  }
+
+  static bool IsAwaited(const DeviceRun& run, const Instruction& op) {
+    return run.blocked_on == op.handle || run.blocked_on == Instruction::kEvery;
+  }
+
+  void AccountBlockedTime(DeviceRun& run) const {
+    const Picos now = engine_.now();
     run.usage.waiting += Duration(run.last_start - run.blocked_since);
     // The op that ends last gets the rest of the time, and compute wins a tie.
-    (run.last_compute_end == engine_.network().now() ? run.usage.computing
-                                                     : run.usage.transferring) +=
-        Duration(now - run.last_start);
-    engine_.After(0, Who(Actor::kProgram, RankOf(tag)), this, RankOf(tag));
+    const bool ends_in_compute = run.last_compute_end == engine_.network().now();
+    Duration& busy = ends_in_compute ? run.usage.computing : run.usage.transferring;
+    busy += Duration(now - run.last_start);
+    run.blocked_since = now;
+    run.last_start = now;
+  }
+
+  // One finding is enough, so the watch ends with it.
+  void WatchOrder(uint64_t tag, const Ending& ending) {
+    const Communicator communicator = *CommunicatorOf(RankOf(tag), code_.instructions[PcOf(tag)]);
+    const bool is_first_told = ending.members[0]->tag == tag;
+    const std::optional<OppositeOrders> found =
+        is_first_told ? order_watch_->Check(communicator) : std::nullopt;
+    order_watch_->Ended(devices_[RankOf(tag)], communicator);
+    if (!found) return;
+    warnings_.push_back(
+        Cat("two communicators are called in opposite orders, which can hang on NCCL: ",
+            engine_.NameDevices({found->device}), " issues ", code_.Locate(found->other_pc),
+            " before ", code_.Locate(found->pc), ", but ", engine_.NameDevices({found->peer}),
+            " issues its side of the latter, ", code_.Locate(found->peer_pc), ", first. ",
+            "Use one order, or put the calls in one \"group\"."));
+    order_watch_.reset();
   }
 
   void Deliver(uint64_t tag, const Instruction& op, const Ending& ending) {
@@ -378,6 +519,10 @@ class Executor final : private EventHandler, private Waiter {
   FastForward fast_forward_;
   // By grouping, and then by device.
   std::vector<absl::flat_hash_map<int, const Group*>> groups_;
+  // By rank. Empty where every op can start as it is issued.
+  std::vector<LaunchQueue> queues_;
+  std::optional<OrderWatch> order_watch_;
+  std::vector<std::string> warnings_;
   std::map<std::pair<int, Kind>, Stream> copy_streams_;
   std::multimap<uint64_t, Picos> issued_at_;
   // The open calls that carry values.

@@ -122,6 +122,12 @@ void AddGridStages(CollectiveOp op, Grid grid, Schedule& schedule) {
     add(outward, level);
   }
   if (op == CollectiveOp::kReduceScatter || op == CollectiveOp::kAllToAll) return;
+  if (op == CollectiveOp::kReduce) {
+    const size_t gather = schedule.stages.size();
+    for (int level = 0; level < stages->depth(); ++level) add(Exchange::kScatterFromRoot, level);
+    ReverseStages(gather, /*reduces=*/false, schedule);
+    return;
+  }
   for (int level = stages->depth() - 1; level >= 0; --level) add(Exchange::kGather, level);
 }
 

@@ -40,7 +40,8 @@ absl::Status ForEachSchedule(const CollectiveSpec& spec, const std::vector<int>&
                              int64_t bytes, Engine& engine, const Consider& consider) {
   const TopologySpec& machine = engine.topology().spec();
   if (machine.routing == Routing::kDimensionOrder || spec.op == CollectiveOp::kAllToAll ||
-      spec.op == CollectiveOp::kCollectivePermute) {
+      spec.op == CollectiveOp::kCollectivePermute || spec.op == CollectiveOp::kGather ||
+      spec.op == CollectiveOp::kScatter) {
     PODSIM_ASSIGN_OR_RETURN(Schedule plain, MakePlainSchedule(spec, members, bytes, engine));
     consider(PipelinedSchedule(std::move(plain), spec.op, members, engine));
     return absl::OkStatus();

@@ -145,8 +145,9 @@ Schedule MakeRings(CollectiveOp op, const std::vector<Domain>& domains, int most
   const int members = static_cast<int>(orders->front().size());
   Schedule schedule{
       .algorithm = "pipelined_ring", .members = members, .lanes = static_cast<int>(orders->size())};
-  if (op == CollectiveOp::kBroadcast) {
+  if (op == CollectiveOp::kBroadcast || op == CollectiveOp::kReduce) {
     AddChains(orders, schedule);
+    if (op == CollectiveOp::kReduce) ReverseStages(0, /*reduces=*/true, schedule);
     return schedule;
   }
   for (const std::vector<int>& order : *orders) {

@@ -12,7 +12,7 @@
 namespace podsim {
 
 // Rings through every member, which leave each domain by different members and so by different
-// NICs. A broadcast follows them from the first member.
+// NICs. A broadcast follows them from the first member, and a reduce back to it.
 Schedule MakeRings(CollectiveOp op, const std::vector<Domain>& domains, int most_rings);
 
 // An all-reduce: rings within each domain, and between domains two binary trees for each member's

@@ -1,7 +1,10 @@
 #include "podsim/sim/runtime/internal/messages.h"
 
+#include "podsim/sim/base/internal/arithmetic.h"
 #include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/internal/random.h"
 #include "podsim/sim/kernels/internal/elements.h"
+#include "podsim/sim/runtime/internal/pipeline.h"
 #include "podsim/sim/runtime/internal/schedule_values.h"
 
 namespace podsim {
@@ -16,6 +19,31 @@ std::string Describe(const Messages::Half& half) {
   return Cat(half.is_send ? "send" : "recv", " of ", Counted(half.bytes, "byte"),
              half.channel == 0 ? "" : Cat(" on channel ", half.channel), " at ",
              half.waiter->Locate(half.tag));
+}
+
+struct SendCost {
+  // Before the data flows.
+  Picos launch = 0;
+  int64_t wire_bytes = 0;
+};
+
+// A send costs what a collective_permute of its one pair does.
+SendCost CostOfSend(const Messages::Half& send, Engine& engine) {
+  if (send.is_plain_copy) return {0, send.bytes};
+  const Topology& topology = engine.topology();
+  if (const std::optional<CollectiveModel>& library = topology.spec().collectives) {
+    const Demand demand = DemandOfTransfer(send.device, send.peer, engine);
+    const Pace pace = FastestPace(demand, *library, send.bytes);
+    const double efficiency =
+        demand.network_hops > 0 ? pace.network_efficiency : pace.fabric_efficiency;
+    // The flow waits for its own links.
+    return {SaturatingRound(pace.fill_picos - demand.link_picos),
+            SaturatingRound(static_cast<double>(send.bytes) / efficiency)};
+  }
+  const auto launch_of = [&](int device) {
+    return topology.device(device).figures.launch_overhead.value_or(Duration(0)).count();
+  };
+  return {std::max(launch_of(send.device), launch_of(send.peer)), send.bytes};
 }
 
 }  // namespace
@@ -37,11 +65,26 @@ void Messages::Post(const Half& half) {
   } else if (2 * queue.taken > queue.halves.size()) {
     queue.halves.erase(queue.halves.begin(), queue.halves.begin() + std::exchange(queue.taken, 0));
   }
-  half.is_send ? Begin(half, other) : Begin(other, half);
+  if (half.is_send) {
+    Begin(half, other);
+  } else {
+    Begin(other, half);
+  }
+}
+
+void Messages::Withdraw(const Waiter* waiter) {
+  for (const Half& first : Waiting()) {
+    const auto entry = waiting_.find(KeyOf(first));
+    Queue& queue = entry->second;
+    const auto untaken = queue.halves.begin() + queue.taken;
+    const auto is_own = [&](const Half& half) { return half.waiter == waiter; };
+    queue.halves.erase(std::remove_if(untaken, queue.halves.end(), is_own), queue.halves.end());
+    if (queue.taken == queue.halves.size()) waiting_.erase(entry);
+  }
 }
 
 void Messages::Begin(const Half& send, const Half& receive) {
-  Transfer transfer{send, receive, engine_.network().now(), send.value};
+  Transfer transfer{send, receive, engine_.network().now(), send.value, send.attachment};
   if (send.bytes != receive.bytes) {
     End(transfer,
         Refusal(
@@ -69,12 +112,29 @@ void Messages::Begin(const Half& send, const Half& receive) {
   }
   const size_t slot = free_.back();
   free_.pop_back();
-  transfers_[slot] = transfer;
-  engine_.network().Start(send.device, receive.device, send.bytes, this, slot);
+  const SendCost cost = CostOfSend(send, engine_);
+  transfer.wire_bytes = cost.wire_bytes;
+  transfers_[slot] = std::move(transfer);
+  if (cost.launch == 0) {
+    Fire(slot);
+  } else {
+    engine_.After(cost.launch, Who(Actor::kMessage, Mix(send.tag, receive.tag)), this, slot);
+  }
+}
+
+void Messages::Fire(uint64_t slot) {
+  const Transfer& transfer = transfers_[slot];
+  engine_.network().Start(transfer.sender.device, transfer.receiver.device, transfer.wire_bytes,
+                          this, slot);
 }
 
 void Messages::End(Transfer transfer, const absl::Status& status) {
-  const Ending ending{status, engine_.network().now() - transfer.started, transfer.value.get()};
+  const std::array<const Caller*, 2> ends = {&transfer.sender, &transfer.receiver};
+  const Ending ending{.status = status,
+                      .running_time = engine_.network().now() - transfer.started,
+                      .output = transfer.value.get(),
+                      .members = ends,
+                      .attachment = transfer.attachment.get()};
   transfer.sender.waiter->Ended(transfer.sender.tag, ending);
   transfer.receiver.waiter->Ended(transfer.receiver.tag, ending);
 }
@@ -99,7 +159,8 @@ std::vector<Messages::Half> Messages::Waiting() const {
 
 void Messages::FailLost() {
   for (const Half& first : Waiting()) {
-    if (!engine_.links().is_dead[first.peer]) continue;
+    // A waiter that was told of an earlier one may have withdrawn this.
+    if (!engine_.links().is_dead[first.peer] || !waiting_.contains(KeyOf(first))) continue;
     const Queue queue = std::move(waiting_.extract(KeyOf(first)).mapped());
     for (size_t i = queue.taken; i < queue.halves.size(); ++i) {
       queue.halves[i].waiter->Ended(queue.halves[i].tag, {engine_.Lost({first.peer})});

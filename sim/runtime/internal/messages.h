@@ -11,7 +11,7 @@
 
 namespace podsim {
 
-class Messages final : private FlowListener {
+class Messages final : private EventHandler, private FlowListener {
  public:
   struct Half : Caller {
     bool is_send = false;
@@ -20,11 +20,17 @@ class Messages final : private FlowListener {
     int64_t bytes = 0;
     // What a send carries, if anything.
     std::shared_ptr<const Tensor> value;
+    // Of a send. A plain copy costs no launch, and none of a collective library's overheads.
+    bool is_plain_copy = false;
+    // Of a send: what its receiver is handed in Ending::attachment.
+    std::shared_ptr<const void> attachment;
   };
 
   explicit Messages(Engine& engine) : engine_(engine) {}
 
   void Post(const Half& half);
+  // Drops the waiter's halves that have not met theirs, without telling it.
+  void Withdraw(const Waiter* waiter);
   // Ends those that wait for a dead device.
   void FailLost();
   void AddStandstills(std::vector<Standstill>& standstills) const;
@@ -36,6 +42,9 @@ class Messages final : private FlowListener {
     // On the network's clock.
     Picos started = 0;
     std::shared_ptr<const Tensor> value;
+    std::shared_ptr<const void> attachment;
+    // With what the library's protocol adds.
+    int64_t wire_bytes = 0;
   };
   // All sends or all receives, of which the first `taken` are gone.
   struct Queue {
@@ -45,6 +54,8 @@ class Messages final : private FlowListener {
   using Key = std::array<int, 3>;
 
   void Begin(const Half& send, const Half& receive);
+  // The launch is over, and the data starts to flow.
+  void Fire(uint64_t slot) override;
   void End(Transfer transfer, const absl::Status& status);
   void FlowEnded(uint64_t tag) override;
   void FlowFailed(uint64_t tag, int from, int to) override;

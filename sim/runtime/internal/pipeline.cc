@@ -43,6 +43,21 @@ Pace PaceUnder(const Protocol& protocol, bool is_in_switch, const Demand& demand
 
 }  // namespace
 
+Demand DemandOfTransfer(int from, int to, Engine& engine) {
+  Router& router = engine.network().router();
+  const bool is_on_fabric = router.fabric_of(from) == router.fabric_of(to);
+  Demand demand{.hops = 1, .network_hops = is_on_fabric ? 0.0 : 1.0};
+  double& busiest = is_on_fabric ? demand.fabric_picos : demand.network_picos;
+  Route route;
+  if (!router.Find(from, to, route)) return demand;
+  for (const int channel : route) {
+    demand.link_picos += static_cast<double>(engine.links().channels[channel].latency);
+    busiest =
+        std::max(busiest, 1e15 / static_cast<double>(engine.links().channels[channel].capacity));
+  }
+  return demand;
+}
+
 Pace FastestPace(const Demand& demand, const CollectiveModel& model, int64_t bytes) {
   std::optional<Pace> fastest;
   const auto consider = [&](std::string_view name, const Protocol& protocol,
@@ -86,7 +101,12 @@ PipelinedSchedule::PipelinedSchedule(Schedule schedule, CollectiveOp op,
       std::array<double, 3> path = {rounds, 0, 0};
       for (int i = 0; i < std::ssize(strand.edges); ++i) {
         Pair& pair = pair_of(strand.edges[i], {stage, position, 0, i}, strand.rounds);
-        pair.share += rounds * static_cast<double>(strand.edges[i].slots()) / slots;
+        if (schedule_.edge_bytes.empty()) {
+          pair.share += rounds * static_cast<double>(strand.edges[i].slots()) / slots;
+        } else {
+          pair.share += static_cast<double>(schedule_.edge_bytes[i]) /
+                        static_cast<double>(schedule_.edge_bytes_of);
+        }
         path[1] += pair.is_on_fabric ? 0 : rounds / edges;
         path[2] += rounds * static_cast<double>(pair.latency) / edges;
       }

@@ -45,6 +45,9 @@ struct Pace {
   std::string_view protocol;
 };
 
+// Of the whole size, sent from one device to another. They are indices.
+Demand DemandOfTransfer(int from, int to, Engine& engine);
+
 // Under the fastest protocol, in closed form. The simulation agrees where links are otherwise idle.
 Pace FastestPace(const Demand& demand, const CollectiveModel& model, int64_t bytes);
 

@@ -38,6 +38,8 @@ struct Instruction {
   Kind kind = Kind::kWait;
   // Whether the device goes on without waiting for its handle.
   bool goes_on = false;
+  // Whether the next op is of the same group, and so is launched with it.
+  bool joins_next = false;
   // Whether `operand` is a distance from the device, among the ids.
   bool is_relative = false;
   // Whether `operand` is into the program's `messages`.
@@ -121,6 +123,11 @@ struct ProgramCode {
   std::vector<Switch> switches;
   int slots = 0;
   int tallies = 0;
+  // Of op lists. Unset for a compiler's code, which has ordered its calls itself.
+  std::optional<Ordering> ordering;
+  bool has_async_ops = false;
+  // TensorFlow's transfers go through no collective library.
+  bool messages_are_plain_copies = false;
   // Names the op at a pc, in place of its position.
   std::function<std::string(int)> locate;
   // Of buffers and handles. The first is empty.

@@ -1,6 +1,7 @@
 #include "podsim/sim/runtime/internal/rendezvous.h"
 
 #include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/runtime/internal/uneven_all_to_all.h"
 
 namespace podsim {
 namespace {
@@ -14,33 +15,41 @@ bool HasValues(const Arrival& arrival) {
   return arrival.call->input && arrival.call->input->has_values();
 }
 
-// Of arrivals that are sorted by device, as are the outputs below.
-bool NeededValuesAreThere(const std::vector<Arrival>& arrivals) {
-  const Group& group = *arrivals[0].group;
-  if (arrivals[0].call->spec.op == CollectiveOp::kBroadcast)
-    return HasValues(arrivals[RankOf(group.members[0], *group.sorted)]);
-  return std::all_of(arrivals.begin(), arrivals.end(), HasValues);
+// `arrivals` are sorted by device.
+std::vector<const Arrival*> InOrderOf(const Group& group, const std::vector<Arrival>& arrivals) {
+  std::vector<const Arrival*> ordered;
+  for (const int member : group.members)
+    ordered.push_back(&arrivals[RankOf(member, *group.sorted)]);
+  return ordered;
 }
 
-absl::StatusOr<std::vector<Tensor>> OutputsOf(const std::vector<Arrival>& arrivals,
-                                              const CollectiveRunner::Result& result) {
-  const Group& group = *arrivals[0].group;
-  std::vector<Tensor> inputs;
-  std::optional<Tensor> zeros;
-  for (const int member : group.members) {
-    const Arrival& arrival = arrivals[RankOf(member, *group.sorted)];
-    if (!HasValues(arrival) && !zeros) {
-      PODSIM_ASSIGN_OR_RETURN(zeros, Tensor::Filled(inputs[0].dtype(), inputs[0].shape(), 0));
-    }
-    inputs.push_back(HasValues(arrival) ? *arrival.call->input : *zeros);
+// In the order of `group`. Empty where the values that it needs are not there.
+absl::StatusOr<std::vector<Tensor>> MovedValues(const Group& group, int root,
+                                                const std::vector<Arrival>& arrivals,
+                                                const CollectiveRunner::Result& result) {
+  const CollectiveSpec& spec = arrivals[0].call->spec;
+  const auto has_input = [](const Arrival& arrival) { return arrival.call->input.has_value(); };
+  if (spec.is_uneven() && std::ranges::all_of(arrivals, has_input)) {
+    std::vector<const CollectiveCall*> calls;
+    for (const Arrival* arrival : InOrderOf(group, arrivals)) calls.push_back(arrival->call);
+    return MoveUnevenValues(calls, *result.schedule, result.flips);
   }
-  PODSIM_ASSIGN_OR_RETURN(
-      std::vector<Tensor> moved,
-      MoveValues(arrivals[0].call->spec, *result.schedule, inputs, result.flips));
-  std::vector<Tensor> outputs(moved.size());
-  for (size_t i = 0; i < moved.size(); ++i)
-    outputs[RankOf(group.members[i], *group.sorted)] = std::move(moved[i]);
-  return outputs;
+  const Arrival& at_root = arrivals[RankOf(root, *group.sorted)];
+  const bool only_root_gives =
+      spec.op == CollectiveOp::kBroadcast || spec.op == CollectiveOp::kScatter;
+  const bool has_values =
+      only_root_gives ? HasValues(at_root) : std::ranges::all_of(arrivals, HasValues);
+  if (!has_values) return std::vector<Tensor>();
+  std::vector<Tensor> inputs;
+  for (const Arrival* arrival : InOrderOf(group, arrivals)) {
+    if (HasValues(*arrival)) {
+      inputs.push_back(*arrival->call->input);
+      continue;
+    }
+    const Tensor& like = *at_root.call->input;
+    PODSIM_ASSIGN_OR_RETURN(inputs.emplace_back(), Tensor::Filled(like.dtype(), like.shape(), 0));
+  }
+  return MoveValues(spec, *result.schedule, inputs, result.flips);
 }
 
 }  // namespace
@@ -117,24 +126,45 @@ void Rendezvous::Begin(Meeting meeting, int channel) {
             [](const Arrival& a, const Arrival& b) { return a.device < b.device; });
   meeting.started = engine_.network().now();
   const int64_t number = begun_++;
-  const auto start = [&]() -> absl::StatusOr<int> {
-    PODSIM_RETURN_IF_ERROR(CheckAgreement(engine_, arrivals, channel));
-    const CollectiveCall& call = *arrivals[0].call;
-    const auto members = static_cast<int>(arrivals.size());
-    if (call.input)
-      PODSIM_RETURN_IF_ERROR(OutputShape(call.spec, call.input->shape(), members).status());
-    return runner_.Start(*arrivals[0].group, call.spec, call.BytesAmong(members),
-                         [this, number](const CollectiveRunner::Result& result) {
-                           End(running_.extract(number).mapped(), result);
-                         });
-  };
-  const absl::StatusOr<int> job = start();
+  const absl::StatusOr<int> job = Start(meeting, channel, number);
   if (!job.ok()) {
     End(meeting, {job.status()});
     return;
   }
   meeting.job = *job;
   running_[number] = std::move(meeting);
+}
+
+absl::StatusOr<int> Rendezvous::Start(Meeting& meeting, int channel, int64_t number) {
+  const std::vector<Arrival>& arrivals = meeting.arrivals;
+  PODSIM_RETURN_IF_ERROR(CheckAgreement(engine_, arrivals, channel));
+  const CollectiveCall& call = *arrivals[0].call;
+  const CollectiveSpec& spec = call.spec;
+  const auto members = static_cast<int>(arrivals.size());
+  if (call.input && call.input->dtype() == DType::kPred && spec.reduces() &&
+      spec.reduce == Reduction::kAvg)
+    return Refuse(Reason::kInvalidCollective, "there is no average of pred");
+
+  meeting.order = arrivals[0].group;
+  PODSIM_ASSIGN_OR_RETURN(const int root,
+                          RootPosition(spec, meeting.order->members, engine_.topology()));
+  meeting.root = meeting.order->members[root];
+  if (root != 0 && (spec.op == CollectiveOp::kBroadcast || spec.op == CollectiveOp::kReduce)) {
+    std::vector<int> from_root = meeting.order->members;
+    std::rotate(from_root.begin(), from_root.begin() + root, from_root.end());
+    meeting.order = Intern(std::move(from_root));
+  }
+
+  PeerBytes uneven;
+  if (spec.is_uneven()) {
+    PODSIM_ASSIGN_OR_RETURN(uneven, AgreeOnPeerBytes(engine_, InOrderOf(*meeting.order, arrivals)));
+  } else if (call.input) {
+    PODSIM_RETURN_IF_ERROR(OutputShape(spec, call.input->shape(), members).status());
+  }
+  return runner_.Start(*meeting.order, spec, call.BytesAmong(members), uneven,
+                       [this, number](const CollectiveRunner::Result& result) {
+                         End(running_.extract(number).mapped(), result);
+                       });
 }
 
 void Rendezvous::End(const Meeting& meeting, const CollectiveRunner::Result& result) {
@@ -145,14 +175,22 @@ void Rendezvous::End(const Meeting& meeting, const CollectiveRunner::Result& res
   for (const Arrival& arrival : arrivals) members.push_back(&arrival);
   ending.members = members;
   if (result.schedule != nullptr) ending.algorithm = result.schedule->algorithm;
+  // Sorted by device, as the arrivals are.
   std::vector<Tensor> outputs;
-  if (ending.status.ok() && NeededValuesAreThere(arrivals)) {
-    absl::StatusOr<std::vector<Tensor>> moved = OutputsOf(arrivals, result);
+  bool only_root_gets = false;
+  if (ending.status.ok()) {
+    const CollectiveOp op = arrivals[0].call->spec.op;
+    only_root_gets = op == CollectiveOp::kReduce || op == CollectiveOp::kGather;
+    const Group& order = *meeting.order;
+    absl::StatusOr<std::vector<Tensor>> moved = MovedValues(order, meeting.root, arrivals, result);
     ending.status = moved.status();
-    if (moved.ok()) outputs = *std::move(moved);
+    if (moved.ok()) outputs.resize(moved->size());
+    for (size_t i = 0; i < outputs.size(); ++i)
+      outputs[RankOf(order.members[i], *order.sorted)] = std::move((*moved)[i]);
   }
   for (size_t i = 0; i < arrivals.size(); ++i) {
-    ending.output = outputs.empty() ? nullptr : &outputs[i];
+    ending.has_result = !only_root_gets || arrivals[i].device == meeting.root;
+    ending.output = outputs.empty() || !ending.has_result ? nullptr : &outputs[i];
     arrivals[i].waiter->Ended(arrivals[i].tag, ending);
   }
 }

@@ -37,6 +37,9 @@ class Rendezvous {
     // On the network's clock.
     Picos started = 0;
     int job = 0;
+    // The members in the order of their schedule, and the root's device.
+    const Group* order = nullptr;
+    int root = 0;
   };
   struct Line {
     const Group* sorted = nullptr;
@@ -47,6 +50,7 @@ class Rendezvous {
 
   absl::Status CheckAlive(const Group& group) const;
   void Begin(Meeting meeting, int channel);
+  absl::StatusOr<int> Start(Meeting& meeting, int channel, int64_t number);
   void End(const Meeting& meeting, const CollectiveRunner::Result& result);
   // `verdict` gives why a meeting ends. If one of a line's open meetings does, they all do.
   void FailWhere(const std::function<absl::Status(const Meeting&)>& verdict);

@@ -3,6 +3,8 @@
 
 #include <bit>
 
+#include "podsim/sim/base/internal/check.h"
+
 namespace podsim {
 namespace {
 
@@ -86,6 +88,36 @@ void AddPairsStage(std::vector<std::pair<int, int>> positions, Schedule& schedul
       strand.edges.push_back({.from = from, .to = to, .count = members});
     return Stage{std::move(strand)};
   });
+}
+
+void AddRootStage(int root, bool gathers, Schedule& schedule) {
+  schedule.Add(schedule.members - 1, 1, [=, members = schedule.members] {
+    Strand strand;
+    for (int member = 0; member < members; ++member) {
+      if (member == root) continue;
+      strand.edges.push_back(
+          {.from = gathers ? member : root, .to = gathers ? root : member, .base = member});
+    }
+    return Stage{std::move(strand)};
+  });
+}
+
+void ReverseStages(size_t first, bool reduces, Schedule& schedule) {
+  const auto begin = schedule.stages.begin() + static_cast<ptrdiff_t>(first);
+  std::reverse(begin, schedule.stages.end());
+  for (auto stage = begin; stage != schedule.stages.end(); ++stage) {
+    *stage = [forwards = std::move(*stage), reduces] {
+      Stage strands = forwards();
+      for (Strand& strand : strands) {
+        PODSIM_CHECK(strand.rounds == 1);
+        for (Edge& edge : strand.edges) {
+          std::swap(edge.from, edge.to);
+          edge.reduces = reduces;
+        }
+      }
+      return strands;
+    };
+  }
 }
 
 void AddCustomStages(const std::shared_ptr<const CustomSchedule>& custom, Schedule& schedule) {

@@ -75,6 +75,10 @@ struct Schedule {
 
   // If set, it takes the time, and the stages only move the values.
   std::optional<Pipeline> pipeline;
+  // Of an uneven schedule, which has one strand: each edge's bytes in place of its slots, and the
+  // collective's size, of which they are shares.
+  std::vector<int64_t> edge_bytes;
+  int64_t edge_bytes_of = 0;
   // Counted ahead, to refuse what is too large: of all rounds, of first rounds, and of one round.
   int64_t transfers = 0;
   int64_t distinct = 0;
@@ -83,6 +87,9 @@ struct Schedule {
   void Add(int64_t edges, int rounds, std::function<Stage()> stage);
   int64_t TimedTransfers() const { return pipeline ? std::ssize(pipeline->flows) : transfers; }
 };
+
+// As [from][to], by position.
+using PeerBytes = std::vector<std::vector<int64_t>>;
 
 // Members arranged along axes, which a collective crosses one after another.
 struct Grid {
@@ -111,9 +118,19 @@ void AddShiftStages(bool both_ways, Schedule& schedule);
 void AddChainStages(Schedule& schedule);
 // Each member's whole data, to one other.
 void AddPairsStage(std::vector<std::pair<int, int>> positions, Schedule& schedule);
+// Each member's own block, straight to the root or from it.
+void AddRootStage(int root, bool gathers, Schedule& schedule);
+// Runs the stages from `first` on backwards, which turns a broadcast into a reduce and a scatter
+// into a gather. Each must have one round.
+void ReverseStages(size_t first, bool reduces, Schedule& schedule);
 void AddCustomStages(const std::shared_ptr<const CustomSchedule>& custom, Schedule& schedule);
 
 absl::Status CheckScheduleSize(const Schedule& schedule, CollectiveOp op);
+// Where the spec's root is among `members`, which are device indices. The schedules of a broadcast
+// and of a reduce take the first member for the root, so their group is turned to start there.
+absl::StatusOr<int> RootPosition(const CollectiveSpec& spec, const std::vector<int>& members,
+                                 const Topology& topology);
+
 // As MakeSchedule, for a machine with no CollectiveModel.
 absl::StatusOr<Schedule> MakePlainSchedule(const CollectiveSpec& spec,
                                            const std::vector<int>& members, int64_t bytes,

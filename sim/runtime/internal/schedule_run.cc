@@ -198,7 +198,9 @@ ScheduleRun::LiveStage& ScheduleRun::StageAt(int stage) {
     transfers.reserve(strand.edges.size());
     for (const Edge& edge : strand.edges) {
       const bool is_whole = schedule_.lanes == 1 && edge.slots() == schedule_.members;
-      transfers.push_back({edge.from, edge.to, is_whole ? bytes_ : edge.slots() * slot_bytes_});
+      int64_t bytes = is_whole ? bytes_ : edge.slots() * slot_bytes_;
+      if (!schedule_.edge_bytes.empty()) bytes = schedule_.edge_bytes[transfers.size()];
+      transfers.push_back({edge.from, edge.to, bytes});
     }
     add_strand(strand.rounds);
   }

@@ -4,6 +4,7 @@
 
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/kernels/internal/elements.h"
 #include "podsim/sim/kernels/internal/reduce_into.h"
 #include "podsim/sim/model/internal/indexing.h"
 
@@ -13,12 +14,15 @@ namespace {
 // The dimensions that are cut into blocks, and that blocks are joined along.
 std::optional<int> SplitDimension(const CollectiveSpec& spec) {
   if (spec.op == CollectiveOp::kAllToAll) return spec.split_dimension;
-  return spec.op == CollectiveOp::kReduceScatter ? std::optional(spec.dimension) : std::nullopt;
+  const bool scatters =
+      spec.op == CollectiveOp::kReduceScatter || spec.op == CollectiveOp::kScatter;
+  return scatters ? std::optional(spec.dimension) : std::nullopt;
 }
 
 std::optional<int> JoinDimension(const CollectiveSpec& spec) {
   if (spec.op == CollectiveOp::kAllToAll) return spec.concat_dimension;
-  return spec.op == CollectiveOp::kAllGather ? std::optional(spec.dimension) : std::nullopt;
+  const bool gathers = spec.op == CollectiveOp::kAllGather || spec.op == CollectiveOp::kGather;
+  return gathers ? std::optional(spec.dimension) : std::nullopt;
 }
 
 // Each member's memory is its lanes, one after another, each a piece for every slot. Where no
@@ -48,6 +52,7 @@ class Mover {
     }
     for (int member = 0; member < schedule_.members; ++member)
       memory_.push_back(Load(inputs[member], member));
+    if (IsFloat(dtype_)) ScaleIfAveraging();
     if (schedule_.reads_inputs) inputs_ = memory_;
     for (Bytes& bytes : memory_) {
       if (spec_.op == CollectiveOp::kCollectivePermute)
@@ -61,6 +66,7 @@ class Mover {
         }
       }
     }
+    if (!IsFloat(dtype_)) ScaleIfAveraging();
     std::vector<Tensor> outputs;
     for (int member = 0; member < schedule_.members; ++member) {
       PODSIM_ASSIGN_OR_RETURN(outputs.emplace_back(),
@@ -70,6 +76,11 @@ class Mover {
   }
 
  private:
+  void ScaleIfAveraging() {
+    if (!spec_.reduces() || spec_.reduce != Reduction::kAvg) return;
+    for (Bytes& bytes : memory_) ScaleForAverage(dtype_, schedule_.members, absl::MakeSpan(bytes));
+  }
+
   // Calls visit(offset in the block, offset in the member's memory, bytes) for each lane's piece.
   template <typename Visit>
   void ForEachPiece(int block, const Visit& visit) const {

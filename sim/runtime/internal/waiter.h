@@ -17,8 +17,12 @@ struct Ending {
   // Null unless the device gave a tensor.
   const Tensor* output = nullptr;
   std::string_view algorithm;
-  // Of a collective, in the order that they are told.
+  // In the order that they are told. A message's sender comes first.
   absl::Span<const Caller* const> members;
+  // Of a reduce or a gather, only the root has one.
+  bool has_result = true;
+  // What the sender of a message attached to it.
+  const void* attachment = nullptr;
 };
 
 // Whoever made a call that needs other devices.

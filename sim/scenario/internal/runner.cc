@@ -183,7 +183,8 @@ void PlainRun::Judge(const AskedStep& step, StepResult& result) {
   }
   if (options_.display && step.status.ok()) {
     if (!expect) result.display = step.kind->display({*step.resolved, answer, context_.topology});
-    result.display += DisplayNotes(answer, /*with_warnings=*/!expect);
+    // A program's warnings are of hangs, which a passing "expect" must not hide.
+    result.display += DisplayNotes(answer, /*with_warnings=*/!expect || step.program);
   } else if (options_.display && !is_unexpected && !context_.explain.empty()) {
     result.display = Cat("refused: ", step.status.message(), "\n");
   }

@@ -15,6 +15,7 @@
 #include "podsim/sim/scenario/internal/running_display.h"
 #include "podsim/sim/scenario/internal/sharded_input.h"
 #include "podsim/sim/scenario/internal/simulated_step.h"
+#include "podsim/sim/topology/internal/topology_fields.h"
 
 namespace podsim {
 namespace {
@@ -23,9 +24,10 @@ struct CollectiveInput : SimulationInput, CollectiveSpec {
   absl::StatusOr<DeviceGroups> groups = DeviceGroups();
   std::optional<std::vector<TensorLiteral>> inputs;
   int64_t bytes = 0;
+  std::vector<std::vector<int64_t>> sizes;
 
   void Require(Json step) const {
-    RequireOneOf(step, "inputs", "bytes");
+    RequireOneOf(step, sizes.empty() ? "inputs" : "sizes", "bytes");
     RequireKeysOf(*this, step);
   }
 };
@@ -43,9 +45,11 @@ struct ReshardInput : SimulationInput, ShardedInput {
 
 struct RunInput : HloInput, GraphInput {
   std::optional<Json> programs;
+  std::optional<Ordering> ordering;
 
   void Require(Json step) const {
     if (programs || hlo) RequireOneOf(step, "programs", "hlo");
+    if (ordering && !programs) step["ordering"].Fail("this key goes with 'programs'");
     if (programs && !op_costs.empty()) step["op_costs"].Fail("this key is for HLO or a graph");
     for (const AnyField& field : HloFields<RunInput>()) {
       if (const std::optional<Json> key = step.Find(field.key); key && !hlo)
@@ -60,7 +64,7 @@ struct RunInput : HloInput, GraphInput {
 
 absl::StatusOr<CollectiveRequest> MakeRequest(const CollectiveInput& input, uint64_t seed) {
   PODSIM_RETURN_IF_ERROR(input.groups.status());
-  CollectiveRequest request{input, *input.groups, {}, input.bytes};
+  CollectiveRequest request{input, *input.groups, {}, input.bytes, input.sizes};
   if (!input.inputs) return request;
   if (input.inputs->empty()) return Refuse(Reason::kInvalidCollective, "there are no inputs");
   std::vector<const TensorLiteral*> literals;
@@ -87,8 +91,8 @@ absl::Status AnswerCollective(const CollectiveInput& input, const StepContext& c
                             context.backend->collective(cluster, request));
     if (input.inputs) PODSIM_RETURN_IF_ERROR(WriteOutputs(result.outputs, out));
     out.Member("time_ns", ToNanoseconds(result.time)).Member("algorithm", result.algorithm);
-    out.Member("calibrated",
-               context.topology.IsCalibrated() && input.algorithm == Algorithm::kAuto);
+    out.Member("calibrated", context.topology.IsCalibrated() && input.is_calibrated_kind() &&
+                                 input.sizes.empty());
     WriteBusiestLink(context.topology, cluster.busiest_link(), result.time,
                      out.Member("bus_bandwidth", SaturatingRound(result.bus_bandwidth)));
     return absl::OkStatus();
@@ -119,12 +123,14 @@ absl::Status AnswerRun(const RunInput& input, const StepContext& context, JsonWr
   if (input.hlo) return AnswerHlo(input, context, out);
   std::optional<Program>& program = context.effects->program;
   if (!program) {
-    PODSIM_ASSIGN_OR_RETURN(program, ReadPrograms(*input.programs, context.topology));
+    PODSIM_ASSIGN_OR_RETURN(program,
+                            ReadPrograms(*input.programs, context.topology, input.ordering));
   }
   return Simulate(input, context, out, [&](Cluster& cluster) {
     PODSIM_ASSIGN_OR_RETURN(const RunResult result, Execute(cluster, *program));
     if (context.effects->wants_figures) WriteRunResult(context.topology, result, out);
-    out.Member("calibrated", context.topology.IsCalibrated());
+    out.Member("calibrated", context.topology.IsCalibrated() && program->UsesOnlyCalibratedOps());
+    out.Member("warnings", result.warnings);
     return absl::OkStatus();
   });
 }
@@ -139,7 +145,10 @@ struct Table<CollectiveInput> {
            Fields<I>{
                Optional<&I::groups>("groups", "Lists of ids, XLA's text, or a mesh and axes."),
                Optional<&I::inputs>("inputs", "A tensor for each device."),
-               Optional<&I::bytes, BytesCodec>("bytes", "In place of inputs: nccl-tests' size.")};
+               Optional<&I::bytes, BytesCodec>("bytes", "In place of inputs: nccl-tests' size."),
+               Optional<&I::sizes, ListCodec<std::vector<int64_t>, PeerSizesCodec>>(
+                   "sizes",
+                   "Of an uneven all_to_all, as [device][member]: bytes, or with inputs slices.")};
   }
 };
 
@@ -160,6 +169,9 @@ struct Table<RunInput> {
     Fields<RunInput> fields = {
         Optional<&RunInput::programs, ProgramsCodec>("programs",
                                                      R"(For "0", "1-7" or "*": its ops.)"),
+        Optional<&RunInput::ordering, EnumCodec<Ordering, kOrderingNames>>(
+            "ordering",
+            "Whether a communicator's async calls keep their order. Default: the topology's."),
         Optional<&RunInput::jitter, JitterCodec>(
             "jitter", "With a seed, compute takes up to this share longer."),
         Optional<&RunInput::op_costs>(

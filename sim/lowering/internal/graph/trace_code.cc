@@ -36,6 +36,7 @@ class Writer {
     out_.slots.assign(trace.tensors.size(), kNoSlot);
     out_.kernel_before.assign(trace.ops.size(), -1);
     code_.groups_by_index = true;
+    code_.messages_are_plain_copies = true;
     code_.tallies = static_cast<int>(trace.ops.size());
   }
 

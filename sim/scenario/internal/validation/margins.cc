@@ -37,14 +37,14 @@ std::vector<double> SizesOf(Json tensor) {
 // Empty for a step that only moves or picks values.
 std::optional<Reduction> ArithmeticOf(Json step) {
   const std::optional<Json> op = step.Given("op");
-  const size_t number = op ? ReadChoice(*op, kCollectiveNames) : SIZE_MAX;
-  if (number != static_cast<size_t>(CollectiveOp::kAllReduce) &&
-      number != static_cast<size_t>(CollectiveOp::kReduceScatter))
-    return std::nullopt;
+  if (!op) return std::nullopt;
+  const CollectiveSpec spec{.op = EnumCodec<CollectiveOp, kCollectiveNames>::Read(*op)};
+  if (!spec.reduces()) return std::nullopt;
   const std::optional<Json> given = step.Given("reduce");
   const Reduction reduce =
       given ? EnumCodec<Reduction, kReductionNames>::Read(*given) : Reduction::kSum;
-  return reduce <= Reduction::kProd ? std::optional(reduce) : std::nullopt;
+  if (reduce == Reduction::kMin || reduce == Reduction::kMax) return std::nullopt;
+  return reduce;
 }
 
 bool MayReduce(Json run, const Graph& graph) {
@@ -95,8 +95,10 @@ std::vector<double> Margins::Of(Json tensor, size_t position) {
     if (!counts_->root().Find("outputs")) return std::vector<double>(margins.size());
     const double members = SizesOf(*counts_->root()["outputs"].At(position)).at(0);
     // A sum's error follows the sizes of its addends, however much they cancel.
-    if (reduce == Reduction::kSum) margins = SizesOf(*sizes_->root()["outputs"].At(position));
-    share = rounding.unit * (reduce == Reduction::kSum ? members + 1 : 2 * members);
+    if (reduce != Reduction::kProd) margins = SizesOf(*sizes_->root()["outputs"].At(position));
+    share = rounding.unit * (reduce == Reduction::kProd ? 2 * members : members + 1);
+    // An average rounds its factor, and each product with it, too.
+    if (reduce == Reduction::kAvg) share = (share + (2 * rounding.unit)) / members;
     floor = rounding.smallest * members;
   }
   for (double& margin : margins) margin = floor + (share * margin);
