@@ -15,20 +15,23 @@ find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
   find_package(Protobuf REQUIRED)
 endif()
-set(proto ${CMAKE_CURRENT_SOURCE_DIR}/formats/internal/podsim_graph_def.proto)
+set(protos ${CMAKE_CURRENT_SOURCE_DIR}/formats/internal)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
-add_custom_command(OUTPUT ${generated}/podsim_graph_def.pb.cc ${generated}/podsim_graph_def.pb.h
-  DEPENDS ${proto} VERBATIM
-  COMMAND protobuf::protoc --cpp_out=${generated}
-          -I${CMAKE_CURRENT_SOURCE_DIR}/formats/internal ${proto})
-# The linter needs the header, and nothing compiled.
-add_custom_target(podsim_proto DEPENDS ${generated}/podsim_graph_def.pb.h)
+foreach(name podsim_graph_def podsim_hlo)
+  add_custom_command(OUTPUT ${generated}/${name}.pb.cc ${generated}/${name}.pb.h
+    DEPENDS ${protos}/${name}.proto VERBATIM
+    COMMAND protobuf::protoc --cpp_out=${generated} -I${protos} ${protos}/${name}.proto)
+  list(APPEND generated_headers ${generated}/${name}.pb.h)
+  list(APPEND generated_sources ${generated}/${name}.pb.cc)
+endforeach()
+# The linter needs the headers, and nothing compiled.
+add_custom_target(podsim_proto DEPENDS ${generated_headers})
 
 find_package(pugixml REQUIRED)
 podsim_library(formats formats)
 add_dependencies(podsim_formats podsim_proto)
-target_sources(podsim_formats PRIVATE ${generated}/podsim_graph_def.pb.cc)
+target_sources(podsim_formats PRIVATE ${generated_sources})
 target_include_directories(podsim_formats SYSTEM PRIVATE ${generated})
 target_link_libraries(podsim_formats PUBLIC podsim::sim
   PRIVATE protobuf::libprotobuf pugixml::pugixml $<BUILD_INTERFACE:Eigen3::Eigen>)

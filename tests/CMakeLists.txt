@@ -46,6 +46,7 @@ endif()
 add_test(NAME catch2 COMMAND podsim_catch2_tests)
 
 podsim_add_scenario_tests(examples ${PROJECT_SOURCE_DIR}/scenarios)
+podsim_add_scenario_tests(scenarios ${CMAKE_CURRENT_SOURCE_DIR}/scenarios)
 
 # Other builds only list its source, for the linter.
 add_executable(podsim_fuzz EXCLUDE_FROM_ALL fuzz/readers.cc)
@@ -54,7 +55,7 @@ target_compile_definitions(podsim_fuzz PRIVATE PODSIM_ROOT="${PROJECT_SOURCE_DIR
 
 # These exit with 77 where something that they need is not installed. Debian's Python has selenium.
 find_program(PODSIM_PYTHON python3 HINTS /usr/bin REQUIRED)
-foreach(script process/frozen process/signals process/slurm browser/report)
+foreach(script process/frozen process/safety process/signals process/slurm browser/report)
   add_test(NAME ${script} COMMAND ${PODSIM_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/${script}_test.py
                                   $<TARGET_FILE:podsim_program>)
   set_tests_properties(${script} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
@@ -69,6 +70,9 @@ foreach(backend tensorflow jax)
            COMMAND ${PROJECT_SOURCE_DIR}/tools/check_backend ${backend} $<TARGET_FILE:podsim_program>)
   set_tests_properties(backends/${backend} PROPERTIES SKIP_RETURN_CODE 69 TIMEOUT 900)
 endforeach()
+add_test(NAME xla/memory COMMAND ${PROJECT_SOURCE_DIR}/tools/backends/start jax --python
+         ${CMAKE_CURRENT_SOURCE_DIR}/xla/memory_test.py $<TARGET_FILE:podsim_program>)
+set_tests_properties(xla/memory PROPERTIES SKIP_RETURN_CODE 69 TIMEOUT 900)
 add_test(NAME backends/template COMMAND podsim_program validate ${PROJECT_SOURCE_DIR}/scenarios/conformance
          --backend "'${PODSIM_PYTHON}' '${PROJECT_SOURCE_DIR}/tools/backends/template.py'")
 add_test(NAME examples/sweep COMMAND podsim_program run --quiet --seeds 3 ${PROJECT_SOURCE_DIR}/scenarios)

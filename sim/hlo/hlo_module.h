@@ -2,7 +2,7 @@
 //
 //   HloModule module = *HloModule::Load("step.hlo");
 //
-// lowering/run_hlo.h runs one.
+// formats/hlo_file.h reads binary modules too, and lowering/run_hlo.h runs one.
 
 #pragma once
 

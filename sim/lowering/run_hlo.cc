@@ -16,11 +16,12 @@
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/hlo/internal/syntax.h"
 #include "podsim/sim/kernels/cost.h"
+#include "podsim/sim/lowering/internal/hlo/buffer_assignment.h"
 #include "podsim/sim/lowering/internal/hlo/dataflow.h"
 #include "podsim/sim/lowering/internal/hlo/emit.h"
 #include "podsim/sim/lowering/internal/hlo/findings.h"
 #include "podsim/sim/lowering/internal/hlo/footprint.h"
-#include "podsim/sim/lowering/internal/hlo/lifetimes.h"
+#include "podsim/sim/lowering/internal/hlo/given_costs.h"
 #include "podsim/sim/lowering/internal/hlo/link_survey.h"
 #include "podsim/sim/lowering/internal/hlo/needed_values.h"
 #include "podsim/sim/lowering/internal/hlo/overlap.h"
@@ -46,7 +47,25 @@ int OfferedDevices(const Topology& topology, const HloOptions& options) {
   return static_cast<int>(options.inputs ? options.inputs->size() : topology.numbered().size());
 }
 
+// What a module may use of a device. On a GPU, JAX allocates from a pool and never beyond it.
+std::optional<int64_t> CapacityForModule(const Device& device, double memory_fraction) {
+  const std::optional<int64_t> capacity = device.memory().capacity;
+  if (!capacity || device.spec().name.type != "GPU") return capacity;
+  const auto whole = static_cast<double>(device.spec().figures.memory.value_or(*capacity));
+  return std::min(*capacity, SaturatingRound(memory_fraction * whole));
+}
+
 absl::Status OutOfMemory(const Topology& topology, int id, const HloMemory& memory) {
+  if (!memory.fits_on_chip()) {
+    return Refusal(
+        Reason::kOutOfMemory,
+        Cat(topology.ShortName(*topology.IndexOfId(id)),
+            " is out of on-chip memory: the program keeps ", FormatBytes(memory.on_chip_bytes),
+            " in VMEM, which has ", FormatBytes(*memory.on_chip_capacity),
+            "\n  Compile the module for this kind of TPU."),
+        {id});
+  }
+
   std::vector<std::string> lines;
   for (const HloBuffer& buffer : memory.largest) {
     lines.push_back(Cat(FormatBytes(buffer.bytes), " in the ", buffer.role, " ", buffer.name, ", ",
@@ -63,7 +82,10 @@ absl::Status OutOfMemory(const Topology& topology, int id, const HloMemory& memo
           FormatBytes(memory.argument_bytes), " of arguments, ",
           FormatBytes(memory.output_bytes - memory.donated_bytes),
           " of outputs that reuse none, and ", FormatBytes(memory.temporary_bytes),
-          " of temporaries", SomeLines(lines)),
+          " of temporaries", SomeLines(lines),
+          memory.is_pooled ? "\n  That is JAX's pool. If XLA_PYTHON_CLIENT_MEM_FRACTION sets "
+                             "another share of the GPU's memory, give it as \"memory_fraction\"."
+                           : ""),
       {id});
 }
 
@@ -79,6 +101,10 @@ class HloRun {
     PODSIM_RETURN_IF_ERROR(ChooseDevices());
     PODSIM_RETURN_IF_ERROR(CheckInputs());
     PODSIM_RETURN_IF_ERROR(CheckDictated());
+    if (!(options_.memory_fraction > 0 && options_.memory_fraction <= 1))
+      return InvalidRun("the memory fraction must be above 0 and at most 1");
+    for (const auto& [key, cost] : options_.op_costs) PODSIM_RETURN_IF_ERROR(cost.Validate());
+    PODSIM_ASSIGN_OR_RETURN(result_.uncosted_ops, ApplyGivenCosts(options_.op_costs, flow_));
     LinkSurvey survey(topology_, flow_, order());
     Rewrite(survey);
     PODSIM_RETURN_IF_ERROR(PlanAllMemory());
@@ -119,6 +145,12 @@ class HloRun {
         return InvalidRun("the module was compiled for ", Counted(count, "device"),
                           ", and the topology has ", ids_.size());
       result_.device_order.assign(ids_.begin(), ids_.begin() + count);
+      if (count < std::ssize(ids_)) {
+        result_.warnings.push_back(Cat("the module was compiled for ", Counted(count, "device"),
+                                       ", so it runs on the first ", count, " of the topology's ",
+                                       ids_.size(), " and the rest stay idle. Compile it for ",
+                                       ids_.size(), " to use them all."));
+      }
       return absl::OkStatus();
     }
     if (std::ssize(options_.device_order) != count) {
@@ -202,22 +234,25 @@ class HloRun {
   // As XLA does, it takes all of a device's memory before the run.
   absl::Status PlanAllMemory() {
     std::map<std::pair<std::optional<bool>, std::optional<int64_t>>, HloMemory> plans;
-    std::optional<int64_t> least_room;
+    std::optional<std::pair<bool, int64_t>> least_room;
     for (size_t position = 0; position < order().size(); ++position) {
       Device& device = DeviceAt(position);
       const DeviceFigures& figures = device.spec().figures;
       const auto [plan, is_new] = plans.try_emplace({figures.tile_padding, figures.alignment});
       HloMemory& memory = plan->second;
       if (is_new) memory = PlanMemory(flow_, figures);
-      memory.capacity = device.memory().capacity;
-      const int64_t room = memory.capacity.value_or(kSaturated) - memory.peak_bytes;
+      memory.capacity = CapacityForModule(device, options_.memory_fraction);
+      memory.is_pooled = memory.capacity != device.memory().capacity;
+      memory.on_chip_capacity = figures.on_chip_memory;
+      // One that does not fit comes before any that does.
+      const std::pair room(memory.fits(), memory.capacity.value_or(kSaturated) - memory.peak_bytes);
       if (!least_room || room < *least_room) {
         least_room = room;
         result_.memory = memory;
       }
       peaks_.push_back(memory.peak_bytes);
       if (!options_.check_memory) continue;
-      if (room < 0) return OutOfMemory(topology_, order()[position], memory);
+      if (!memory.fits()) return OutOfMemory(topology_, order()[position], memory);
       PODSIM_ASSIGN_OR_RETURN(const Buffer all,
                               device.Allocate({.name = std::string(flow_.module->header.name),
                                                .bytes = memory.peak_bytes,

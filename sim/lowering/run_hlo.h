@@ -16,6 +16,7 @@
 
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/hlo/hlo_module.h"
+#include "podsim/sim/kernels/cost.h"
 #include "podsim/sim/model/tensor.h"
 #include "podsim/sim/runtime/cluster.h"
 #include "podsim/sim/runtime/program.h"
@@ -40,13 +41,17 @@ struct HloOptions {
   bool compute_outputs = true;
   // From this size, all-gathers and replicated arrays are flagged.
   int64_t large_bytes = int64_t{256} << 20;
+  // The share of a GPU's memory that JAX takes for its pool: XLA_PYTHON_CLIENT_MEM_FRACTION.
+  double memory_fraction = 0.75;
+  // By an instruction's name, that name without its number, a custom call's target, or an opcode.
+  OpCosts op_costs;
 };
 
 struct HloBuffer {
   // Of the instruction that writes it.
   std::string name;
   std::string type;
-  // "argument", "output" or "temporary".
+  // "argument", "output", "constant" or "temporary".
   std::string role;
   int64_t bytes = 0;
   int64_t unpadded_bytes = 0;
@@ -60,13 +65,22 @@ struct HloMemory {
   int64_t output_bytes = 0;
   // The outputs that reuse a donated argument.
   int64_t donated_bytes = 0;
+  // The heap of the temporaries that found no room in an output, with its gaps, and the constants.
   int64_t temporary_bytes = 0;
   // With each buffer aligned.
   int64_t peak_bytes = 0;
-  // Unset is no limit.
+  // Unset is no limit. On a GPU it is JAX's pool.
   std::optional<int64_t> capacity;
   // At the peak, the largest first.
   std::vector<HloBuffer> largest;
+  // What a TPU's module keeps in VMEM at once, and how much of that the device has.
+  int64_t on_chip_bytes = 0;
+  std::optional<int64_t> on_chip_capacity;
+  // Whether `capacity` is only a share of what the device has.
+  bool is_pooled = false;
+
+  bool fits_on_chip() const { return on_chip_bytes <= on_chip_capacity.value_or(on_chip_bytes); }
+  bool fits() const { return peak_bytes <= capacity.value_or(peak_bytes) && fits_on_chip(); }
 };
 
 // What one call does to the links, when it has them to itself and none has failed.
@@ -96,7 +110,7 @@ struct HloCollective {
 struct HloShapeOnlyOp {
   // The opcode, or a custom call's target.
   std::string op;
-  // What its time rests on: "flops", "bytes", "collective" or "none".
+  // What its time rests on: "flops", "bytes", "collective", "given", "unknown" or "none".
   std::string cost;
   int count = 0;
   // Of the first.
@@ -121,8 +135,10 @@ struct HloResult {
   // Whether the two options have anything to change.
   bool is_widened = false;
   bool has_synchronous_collectives = false;
-  // Large all-gathers and replicated arrays, and branches that were guessed.
+  // Idle devices, large all-gathers and replicated arrays, and branches that were guessed.
   std::vector<std::string> warnings;
+  // Keys for HloOptions::op_costs. While there are any, the times are only lower bounds.
+  std::vector<std::string> uncosted_ops;
 };
 
 // Throws BadInput, with the line, for a malformed instruction. After a refusal the cluster can only

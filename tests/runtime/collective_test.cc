@@ -77,6 +77,33 @@ TEST(Collective, EveryAlgorithmGivesTheValuesOfOneDevice) {
       600);
 }
 
+TEST(Collective, EveryAlgorithmReducesToAnyRoot) {
+  CheckProperty(
+      [] {
+        const Topology machine = DrawMachine();
+        const int count = machine.id_limit();
+        CollectiveRequest request{DrawCollective(machine), {DrawPermutation(count)}};
+        request.spec.op = Op::kReduce;
+        request.spec.root = Draw(0, count - 1);
+        const int length = Draw(0, 100);
+        std::vector<Words> inputs(count, Words(length));
+        for (Words& input : inputs) {
+          for (uint32_t& element : input) element = (2 * Draw(0, 1000)) + 1;
+          request.inputs.push_back(*Tensor::Of({length}, input));
+        }
+        const absl::StatusOr<CollectiveResult> result = RunCollectiveOn(machine, request);
+        Require(result.ok(), Outcome(result));
+        const Tensor wanted =
+            *Tensor::Of({length}, Reference(request.spec, inputs, request.groups[0], 0));
+        for (int id = 0; id < count; ++id) {
+          Require(result->outputs[id] ==
+                      (id == request.spec.root ? std::optional(wanted) : std::nullopt),
+                  Cat(result->algorithm, " on ", machine.spec().name));
+        }
+      },
+      200);
+}
+
 TEST(Collective, NoneBeatsItsBandwidthBound) {
   CheckProperty(
       [] {

@@ -76,6 +76,7 @@ TEST(FastPaths, EqualThePlainPathUnderOverlapLoopsAndFaults) {
         std::vector<std::function<void(ProgramBuilder&, int)>> ops;
         DrawOps(machine, 0, ops);
         ProgramBuilder builder(machine);
+        builder.SetOrdering(Draw(0, 1) == 0 ? Ordering::kFree : Ordering::kNccl);
         for (const int id : machine.ids()) {
           builder.On(Cat(id));
           for (const auto& op : ops) op(builder, id);

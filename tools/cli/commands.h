@@ -33,6 +33,9 @@ struct HloFlags {
   // NAME=NUMBER
   std::vector<std::string> trip_counts;
   std::vector<std::string> branches;
+  // NAME=TIME
+  std::vector<std::string> op_costs;
+  std::optional<double> memory_fraction;
   bool json = false;
 };
 

@@ -21,6 +21,7 @@
 #include "podsim/sim/base/internal/json_writer.h"
 #include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/quantity.h"
+#include "podsim/sim/formats/hlo_file.h"
 #include "podsim/sim/formats/topology_file.h"
 #include "podsim/sim/hlo/hlo_module.h"
 #include "podsim/sim/model/tensor.h"
@@ -59,6 +60,19 @@ Keyed<int64_t> ParseChoices(std::string_view flag, const std::vector<std::string
   return choices;
 }
 
+OpCosts ParseOpCosts(const std::vector<std::string>& texts) {
+  OpCosts costs;
+  for (const std::string& text : texts) {
+    const size_t sign = text.rfind('=');
+    const absl::StatusOr<double> nanoseconds =
+        ParseQuantity(text.substr(sign + 1), QuantityKind::kTime);
+    if (sign == std::string::npos || !nanoseconds.ok())
+      throw BadInput(Cat("--op-cost: ", Quoted(text), " is not NAME=TIME, such as my_kernel=2ms"));
+    costs[text.substr(0, sign)].time = Duration(SaturatingRound(*nanoseconds * 1000));
+  }
+  return costs;
+}
+
 HloInput InputOf(const HloFlags& flags) {
   HloInput input{.hlo = flags.file,
                  .trip_counts = ParseChoices("--trip-count", flags.trip_counts),
@@ -66,6 +80,8 @@ HloInput InputOf(const HloFlags& flags) {
                  .undo_widening = flags.undo_widening,
                  .overlap = flags.overlap,
                  .check_memory = false};
+  input.op_costs = ParseOpCosts(flags.op_costs);
+  if (flags.memory_fraction) input.memory_fraction = *flags.memory_fraction;
   if (!flags.mesh) return input;
   MeshOptions mesh{.shape = ParseSizes("--mesh", *flags.mesh),
                    .allow_split_physical_axes = flags.split_axes};
@@ -106,6 +122,8 @@ std::string WithFlags(std::string_view hints) {
   return absl::StrReplaceAll(ToAbsl(hints), {{R"(set "allow_split_physical_axes": true)",
                                               "give --allow-split-physical-axes"},
                                              {R"("undo_widening")", "--undo-widening"},
+                                             {R"("op_costs")", "--op-cost"},
+                                             {R"("memory_fraction")", "--memory-fraction"},
                                              {R"("overlap")", "--overlap"}});
 }
 
@@ -121,7 +139,10 @@ class Comparison {
                 absl::StrFormat("%.1f%%", answer["utilization_percent"].AsDouble()),
                 HloPeakMemory(answer)});
     orders_.Add({name, HloDeviceOrder(answer)});
-    notes_ = HloNotes(answer) + DisplayNotes(answer, /*with_warnings=*/true);
+    const std::string notes = HloNotes(answer) + DisplayNotes(answer, /*with_warnings=*/true);
+    for (const std::string_view line : Split(notes, '\n')) {
+      if (notes_.find(line) == std::string::npos) Append(notes_, line, "\n");
+    }
   }
 
   std::string ToString() const {
@@ -139,7 +160,7 @@ class Comparison {
 
 int HloCommand(const HloFlags& flags, const Console& console) {
   const HloInput input = InputOf(flags);
-  if (const absl::StatusOr<HloModule> module = HloModule::Load(flags.file); !module.ok())
+  if (const absl::StatusOr<HloModule> module = LoadHlo(flags.file); !module.ok())
     throw BadInput(std::string(module.status().message()));
   Comparison comparison;
   int answered = 0;

@@ -227,7 +227,8 @@ void AddTopologyFlags(CLI::App& topology, TopologyFlags& flags) {
 }
 
 void AddHloFlags(CLI::App& hlo, HloFlags& flags) {
-  hlo.add_option("FILE", flags.file, "The text of jax.jit(f).lower(...).compile().as_text()")
+  hlo.add_option("FILE", flags.file,
+                 "The text of jax.jit(f).lower(...).compile().as_text(), or a binary dump")
       ->required();
   hlo.add_option("--topology", flags.topologies,
                  "A preset, a file or JSON. Give several, after FILE, to compare them")
@@ -244,6 +245,11 @@ void AddHloFlags(CLI::App& hlo, HloFlags& flags) {
   AddRepeated(hlo, "--trip-count", flags.trip_counts,
               "NAME=N, for a loop whose count is not known");
   AddRepeated(hlo, "--branch", flags.branches, "NAME=N, for a conditional");
+  AddRepeated(hlo, "--op-cost", flags.op_costs,
+              "NAME=TIME, for one call of an op whose cost is not known");
+  AddOptional(hlo, "--memory-fraction", flags.memory_fraction,
+              "The share of a GPU's memory in JAX's pool (default: 0.75)")
+      ->check(CLI::Range(1e-9, 1.0));
   hlo.add_flag("--json", flags.json, "Print the whole answer, one line for each topology");
   AddMachineFlags(hlo, flags.options);
 }

@@ -30,13 +30,22 @@ class Parser {
   void Parse() {
     HloInstruction& header = module_.header;
     header.line = in_.line();
-    header.opcode = in_.Word();
-    header.name = in_.Chunk();
-    ParseAttributes(header);
+    header.opcode = "HloModule";
+    header.name = "module";
+    if (in_.TakeWord("HloModule")) {
+      header.name = in_.Chunk();
+      ParseAttributes(header);
+    }
     while (!in_.AtEnd()) {
       if (!ParseTable()) ParseComputation();
     }
-    if (module_.entry_position < 0) in_.Fail("the text is cut off: it has no ENTRY computation");
+    if (module_.entry_position >= 0) return;
+    // XLA then takes the last computation. But it never prints such a module, so one that it
+    // printed has lost its end.
+    const bool was_printed = header.Find("entry_computation_layout").has_value();
+    if (was_printed || module_.computations.empty())
+      in_.Fail("the text is cut off: it has no ENTRY computation");
+    module_.entry_position = static_cast<int>(module_.computations.size()) - 1;
   }
 
  private:
@@ -147,6 +156,21 @@ class Parser {
   int64_t instructions_ = 0;
 };
 
+// Where the first line starts that opens a computation: a name, and then its signature or its
+// brace.
+size_t FirstComputationIn(std::string_view text) {
+  for (const std::string_view line : Split(WithoutByteOrderMark(text), '\n')) {
+    std::string_view rest = Trim(line);
+    if (Consume(rest, "ENTRY ")) rest = Trim(rest);
+    const size_t name_end = rest.find_first_of(" \t({");
+    if (name_end == 0 || name_end == std::string_view::npos || rest.starts_with("//")) continue;
+    rest = Trim(rest.substr(name_end));
+    const bool has_signature = rest.starts_with('(') && rest.find("->") != std::string_view::npos;
+    if (rest.starts_with('{') || has_signature) return line.data() - text.data();
+  }
+  return std::string_view::npos;
+}
+
 }  // namespace
 
 void ParseHloText(HloSyntax& module) {
@@ -160,10 +184,12 @@ void ParseHloText(HloSyntax& module) {
     start = at;
     break;
   }
+  if (start == std::string_view::npos) start = FirstComputationIn(text);
   if (start == std::string_view::npos) {
-    throw BadInput({module.file, 1},
-                   "this is no HLO text in UTF-8: no line starts with 'HloModule'\n  Save "
-                   "jax.jit(f).lower(*args).compile().as_text()");
+    throw BadInput(
+        {module.file, 1},
+        "this is no HLO text in UTF-8: no line starts with 'HloModule' or a computation\n  Save "
+        "jax.jit(f).lower(*args).compile().as_text()");
   }
   const int line = 1 + static_cast<int>(std::count(text.begin(), text.begin() + start, '\n'));
   if (text.substr(start, text.find('\n', start) - start).find("\\n\\n") != std::string_view::npos) {

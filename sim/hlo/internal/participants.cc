@@ -68,7 +68,7 @@ std::string_view CollectiveOpcode(std::string_view opcode) {
   if (opcode.ends_with("-start")) opcode.remove_suffix(6);
   for (const std::string_view known :
        {"all-reduce", "all-gather", "reduce-scatter", "all-to-all", "ragged-all-to-all",
-        "collective-permute", "collective-broadcast"}) {
+        "collective-permute", "collective-broadcast", "collective-reduce"}) {
     if (opcode == known) return known;
   }
   return {};

@@ -10,4 +10,7 @@ namespace podsim {
 // `shape` is major to minor.
 int64_t TiledBytes(Shape shape, int element_bytes);
 
+// The same where a TPU's compiler is free to choose the order of the dimensions.
+int64_t LeastTiledBytes(Shape shape, int element_bytes);
+
 }  // namespace podsim

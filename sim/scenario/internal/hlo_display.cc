@@ -11,6 +11,7 @@
 #include "podsim/sim/base/internal/json_writer.h"
 #include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/quantity.h"
+#include "podsim/sim/scenario/internal/op_cost_fields.h"
 
 namespace podsim {
 namespace {
@@ -109,15 +110,17 @@ std::string Outputs(Json outputs) {
 }  // namespace
 
 std::string HloStepTime(Json answer) {
-  return WithRange(answer["time_ns"], answer.Find("time_range_ns"), TimeOf);
+  return Cat(AtLeast(answer), WithRange(answer["time_ns"], answer.Find("time_range_ns"), TimeOf));
 }
 
 std::string HloPeakMemory(Json answer) {
   const Json memory = answer["memory"];
-  const std::string peak = WithRange(memory["peak_bytes"], answer.Find("memory_range"), BytesOf);
-  return memory["capacity"].is_null() ? peak
-                                      : Cat(peak, " of ", BytesOf(memory["capacity"]),
-                                            memory["fits"].AsBool() ? "" : ": DOES NOT FIT");
+  std::string text = WithRange(memory["peak_bytes"], answer.Find("memory_range"), BytesOf);
+  if (memory.Given("capacity")) Append(text, " of ", BytesOf(memory["capacity"]));
+  if (memory.Given("on_chip_capacity"))
+    Append(text, ", and on the chip ", BytesOf(memory["on_chip_bytes"]), " of ",
+           BytesOf(memory["on_chip_capacity"]));
+  return memory["fits"].AsBool() ? text : Cat(text, ": DOES NOT FIT");
 }
 
 std::string HloDeviceOrder(Json answer) {
@@ -126,6 +129,9 @@ std::string HloDeviceOrder(Json answer) {
 
 std::string HloNotes(Json answer) {
   std::string text;
+  if (const std::vector<std::string> ops = UncostedOpsOf(answer); !ops.empty())
+    Append(text, "note: The time is a lower bound, since podsim does not know the cost of ",
+           ListSome(ops), ". \"op_costs\" gives it.\n");
   for (const Json note : answer["notes"]) Append(text, "note: ", note.AsString(), "\n");
   return text;
 }

@@ -7,12 +7,14 @@
 
 #include "absl/numeric/int128.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_format.h"
 
 #include "podsim/sim/base/internal/arithmetic.h"
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/internal/json.h"
 #include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/quantity.h"
+#include "podsim/sim/formats/hlo_file.h"
 #include "podsim/sim/hlo/hlo_module.h"
 #include "podsim/sim/model/internal/model_json.h"
 #include "podsim/sim/model/tensor.h"
@@ -39,7 +41,9 @@ absl::StatusOr<HloOptions> OptionsOf(const HloInput& input, const StepContext& c
                      .undo_widening = input.undo_widening,
                      .overlap = input.overlap,
                      .check_memory = input.check_memory,
-                     .large_bytes = input.large_bytes};
+                     .large_bytes = input.large_bytes,
+                     .memory_fraction = input.memory_fraction,
+                     .op_costs = input.op_costs};
   if (const auto* mesh = std::get_if<MeshOptions>(&input.device_order)) {
     PODSIM_ASSIGN_OR_RETURN(DeviceGrid grid, CreateMesh(context.topology, *mesh));
     options.device_order = std::move(grid.device_ids);
@@ -109,8 +113,10 @@ void WriteMemory(const HloMemory& memory, JsonWriter& out) {
   out.Member("donated_bytes", memory.donated_bytes)
       .Member("temporary_bytes", memory.temporary_bytes)
       .Member("peak_bytes", memory.peak_bytes);
-  out.Member("capacity", memory.capacity)
-      .Member("fits", memory.peak_bytes <= memory.capacity.value_or(kSaturated));
+  out.Member("capacity", memory.capacity).Member("fits", memory.fits());
+  if (memory.on_chip_bytes > 0)
+    out.Member("on_chip_bytes", memory.on_chip_bytes)
+        .Member("on_chip_capacity", memory.on_chip_capacity);
   out.Key("largest_buffers").BeginArray();
   for (const HloBuffer& buffer : memory.largest) {
     out.BeginObject()
@@ -160,10 +166,17 @@ void WriteOps(const Topology& topology, const HloResult& result, JsonWriter& out
 
 std::vector<std::string> NotesOn(const HloModule& module, const HloOptions& options,
                                  const HloResult& result) {
-  if (module.compiler() != "cpu") return {};
-  std::vector<std::string> notes = {
+  std::vector<std::string> notes;
+  if (result.memory.is_pooled) {
+    notes.push_back(
+        absl::StrFormat("The capacity is JAX's pool, %g%% of the GPU's memory. \"memory_fraction\" "
+                        "gives another share.",
+                        100 * options.memory_fraction));
+  }
+  if (module.compiler() != "cpu") return notes;
+  notes.emplace_back(
       "XLA's CPU compiler seems to have made this module, so it is not what an accelerator would "
-      "run."};
+      "run.");
   if (result.is_widened)
     notes.push_back(Cat("It widens bf16 to f32. ", options.undo_widening
                                                        ? "This run undoes that."
@@ -209,6 +222,12 @@ void WriteRanges(const HloInput& input, const StepContext& context, const HloMod
 
 }  // namespace
 
+double FractionCodec::Read(Json json) {
+  if (json.AsDouble() <= 0 || json.AsDouble() > 1)
+    json.FailExpecting("a share above 0 and at most 1");
+  return json.AsDouble();
+}
+
 DeviceOrder Codec<DeviceOrder>::Read(Json json) {
   if (json.is_object()) return podsim::Read<MeshOptions>(json);
   if (json.is_array() && json.size() == 0) json.FailExpecting("an id for each device");
@@ -222,12 +241,13 @@ std::string Codec<DeviceOrder>::Schema(SchemaDefinitions& definitions) {
 
 absl::Status AnswerHlo(const HloInput& input, const StepContext& context, JsonWriter& out) {
   PODSIM_ASSIGN_OR_RETURN(const HloModule module,
-                          HloModule::Load(std::filesystem::path(context.folder) / *input.hlo));
+                          LoadHlo(std::filesystem::path(context.folder) / *input.hlo));
   PODSIM_ASSIGN_OR_RETURN(const HloOptions options, OptionsOf(input, context));
   return Simulate(input, context, out, [&](Cluster& cluster) {
     PODSIM_ASSIGN_OR_RETURN(const HloResult result, RunHlo(cluster, module, options));
     PODSIM_RETURN_IF_ERROR(WriteOutputs(result, out));
     WriteRunResult(context.topology, result.run, out);
+    WriteUncostedOps(result.uncosted_ops, out);
     if (input.range) WriteRanges(input, context, module, options, result, out);
     // No measurement stands behind the times of kernels.
     out.Member("calibrated", false)

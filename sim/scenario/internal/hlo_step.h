@@ -35,6 +35,11 @@ struct HloInput : SimulationInput {
   bool range = true;
   bool check_memory = true;
   int64_t large_bytes = HloOptions().large_bytes;
+  double memory_fraction = HloOptions().memory_fraction;
+};
+
+struct FractionCodec : Codec<double> {
+  static double Read(Json json);
 };
 
 template <>
@@ -46,7 +51,7 @@ template <typename Struct>
 Fields<Struct> HloFields() {
   using I = HloInput;
   return {
-      Optional<&I::hlo>("hlo", "The path of a compiled module's text."),
+      Optional<&I::hlo>("hlo", "The path of a compiled module, as text or binary."),
       Optional<&I::inputs>("inputs", "For HLO, as [device][parameter]. Default: shape-only."),
       Optional<&I::device_order>("device_order",
                                  "For HLO: each partition's id, or a mesh to create."),
@@ -56,6 +61,8 @@ Fields<Struct> HloFields() {
       Optional<&I::overlap>("overlap", "For HLO: runs collectives beside independent compute."),
       Optional<&I::range>("range", "For HLO: whether to answer time_range_ns and memory_range."),
       Optional<&I::check_memory>("check_memory", "For HLO: off, it runs even if it does not fit."),
+      Optional<&I::memory_fraction, FractionCodec>(
+          "memory_fraction", "For HLO: the share of a GPU's memory in JAX's pool."),
       Optional<&I::large_bytes, BytesCodec>(
           "large_bytes", "For HLO: all-gathers and replicated arrays of this size are flagged."),
   };

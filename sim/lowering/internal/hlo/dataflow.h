@@ -10,8 +10,11 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/types/span.h"
+
 #include "podsim/sim/hlo/internal/participants.h"
 #include "podsim/sim/hlo/internal/syntax.h"
+#include "podsim/sim/kernels/cost.h"
 #include "podsim/sim/kernels/internal/elements.h"
 #include "podsim/sim/runtime/collective_spec.h"
 #include "podsim/sim/sharding/device_mesh.h"
@@ -38,6 +41,8 @@ struct Primitive {
   bool is_heavy = false;
   // It names other bytes, or was done before the run.
   bool is_free = false;
+  // It may do far more work than moving its bytes, and podsim cannot tell how much.
+  bool is_uncosted = false;
 };
 
 // What a collective, a send or a recv does.
@@ -50,6 +55,8 @@ struct Exchange {
   // where podsim cannot compute the values.
   ValueFunction pack;
   ValueFunction unpack;
+  // Whether `unpack` gets the operands too, after the flat tensor.
+  bool unpack_takes_operands = false;
 };
 
 struct FlowRegion;
@@ -84,6 +91,8 @@ struct FlowNode {
   int handle = 0;
   // Outputs that the compiler has put in an input's buffer, each with that input.
   std::vector<std::pair<int, int>> in_place;
+  // What the user says that this kernel costs.
+  std::optional<KernelCost> given_cost;
 };
 
 struct FlowRegion {
@@ -111,6 +120,12 @@ struct Dataflow {
 // Checks each instruction, and throws BadInput for a malformed one. `offered_devices` is as in
 // HloDevices::Of.
 Dataflow Flatten(const HloSyntax& module, int offered_devices);
+
+// An op is a fusion of itself.
+inline absl::Span<const FlowNode> OpsOf(const FlowNode& node) {
+  return node.kind == FlowNode::Kind::kFusion ? absl::MakeConstSpan(node.regions[0].nodes)
+                                              : absl::MakeConstSpan(&node, 1);
+}
 
 // Calls `visit` on each node, and then on those of its regions.
 template <typename Visitor>

@@ -126,7 +126,10 @@ class Emitter {
     if (IsAnyNeeded(node.outputs)) {
       site.slot = code_.slots++;
       AddStep(node, {Slots(node.inputs), {site.slot}, node.exchange->pack});
-      unpacks_[node.outputs[0]] = {{site.slot}, Slots(node.outputs), node.exchange->unpack};
+      std::vector<int> moved =
+          node.exchange->unpack_takes_operands ? Slots(node.inputs) : std::vector<int>();
+      moved.insert(moved.begin(), site.slot);
+      unpacks_[node.outputs[0]] = {moved, Slots(node.outputs), node.exchange->unpack};
     }
     Add(node, {.kind = Code::kCollective,
                .goes_on = node.handle != 0,

@@ -13,6 +13,7 @@
 #include "podsim/sim/kernels/reduce.h"
 #include "podsim/sim/lowering/internal/hlo/footprint.h"
 #include "podsim/sim/lowering/internal/hlo/primitives.h"
+#include "podsim/sim/lowering/internal/hlo/ragged_all_to_all.h"
 #include "podsim/sim/model/dtype.h"
 #include "podsim/sim/model/tensor.h"
 #include "podsim/sim/runtime/collective_spec.h"
@@ -80,6 +81,7 @@ CollectiveOp OpOf(const FlowNode& node) {
   if (node.opcode == "all-reduce") return Op::kAllReduce;
   if (node.opcode == "all-gather") return Op::kAllGather;
   if (node.opcode == "reduce-scatter") return Op::kReduceScatter;
+  if (node.opcode == "collective-reduce") return Op::kReduce;
   if (node.opcode == "collective-permute") return Op::kCollectivePermute;
   return node.opcode == "collective-broadcast" ? Op::kBroadcast : Op::kAllToAll;
 }
@@ -94,10 +96,10 @@ bool ReadGroups(const Dataflow& flow, const FlowNode& node, Exchange& exchange) 
     return true;
   }
   exchange.groups = flow.devices.Positions(*flow.module, *node.hlo, attributes.Groups());
-  const bool is_broadcast = exchange.spec.op == CollectiveOp::kBroadcast;
+  const bool has_root = exchange.spec.has_root();
   std::vector<int> memberships(flow.devices.count());
   for (const std::vector<int>& group : exchange.groups) {
-    Need(group.size() == exchange.groups[0].size() || is_broadcast ||
+    Need(group.size() == exchange.groups[0].size() || has_root ||
              exchange.spec.op == CollectiveOp::kAllReduce,
          "its groups differ in size");
     for (const int member : group)
@@ -106,8 +108,7 @@ bool ReadGroups(const Dataflow& flow, const FlowNode& node, Exchange& exchange) 
   const size_t written = exchange.groups.size();
   for (int position = 0; position < flow.devices.count(); ++position) {
     if (memberships[position] > 0) continue;
-    Need(is_broadcast, "device ", position, " of ", flow.devices.count(),
-         " is in none of its groups");
+    Need(has_root, "device ", position, " of ", flow.devices.count(), " is in none of its groups");
     exchange.groups.push_back({position});
   }
   return exchange.groups.size() == written;
@@ -120,8 +121,13 @@ Exchange Bind(const Dataflow& flow, const FlowNode& node, const ElementwiseOp* r
                     .channel = static_cast<int>(attributes.Integer("channel_id", 0))};
   bool has_values = ReadGroups(flow, node, exchange) && CanHoldValues(flow, node);
   Need(!node.inputs.empty(), "it has no operand");
-  // These two move parts of an array that only their other operands know.
-  if (node.opcode == "ragged-all-to-all" || node.hlo->Find("slice_sizes")) return exchange;
+  if (node.opcode == "ragged-all-to-all" && has_values)
+    BindRaggedAllToAll(BlanksOf(flow, node.inputs), exchange);
+  // A permute in place moves parts of an array that only its other operands know, and a reduce
+  // leaves all but its root's result open.
+  if (node.opcode == "ragged-all-to-all" || node.hlo->Find("slice_sizes") ||
+      op == CollectiveOp::kReduce)
+    return exchange;
 
   const Tensors operands = BlanksOf(flow, node.inputs);
   const int64_t members =

@@ -65,6 +65,8 @@ std::vector<HloShapeOnlyOp> ListShapeOnlyOps(const Dataflow& flow) {
       break;
     }
     std::string_view cost = node.primitive.is_heavy ? "flops" : "bytes";
+    if (node.primitive.is_uncosted) cost = "unknown";
+    if (node.given_cost) cost = "given";
     if (node.primitive.is_free) cost = "none";
     if (node.kind == Kind::kCollective) cost = "collective";
     const auto [position, is_new] = positions.try_emplace({name, cost}, ops.size());
@@ -127,31 +129,6 @@ void FlagLargeArrays(const Dataflow& flow, int64_t large_bytes,
   replicated.AppendTo(warnings, "replicated array");
 }
 
-// Traffic whose links podsim cannot tell from the module.
-void FlagOtherTraffic(const Dataflow& flow, std::vector<std::string>& warnings) {
-  std::map<std::string_view, const HloInstruction*> firsts;
-  ForEachNode(flow.main, [&](const FlowNode& node) {
-    const auto is_on_host = [&](int value) {
-      return flow.type(value).memory_space == kHostMemorySpace;
-    };
-    if (node.hlo->Find("frontend_attributes").value_or("").find("_xla_megascale") !=
-        std::string_view::npos) {
-      firsts.emplace(
-          "its transfers between slices are not simulated, so the step takes longer than this",
-          node.hlo);
-    } else if (node.hlo->Find("is_host_transfer") == "true" ||
-               std::any_of(node.outputs.begin(), node.outputs.end(), is_on_host) ||
-               std::any_of(node.inputs.begin(), node.inputs.end(), is_on_host)) {
-      firsts.emplace(
-          "its copies to and from the host are timed at the speed of the device's memory, which is "
-          "too fast",
-          node.hlo);
-    }
-  });
-  for (const auto& [text, op] : firsts)
-    warnings.push_back(Cat(text, ". The first is ", PlaceOf(flow, *op)));
-}
-
 }  // namespace
 
 void AddFindings(const Dataflow& flow, const std::vector<const FlowNode*>& tallied,
@@ -170,7 +147,7 @@ void AddFindings(const Dataflow& flow, const std::vector<const FlowNode*>& talli
             CostliestBranch(flow, node), ". \"branches\" or --branch picks one."));
   }
   result.shape_only_ops = ListShapeOnlyOps(flow);
-  FlagOtherTraffic(flow, result.warnings);
+
   FlagLargeArrays(flow, options.large_bytes, result.warnings);
 }
 

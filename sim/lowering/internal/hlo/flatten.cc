@@ -20,6 +20,7 @@
 #include "podsim/sim/lowering/internal/hlo/exchanges.h"
 #include "podsim/sim/lowering/internal/hlo/inlined_size.h"
 #include "podsim/sim/lowering/internal/hlo/primitives.h"
+#include "podsim/sim/lowering/internal/hlo/spread_collectives.h"
 #include "podsim/sim/model/dtype.h"
 #include "podsim/sim/sharding/device_mesh.h"
 
@@ -246,9 +247,9 @@ class Flattener {
       node.outputs.push_back(results[i]);
     }
     ReadAliases(site, results, node);
-    if (HloAttributes(module_, site.op).Computation("calls").name.starts_with("all-reduce-scatter"))
-      KeepOnlyTheScatter(node);
-    JoinFusedCollective(node);
+    const std::string_view called = HloAttributes(module_, site.op).Computation("calls").name;
+    if (called.starts_with("all-reduce-scatter")) KeepOnlyTheScatter(node);
+    spread_collectives_.Join(node, called, flow_);
     site.region.nodes.push_back(std::move(node));
     return results;
   }
@@ -260,27 +261,6 @@ class Flattener {
       node.opcode = "reduce-scatter";
       node.exchange = std::make_shared<Exchange>(Exchange{
           {.op = CollectiveOp::kReduceScatter}, node.exchange->groups, node.exchange->channel});
-    }
-  }
-
-  // A TPU spreads one collective over fusions that each repeat it, between two marker calls.
-  void JoinFusedCollective(FlowNode& fusion) {
-    std::vector<FlowNode>& nodes = fusion.regions[0].nodes;
-    const auto has = [&](std::string_view marker) {
-      return std::any_of(nodes.begin(), nodes.end(),
-                         [&](const FlowNode& node) { return node.hlo->target() == marker; });
-    };
-    for (FlowNode& node : nodes) {
-      if (node.kind != Kind::kCollective) continue;
-      const int channel = node.exchange->channel;
-      if (has("AsyncCollectiveStart")) {
-        node.handle = spread_handles_[channel] = ++flow_.handles;
-      } else if (spread_handles_.contains(channel)) {
-        const bool ends = has("AsyncCollectiveDone");
-        node.kind = ends ? Kind::kWait : Kind::kOp;
-        node.handle = ends ? spread_handles_.extract(channel).mapped() : 0;
-        node.primitive.is_free = true;
-      }
     }
   }
 
@@ -317,7 +297,11 @@ class Flattener {
                                  &attributes.Computation("false_computation")};
     if (site.operands.size() != branches.size() + 1)
       module_.Fail(site.op, "it needs a condition, and an operand for each branch");
-    CheckSelector(site, site.operands[0], is_indexed ? DType::kS32 : DType::kPred);
+    // Two branches in a list may be chosen by a pred too.
+    const bool is_pred =
+        site.operands[0].size() == 1 && flow_.type(site.operands[0][0]).dtype == DType::kPred;
+    CheckSelector(site, site.operands[0],
+                  is_indexed && !(is_pred && branches.size() == 2) ? DType::kS32 : DType::kPred);
     FlowNode node{.kind = Kind::kBranch,
                   .hlo = &site.op,
                   .opcode = site.opcode,
@@ -470,8 +454,7 @@ class Flattener {
   std::map<int, std::vector<FlowNode>> waits_;
   // Starts whose done is in their own computation.
   std::set<const HloInstruction*> ended_nearby_;
-  // By channel.
-  std::map<int, int> spread_handles_;
+  SpreadCollectives spread_collectives_;
   // By opcode and channel.
   std::set<std::pair<std::string_view, std::string_view>> message_channels_;
   std::map<std::pair<std::string_view, std::string_view>, int> message_handles_;

@@ -26,12 +26,6 @@ int64_t BytesOf(const FlowValue& value, int64_t elements) {
                        : CeilDivide(SaturatingMultiply(elements, bits), 8);
 }
 
-// An op is a fusion of itself.
-absl::Span<const FlowNode> OpsOf(const FlowNode& node) {
-  return node.kind == FlowNode::Kind::kFusion ? absl::MakeConstSpan(node.regions[0].nodes)
-                                              : absl::MakeConstSpan(&node, 1);
-}
-
 bool IsCast(const FlowNode& op) {
   return (op.opcode == "bitcast" || op.opcode == "convert") && op.outputs.size() == 1;
 }
@@ -101,10 +95,8 @@ int64_t PaddedBytes(const FlowValue& value, bool assumes_tiles) {
   const HloArray& type = *value.type;
   Shape sizes = Pick(type.dimensions, type.MemoryOrder());
   if (type.tile.empty()) {
-    if (!assumes_tiles) return DenseBytes(value);
-    // A TPU's compiler would never make a dimension of size 1 minor.
-    std::erase(sizes, 1);
-    return TiledBytes(sizes, static_cast<int>(BytesOf(value, 1)));
+    return assumes_tiles ? LeastTiledBytes(sizes, static_cast<int>(BytesOf(value, 1)))
+                         : DenseBytes(value);
   }
   if (sizes.size() < type.tile.size())
     sizes.insert(sizes.begin(), type.tile.size() - sizes.size(), 1);
@@ -142,15 +134,27 @@ bool IsAlias(const Dataflow& flow, const FlowNode& node) {
          std::all_of(ops.begin(), ops.end(), IsCast);
 }
 
-bool ReadsElementwise(const FlowNode& node, int input) {
+bool CanOverwrite(const Dataflow& flow, const FlowNode& node, int input, int output) {
+  const HloArray& from = flow.type(input);
+  const HloArray& to = flow.type(output);
+  if (from.dimensions != to.dimensions || from.MemoryOrder() != to.MemoryOrder()) return false;
+  if (from.memory_space != to.memory_space) return false;
+  // XLA's CPU compiler wants equal types, and the others only equal sizes.
+  const bool is_retyped = flow.values[input].is_narrow || flow.values[output].is_narrow;
+  if (flow.module->compiler == "cpu" && from.element != to.element && !is_retyped) return false;
+  if (node.opcode == "sort") {
+    const auto position = std::ranges::find(node.outputs, output) - node.outputs.begin();
+    return position < std::ssize(node.inputs) && node.inputs[position] == input;
+  }
+  if (node.opcode == "all-reduce") return flow.module->compiler != "cpu";
+  if (node.opcode == "copy") return false;
   std::set<int> reached = {input};
   for (const FlowNode& op : OpsOf(node)) {
     if (std::none_of(op.inputs.begin(), op.inputs.end(),
                      [&](int value) { return reached.contains(value); }))
       continue;
-    constexpr auto kOthers =
-        std::to_array<std::string_view>({"convert", "select", "compare", "clamp", "bitcast-convert",
-                                         "reduce-precision", "all-reduce"});
+    constexpr auto kOthers = std::to_array<std::string_view>(
+        {"convert", "select", "compare", "clamp", "bitcast-convert", "reduce-precision", "copy"});
     if (FindElementwise(op.opcode) == nullptr &&
         std::find(kOthers.begin(), kOthers.end(), op.opcode) == kOthers.end())
       return false;
@@ -168,9 +172,13 @@ std::optional<int> UpdatedInput(const FlowNode& node, int output) {
 }
 
 std::optional<KernelCost> CostOf(const Dataflow& flow, const FlowNode& node) {
-  if (node.primitive.is_free || IsAlias(flow, node)) return std::nullopt;
+  if (!node.given_cost && (node.primitive.is_free || IsAlias(flow, node))) return std::nullopt;
   KernelCost cost{.bytes = node.primitive.bytes.value_or(TrafficOf(flow, node))};
   for (const FlowNode& op : OpsOf(node)) cost.flops += op.primitive.flops;
+  if (!node.given_cost) return cost;
+  cost.time = node.given_cost->time;
+  if (node.given_cost->flops > 0) cost.flops = node.given_cost->flops;
+  if (node.given_cost->bytes > 0) cost.bytes = node.given_cost->bytes;
   return cost;
 }
 

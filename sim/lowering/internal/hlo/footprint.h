@@ -11,13 +11,16 @@
 
 namespace podsim {
 
+// A TPU's VMEM.
+inline constexpr int64_t kOnChipMemorySpace = 1;
 inline constexpr int64_t kHostMemorySpace = 5;
 
 // Such as "f32[2,4]", or bf16 for a narrow one.
 std::string TypeOf(const FlowValue& value);
 // Without padding.
 int64_t DenseBytes(const FlowValue& value);
-// With the tiles of its layout. One that has none gets a TPU's, if `assumes_tiles`.
+// With the tiles of its layout. One that has none gets a TPU's, if `assumes_tiles`, in the order
+// of dimensions that pads least.
 int64_t PaddedBytes(const FlowValue& value, bool assumes_tiles);
 // False for the host's memory, and for a TPU's on-chip memories.
 bool IsInDeviceMemory(const Dataflow& flow, int value);
@@ -27,8 +30,9 @@ std::optional<KernelCost> CostOf(const Dataflow& flow, const FlowNode& node);
 bool IsHeavy(const FlowNode& node);
 // Whether its one result is its first input under another name.
 bool IsAlias(const Dataflow& flow, const FlowNode& node);
-// Whether each element of the input reaches only the same place in the outputs.
-bool ReadsElementwise(const FlowNode& node, int input);
+// Whether the node can write that output over that input, since each element of the input reaches
+// only the same place in the output.
+bool CanOverwrite(const Dataflow& flow, const FlowNode& node, int input, int output);
 // The input whose buffer an op or a fusion writes that output into, if any.
 std::optional<int> UpdatedInput(const FlowNode& node, int output);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -14,6 +15,7 @@
 #include "podsim/sim/hlo/internal/scanner.h"
 #include "podsim/sim/kernels/internal/elements.h"
 #include "podsim/sim/lowering/internal/hlo/primitives.h"
+#include "podsim/sim/lowering/internal/hlo/windows.h"
 
 namespace podsim {
 namespace {
@@ -30,19 +32,6 @@ std::optional<Shape> ListAfter(std::string_view config, std::string_view key) {
   return numbers;
 }
 
-// The position of each label among `text`: first, the digits in order, and last.
-Shape OrderOf(std::string_view text, std::string_view before, std::string_view after) {
-  std::string labels(before);
-  for (char digit = '0'; labels.size() + after.size() < text.size(); ++digit) labels += digit;
-  Shape order;
-  for (const char label : Cat(labels, after)) {
-    Need(text.find(label) != std::string_view::npos, "the labels ", Quoted(text), " lack '",
-         std::string(1, label), "'");
-    order.push_back(static_cast<int64_t>(text.find(label)));
-  }
-  return order;
-}
-
 // cuDNN's labels and window are those of the forward convolution, whichever array is the result.
 double LibraryConvolutionFlops(const HloAttributes& attributes, const FlowNode& node,
                                const Tensors& in, const HloArray& result) {
@@ -53,14 +42,95 @@ double LibraryConvolutionFlops(const HloAttributes& attributes, const FlowNode& 
 }
 
 // Two products with the scores, and for the backward pass five.
-double AttentionFlops(std::string_view target, std::string_view config, const Shape& query) {
-  const Shape scores =
-      ListAfter(TextAfter(config, "intermediate_tensor_shape").value_or(""), "dimensions")
-          .value_or(Shape{0});
-  const double products = target.ends_with("Backward") ? 5 : 2;
-  return query.empty() ? 0
-                       : 2 * products * static_cast<double>(Product(scores)) *
-                             static_cast<double>(query.back());
+std::optional<double> AttentionFlops(std::string_view target, std::string_view config,
+                                     const Shape& query) {
+  const std::optional<Shape> scores =
+      ListAfter(TextAfter(config, "intermediate_tensor_shape").value_or(""), "dimensions");
+  if (!scores || scores->empty() || query.empty()) return std::nullopt;
+  const double products = target.find("Backward") != std::string_view::npos ? 5 : 2;
+  return 2 * products * static_cast<double>(Product(*scores)) * static_cast<double>(query.back());
+}
+
+// Each element of the result takes one product for each weight of its output feature.
+std::optional<double> VectorizedConvolutionFlops(std::string_view labels, const HloArray& kernel,
+                                                 const HloArray& result) {
+  const size_t output_feature = labels.substr(labels.find('_') + 1).find('o');
+  if (output_feature >= kernel.dimensions.size()) return std::nullopt;
+  const int64_t weights =
+      kernel.element_count() / std::max<int64_t>(1, kernel.dimensions[output_feature]);
+  return 2 * static_cast<double>(result.element_count()) * static_cast<double>(weights);
+}
+
+// The textbook counts of direct methods, as ops or as calls into LAPACK and its ports. Eigenvalues
+// and singular values take as many iterations as their data needs, and so have no count.
+std::optional<double> LinearAlgebraFlops(const Dataflow& flow, const FlowNode& node) {
+  if (node.inputs.empty() || node.outputs.empty()) return std::nullopt;
+  const HloArray& matrix = flow.type(node.inputs[0]);
+  const auto elements = static_cast<double>(matrix.element_count());
+  if (node.opcode == "fft") {
+    const Shape lengths = HloAttributes(*flow.module, *node.hlo).Integers("fft_length");
+    const auto passes =
+        std::bit_width(static_cast<uint64_t>(std::max<int64_t>(1, Product(lengths)) - 1));
+    return 5 * std::max(elements, static_cast<double>(flow.type(node.outputs[0]).element_count())) *
+           static_cast<double>(passes);
+  }
+  if (matrix.dimensions.size() < 2) return std::nullopt;
+  const std::string target = Lower(node.hlo->target());
+  const auto names = [&](const char* word) { return target.find(word) != std::string::npos; };
+  const auto rows = static_cast<double>(matrix.dimensions[matrix.dimensions.size() - 2]);
+  const auto columns = static_cast<double>(matrix.dimensions.back());
+  const double shorter = std::min(rows, columns);
+  const double longer = std::max({rows, columns, 1.0});
+  // A complex product and sum is four real ones.
+  const double scale = matrix.element.starts_with('c') ? 4 : 1;
+  const double lu = scale * elements * shorter * (1 - (shorter / longer / 3));
+  if (node.opcode == "cholesky" || names("potrf") || target == "cholesky" ||
+      target == "__cusolver$cholesky")
+    return lu / 2;
+  if (node.opcode == "triangular-solve" || names("trsm") || names("triangularsolve"))
+    return scale * rows * static_cast<double>(flow.type(node.outputs[0]).element_count());
+  if (names("getrf") || target == "ludecomposition") return lu;
+  if (names("geqrf") || names("orgqr") || names("ungqr") || target == "qr") return 2 * lu;
+  return std::nullopt;
+}
+
+// Ops that do little more than read and write their arrays.
+bool IsMemoryBound(const FlowNode& node) {
+  constexpr auto kOpcodes = std::to_array<std::string_view>({"acos",
+                                                             "acosh",
+                                                             "asin",
+                                                             "asinh",
+                                                             "atanh",
+                                                             "batch-norm-grad",
+                                                             "batch-norm-inference",
+                                                             "batch-norm-training",
+                                                             "bitcast-convert",
+                                                             "complex",
+                                                             "cosh",
+                                                             "dynamic-reshape",
+                                                             "get-dimension-size",
+                                                             "imag",
+                                                             "map",
+                                                             "mulhi",
+                                                             "real",
+                                                             "rng",
+                                                             "rng-bit-generator",
+                                                             "rng-get-and-update-state",
+                                                             "select-and-scatter",
+                                                             "set-dimension-size",
+                                                             "sinh",
+                                                             "stochastic-convert"});
+  constexpr auto kTargets = std::to_array<std::string_view>(
+      {"__cub$DeviceRadixSort", "__cudnn$convReorder", "__cudnn$norm", "__nop",
+       "__onednn$layernorm", "__onednn$softmax", "annotate_device_placement", "CreateBuffer",
+       "cu_lu_pivots_to_permutation", "cu_threefry2x32", "GatherScatterIndicesBitpacked",
+       "hip_threefry2x32", "LayoutConstraint", "PadToStatic", "Pin", "SliceToDynamic", "Unpin",
+       "X64", "xla.gpu.ext.cub_sort"});
+  const auto starts_target = [&](std::string_view start) {
+    return node.hlo->target().starts_with(start);
+  };
+  return std::ranges::count(kOpcodes, node.opcode) > 0 ||
+         std::ranges::any_of(kTargets, starts_target);
 }
 
 std::optional<double> LibraryFlops(const Dataflow& flow, const FlowNode& node) {
@@ -87,7 +157,9 @@ std::optional<double> LibraryFlops(const Dataflow& flow, const FlowNode& node) {
   if (names("fmha")) return AttentionFlops(node.hlo->target(), config, lhs.dimensions);
   if (names("conv") && node.hlo->Find("dim_labels")) {
     // Vectorised int8 operands have a dimension that the labels mark '?'.
-    if (attributes.Text("dim_labels").find('?') != std::string_view::npos) return std::nullopt;
+    const std::string_view labels = attributes.Text("dim_labels");
+    if (labels.find('?') != std::string_view::npos)
+      return VectorizedConvolutionFlops(labels, flow.type(node.inputs[1]), result);
     return LibraryConvolutionFlops(attributes, node, BlanksOf(flow, node.inputs), result);
   }
   if ((names("gemm") || names("matmul") || names("scaleddot")) && !lhs.dimensions.empty())
@@ -103,50 +175,6 @@ double DotFlops(const HloArray& lhs, const Shape& contracting, const HloArray& r
          static_cast<double>(Product(Pick(lhs.dimensions, contracting)));
 }
 
-Window ReadWindow(const HloAttributes& attributes, const HloInstruction& op) {
-  Window window;
-  if (!op.Find("window")) return window;
-  using W = WindowDimension;
-  constexpr auto kFields =
-      std::to_array<std::pair<std::string_view, int64_t W::*>>({{"size", &W::size},
-                                                                {"stride", &W::stride},
-                                                                {"pad", &W::low},
-                                                                {"lhs_dilate", &W::input_dilation},
-                                                                {"rhs_dilate", &W::window_dilation},
-                                                                {"rhs_reversal", &W::reversal}});
-  HloScanner scanner = attributes.Scan("window");
-  for (scanner.Expect("{"); !scanner.Take("}");) {
-    const std::string_view key = scanner.Word();
-    const auto* field = std::find_if(kFields.begin(), kFields.end(),
-                                     [&](const auto& row) { return row.first == key; });
-    Need(field != kFields.end(), "a window has no ", Quoted(key));
-    scanner.Expect("=");
-    const std::vector<Shape> dimensions = ScanByDimension(scanner);
-    Need(window.empty() || window.size() == dimensions.size(),
-         "the parts of its window differ in rank");
-    window.resize(dimensions.size());
-    for (size_t i = 0; i < window.size(); ++i) {
-      window[i].*field->second = dimensions[i].front();
-      if (key == "pad") window[i].high = dimensions[i].back();
-    }
-  }
-  return window;
-}
-
-ConvolutionSpec ReadConvolution(const HloAttributes& attributes, const HloInstruction& op) {
-  const std::string_view labels = attributes.Text("dim_labels");
-  const size_t joint = labels.find('_');
-  const size_t arrow = labels.find("->");
-  Need(joint < arrow && arrow != std::string_view::npos && labels.size() < 64,
-       "its dim_labels are not like b01f_01io->b01f");
-  return {OrderOf(labels.substr(0, joint), "b", "f"),
-          OrderOf(labels.substr(joint + 1, arrow - joint - 1), "", "io"),
-          OrderOf(labels.substr(arrow + 2), "b", "f"),
-          ReadWindow(attributes, op),
-          attributes.Integer("feature_group_count", 1),
-          attributes.Integer("batch_group_count", 1)};
-}
-
 Primitive CostOnly(const Dataflow& flow, const FlowNode& node) {
   const std::string_view target = node.hlo->target();
   if (node.opcode == "after-all" || target == "ConcatBitcast" || target == "AllocateBuffer" ||
@@ -156,12 +184,15 @@ Primitive CostOnly(const Dataflow& flow, const FlowNode& node) {
   if (const auto stated =
           TextAfter(node.hlo->Find("backend_config").value_or(""), "cost_estimate")) {
     const std::string_view block = stated->substr(0, stated->find('}'));
-    return {.flops = static_cast<double>(NumberAfter(block, "flops").value_or(0)),
-            .bytes = NumberAfter(block, "bytes_accessed"),
-            .is_heavy = true};
+    const int64_t flops = NumberAfter(block, "flops").value_or(0);
+    const std::optional<int64_t> bytes = NumberAfter(block, "bytes_accessed");
+    if (flops > 0 || bytes > 0)
+      return {.flops = static_cast<double>(flops), .bytes = bytes, .is_heavy = true};
   }
-  const std::optional<double> flops = LibraryFlops(flow, node);
-  return {.flops = flops.value_or(0), .is_heavy = flops.has_value()};
+  if (IsMemoryBound(node)) return {};
+  std::optional<double> flops = LinearAlgebraFlops(flow, node);
+  if (!flops) flops = LibraryFlops(flow, node);
+  return {.flops = flops.value_or(0), .is_heavy = flops.has_value(), .is_uncosted = !flops};
 }
 
 }  // namespace podsim

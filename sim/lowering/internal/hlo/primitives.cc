@@ -20,6 +20,7 @@
 #include "podsim/sim/kernels/internal/movement.h"
 #include "podsim/sim/kernels/internal/window.h"
 #include "podsim/sim/lowering/internal/hlo/op_costs.h"
+#include "podsim/sim/lowering/internal/hlo/windows.h"
 #include "podsim/sim/model/dtype.h"
 #include "podsim/sim/model/tensor.h"
 
@@ -64,13 +65,28 @@ Primitive Free(Primitive primitive) {
   return primitive;
 }
 
+// Whether a bitcast gives the same elements as it would without tiles, whose order and padding
+// could otherwise show through.
+bool KeepsOrderThroughTiles(const HloArray& from, const HloArray& to) {
+  if (from.tile.empty() && to.tile.empty()) return true;
+  Shape before = Pick(from.dimensions, from.MemoryOrder());
+  Shape after = Pick(to.dimensions, to.MemoryOrder());
+  // Whole tiles may be regrouped, as long as the rows stay as they are.
+  const auto has_whole_tiles = [&](const Shape& sizes) {
+    return sizes.size() >= 2 && from.tile[0] > 0 && sizes[sizes.size() - 2] % from.tile[0] == 0;
+  };
+  if (from.tile == to.tile && from.tile.size() == 2 && has_whole_tiles(before) &&
+      has_whole_tiles(after) && before.back() == after.back())
+    return true;
+  std::erase(before, 1);
+  std::erase(after, 1);
+  return before == after;
+}
+
 Primitive BindBitcast(const Op& op) {
   const HloArray& from = op.input(0);
   const HloArray& to = op.output();
-  // Padding within tiles would show through.
-  const bool is_relabelled =
-      Pick(from.dimensions, from.MemoryOrder()) == Pick(to.dimensions, to.MemoryOrder());
-  if (!is_relabelled && (!from.tile.empty() || !to.tile.empty())) return Free({});
+  if (!KeepsOrderThroughTiles(from, to)) return Free({});
   if (!CanHoldValues(op.flow, op.node)) return Free({});
   return Free(Single(
       op, 1, [from_order = from.MemoryOrder(), order = to.MemoryOrder(), &to](const Tensors& in) {

@@ -2,12 +2,10 @@
 
 #include "podsim/sim/lowering/internal/hlo/dataflow.h"
 #include "podsim/sim/lowering/run_hlo.h"
-#include "podsim/sim/topology/topology.h"
 
 namespace podsim {
 
-// A device's memory at its fullest, from when each buffer is first written and last read.
-// `figures` give the device's padding and alignment.
+// What the module takes on a device with these figures. It leaves the two capacities unset.
 HloMemory PlanMemory(const Dataflow& flow, const DeviceFigures& figures);
 
 }  // namespace podsim

@@ -1,0 +1,96 @@
+#include "podsim/tests/hlo/run.h"
+
+namespace podsim {
+namespace {
+
+constexpr char kPallasWithoutEstimate[] = R"(HloModule m
+    ENTRY e {
+      x = bf16[512,512] parameter(0)
+      ROOT my_kernel.3 = bf16[512,512] custom-call(x), custom_call_target="tpu_custom_call"
+    })";
+
+std::string FailuresOfPallasStep(const std::string& keys, const std::string& outer = "") {
+  const TemporaryFolder folder;
+  return FailuresOf(Cat(R"({"topology": "tpu-v5e-1", )", outer,
+                        R"("steps": [{"do": "run", "hlo": ")",
+                        folder.Write("m.hlo", kPallasWithoutEstimate), "\", ", keys, "}]}"));
+}
+
+TEST(HloCosts, AnUpperBoundFailsUntilEveryOpHasACost) {
+  for (const char* expect :
+       {R"({"time_ns": {"$lt": "1s"}})", R"({"time_range_ns": {"$all": {"$le": "1s"}}})",
+        R"({"breakdown": {"compute_ns": {"$lt": "1s"}}})"}) {
+    EXPECT_THAT(FailuresOfPallasStep(Cat(R"("expect": )", expect)),
+                HasSubstr("without the cost of my_kernel"));
+  }
+  EXPECT_THAT(FailuresOfPallasStep(R"("range": false)", R"("chaos": {"max_time": "1s"}, )"),
+              HasSubstr("my_kernel"));
+  EXPECT_EQ(
+      FailuresOfPallasStep(R"("expect": {"time_ns": {"$gt": 0}, "time_is_lower_bound": true})"),
+      "");
+  for (const char* key : {"my_kernel.3", "my_kernel", "tpu_custom_call"}) {
+    EXPECT_EQ(FailuresOfPallasStep(Cat(R"("op_costs": {")", key,
+                                       R"(": {"time": "2ms"}}, "expect": {"time_ns": 2000000})")),
+              "");
+  }
+  EXPECT_THAT(FailuresOfPallasStep(R"("op_costs": {"my_kernal": {"time": 1}})"),
+              HasSubstr("Did you mean 'my_kernel'?"));
+}
+
+TEST(HloCosts, OnlyOpsThatMayBeHeavyAreUncosted) {
+  const auto uncosted = [](const char* op) {
+    return Join(
+        HloTest().Run(Cat("x = f32[64,64] parameter(0)\nROOT y = f32[64,64]", op))->uncosted_ops);
+  };
+  EXPECT_EQ(uncosted(" sinh(x)"), "");
+  EXPECT_EQ(uncosted(R"( custom-call(x), custom_call_target="cu_threefry2x32_ffi")"), "");
+  EXPECT_EQ(uncosted(R"( custom-call(x), custom_call_target="lapack_ssyevd_ffi")"),
+            "lapack_ssyevd_ffi");
+  EXPECT_EQ(uncosted(" collective-shuffle(x), replica_groups={{0}}"), "y");
+  EXPECT_EQ(uncosted("{1,0:S(5)} copy(x)"), "y");
+}
+
+TEST(HloCosts, DirectMethodsAndAttentionHaveTheirTextbookCounts) {
+  const auto flops = [](const char* ops) {
+    return HloTest().Run(Cat("x = f32[2,30,30] parameter(0)\n", ops))->flops;
+  };
+  EXPECT_EQ(flops("ROOT y = f32[2,30,30] cholesky(x)"), 2 * 30 * 30 * 30 / 3);
+  EXPECT_EQ(flops("ROOT y = f32[2,30,30] triangular-solve(x, x)"), 2 * 30 * 30 * 30);
+  EXPECT_EQ(
+      flops(
+          R"(ROOT y = f32[2,30,30] custom-call(x, x, x), custom_call_target="__cudnn$fmhaSoftmaxBackwardF8",
+                     backend_config={"intermediate_tensor_shape":{"dimensions":["2","30","30"]}})"),
+      5 * 2 * (2 * 30 * 30) * 30);
+}
+
+TEST(HloCosts, ACollectiveDoesNotVanishForSharingAChannelWithAnAsynchronousOne) {
+  const auto gather = [](const char* name, const char* marker) {
+    return Cat(name, R"( { p = f32[8,128]{1,0:T(8,128)} parameter(0)
+        g = f32[32,128]{1,0:T(8,128)} all-gather(p), channel_id=1, replica_groups={{0,1,2,3}}, dimensions={0}, use_global_device_ids=true
+        ROOT c = f32[32,128]{1,0:T(8,128)} custom-call(g), custom_call_target=")",
+               marker, "\" }\n");
+  };
+  const std::string module = Cat(
+      "HloModule m, is_scheduled=true, num_partitions=4\n", gather("start", "AsyncCollectiveStart"),
+      gather("done", "AsyncCollectiveDone"), gather("plain", "__nop"), R"(ENTRY e {
+        x = f32[8,128]{1,0:T(8,128)} parameter(0)
+        y = f32[8,128]{1,0:T(8,128)} parameter(1)
+        z = f32[8,128]{1,0:T(8,128)} parameter(2)
+        x_start = f32[32,128]{1,0:T(8,128)} fusion(x), kind=kCustom, calls=start
+        y_start = f32[32,128]{1,0:T(8,128)} fusion(y), kind=kCustom, calls=start
+        x_again = f32[32,128]{1,0:T(8,128)} fusion(x), kind=kOutput, calls=plain
+        z_alone = f32[32,128]{1,0:T(8,128)} fusion(z), kind=kOutput, calls=plain
+        x_done = f32[32,128]{1,0:T(8,128)} fusion(x), kind=kCustom, calls=done
+        ROOT y_done = f32[32,128]{1,0:T(8,128)} fusion(y), kind=kCustom, calls=done })");
+  EXPECT_EQ(HloTest{"tpu-v5e-4"}.Run(module)->collectives.size(), 3);
+}
+
+TEST(HloCosts, IdleDevicesAreMentioned) {
+  EXPECT_THAT(HloTest{"tpu-v5e-16"}
+                  .Run("HloModule m, num_partitions=4 ENTRY e { ROOT x = f32[] parameter(0) }")
+                  ->warnings,
+              ElementsAre(HasSubstr("the first 4 of the topology's 16")));
+}
+
+}  // namespace
+}  // namespace podsim
