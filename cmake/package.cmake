@@ -17,7 +17,7 @@ endif()
 install(DIRECTORY sim fakes DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/podsim FILES_MATCHING PATTERN *.h)
 install(DIRECTORY scenarios topologies DESTINATION ${CMAKE_INSTALL_DATADIR}/podsim)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 # A later release keeps what an earlier one offered.
 write_basic_package_version_file(podsimConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

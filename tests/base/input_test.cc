@@ -32,7 +32,8 @@ TEST(Json, NamesTheCauseAndPlaceOfDamage) {
 TEST(Fields, RefuseUnknownRepeatedMissingAndMistypedKeys) {
   EXPECT_THAT(ComplaintOf(R"({"steps": [{"do": "place", "soft_placment": true}]})"),
               AllOf(HasSubstr("steps[0]"), HasSubstr("Did you mean 'soft_placement'?")));
-  EXPECT_THAT(ComplaintOf(R"({"steps": [], "seed": 1, "seed": 2})"), HasSubstr("twice"));
+  EXPECT_THAT(ComplaintOf(R"({"steps": [{"do": "devices"}], "seed": 1, "seed": 2})"),
+              HasSubstr("twice"));
   EXPECT_THAT(ComplaintOf(R"({"steps": [{"do": "mesh"}]})"), HasSubstr("'shape' is missing"));
   EXPECT_THAT(ComplaintOf(R"({"steps": [{"do": "mesh", "shape": "4"}]})"),
               HasSubstr("expected a list"));

@@ -227,8 +227,9 @@ TEST(Seeds, DISABLED_FailsInAHostOnSeedThree) {
 TEST(ScenarioCases, BadInputAndAnEmptyFolderFail) {
   const TemporaryFolder folder;
   EXPECT_THAT(FindScenarioCases(folder.path()).at(0).run({}), HasSubstr("no scenario"));
-  folder.Write("a.json",
-               R"([{"name": "Why?", "steps": []}, {"name": "Why", "steps": [{"do": "x"}]}])");
+  folder.Write(
+      "a.json",
+      R"([{"name": "Why?", "steps": [{"do": "devices"}]}, {"name": "Why", "steps": [{"do": "x"}]}])");
   const std::vector<ScenarioCase> cases = FindScenarioCases(folder.path());
   EXPECT_EQ(cases.at(0).run({}), "");
   EXPECT_EQ(cases.at(1).name, "Why_2");

@@ -41,6 +41,15 @@ TEST_F(DeviceMessages, TwoSendsBeforeTheirReceivesHang) {
               FailsWith(Reason::kDeadlock) && Mentions("send of 8 bytes at messages_test.cc"));
 }
 
+TEST_F(DeviceMessages, AGroupSwaps) {
+  const Buffer from_second = Upload(first, {0, 0});
+  ASSERT_OK(first.SendAndReceive({.sends = {{x, 1}}, .receives = {{from_second, 1}}}));
+  ASSERT_OK(second.Send({.range = y, .peer = 0}));
+  ASSERT_OK(second.Receive({.range = y, .peer = 0}));
+  EXPECT_THAT(Download(first, from_second), ElementsAre(3, 4));
+  EXPECT_THAT(Download(second, y), ElementsAre(1, 2));
+}
+
 TEST_F(DeviceMessages, SizesMustAgree) {
   ASSERT_OK(first.Send({.range = {x, 0, 4}, .peer = 1}));
   ASSERT_OK(second.Receive({.range = y, .peer = 0}));
@@ -59,7 +68,7 @@ TEST_F(DeviceMessages, ACancelledSendMeetsNothing) {
 }
 
 TEST_F(DeviceMessages, AReceiveFailsWhenItsPeerDies) {
-  ASSERT_OK(cluster.Inject(Fault::Kill(0).At(1ms)));
+  ASSERT_OK(cluster.Inject(Fault::Kill(0).At(1us)));
   ASSERT_OK(second.SendAndReceive({.receives = {{{y, 0, 4}, 0}, {{y, 4, 4}, 0, 1}}}));
   EXPECT_THAT(second.Synchronize({}), FailsWith(Reason::kDeviceLost));
 }

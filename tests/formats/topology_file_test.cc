@@ -235,7 +235,7 @@ TEST(Imports, ReadBackFromTheirJsonAndServeScenarios) {
       {"run",
        folder.Write(
            "s.json",
-           R"([{"topology": "topo", "steps": []}, {"topology": {"file": "topo", "hosts": 2, "gpu": "H100"},
+           R"([{"topology": "topo", "steps": [{"do": "devices"}]}, {"topology": {"file": "topo", "hosts": 2, "gpu": "H100"},
       "steps": [{"do": "collective", "op": "all_reduce", "bytes": 8, "expect": {"calibrated": false}}]}])")});
   EXPECT_EQ(run.status, 0) << run.err;
   EXPECT_THAT(run.out, HasSubstr("assumed: The GPUs are taken to be V100"));

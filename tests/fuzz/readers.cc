@@ -8,6 +8,7 @@
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/internal/files.h"
 #include "podsim/sim/formats/graph_file.h"
+#include "podsim/sim/formats/hlo_file.h"
 #include "podsim/sim/formats/internal/importers.h"
 #include "podsim/sim/formats/internal/mlir_graph.h"
 #include "podsim/sim/formats/internal/placement_log.h"
@@ -68,7 +69,7 @@ void ReadQuantity(const std::string& text) {
 
 void ReadHlo(const std::string& text) {
   static const Topology kMachine = Topology::Preset("gpu-8");
-  const absl::StatusOr<HloModule> module = HloModule::Parse(text);
+  const absl::StatusOr<HloModule> module = LoadHlo(AsFile("module", text));
   Cluster cluster(kMachine, FakeDevices());
   if (module.ok()) RunHlo(cluster, *module, {}).IgnoreError();
 }

@@ -116,7 +116,7 @@ TEST(HloMemory, PadsToTilesAndLeavesOutOtherMemories) {
   EXPECT_EQ(bytes("s4[8,128]{1,0:T(8,128)(8,1)E(4)}"), 512);
   EXPECT_EQ(bytes("f32[]{:T(256)}"), 1024);
   EXPECT_EQ(bytes("f32[8,128]{1,0:T(8,128)S(1)}"), 0);
-  EXPECT_EQ(bytes("f32[3,200,1]"), 8 * 256 * 4);
+  EXPECT_EQ(bytes("f32[3,200,1]"), 4 * 256 * 4);
   EXPECT_THAT(
       Outcome(HloTest{"tpu-v5e-1"}.Run("x = f32[8388608,8,2]{2,1,0:T(8,128)} parameter(0)")),
       AllOf(HasSubstr("out_of_memory"), HasSubstr("padded from 512 MiB")));
@@ -251,11 +251,11 @@ TEST(HloMemory, OnlyAnElementwiseOrAliasedKernelReusesItsOperand) {
       2048);
 }
 
-TEST(HloRun, ARaggedExchangeIsTimedAndGivesNoValues) {
+TEST(HloRun, ARaggedExchangeIsTimedAndItsSizesMustAgree) {
   const std::string text = R"(HloModule m, num_partitions=2
     ENTRY e { x = f32[4] constant({1, 2, 3, 4}) room = f32[6] constant({0, 0, 0, 0, 0, 0}) n = s32[2] constant({0, 2})
               ROOT y = f32[6] ragged-all-to-all(x, room, n, n, n, n), channel_id=1, replica_groups={{0,1}} })";
-  EXPECT_EQ(HloTest{"gpu-2"}.Values(text, 2), "?; ?");
+  EXPECT_THAT(HloTest{"gpu-2"}.Values(text, 2), HasSubstr("sends 0 rows, and recv_sizes has 2"));
   const HloCollective exchange = HloTest{"gpu-2"}.Run(text)->collectives.at(0);
   EXPECT_GT(exchange.time, Duration(0));
   EXPECT_EQ(exchange.bytes, 16) << "the room for the result and the offsets are not sent";
@@ -272,15 +272,14 @@ TEST(HloRun, AnAsyncGroupIsAwaitedAtItsDone) {
             "1; 0");
 }
 
-TEST(HloRun, ReadsATpusReduceScatterAndWarnsOfWhatItLeavesOut) {
+TEST(HloRun, ReadsATpusReduceScatterAndListsTheTransfersThatItCannotTime) {
   const HloResult result =
       *HloTest{"tpu-v5e-4"}.Run(Cat("HloModule m, num_partitions=2 ", kAddF32, R"(
     all-reduce-scatter { p = f32[8] parameter(0) r = f32[8] all-reduce(p), channel_id=1, to_apply=add ROOT s = f32[4] slice(r), slice={[0:4]} }
     ENTRY e { x = f32[8] parameter(0) y = f32[4] fusion(x), calls=all-reduce-scatter h = f32[4]{0:S(5)} copy(y) t = token[] after-all()
               s = (f32[4], u32[], token[]) send(y, t), is_host_transfer=true, frontend_attributes={_xla_megascale_transfer_type="ALL_REDUCE"} })"));
   EXPECT_EQ(result.collectives.at(0).op, "reduce-scatter");
-  EXPECT_THAT(result.warnings,
-              ElementsAre(HasSubstr("to and from the host"), HasSubstr("between slices")));
+  EXPECT_THAT(result.uncosted_ops, ElementsAre("h", "s"));
 }
 
 }  // namespace

@@ -37,6 +37,7 @@ SlurmctldHost={HOST}(127.0.0.1)
 SlurmctldPort={free_port()}
 SlurmdPort={free_port()}
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+MaxArraySize=3
 SlurmUser=root
 AuthType=auth/munge
 AuthInfo=socket={folder}/munge.sock
@@ -117,11 +118,12 @@ class SlurmTest(unittest.TestCase):
 
     def test_a_sweep_with_a_killed_task_gives_the_local_answers(self):
         flags = ["--seeds", "60000"]  # Enough for the tasks to outlast the kill.
-        process = self.start(*flags, "--slurm", "3")
+        process = self.start(*flags, "--slurm", "5")
         draft = wait_for(lambda: next(self.folder.glob(".podsim-*/shard-1.jsonl.*"), None))
         job = draft.suffix[1:]
         subprocess.run(["scancel", "--signal=KILL", "--full", job], check=True)
         out, err = process.communicate()
+        self.assertIn("using 3 tasks", err)
         self.assertIn("lost task 1; submitting again", err)
         local = self.start(*flags)
         self.assertEqual(out, local.communicate()[0])

@@ -132,7 +132,7 @@ TEST(ProgramBuilder, RefusesOtherDevicesAndASecondAsync) {
 
 TEST(Faults, NeedAFactorThatIsNotNull) {
   EXPECT_THAT(ComplaintOf(RunScenario("", R"({"slow": 0, "factor": null})")),
-              HasSubstr("'factor' is missing"));
+              HasSubstr("factor: null is no value"));
 }
 
 TEST(Faults, StrikeAsDescribed) {

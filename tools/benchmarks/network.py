@@ -75,7 +75,7 @@ class Comparison:
             self.report.at_most(f"auto all-reduce, {name}", ours.cpu_seconds, "s", ring.cpu_seconds)
             self.report.at_most("  its peak memory", ours.peak_megabytes, "MB", 2000)
             empty = self.folder / "empty.json"
-            empty.write_text(json.dumps({"topology": topology, "steps": []}))
+            empty.write_text(json.dumps({"topology": topology, "steps": [{"do": "device_name", "name": "CPU:0"}]}))
             self.report.at_most("  loading it", self.podsim(empty).cpu_seconds, "s", 1)
 
         if recorded is not None:

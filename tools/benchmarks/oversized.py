@@ -95,7 +95,7 @@ def sizes() -> Iterator[Case]:
     yield Case("10^8 transfers at once", exchange, "limit of 16777216")
     faults = [{"slow": 0, "factor": 1}] * 10_001
     yield Case("10,001 faults", repeating(faults=faults), "limit of 10000")
-    matrix = {"matrix": {name: list(range(100)) for name in "abcde"}, "steps": []}
+    matrix = {"matrix": {name: list(range(100)) for name in "abcde"}, "steps": [{"do": "devices"}]}
     yield Case("a matrix of 10^10 cases", matrix, "limit of 1048576")
 
 

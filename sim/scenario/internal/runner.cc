@@ -84,7 +84,8 @@ StepAnswer AnswerStep(const StepKind& kind, Json step, const StepContext& contex
   return {status, status.ok() ? out.EndObject().Take() : RefusalJson(status)};
 }
 
-PlainRun::PlainRun(Scenario scenario, const ScenarioOptions& options, TopologyCache* cache)
+PlainRun::PlainRun(WithoutSteps, Scenario scenario, const ScenarioOptions& options,
+                   TopologyCache* cache)
     : scenario_(std::move(scenario)),
       options_(options),
       graph_(source().input.graph ? ReadGraph(*source().input.graph, source().folder) : Graph()),
@@ -94,7 +95,10 @@ PlainRun::PlainRun(Scenario scenario, const ScenarioOptions& options, TopologyCa
                .faults = source().input.faults,
                .devices = options.devices,
                .folder = source().folder},
-      fired_(context_.faults.size()) {
+      fired_(context_.faults.size()) {}
+
+PlainRun::PlainRun(Scenario scenario, const ScenarioOptions& options, TopologyCache* cache)
+    : PlainRun(WithoutSteps(), std::move(scenario), options, cache) {
   const ScenarioInput& input = source().input;
   for (const std::string& node : options.explain) {
     if (graph_.Find(node)) context_.explain.push_back(node);

@@ -50,6 +50,11 @@ class PlainRun {
   // Throws BadInput.
   PlainRun(Scenario scenario, const ScenarioOptions& options, TopologyCache* cache = nullptr);
 
+  // Only reads the topology and the graph.
+  struct WithoutSteps {};
+  PlainRun(WithoutSteps, Scenario scenario, const ScenarioOptions& options,
+           TopologyCache* cache = nullptr);
+
   const Scenario::Source& source() const { return scenario_.source(); }
   const ScenarioOptions& options() const { return options_; }
   const StepContext& context() const { return context_; }

@@ -224,10 +224,11 @@ class BufferAssigner {
     }
   }
 
-  // One block for each chain of buffers that write over one another. `firsts` gets an array of
+  // One block for each chain of buffers that write over one another. `members` gets the ranges of
   // each.
   template <typename SizeOfValue>
-  std::vector<HeapBlock> BlocksOf(const SizeOfValue& size_of, std::vector<int>& firsts) const {
+  std::vector<HeapBlock> BlocksOf(const SizeOfValue& size_of,
+                                  std::vector<std::vector<int>>& members) const {
     const auto is_in_heap = [&](int range) {
       return !buffers_[live_.ranges[range].buffer].is_assigned &&
              size_of(live_.ranges[range].value) > 0;
@@ -257,8 +258,9 @@ class BufferAssigner {
       const auto [entry, is_new] = block_of_chain.try_emplace(chains.Find(number), blocks.size());
       if (is_new) {
         blocks.emplace_back();
-        firsts.push_back(range.value);
+        members.emplace_back();
       }
+      members[entry->second].push_back(number);
       HeapBlock& block = blocks[entry->second];
       block.bytes = std::max(block.bytes, size_of(range.value));
       if (!is_new && range.first <= block.spans.back().last) {
@@ -271,19 +273,19 @@ class BufferAssigner {
   }
 
   void PackTemporaries() {
-    std::vector<int> firsts;
+    std::vector<std::vector<int>> members;
     const std::vector<HeapBlock> blocks =
-        BlocksOf([&](int value) { return Aligned(Bytes(value)); }, firsts);
+        BlocksOf([&](int value) { return Aligned(Bytes(value)); }, members);
     const int64_t heap = PackedHeapBytes(blocks);
     Add(memory_.temporary_bytes, heap);
     Add(memory_.peak_bytes, heap);
     const int fullest = FullestMoment(blocks).time;
-    const auto holds_fullest = [&](const HeapBlock::Span& span) {
-      return span.first <= fullest && fullest <= span.last;
+    const auto is_live = [&](int range) {
+      return live_.ranges[range].first <= fullest && fullest <= live_.ranges[range].last;
     };
-    for (size_t i = 0; i < blocks.size(); ++i) {
-      if (std::ranges::any_of(blocks[i].spans, holds_fullest))
-        listed_.push_back({firsts[i], "temporary"});
+    for (const std::vector<int>& ranges : members) {
+      const auto live = std::ranges::find_if(ranges, is_live);
+      if (live != ranges.end()) listed_.push_back({live_.ranges[*live].value, "temporary"});
     }
   }
 
@@ -295,8 +297,8 @@ class BufferAssigner {
       const bool is_on_chip = flow_.type(value).memory_space == kOnChipMemorySpace;
       return is_on_chip ? PaddedBytes(flow_.values[value], /*assumes_tiles=*/true) : 0;
     };
-    std::vector<int> firsts;
-    std::vector<HeapBlock> blocks = BlocksOf(on_chip_bytes, firsts);
+    std::vector<std::vector<int>> members;
+    std::vector<HeapBlock> blocks = BlocksOf(on_chip_bytes, members);
     for (const auto& [kernel, time] : live_.kernels)
       blocks.push_back({ScopedOnChipBytes(*kernel), {{time, time}}});
     return FullestMoment(blocks).bytes;

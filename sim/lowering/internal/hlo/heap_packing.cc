@@ -44,6 +44,34 @@ bool AreLiveTogether(const HeapBlock& one, const HeapBlock& other) {
   return false;
 }
 
+// XLA's heap measures a life in the allocations and frees that it sees, and not in instructions.
+class EventClock {
+ public:
+  explicit EventClock(const std::vector<HeapBlock>& blocks) {
+    for (const HeapBlock& block : blocks) {
+      for (const HeapBlock::Span& span : block.spans) {
+        allocations_.push_back(span.first);
+        frees_.push_back(span.last);
+      }
+    }
+    std::ranges::sort(allocations_);
+    std::ranges::sort(frees_);
+  }
+
+  // An instruction allocates its results before it frees its operands.
+  int64_t LengthOf(const HeapBlock::Span& span) const {
+    const auto allocations = std::ranges::upper_bound(allocations_, span.last) -
+                             std::ranges::upper_bound(allocations_, span.first);
+    const auto frees =
+        std::ranges::upper_bound(frees_, span.last) - std::ranges::lower_bound(frees_, span.first);
+    return allocations + frees;
+  }
+
+ private:
+  std::vector<int> allocations_;
+  std::vector<int> frees_;
+};
+
 // `placed` is in order of offset.
 int64_t BestOffset(const HeapBlock& block, const std::vector<PlacedBlock>& placed) {
   const HeapBlock::Span extent = ExtentOf(block);
@@ -99,21 +127,20 @@ HeapPeak FullestMoment(const std::vector<HeapBlock>& blocks) {
 int64_t PackedHeapBytes(const std::vector<HeapBlock>& blocks) {
   constexpr size_t kMostPlaced = 4096;
   const int64_t least = FullestMoment(blocks).bytes;
-  const auto length_of = [](const HeapBlock* block) {
-    return ExtentOf(*block).last - ExtentOf(*block).first;
-  };
+  const EventClock clock(blocks);
   std::vector<const HeapBlock*> order;
   for (const HeapBlock& block : blocks) order.push_back(&block);
 
   std::ranges::stable_sort(order, std::greater(), [&](const HeapBlock* block) {
-    const HeapBlock::Span first = block->spans.front();
-    return std::pair(block->bytes, first.last - first.first);
+    return std::pair(block->bytes, clock.LengthOf(block->spans.front()));
   });
   order.resize(std::min(order.size(), kMostPlaced));
   const int64_t by_size = PackInOrder(order);
   if (by_size <= least) return least;
 
-  std::ranges::stable_sort(order, std::greater(), length_of);
+  std::ranges::stable_sort(order, std::greater(), [&](const HeapBlock* block) {
+    return clock.LengthOf(ExtentOf(*block));
+  });
   const int64_t by_length = PackInOrder(order);
   return std::max(least, std::min(by_size, by_length));
 }

@@ -133,8 +133,8 @@ CallbackRespondent::CallbackRespondent(Backend backend, const DeviceFactory* dev
 absl::StatusOr<std::string> CallbackRespondent::Ask(const std::string& question,
                                                     size_t /*most_bytes*/) {
   const auto document = JsonDocument::Parse(question);
-  std::string no_steps = WithMembers(document->root(), {{"steps", "[]"}});
-  const PlainRun setting(Scenario::Parse(std::move(no_steps)).at(0), {.devices = devices_});
+  const PlainRun setting(PlainRun::WithoutSteps(), Scenario::Parse(question).at(0),
+                         {.devices = devices_});
   StepContext context = setting.context();
   context.backend = &backend_;
   std::vector<std::string> answers;
