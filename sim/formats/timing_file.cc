@@ -31,6 +31,7 @@
 #include "podsim/sim/runtime/internal/collective_json.h"
 #include "podsim/sim/topology/collective_model.h"
 #include "podsim/sim/topology/internal/gpu_catalog.h"
+#include "podsim/sim/topology/internal/possible_kinds.h"
 #include "podsim/sim/topology/topology.h"
 
 namespace podsim {
@@ -40,6 +41,8 @@ constexpr size_t kMostRows = 100000;
 
 void AddSeries(const MachineSource& source, TimingSeries series, const FilePosition& place,
                TimingFile& file) {
+  const absl::Status status = RequireKnownKind(series.topology, "the rate of the links");
+  if (!status.ok()) throw BadInput(place, std::string(status.message()));
   file.series.push_back(
       {std::move(series), place, source.Identity(),
        [source](const CollectiveModel& model) { return source.FileWith(model); }});
@@ -129,13 +132,13 @@ MachineSource SuggestMachine(const NcclTable& table, TimingFile& file) {
         name.find("PCI") == std::string::npos && name.find("NVL") == std::string::npos)
       gpu = &model;
   }
-  if (gpu == nullptr) {
+  if (gpu == nullptr || gpu->machine.empty()) {
     throw BadInput(table.place,
                    Cat(table.gpu.empty() ? "the log lists no ranks"
                                          : Cat("no preset has the log's GPU, ", Quoted(table.gpu)),
                        ". Give the machine with --topology."));
   }
-  const GpuMachine& machine = *catalog.MachineLike(*gpu);
+  const GpuMachine& machine = *catalog.Machine(gpu->machine);
   file.notes.push_back(Cat(table.place.ToString(), ": taken to be a ", machine.name,
                            ", since its GPUs are ", table.gpu, "; --topology changes that"));
   const MachineSource source = MachineSource::OfArgument(machine.name);
@@ -166,10 +169,20 @@ void AddTable(const NcclTable& table, const TimingOptions& options, TimingFile& 
     }
   }
   if (ranks == 0 || std::ssize(group) < ranks) {
-    group = FirstDevices(machine, ranks == 0 ? std::nullopt : std::optional(ranks), table.place);
+    std::optional<int64_t> count;
+    if (table.least_ranks == table.most_ranks) count = table.least_ranks;
+    if (ranks > 0) count = ranks;
+    group = FirstDevices(machine, count, table.place);
     file.notes.push_back(Cat(table.place.ToString(), ": taken to be of the first ", group.size(),
                              " devices, since the log ",
                              ranks == 0 ? "lists no ranks" : "has other hosts than the topology"));
+  }
+  if (std::ssize(group) < table.least_ranks || std::ssize(group) > table.most_ranks) {
+    throw BadInput(table.place,
+                   Cat("the ratio of busbw to algbw is that of ", NameOf(table.op), " among ",
+                       table.least_ranks, table.least_ranks < table.most_ranks ? " or so" : "",
+                       " ranks, but the ", ranks > 0 ? "log lists " : "topology has ", group.size(),
+                       ". Give the whole list of ranks, or the collective with --op."));
   }
   if (group.size() < 2)
     throw BadInput(table.place, "a collective of one rank says nothing of the links");
@@ -183,22 +196,29 @@ TimingFile LoadTimings(const std::filesystem::path& path, const TimingOptions& o
   if (text.find('\0') != std::string::npos)
     throw BadInput({path.string()}, "this is not UTF-8 text; save UTF-16 text as UTF-8");
   TimingFile file;
-  if (Trim(text).starts_with('{') || ExtensionOf(path) == ".jsonl") {
+  std::vector<NcclRun> runs;
+  if (IsNcclJson(text)) {
+    runs = {ReadNcclJson(text, path.string(), file.notes)};
+  } else if (Trim(text).starts_with('{') || ExtensionOf(path) == ".jsonl") {
     ReadJsonLines(text, path, options, file);
   } else {
-    for (const NcclTable& table : ReadNcclLog(text, path.string(), options.op, file.notes))
-      AddTable(table, options, file);
+    runs = ReadNcclLog(text, path.string(), file.notes);
+  }
+  for (const NcclRun& run : runs) {
+    if (const std::optional<NcclTable> table = TableOfRun(run, options.op, file.notes))
+      AddTable(*table, options, file);
   }
   size_t rows = 0;
   for (const MeasuredSeries& series : file.series) rows += series.rows.size();
   if (rows > kMostRows)
     throw BadInput({path.string()}, Cat("there are more timings than the limit of ", kMostRows));
   if (rows > 0) return file;
-  throw BadInput({path.string()},
-                 file.notes.empty()
-                     ? "podsim finds no timings here. It reads the tables that nccl-tests prints, "
-                       "and JSON Lines."
-                     : Cat("there are no timings to use\n  ", Join(file.notes, "\n  ")));
+  throw BadInput(
+      {path.string()},
+      file.notes.empty()
+          ? "podsim finds no timings here. It reads the tables and the JSON of nccl-tests, "
+            "and JSON Lines."
+          : Cat("there are no timings to use\n  ", Join(file.notes, "\n  ")));
 }
 
 }  // namespace podsim

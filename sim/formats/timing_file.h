@@ -41,7 +41,7 @@ struct TimingFile {
   std::vector<std::string> notes;
 };
 
-// An nccl-tests log, or JSON Lines as docs/calibration.md describes. Throws BadInput.
+// An nccl-tests log or JSON file, or JSON Lines as docs/calibration.md describes. Throws BadInput.
 TimingFile LoadTimings(const std::filesystem::path& path, const TimingOptions& options = {});
 
 }  // namespace podsim

@@ -12,8 +12,8 @@
 namespace podsim {
 
 // `name` is a preset, JSON or a path. The file may be podsim's own, `nvidia-smi topo -m` output,
-// NCCL or RCCL XML, a jax.devices() printout, a TPU TopologyProto or a TF_CONFIG; its contents
-// decide. Throws BadInput, also for an option that does not apply.
+// rocm-smi's or amd-smi's topology, NCCL or RCCL XML, a jax.devices() printout, a TPU TopologyProto
+// or a TF_CONFIG; its contents decide. Throws BadInput, also for an option that does not apply.
 Topology LoadTopology(std::string_view name, const MachineOptions& options = {});
 
 }  // namespace podsim

@@ -31,6 +31,7 @@ bool AwaitsPartitioning(const HloSyntax& module) {
       if (target == "Sharding" || target.starts_with("SPMD") || target.starts_with("xla.sdy."))
         return true;
       is_sharded |= Has(op.Find("sharding").value_or(""), "devices=") ||
+                    Has(op.Find("sharding").value_or(""), "{'") ||
                     Has(op.Find("frontend_attributes").value_or(""), "xla.sdy.");
       is_per_device |=
           op.Find("channel_id") || op.Find("replica_groups") || op.opcode == "partition-id";

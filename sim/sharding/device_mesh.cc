@@ -47,7 +47,7 @@ DeviceGroups Rows(const std::vector<int>& flat, int64_t length) {
 }
 
 absl::StatusOr<DeviceGroups> ScanGroups(XlaScanner& scanner) {
-  if (scanner.Take("mesh")) return ScanMeshGroups(scanner);
+  if (IsAtXlaMesh(scanner)) return ScanMeshGroups(scanner);
   DeviceGroups groups;
   if (scanner.Take("{")) {
     if (scanner.Take("}")) return groups;

@@ -76,6 +76,8 @@ absl::Status Scan(XlaScanner& scanner, OpSharding& proto) {
 
 absl::StatusOr<Sharding> Sharding::Parse(std::string_view text) {
   if (IsShardy(text)) return ParseShardy(text);
+  if (XlaScanner start(text); start.Take("{") && IsAtXlaMesh(start))
+    return ParseXlaNamedSharding(text);
   XlaScanner scanner(text);
   OpSharding proto;
   const absl::Status status = Scan(scanner, proto);

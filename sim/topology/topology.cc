@@ -11,6 +11,7 @@
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/topology/internal/default_network.h"
 #include "podsim/sim/topology/internal/gpu_catalog.h"
+#include "podsim/sim/topology/internal/slice_shapes.h"
 #include "podsim/sim/topology/internal/tpu_generations.h"
 
 namespace podsim {
@@ -45,6 +46,14 @@ bool IsSound(const DeviceFigures& figures) {
          figures.copy_engines.value_or(1) > 0 && figures.max_in_flight.value_or(1) > 0;
 }
 
+// Null for a kind that podsim does not know.
+const DeviceFigures* FiguresOfKind(std::string_view kind) {
+  if (kind.empty()) return nullptr;
+  if (const TpuGeneration* generation = GenerationOfKind(kind)) return &generation->device;
+  const GpuModel* gpu = GpuCatalog::Get().OfKind(kind);
+  return gpu == nullptr ? nullptr : &gpu->device;
+}
+
 absl::Status Complete(DeviceSpec& device, const TopologySpec& spec) {
   if (!device.name.type || !device.name.id) {
     return Invalid("the device ", Quoted(device.name.ToString()), " needs a type and a number");
@@ -54,14 +63,11 @@ absl::Status Complete(DeviceSpec& device, const TopologySpec& spec) {
   if (const auto type = spec.device_types.find(device.type()); type != spec.device_types.end()) {
     device.figures.FillFrom(type->second.figures);
   }
-  if (const TpuGeneration* generation = GenerationOfKind(device.kind)) {
-    device.figures.FillFrom(generation->device);
-  } else if (const GpuModel* gpu =
-                 device.kind.empty() ? nullptr : GpuCatalog::Get().OfKind(device.kind)) {
-    // The driver's part belongs to the model's own memory, and not to a size that the user gives.
-    if (device.figures.memory && !device.figures.reserved && gpu->device.reserved)
-      device.figures.reserved = 0;
-    device.figures.FillFrom(gpu->device);
+  if (const DeviceFigures* of_kind = FiguresOfKind(device.kind)) {
+    // The reserved part belongs to the model's own memory, and not to another size.
+    const bool is_resized = device.figures.memory && device.figures.memory != of_kind->memory;
+    if (is_resized && of_kind->reserved) device.figures.FillFrom({.reserved = 0});
+    device.figures.FillFrom(*of_kind);
   }
   if (!IsSound(device.figures)) {
     return Invalid(
@@ -200,6 +206,7 @@ absl::StatusOr<Topology> Topology::Create(TopologySpec spec) {
   if (!data->spec.links) AddDefaultNetwork(data->hosts, data->spec);
   Topology topology(data);
   PODSIM_RETURN_IF_ERROR(CheckLinks(topology));
+  PODSIM_RETURN_IF_ERROR(CheckCoords(topology));
   return topology;
 }
 

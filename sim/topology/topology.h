@@ -114,13 +114,17 @@ struct TopologySpec {
   // Unset gives the default network.
   std::optional<std::vector<Link>> links;
   Routing routing = Routing::kShortest;
-  // Whether the default network wires each TPU slice as a twisted torus.
+  // Whether each TPU slice is a twisted torus.
   bool twisted = false;
   Ordering ordering = Ordering::kFree;
   std::map<std::string, DeviceType, std::less<>> device_types;
   OpTable ops;
   // Without one, `auto` runs on bare links.
   std::optional<CollectiveModel> collectives;
+  // Set by an import whose file does not settle the accelerators' figures: the kinds that fit it,
+  // or the one kind that podsim has no figures for. The devices then have the least memory that
+  // they could have, and a scenario whose answer depends on the kind is refused.
+  std::vector<std::string> possible_kinds;
   // What an import had to guess, a sentence each.
   std::vector<std::string> assumptions;
   // The host that the description was written on, if it says: "/job:worker/replica:0/task:1".

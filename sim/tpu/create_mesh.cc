@@ -7,6 +7,7 @@
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/model/internal/indexing.h"
 #include "podsim/sim/sharding/internal/xla_scanner.h"
+#include "podsim/sim/topology/internal/possible_kinds.h"
 #include "podsim/sim/tpu/internal/torus_mesh.h"
 
 namespace podsim {
@@ -122,19 +123,34 @@ absl::StatusOr<DeviceGrid> MeshSlices(const Devices& devices, const MeshOptions&
   return grid;
 }
 
+absl::StatusOr<DeviceGrid> MeshDevices(const std::vector<DeviceSpec>& all,
+                                       const MeshOptions& options) {
+  Devices devices;
+  for (const DeviceSpec& device : all) {
+    if (device.id) devices.push_back(&device);
+  }
+  if (options.dcn_shape) return MeshSlices(devices, options);
+  PODSIM_ASSIGN_OR_RETURN(std::vector<int> ids, MeshOneSlice(std::move(devices), options));
+  return DeviceGrid{options.shape, std::move(ids)};
+}
+
 }  // namespace
 
 absl::StatusOr<DeviceGrid> CreateMesh(const Topology& topology, const MeshOptions& options) {
   if (const absl::Status status = CheckDeviceGrid(options.shape); !status.ok()) {
     return InvalidMesh("the mesh's shape ", status.message());
   }
-  Devices devices;
-  for (const DeviceSpec& device : topology.devices()) {
-    if (device.id) devices.push_back(&device);
+  absl::StatusOr<DeviceGrid> grid = MeshDevices(topology.devices(), options);
+  // JAX orders by the kind, so an import that leaves it open has a mesh only if all kinds agree.
+  for (const std::string& kind : topology.spec().possible_kinds) {
+    std::vector<DeviceSpec> devices = topology.devices();
+    for (DeviceSpec& device : devices) device.kind = kind;
+    const absl::StatusOr<DeviceGrid> other = MeshDevices(devices, options);
+    const bool agrees =
+        other.ok() == grid.ok() && (!grid.ok() || other->device_ids == grid->device_ids);
+    if (!agrees) return RequireKnownKind(topology, "JAX's order of this mesh");
   }
-  if (options.dcn_shape) return MeshSlices(devices, options);
-  PODSIM_ASSIGN_OR_RETURN(std::vector<int> ids, MeshOneSlice(std::move(devices), options));
-  return DeviceGrid{options.shape, std::move(ids)};
+  return grid;
 }
 
 }  // namespace podsim

@@ -47,6 +47,15 @@ def words_of_schema(schema):
     return words.union(*map(words_of_schema, nested))
 
 
+def with_keys_of(then, now):
+    """`now`, less the members that were added since `then`, at any depth."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {key: with_keys_of(member, now.get(key)) for key, member in then.items()}
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return list(map(with_keys_of, then, now))
+    return now
+
+
 def refusal_of(answer):
     return {key: answer.get("error", {}).get(key) for key in ("code", "reason")}
 
@@ -72,7 +81,7 @@ class FrozenTest(unittest.TestCase):
             for path in (release / "machines").iterdir():
                 then = json.loads(path.read_text())
                 now = json.loads(podsim(release, "topology", path, "--json").stdout)
-                self.assertEqual({key: now.get(key) for key in then}, then, path.name)
+                self.assertEqual(with_keys_of(then, now), then, path.name)
 
     def test_results_open_as_a_baseline_and_as_shards(self):
         for release in self.each_release():

@@ -194,6 +194,9 @@ void AddMachineFlags(CLI::App& command, MachineOptions& options) {
   CLI::App& group = *command.add_option_group("What a preset or a machine's file leaves open");
   AddOptional(group, "--gpu", options.gpu, "The GPUs' model, such as H100");
   AddOptional(group, "--tpu", options.tpu, "The TPUs' generation, such as v5e");
+  group.add_flag_function(
+      "--twisted", [&options](int64_t count) { options.twisted = count > 0; },
+      "The TPU slice is a twisted torus");
   AddOptional(group, "--hosts", options.hosts, "How many such GPU hosts there are");
   AddAsKey<EnumCodec<NetworkShape, kNetworkShapeNames>>(group, "--network", options.network,
                                                         "rail or fat_tree");

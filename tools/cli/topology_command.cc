@@ -42,10 +42,15 @@ std::string DescribeKinds(const Topology& topology) {
   std::map<std::vector<std::string>, int> kinds;
   for (const DeviceSpec& device : topology.devices()) {
     const DeviceFigures& figures = device.figures;
-    ++kinds[{device.type(), device.kind, figures.memory ? FormatBytes(*figures.memory) : "no limit",
-             figures.flops ? Cat(*figures.flops / 1e12) : ""}];
+    if (device.id && !topology.spec().possible_kinds.empty()) {
+      ++kinds[{device.type(), "not known", "", ""}];
+      continue;
+    }
+    const std::string usable =
+        figures.memory ? FormatBytes(*figures.memory - figures.reserved.value_or(0)) : "no limit";
+    ++kinds[{device.type(), device.kind, usable, figures.flops ? Cat(*figures.flops / 1e12) : ""}];
   }
-  TextTable table({"count", "type", "kind", "memory", "TFLOP/s"});
+  TextTable table({"count", "type", "kind", "usable memory", "TFLOP/s"});
   for (const auto& [kind, count] : kinds)
     table.Add({Cat(count), kind[0], kind[1], kind[2], kind[3]});
   return table.ToString();
@@ -110,7 +115,8 @@ std::string DescribeTorus(const Topology& topology) {
   for (const char axis : wrapped) axes.emplace_back(1, axis);
   return Cat(slices.size() > 1 ? Cat(slices.size(), " slices of ") : "", Join(shape, "x"),
              " chips, ",
-             axes.empty() ? "with no wraparound" : Cat("wrapping round in ", Join(axes)), "\n");
+             axes.empty() ? "with no wraparound" : Cat("wrapping round in ", Join(axes)),
+             topology.spec().twisted ? ", twisted" : "", "\n");
 }
 
 std::string DescribeMatrix(const Topology& topology) {

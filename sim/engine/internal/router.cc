@@ -81,10 +81,13 @@ bool Router::Search(int from, int to, bool fabric_only, Route& route) {
     sides_[side].frontier = {start};
     sides_[side].fan_out = std::ssize(ChannelsFrom(start));
   }
+  const Lots lots = topology_.host_of(from) == topology_.host_of(to)
+                        ? Lots{Mix(LabelWithinHost(from), LabelWithinHost(to)), true}
+                        : Lots{Mix(from, to), false};
   int middle = -1;
   while (middle < 0) {
     if (sides_[0].frontier.empty() || sides_[1].frontier.empty()) return false;
-    middle = Expand(sides_[0].fan_out <= sides_[1].fan_out ? 0 : 1, fabric_only, Mix(from, to));
+    middle = Expand(sides_[0].fan_out <= sides_[1].fan_out ? 0 : 1, fabric_only, lots);
   }
   for (int node = middle; node != from; node = targets_[route.back() ^ 1]) {
     route.push_back(sides_[0].visits[node].channel);
@@ -96,30 +99,39 @@ bool Router::Search(int from, int to, bool fabric_only, Route& route) {
   return true;
 }
 
-int Router::Expand(int side, bool fabric_only, uint64_t salt) {
+uint64_t Router::LabelWithinHost(int node) const {
+  if (node < topology_.device_count())
+    return node - topology_.hosts()[topology_.host_of(node)].devices[0];
+  const std::string_view name = topology_.spec().switches[node - topology_.device_count()];
+  return Mix(0, name.substr(name.rfind('/') + 1));
+}
+
+int Router::Expand(int side, bool fabric_only, const Lots& lots) {
   Side& ours = sides_[side];
   const Side& theirs = sides_[1 - side];
   work_ += ours.fan_out;
   reached_.clear();
   for (const int node : ours.frontier) {
     const Visit here = ours.visits[node];
+    uint64_t local_channel = lots.is_within_host ? Mix(lots.salt, LabelWithinHost(node)) : 0;
     for (const int leaving : ChannelsFrom(node)) {
+      ++local_channel;
       // The far side walks against the traffic.
       const int channel = leaving ^ side;
       const Rate narrowest = std::min(here.narrowest, links_->channels[channel].capacity);
       if (narrowest == 0 || (fabric_only && kinds_[channel] != LinkKind::kFabric)) continue;
       const int network_links =
           here.network_links + (kinds_[channel] == LinkKind::kNetwork ? 1 : 0);
+      const uint64_t lot = Mix(lots.salt, lots.is_within_host ? local_channel : channel);
       Visit& there = ours.visits[targets_[leaving]];
       if (there.search != search_) {
         reached_.push_back(targets_[leaving]);
       } else if (there.depth <= here.depth ||
-                 std::tuple(network_links, narrowest, Mix(salt, channel)) <=
-                     std::tuple(there.network_links, there.narrowest, Mix(salt, there.channel))) {
-        // Equal routes are chosen by a hash of their ends, which spreads flows as ECMP does.
+                 std::tuple(network_links, narrowest, lot) <=
+                     std::tuple(there.network_links, there.narrowest, there.lot)) {
         continue;
       }
-      there = {search_, here.depth + 1, channel, narrowest, network_links};
+      there = {search_, here.depth + 1, channel, narrowest, network_links, lot};
     }
   }
   ours.frontier.swap(reached_);
@@ -131,7 +143,7 @@ int Router::Expand(int side, bool fabric_only, uint64_t salt) {
     if (theirs.visits[node].search != search_) continue;
     const std::tuple merit(ours.visits[node].network_links + theirs.visits[node].network_links,
                            std::min(ours.visits[node].narrowest, theirs.visits[node].narrowest),
-                           Mix(salt, node));
+                           Mix(lots.salt, lots.is_within_host ? LabelWithinHost(node) : node));
     if (merit <= best) continue;
     best = merit;
     middle = node;

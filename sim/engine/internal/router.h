@@ -37,6 +37,8 @@ class Router {
     Rate narrowest = 0;
     // A route would rather cross the network's spine than detour through a host to another NIC.
     int network_links = 0;
+    // Decides between routes that are otherwise equal.
+    uint64_t lot = 0;
   };
   struct Side {
     std::vector<Visit> visits;
@@ -45,10 +47,19 @@ class Router {
     int64_t fan_out = 0;
   };
 
+  // Equal routes are chosen by a hash of their ends, which spreads flows as ECMP does. A route
+  // within a host hashes labels that are local to it, so that equal hosts route alike.
+  struct Lots {
+    uint64_t salt = 0;
+    bool is_within_host = false;
+  };
+
   bool FindByRule(int from, int to, Route& route) const;
   bool Search(int from, int to, bool fabric_only, Route& route);
   // Adds a level to a side. Returns the best node that both sides have reached, or -1.
-  int Expand(int side, bool fabric_only, uint64_t salt);
+  int Expand(int side, bool fabric_only, const Lots& lots);
+  // The same for nodes that have the same place in different hosts.
+  uint64_t LabelWithinHost(int node) const;
 
   Topology topology_;
   const LinkState* links_;

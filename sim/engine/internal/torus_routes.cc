@@ -1,6 +1,16 @@
 #include "podsim/sim/engine/internal/torus_routes.h"
 
+#include "podsim/sim/topology/internal/slice_shapes.h"
+
 namespace podsim {
+namespace {
+
+template <typename Place>
+TwistedTorus::Coords ChipAt(const Place& place) {
+  return {place.at[0], place.at[1], place.at[2]};
+}
+
+}  // namespace
 
 TorusRoutes::TorusRoutes(const Topology& topology) : places_(topology.device_count()) {
   std::map<int, int> slice_numbers;
@@ -18,6 +28,8 @@ TorusRoutes::TorusRoutes(const Topology& topology) : places_(topology.device_cou
       size = std::max(size, place.at[axis] + 1);
     }
   }
+  for (const auto& [number, torus] : TwistedSlices(topology.spec()))
+    slices_[slice_numbers.at(number)].twisted = torus;
   hops_.resize(HopIndex(topology.device_count(), 0, false));
   for (int channel = 0; channel < 2 * std::ssize(topology.links()); ++channel) {
     const Link& link = topology.links()[channel / 2];
@@ -44,8 +56,17 @@ void TorusRoutes::AddChannel(const Topology& topology, int channel) {
       topology.device(hop.device).core_on_chip == 0) {
     from.first_core = hop;
   }
-  if (differing != 1) return;
   Slice& slice = slices_[from.slice];
+  if (slice.twisted) {
+    for (int i = 0; i < 3; ++i) {
+      if (slice.twisted->Next(ChipAt(from), i) == ChipAt(to))
+        hops_[HopIndex(source, i, true)] = hop;
+      if (slice.twisted->Next(ChipAt(to), i) == ChipAt(from))
+        hops_[HopIndex(source, i, false)] = hop;
+    }
+    return;
+  }
+  if (differing != 1) return;
   const int step = to.at[axis] - from.at[axis];
   if (std::abs(step) == 1) {
     hops_[HopIndex(source, axis, step > 0)] = hop;
@@ -55,17 +76,14 @@ void TorusRoutes::AddChannel(const Topology& topology, int channel) {
   }
 }
 
-bool TorusRoutes::Find(int from, int to, Route& route) const {
-  const Place& start = places_[from];
-  const Place& end = places_[to];
-  if (start.slice < 0 || start.slice != end.slice) return false;
+std::array<int, TorusRoutes::kMostAxes> TorusRoutes::StepsBetween(const Place& start,
+                                                                  const Place& end) const {
   const Slice& slice = slices_[start.slice];
-  int device = from;
-  const auto take = [&](const Hop& hop) {
-    route.push_back(hop.channel);
-    device = hop.device;
-  };
-  if (start.first_core.channel >= 0) take(start.first_core);
+  if (slice.twisted) {
+    const auto [x, y, z] = slice.twisted->Steps(ChipAt(start), ChipAt(end));
+    return {x, y, z};
+  }
+  std::array<int, kMostAxes> all_steps{};
   for (int axis = 0; axis < axes_; ++axis) {
     int steps = end.at[axis] - start.at[axis];
     const int size = slice.sizes[axis];
@@ -73,8 +91,25 @@ bool TorusRoutes::Find(int from, int to, Route& route) const {
     const bool is_tie = 2 * steps == -size && end.at[axis] != 0;
     if (slice.wraps[axis] && (2 * std::abs(steps) > size || is_tie))
       steps += steps < 0 ? size : -size;
-    for (int left = std::abs(steps); left > 0; --left) {
-      const Hop& hop = hops_[HopIndex(device, axis, steps > 0)];
+    all_steps[axis] = steps;
+  }
+  return all_steps;
+}
+
+bool TorusRoutes::Find(int from, int to, Route& route) const {
+  const Place& start = places_[from];
+  const Place& end = places_[to];
+  if (start.slice < 0 || start.slice != end.slice) return false;
+  int device = from;
+  const auto take = [&](const Hop& hop) {
+    route.push_back(hop.channel);
+    device = hop.device;
+  };
+  if (start.first_core.channel >= 0) take(start.first_core);
+  const std::array<int, kMostAxes> steps = StepsBetween(start, end);
+  for (int axis = 0; axis < axes_; ++axis) {
+    for (int left = std::abs(steps[axis]); left > 0; --left) {
+      const Hop& hop = hops_[HopIndex(device, axis, steps[axis] > 0)];
       if (hop.channel < 0) return false;
       take(hop);
     }

@@ -1,9 +1,12 @@
-// Dimension-order routes: x, then y, then z, each the shorter way round.
+// Dimension-order routes: x, then y, then z, each the shorter way round. On a twisted torus the
+// ways round are chosen together, for the fewest links in all.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "podsim/sim/engine/internal/link_state.h"
+#include "podsim/sim/topology/internal/twisted_torus.h"
 
 namespace podsim {
 
@@ -30,9 +33,12 @@ class TorusRoutes {
   struct Slice {
     std::array<int, kMostAxes> sizes{};
     std::array<bool, kMostAxes> wraps{};
+    std::optional<TwistedTorus> twisted;
   };
 
   void AddChannel(const Topology& topology, int channel);
+  // The links to take along each axis, and a negative number for downwards.
+  std::array<int, kMostAxes> StepsBetween(const Place& start, const Place& end) const;
   size_t HopIndex(int device, int axis, bool is_up) const {
     return (((static_cast<size_t>(device) * axes_) + axis) * 2) + (is_up ? 1 : 0);
   }

@@ -28,10 +28,16 @@ bool IsOwnTopology(std::string_view contents, const std::string& file) {
 
 std::optional<TopologySpec> ImportMachine(std::string_view contents, const std::string& file,
                                           const MachineOptions& options) {
+  if (contents.find(R"x("(Topology) )x") != std::string_view::npos ||
+      contents.find(R"("link_type":)") != std::string_view::npos) {
+    throw BadInput({file},
+                   "this is rocm-smi's or amd-smi's JSON. Save its tables, without --json.");
+  }
   if (IsOwnTopology(contents, file)) return std::nullopt;
   Printout printout(file, PlainText(contents), options);
   std::optional<TopologySpec> spec = ImportTopologyProto(printout, contents);
-  for (const auto import : {ImportNcclXml, ImportNvidiaSmi, ImportJaxDevices, ImportTfConfig}) {
+  for (const auto import :
+       {ImportNcclXml, ImportAmdSmi, ImportNvidiaSmi, ImportJaxDevices, ImportTfConfig}) {
     if (!spec) spec = import(printout);
   }
   if (spec) return printout.Finish(*std::move(spec));
@@ -48,13 +54,19 @@ std::optional<TopologySpec> ImportMachine(std::string_view contents, const std::
                   "this is nvidia-smi's list or status of GPUs, which does not say how they are "
                   "joined. Save the output of `nvidia-smi topo -m`.");
   }
+  if (has("ROCm System Management Interface") || has("AMD-SMI")) {
+    printout.Fail(0,
+                  "this is AMD's list or status of GPUs, which does not say how they are joined. "
+                  "Save the output of `rocm-smi --showtopo` or `amd-smi topology`.");
+  }
   if (has("busbw"))
     printout.Fail(0,
                   "this is an nccl-tests log, which has timings and no topology. Give it to "
                   "`podsim calibrate`.");
   printout.Fail(0,
                 "podsim finds no topology in this file. It reads its own JSON, the output of "
-                "`nvidia-smi topo -m`, NCCL and RCCL XML, a jax.devices() printout, a TPU "
+                "`nvidia-smi topo -m`, `rocm-smi --showtopo` and `amd-smi topology`, NCCL and RCCL "
+                "XML, a jax.devices() printout, a TPU "
                 "TopologyProto and a TF_CONFIG.");
 }
 

@@ -20,6 +20,7 @@ bool IsOwnTopology(std::string_view contents, const std::string& file);
 
 // Each is empty if the text has nothing of its kind.
 std::optional<TopologySpec> ImportNvidiaSmi(Printout& printout);
+std::optional<TopologySpec> ImportAmdSmi(Printout& printout);
 std::optional<TopologySpec> ImportNcclXml(Printout& printout);
 std::optional<TopologySpec> ImportJaxDevices(Printout& printout);
 std::optional<TopologySpec> ImportTfConfig(Printout& printout);

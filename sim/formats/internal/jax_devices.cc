@@ -81,6 +81,8 @@ class DeviceScanner {
     }
   }
 
+  bool Has(std::string_view opening) const { return text_.find(opening) != std::string::npos; }
+
   // By slice and id. A host of -1 is not given.
   std::map<std::pair<int, int>, ListedTpu> Find(Platform platform) const {
     std::map<std::pair<int, int>, ListedTpu> devices;
@@ -177,6 +179,18 @@ int RequireEveryHost(const std::set<int>& hosts, const Printout& printout) {
                     ". Print jax.devices(), or jax.local_devices() on every host."));
 }
 
+// A slice's ids have no gaps. One host of a wider slice has some, though its coords fill a box.
+void RequireEveryId(const Listing& listing, const Printout& printout) {
+  std::map<int, std::vector<int>> slices;
+  for (const auto& [place, tpu] : listing) slices[tpu.slice].push_back(tpu.id);
+  for (const auto& [slice, ids] : slices) {
+    if (ids.back() - ids.front() + 1 == std::ssize(ids)) continue;
+    printout.Fail(0,
+                  Cat("the ids ", Ranges(ids), " have gaps, so these TPUs are only a part of ",
+                      "their slice. Print jax.devices(), or jax.local_devices() on every host."));
+  }
+}
+
 TopologySpec ImportTpus(const Listing& listing, Printout& printout) {
   printout.TakesOnly({"tpu"}, "a list of JAX's TPU devices");
   std::vector<ListedTpu> tpus;
@@ -189,10 +203,12 @@ TopologySpec ImportTpus(const Listing& listing, Printout& printout) {
   std::set<int> hosts;
   for (const ListedTpu& tpu : tpus) hosts.insert(tpu.host);
   RequireEveryHost(hosts, printout);
-  return SlicesOf(tpus, printout);
+  TopologySpec spec = SlicesOf(tpus, /*may_split_megacore=*/false, printout);
+  RequireEveryId(listing, printout);
+  return spec;
 }
 
-TopologySpec ImportGpus(const Listing& listing, Printout& printout) {
+TopologySpec ImportGpus(const Listing& listing, bool is_amd, Printout& printout) {
   printout.TakesOnly(GpuHostOptions({"nvswitch"}), "a list of JAX's GPU devices");
   const int count = static_cast<int>(listing.size());
   if (listing.rbegin()->second.id + 1 != count)
@@ -200,27 +216,23 @@ TopologySpec ImportGpus(const Listing& listing, Printout& printout) {
                          " GPUs are listed. Print jax.devices()."));
   std::set<int> hosts;
   for (const auto& [place, gpu] : listing) hosts.insert(gpu.host);
+  const GpuModel* gpu = ChooseGpu(printout, {.is_amd = is_amd});
+  const int usual_on_host = MachineOf(gpu) == nullptr ? 8 : MachineOf(gpu)->gpus;
   MachineOptions options = printout.options();
   if (!options.hosts && *hosts.rbegin() >= 0) options.hosts = RequireEveryHost(hosts, printout);
   if (!options.hosts) {
-    options.hosts = count % 8 == 0 ? count / 8 : 1;
+    options.hosts = count % usual_on_host == 0 ? count / usual_on_host : 1;
     printout.Assume(Cat("The GPUs are taken to be on ", Counted(*options.hosts, "host"),
                         ". Set 'hosts' to change that."));
   }
   if (count % *options.hosts != 0)
     printout.Fail(0, Cat(count, " GPUs do not divide among ", *options.hosts, " hosts"));
-  if (!options.nvswitch)
-    printout.Assume("A host's GPUs are taken to share an NVSwitch. Set 'nvswitch' to change that.");
 
-  const GpuModel& gpu = ChooseGpu(printout, "A100", "the list names no model");
-  GpuHost host(count / *options.hosts, DeviceOf(gpu));
+  GpuHost host(std::vector(count / *options.hosts, DeviceOf(*gpu)));
   const int socket = host.AddSocket();
-  for (int i = 0; i < host.gpu_count(); ++i) {
-    host.AddPcie(GpuHost::Gpu(i), socket, gpu.pcie);
-    if (options.nvswitch.value_or(true))
-      host.AddNvLink(GpuHost::Gpu(i), GpuHost::kNvSwitch, gpu.nvlinks * gpu.nvlink);
-  }
-  return ClusterOf(std::move(host), socket, &gpu, options, printout);
+  for (int i = 0; i < host.gpu_count(); ++i) host.AddPcie(GpuHost::Gpu(i), socket, gpu->pcie);
+  LayUnlistedFabric(*gpu, printout, host);
+  return ClusterOf({host}, gpu, options, printout);
 }
 
 }  // namespace
@@ -230,7 +242,7 @@ std::optional<TopologySpec> ImportJaxDevices(Printout& printout) {
   if (const Listing tpus = scanner.Find(Platform::kTpu); !tpus.empty())
     return ImportTpus(tpus, printout);
   if (const Listing gpus = scanner.Find(Platform::kGpu); !gpus.empty())
-    return ImportGpus(gpus, printout);
+    return ImportGpus(gpus, scanner.Has("rocmdevice(") || scanner.Has("rocm(id="), printout);
   const Listing cpus = scanner.Find(Platform::kCpu);
   if (cpus.empty()) return std::nullopt;
   printout.TakesOnly({}, "a list of JAX's CPU devices");

@@ -58,6 +58,7 @@ MachineSource MachineSource::With(const MachineOptions& options) const {
   };
   set("gpu", options.gpu);
   set("tpu", options.tpu);
+  set("twisted", options.twisted);
   set("hosts", options.hosts);
   if (options.network)
     source.Set("network", JsonQuote(kNetworkShapeNames.at(static_cast<size_t>(*options.network))));

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -181,13 +180,11 @@ std::vector<int> GroupsWithin(const Matrix& matrix, Path most) {
   return groups;
 }
 
-// Returns the first socket.
-int LayPcie(const Matrix& matrix, const GpuModel& gpu, Printout& printout, GpuHost& host) {
+void LayPcie(const Matrix& matrix, const GpuModel& gpu, Printout& printout, GpuHost& host) {
   std::vector<int> parents(matrix.size());
   std::vector<int> outer = GroupsWithin(matrix, Path::kNumaNode);
   for (int i = 0; i < matrix.size(); ++i)
     parents[i] = outer[i] == i ? host.AddSocket() : parents[outer[i]];
-  const int first_socket = parents[0];
   for (const Path level : {Path::kBridges, Path::kOneBridge}) {
     const std::vector<int> groups = GroupsWithin(matrix, level);
     for (int first = 0; first < matrix.size(); ++first) {
@@ -207,7 +204,74 @@ int LayPcie(const Matrix& matrix, const GpuModel& gpu, Printout& printout, GpuHo
         i < matrix.gpus ? GpuHost::Gpu(i) : host.AddNic(ChooseNicBandwidth(printout, &gpu)),
         parents[i], gpu.pcie);
   }
-  return first_socket;
+}
+
+// GPUs that NVLink joins, directly or by way of others.
+struct NvLinkDomain {
+  std::vector<int> gpus;
+  bool has_switch = false;
+};
+
+// Through a switch, each peer is shown with all of a GPU's links.
+int NvLinksOf(const Matrix& matrix, int gpu, bool has_switch) {
+  int links = 0;
+  for (int peer = 0; peer < matrix.gpus; ++peer) {
+    const int shown = matrix.rows.at(gpu)[peer].nvlinks;
+    links = has_switch ? std::max(links, shown) : links + shown;
+  }
+  return links;
+}
+
+// A domain has a switch if every GPU in it reaches every other, and one shows more links in all
+// than it could have. Each is judged alone, since a GPU that lost its links leaves the others
+// theirs.
+std::vector<NvLinkDomain> NvLinkDomains(const Matrix& matrix, int possible_links) {
+  DisjointSets sets(matrix.gpus);
+  for (int from = 0; from < matrix.gpus; ++from) {
+    for (int to = 0; to < from; ++to) {
+      if (matrix.rows.at(from)[to].nvlinks > 0) sets.Join(from, to);
+    }
+  }
+  std::vector<NvLinkDomain> domains(matrix.gpus);
+  for (int gpu = 0; gpu < matrix.gpus; ++gpu) domains[sets.Find(gpu)].gpus.push_back(gpu);
+  std::erase_if(domains, [](const NvLinkDomain& domain) { return domain.gpus.size() < 2; });
+  for (NvLinkDomain& domain : domains) {
+    bool is_complete = true;
+    bool has_too_many = false;
+    for (const int from : domain.gpus) {
+      for (const int to : domain.gpus)
+        is_complete &= from == to || matrix.rows.at(from)[to].nvlinks > 0;
+      has_too_many |= NvLinksOf(matrix, from, /*has_switch=*/false) > possible_links;
+    }
+    domain.has_switch = is_complete && has_too_many;
+  }
+  return domains;
+}
+
+void LayNvLinks(const Matrix& matrix, const std::vector<NvLinkDomain>& domains, const GpuModel& gpu,
+                GpuHost& host) {
+  // A rack's GPUs have links only to its switches, however few of them a table shows.
+  const bool is_tray = IsRackModel(&gpu);
+  if (is_tray && matrix.gpus == 1)
+    host.AddFabricLink(GpuHost::Gpu(0), GpuHost::kNvSwitch, gpu.links * gpu.link_bandwidth);
+  int switches = 0;
+  for (const NvLinkDomain& domain : domains) {
+    if (domain.has_switch || is_tray) {
+      const int nvswitch = switches++ == 0 ? GpuHost::kNvSwitch : host.AddLocalNvSwitch();
+      for (const int from : domain.gpus) {
+        const int links = NvLinksOf(matrix, from, /*has_switch=*/true);
+        host.AddFabricLink(GpuHost::Gpu(from), nvswitch, links * gpu.link_bandwidth);
+      }
+      continue;
+    }
+    for (const int from : domain.gpus) {
+      for (const int to : domain.gpus) {
+        const int links = matrix.rows.at(from)[to].nvlinks;
+        if (from < to && links > 0)
+          host.AddFabricLink(GpuHost::Gpu(from), GpuHost::Gpu(to), links * gpu.link_bandwidth);
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -217,41 +281,26 @@ std::optional<TopologySpec> ImportNvidiaSmi(Printout& printout) {
   if (!matrix) return std::nullopt;
   printout.TakesOnly(GpuHostOptions(), "the output of `nvidia-smi topo -m`");
 
-  int most_links = 0;
-  std::set<int> widths;
-  for (int from = 0; from < matrix->gpus; ++from) {
-    int links = 0;
-    for (int to = 0; to < matrix->gpus; ++to) {
-      links += matrix->rows.at(from)[to].nvlinks;
-      if (to != from) widths.insert(matrix->rows.at(from)[to].nvlinks);
-    }
-    most_links = std::max(most_links, links);
+  const GpuModel* named = NamedGpu(printout, /*is_amd=*/false);
+  const int possible_links = named == nullptr ? kMostNvLinks : named->links;
+  const std::vector<NvLinkDomain> domains = NvLinkDomains(*matrix, possible_links);
+  GpuEvidence evidence{.gpus_on_host = matrix->gpus};
+  for (const NvLinkDomain& domain : domains) {
+    evidence.is_on_nvswitch |= domain.has_switch;
+    for (const int gpu : domain.gpus)
+      evidence.nvlinks = std::max(evidence.nvlinks, NvLinksOf(*matrix, gpu, domain.has_switch));
   }
-  // Through a switch, each peer is shown with all of a GPU's links.
-  const int possible =
-      printout.options().gpu ? GpuNamed(*printout.options().gpu).nvlinks : kMostNvLinks;
-  const bool has_switch = widths.size() == 1 && most_links > possible;
-  if (has_switch) most_links = *widths.begin();
-  if (most_links > possible)
-    printout.Fail(0, Cat("a GPU here has ", most_links, " NVLinks, but ",
-                         printout.options().gpu ? Cat("a ", *printout.options().gpu, " has ")
-                                                : "no known model has more than ",
-                         possible));
-
-  const char* guess = most_links > 12 ? "H100" : "A100";
-  const GpuModel& gpu = ChooseGpu(
-      printout, most_links > 0 && most_links <= 6 ? "V100" : guess,
-      Cat("the table names no model, and shows ", Counted(most_links, "NVLink"), " a GPU"));
-  GpuHost host(matrix->gpus, DeviceOf(gpu));
-  const int socket = LayPcie(*matrix, gpu, printout, host);
-  for (int from = 0; from < matrix->gpus; ++from) {
-    if (has_switch) host.AddNvLink(GpuHost::Gpu(from), GpuHost::kNvSwitch, most_links * gpu.nvlink);
-    for (int to = from + 1; !has_switch && to < matrix->gpus; ++to) {
-      const int links = matrix->rows.at(from)[to].nvlinks;
-      if (links > 0) host.AddNvLink(GpuHost::Gpu(from), GpuHost::Gpu(to), links * gpu.nvlink);
-    }
+  const GpuModel* gpu = ChooseGpu(printout, evidence);
+  if (gpu == nullptr || evidence.nvlinks > possible_links) {
+    printout.Fail(0, Cat("a GPU here has ", evidence.nvlinks, " NVLinks, but ",
+                         named == nullptr ? "no known model has more than "
+                                          : Cat("the ", named->names[0], " has "),
+                         possible_links));
   }
-  return ClusterOf(std::move(host), socket, &gpu, printout.options(), printout);
+  GpuHost host(std::vector(matrix->gpus, DeviceOf(*gpu)));
+  LayPcie(*matrix, *gpu, printout, host);
+  LayNvLinks(*matrix, domains, *gpu, host);
+  return ClusterOf({host}, gpu, printout.options(), printout);
 }
 
 }  // namespace podsim

@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 
 #include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/topology/internal/possible_kinds.h"
 #include "podsim/sim/topology/topology.h"
 
 namespace podsim {
@@ -76,9 +77,16 @@ void Printout::Assume(const std::string& sentence) {
     assumptions_.push_back(sentence);
 }
 
+void Printout::LeaveOpen(std::vector<std::string> possible_kinds, std::string_view stand_in) {
+  possible_kinds_ = std::move(possible_kinds);
+  Assume(Cat(AskForKind(possible_kinds_), " Until then the links have the rates of ", stand_in,
+             ", and what depends on the memory or the speed of a device is refused."));
+}
+
 TopologySpec Printout::Finish(TopologySpec spec) const {
   spec.name = std::filesystem::path(file_).stem().string();
   spec.assumptions = assumptions_;
+  spec.possible_kinds = possible_kinds_;
   return spec;
 }
 

@@ -36,6 +36,9 @@ class Printout {
   void TakesOnly(const std::vector<std::string_view>& options, std::string_view kind) const;
   // Notes a guess, once.
   void Assume(const std::string& sentence);
+  // Notes that the file does not settle the model: see TopologySpec::possible_kinds. `stand_in`
+  // names the model whose links are laid.
+  void LeaveOpen(std::vector<std::string> possible_kinds, std::string_view stand_in);
   // The spec, with its name and the guesses.
   TopologySpec Finish(TopologySpec spec) const;
 
@@ -44,6 +47,7 @@ class Printout {
   std::string text_;
   MachineOptions options_;
   std::vector<std::string> assumptions_;
+  std::vector<std::string> possible_kinds_;
 };
 
 }  // namespace podsim

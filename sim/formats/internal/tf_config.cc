@@ -75,12 +75,14 @@ std::optional<TopologySpec> ImportTfConfig(Printout& printout) {
     printout.Assume("The tasks are taken to be on separate hosts, joined by the default network.");
   if (std::ssize(tasks) * (1 + gpus) > limits::kDevices)
     config.Fail(Cat("that is more devices than the limit of ", limits::kDevices));
-  const DeviceSpec gpu = options.gpu ? DeviceOf(GpuNamed(*options.gpu)) : DeviceSpec();
+  DeviceSpec gpu = options.gpu ? DeviceOf(GpuNamed(*options.gpu)) : DeviceSpec();
   TopologySpec spec{.ordering = gpus > 0 ? Ordering::kNccl : Ordering::kFree};
   for (const auto& [job, task] : tasks) {
     spec.devices.push_back({.name = {job, 0, task, "CPU", 0}});
-    for (int i = 0; job != "ps" && i < gpus; ++i)
-      spec.devices.emplace_back(gpu).name = {job, 0, task, "GPU", i};
+    if (job == "ps") continue;
+    for (int i = 0; i < gpus; ++i) spec.devices.emplace_back(gpu).name = {job, 0, task, "GPU", i};
+    // Each host is an NVLink domain of its own, which JAX calls a slice.
+    ++gpu.slice;
   }
 
   const std::optional<Json> own = config.Find("task");

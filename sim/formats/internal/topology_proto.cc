@@ -88,7 +88,7 @@ std::optional<TopologySpec> ImportTopologyProto(Printout& printout, std::string_
                     .chip = {at[0], at[1], rank == 4 ? at[2] : 0},
                     .core = at.back()});
   }
-  return SlicesOf(tpus, printout);
+  return SlicesOf(tpus, /*may_split_megacore=*/true, printout);
 }
 
 }  // namespace podsim

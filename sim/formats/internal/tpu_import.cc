@@ -12,6 +12,7 @@
 #include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/formats/internal/printout.h"
 #include "podsim/sim/topology/internal/tpu_generations.h"
+#include "podsim/sim/topology/internal/twisted_torus.h"
 #include "podsim/sim/topology/topology.h"
 
 namespace podsim {
@@ -43,39 +44,65 @@ Box CheckBoxes(const std::vector<ListedTpu>& tpus, const Printout& printout) {
   return box;
 }
 
-const TpuGeneration& ChooseGeneration(const Box& box, Printout& printout) {
-  const bool is_flat = box[2] == 1;
-  const char* guess = is_flat ? "v5e" : "v5p";
-  if (box[3] > 1) guess = is_flat ? "v3" : "7x";
-  const std::string name = Lower(printout.options().tpu.value_or(guess));
-  if (!printout.options().tpu) {
-    printout.Assume(Cat("The TPUs are taken to be ", guess,
-                        ": the file names no generation, and shows a ", is_flat ? "flat" : "3D",
-                        " slice with ", Counted(box[3], "device"),
-                        " a chip. Set 'tpu' to change that."));
+// Why the box cannot be a slice of the generation. Empty if it can.
+std::string Misfit(const Box& box, const TpuGeneration& generation, bool may_split_megacore) {
+  const bool is_split = may_split_megacore && box[3] == generation.cores_per_chip;
+  if (box[3] != generation.devices_per_chip && !is_split) {
+    return Cat("this slice has ", Counted(box[3], "device"), " a chip, but TPU ",
+               generation.names[0], " has ", generation.devices_per_chip);
   }
+  if (box[2] > 1 && generation.most_cubes == 0)
+    return Cat("this slice is 3D, but those of TPU ", generation.names[0], " are flat");
+  return "";
+}
+
+const TpuGeneration& NamedGeneration(const Box& box, const Printout& printout) {
+  const std::string name = Lower(*printout.options().tpu);
   std::vector<std::string_view> known;
   for (const TpuGeneration& generation : TpuGenerations()) {
     known.emplace_back(generation.names[0]);
-    if (std::count(generation.names.begin(), generation.names.end(), name) == 0 &&
-        GenerationOfKind(name) != &generation)
+    if (std::ranges::count(generation.names, name) == 0 && GenerationOfKind(name) != &generation)
       continue;
-    if (box[3] != generation.devices_per_chip && box[3] != generation.cores_per_chip) {
-      printout.Fail(0, Cat("this slice has ", Counted(box[3], "device"), " a chip, but TPU ", name,
-                           " has ", generation.devices_per_chip));
-    }
-    if (!is_flat && generation.most_cubes == 0)
-      printout.Fail(0, Cat("this slice is 3D, but those of TPU ", name, " are flat"));
+    const std::string misfit = Misfit(box, generation, /*may_split_megacore=*/true);
+    if (!misfit.empty()) printout.Fail(0, misfit);
     return generation;
   }
   printout.Fail(0, Unknown("TPU generation", name, known));
 }
 
+// No file names the generation. If several fit, the one with the least memory stands in.
+const TpuGeneration& ChooseGeneration(const Box& box, bool may_split_megacore, Printout& printout) {
+  if (printout.options().tpu) return NamedGeneration(box, printout);
+  std::vector<const TpuGeneration*> fitting;
+  for (const TpuGeneration& generation : TpuGenerations()) {
+    if (Misfit(box, generation, may_split_megacore).empty()) fitting.push_back(&generation);
+  }
+  if (fitting.empty()) printout.Fail(0, Cat("no TPU has ", box[3], " devices a chip"));
+  const auto lacks_the_shape = [&](const TpuGeneration* generation) {
+    return !generation->FindSlice(Cat(box[0], "x", box[1], "x", box[2])).ok();
+  };
+  if (!std::ranges::all_of(fitting, lacks_the_shape)) std::erase_if(fitting, lacks_the_shape);
+  const TpuGeneration& smallest = *std::ranges::min(
+      fitting, {}, [](const TpuGeneration* generation) { return *generation->device.memory; });
+  if (fitting.size() == 1) {
+    printout.Assume(Cat("The TPUs are taken to be ", smallest.names[0],
+                        ", the one known generation that fits. Set 'tpu' to change that."));
+    return smallest;
+  }
+  std::vector<std::string> kinds;
+  for (const TpuGeneration* generation : fitting) kinds.push_back(generation->kinds[0]);
+  printout.LeaveOpen(std::move(kinds), smallest.names[0]);
+  return smallest;
+}
+
 }  // namespace
 
-TopologySpec SlicesOf(const std::vector<ListedTpu>& tpus, Printout& printout) {
+TopologySpec SlicesOf(const std::vector<ListedTpu>& tpus, bool may_split_megacore,
+                      Printout& printout) {
   const Box box = CheckBoxes(tpus, printout);
-  const TpuGeneration& generation = ChooseGeneration(box, printout);
+  const TpuGeneration& generation = ChooseGeneration(box, may_split_megacore, printout);
+  if (!printout.options().twisted && TwistedTorus::OfShape({box[0], box[1], box[2]}))
+    printout.Assume("The slice is taken to be a plain torus. Set 'twisted' if it is twisted.");
   // Where a chip's two cores are shown apart that are usually one device, each has half.
   DeviceFigures figures;
   if (const DeviceFigures& whole = generation.device; box[3] > generation.devices_per_chip) {

@@ -21,6 +21,8 @@ struct ListedTpu {
 };
 
 // `tpus` come host by host, each host's in TensorFlow's order. Refuses a slice with a hole.
-TopologySpec SlicesOf(const std::vector<ListedTpu>& tpus, Printout& printout);
+// `may_split_megacore` says whether such files show a v4's or v5p's two cores as two devices.
+TopologySpec SlicesOf(const std::vector<ListedTpu>& tpus, bool may_split_megacore,
+                      Printout& printout);
 
 }  // namespace podsim

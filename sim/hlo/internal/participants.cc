@@ -14,6 +14,7 @@
 #include "podsim/sim/model/internal/indexing.h"
 #include "podsim/sim/model/tensor.h"
 #include "podsim/sim/sharding/internal/xla_scanner.h"
+#include "podsim/sim/sharding/sharding.h"
 
 namespace podsim {
 namespace {
@@ -31,6 +32,10 @@ Mode ModeOf(const HloInstruction& op) {
 }
 
 int64_t DevicesInSharding(std::string_view text) {
+  if (text.starts_with("{mesh[")) {
+    const absl::StatusOr<Sharding> named = Sharding::Parse(text);
+    return named.ok() ? std::ssize(named->devices()) : 0;
+  }
   XlaScanner scanner(TextAfter(text, "devices").value_or(""));
   const absl::StatusOr<Shape> grid = scanner.List("[", "]");
   return grid.ok() ? Product(*grid) : 0;

@@ -6,6 +6,7 @@
 #include "podsim/sim/model/internal/indexing.h"
 #include "podsim/sim/runtime/internal/library_choice.h"
 #include "podsim/sim/runtime/internal/schedule.h"
+#include "podsim/sim/runtime/internal/twisted_grid.h"
 
 namespace podsim {
 namespace {
@@ -74,6 +75,8 @@ class Chooser {
     if (op == CollectiveOp::kAllToAll) {
       constexpr int kMostAtOnce = 512;
       constexpr int kMostAtOnceOnTorus = 64;
+      // Crossing one axis at a time would never take the twist's short cuts.
+      if (engine_.topology().spec().twisted) return Algorithm::kDirect;
       if (on_torus && count_ > kMostAtOnceOnTorus)
         return TorusGrid() ? Algorithm::kTorus : Algorithm::kHalvingDoubling;
       return count_ <= kMostAtOnce ? Algorithm::kDirect : Algorithm::kHalvingDoubling;
@@ -125,8 +128,12 @@ class Chooser {
       return std::ssize(grid.axes);
     };
     const int64_t first = add([](const DeviceSpec& device, int) { return device.core_on_chip; });
-    for (size_t i = 0; i < rank; ++i)
-      add([&](const DeviceSpec& device, int) { return device.coords[i]; });
+    std::vector<std::optional<int>> torus_axes(rank);
+    for (size_t i = 0; i < rank; ++i) {
+      const int next = static_cast<int>(grid.axes.size());
+      if (add([&](const DeviceSpec& device, int) { return device.coords[i]; }) > next)
+        torus_axes[i] = next;
+    }
     const int64_t end = std::ssize(grid.axes);
     std::vector<int> order =
         CountUp(add([](const DeviceSpec& device, int) { return device.slice; }));
@@ -136,6 +143,8 @@ class Chooser {
       grid.lanes.insert(grid.lanes.end(), {{order, 1}, {order, -1}});
       std::rotate(order.begin() + first, order.begin() + first + 1, order.begin() + end);
     }
+    if (engine_.topology().spec().twisted)
+      FollowTwist(engine_.topology(), members_, torus_axes, grid);
     return grid;
   }
 

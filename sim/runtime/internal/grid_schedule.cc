@@ -27,7 +27,7 @@ class GridStages {
   }
 
   const std::vector<std::vector<int>>& slots() const { return slots_; }
-  int depth() const { return static_cast<int>(grid_.axes.size()); }
+  int depth() const { return static_cast<int>(grid_.lanes[0].axis_order.size()); }
 
   // The edges of a stage, and the most rounds of any of them.
   std::pair<int64_t, int> Measure(Exchange exchange, int level) const {

@@ -20,6 +20,7 @@
 #include "podsim/sim/runtime/program.h"
 #include "podsim/sim/scenario/internal/mesh_fields.h"
 #include "podsim/sim/scenario/internal/sharded_input.h"
+#include "podsim/sim/topology/internal/possible_kinds.h"
 #include "podsim/sim/topology/internal/topology_fields.h"
 #include "podsim/sim/topology/topology.h"
 
@@ -221,6 +222,7 @@ std::string Codec<DeviceOrder>::Schema(SchemaDefinitions& definitions) {
 }
 
 absl::Status AnswerHlo(const HloInput& input, const StepContext& context, JsonWriter& out) {
+  PODSIM_RETURN_IF_ERROR(RequireKnownKind(context.topology, "the cost of a module"));
   PODSIM_ASSIGN_OR_RETURN(const HloModule module,
                           HloModule::Load(std::filesystem::path(context.folder) / *input.hlo));
   PODSIM_ASSIGN_OR_RETURN(const HloOptions options, OptionsOf(input, context));

@@ -11,6 +11,7 @@
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/engine/trace.h"
+#include "podsim/sim/topology/internal/possible_kinds.h"
 
 namespace podsim {
 
@@ -33,6 +34,8 @@ absl::Status Simulate(const SimulationInput& input, const StepContext& context, 
   StepEffects& effects = *context.effects;
   return OnNewCluster(input, context, effects.trace_limit, [&](Cluster& cluster) {
     absl::Status status = action(cluster);
+    if (ReasonOf(status) == Reason::kOutOfMemory)
+      PODSIM_RETURN_IF_ERROR(RequireKnownKind(context.topology, "whether this fits in memory"));
     effects.own_faults = input.faults;
     effects.faults_fired = cluster.FaultsFired();
     effects.time = cluster.now();

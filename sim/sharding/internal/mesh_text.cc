@@ -118,6 +118,127 @@ absl::StatusOr<DeviceMesh> ScanShardyMesh(XlaScanner& scanner) {
   return mesh;
 }
 
+// `mesh['a'=2,'b'=4], device_ids=([2,4]T(1,0))`, or for one device `single_device[device_id=3]`,
+// which older versions of XLA spell `maximal_mesh`.
+absl::StatusOr<DeviceMesh> ScanXlaMesh(XlaScanner& scanner) {
+  DeviceMesh mesh;
+  if (scanner.Take("single_device") || scanner.Take("maximal_mesh")) {
+    for (const char* token : {"[", "device_id", "="}) PODSIM_RETURN_IF_ERROR(scanner.Expect(token));
+    PODSIM_ASSIGN_OR_RETURN(const int device, scanner.Number());
+    mesh.device_ids = {device};
+    PODSIM_RETURN_IF_ERROR(scanner.Expect("]"));
+    return mesh;
+  }
+  PODSIM_RETURN_IF_ERROR(scanner.Expect("mesh"));
+  PODSIM_RETURN_IF_ERROR(ScanAxes(scanner, mesh));
+  XlaScanner ahead = scanner;
+  if (!ahead.Take(",") || !ahead.Take("device_ids")) return mesh;
+  scanner = ahead;
+  for (const char* token : {"=", "("}) PODSIM_RETURN_IF_ERROR(scanner.Expect(token));
+  if (XlaScanner(scanner).Take("[")) {
+    PODSIM_ASSIGN_OR_RETURN(mesh.device_ids, scanner.Iota());
+  } else {
+    PODSIM_ASSIGN_OR_RETURN(const Shape ids, scanner.Numbers());
+    mesh.device_ids.emplace(ids.begin(), ids.end());
+  }
+  PODSIM_RETURN_IF_ERROR(scanner.Expect(")"));
+  return mesh;
+}
+
+// XLA also takes an axis by its position, as in '0'.
+void NameNumberedAxes(const DeviceMesh& mesh, AxisParts& parts) {
+  for (AxisPart& part : parts) {
+    const int64_t position = ParseInt(part.name).value_or(-1);
+    const bool is_name = std::ranges::count(mesh.axes, part.name) > 0;
+    if (!is_name && position >= 0 && position < std::ssize(mesh.axes))
+      part.name = mesh.axes[position];
+  }
+}
+
+// `[{"a"}, {}]`, with an entry for each dimension. Shardy may follow one with a priority, as in p1.
+absl::StatusOr<std::vector<AxisParts>> ScanDimensions(XlaScanner& scanner) {
+  PODSIM_RETURN_IF_ERROR(scanner.Expect("["));
+  std::vector<AxisParts> dimensions;
+  while (!scanner.Take("]")) {
+    if (!dimensions.empty()) PODSIM_RETURN_IF_ERROR(scanner.Expect(","));
+    PODSIM_ASSIGN_OR_RETURN(dimensions.emplace_back(), ScanParts(scanner));
+    if (scanner.Take("p")) PODSIM_RETURN_IF_ERROR(scanner.Number().status());
+  }
+  return dimensions;
+}
+
+// Unlike JAX's own form, these pad uneven tiles. `replicated` changes no tile, and is only checked.
+absl::StatusOr<Sharding> TileAlongAxes(DeviceMesh mesh, std::vector<AxisParts> dimensions,
+                                       const AxisParts& replicated) {
+  dimensions.push_back(replicated);
+  PODSIM_ASSIGN_OR_RETURN(PartitionSpec spec, CutAxes(mesh, dimensions));
+  if (mesh.axes.empty())
+    return mesh.device_ids ? Sharding::Maximal(mesh.device_ids->front()) : Sharding();
+  PODSIM_RETURN_IF_ERROR(Sharding::Named(mesh, spec).status());
+  spec.pop_back();
+  PODSIM_ASSIGN_OR_RETURN(const Sharding named, Sharding::Named(mesh, spec));
+  return Sharding::Tiled(named.grid(), named.devices(),
+                         std::ssize(named.devices()) / Product(named.grid()));
+}
+
+absl::Status HoldsNoTiles() {
+  return Refuse(Reason::kUnsupported,
+                "a manual or unreduced sharding does not say where the parts of a tensor lie");
+}
+
+// What follows the dimensions: `, replicated={'a'}, unreduced=max{'b'}, manual={}, metadata={...}`.
+// Returns the replicated axes.
+absl::StatusOr<AxisParts> ScanXlaAttributes(XlaScanner& scanner) {
+  AxisParts replicated;
+  while (scanner.Take(",")) {
+    PODSIM_ASSIGN_OR_RETURN(const std::string key, scanner.Name());
+    PODSIM_RETURN_IF_ERROR(scanner.Expect("="));
+    if (key == "metadata") {
+      PODSIM_RETURN_IF_ERROR(scanner.SkipBlock());
+    } else if (key == "replicated") {
+      PODSIM_ASSIGN_OR_RETURN(replicated, ScanParts(scanner));
+    } else if (key == "unreduced" || key == "manual") {
+      const bool has_no_axes = scanner.Take("{") && scanner.Take("}");
+      if (!has_no_axes) return HoldsNoTiles();
+    } else {
+      return absl::InvalidArgumentError(
+          Unknown("attribute", key, {"replicated", "unreduced", "manual", "metadata"}));
+    }
+  }
+  return replicated;
+}
+
+absl::StatusOr<Sharding> ScanXlaNamedSharding(std::string_view text) {
+  XlaScanner scanner(text);
+  PODSIM_RETURN_IF_ERROR(scanner.Expect("{"));
+  PODSIM_ASSIGN_OR_RETURN(const DeviceMesh mesh, ScanXlaMesh(scanner));
+  const bool is_one_device = mesh.axes.empty() && mesh.device_ids;
+  std::vector<AxisParts> dimensions;
+  if (!is_one_device) {
+    scanner.Take(",");
+    if (scanner.Take("manual") || scanner.Take("unreduced")) return HoldsNoTiles();
+    if (!scanner.Take("replicated")) {
+      PODSIM_ASSIGN_OR_RETURN(dimensions, ScanDimensions(scanner));
+    }
+  }
+  PODSIM_ASSIGN_OR_RETURN(AxisParts replicated, ScanXlaAttributes(scanner));
+  PODSIM_RETURN_IF_ERROR(scanner.Expect("}"));
+  PODSIM_RETURN_IF_ERROR(scanner.ExpectEnd());
+  for (AxisParts& parts : dimensions) NameNumberedAxes(mesh, parts);
+  NameNumberedAxes(mesh, replicated);
+  PODSIM_ASSIGN_OR_RETURN(const Sharding sharding, TileAlongAxes(mesh, dimensions, replicated));
+  // XLA takes a single tile as replicated, whatever its rank and devices.
+  const bool is_one_tile =
+      sharding.kind() == Sharding::Kind::kTiled && Product(sharding.grid()) == 1;
+  return is_one_tile ? Sharding() : sharding;
+}
+
+absl::StatusOr<Sharding> WithReason(std::string_view text, absl::StatusOr<Sharding> sharding) {
+  if (sharding.ok() || ReasonOf(sharding.status()) == Reason::kUnsupported) return sharding;
+  return Refuse(Reason::kInvalidSharding, "cannot read the sharding ", Quoted(text), ": ",
+                sharding.status().message());
+}
+
 absl::StatusOr<DeviceMesh> FindMesh(XlaScanner& scanner, std::string_view text,
                                     const std::optional<DeviceMesh>& given) {
   if (scanner.Take("mesh")) return ScanShardyMesh(scanner);
@@ -143,35 +264,19 @@ absl::StatusOr<Sharding> ScanShardy(std::string_view text, const std::optional<D
   // An op's form is a list, with a sharding for each result.
   const bool is_list = scanner.Take("_per_value<[");
   PODSIM_RETURN_IF_ERROR(scanner.Expect("<"));
-  PODSIM_ASSIGN_OR_RETURN(DeviceMesh mesh, FindMesh(scanner, text, given));
+  PODSIM_ASSIGN_OR_RETURN(const DeviceMesh mesh, FindMesh(scanner, text, given));
   PODSIM_RETURN_IF_ERROR(scanner.Expect(","));
-  PODSIM_RETURN_IF_ERROR(scanner.Expect("["));
-  std::vector<AxisParts> lists;
-  while (!scanner.Take("]")) {
-    if (!lists.empty()) PODSIM_RETURN_IF_ERROR(scanner.Expect(","));
-    PODSIM_ASSIGN_OR_RETURN(lists.emplace_back(), ScanParts(scanner));
-    if (scanner.Take("p")) PODSIM_RETURN_IF_ERROR(scanner.Number().status());
-  }
-  AxisParts& replicated = lists.emplace_back();
+  PODSIM_ASSIGN_OR_RETURN(const std::vector<AxisParts> dimensions, ScanDimensions(scanner));
+  AxisParts replicated;
   while (scanner.Take(",")) {
-    if (scanner.Take("unreduced"))
-      return Refuse(Reason::kUnsupported,
-                    "along unreduced axes, devices hold partial sums and not tiles");
+    if (scanner.Take("unreduced")) return HoldsNoTiles();
     PODSIM_RETURN_IF_ERROR(scanner.Expect("replicated"));
     PODSIM_RETURN_IF_ERROR(scanner.Expect("="));
     PODSIM_ASSIGN_OR_RETURN(replicated, ScanParts(scanner));
   }
   PODSIM_RETURN_IF_ERROR(scanner.Expect(">"));
   if (is_list) PODSIM_RETURN_IF_ERROR(scanner.Expect("]"));
-  PODSIM_ASSIGN_OR_RETURN(PartitionSpec spec, CutAxes(mesh, lists));
-  if (mesh.axes.empty())
-    return mesh.device_ids ? Sharding::Maximal(mesh.device_ids->front()) : Sharding();
-  PODSIM_RETURN_IF_ERROR(Sharding::Named(mesh, spec).status());
-  spec.pop_back();
-  // Unlike JAX's own form, Shardy's pads uneven tiles and has an entry for every dimension.
-  PODSIM_ASSIGN_OR_RETURN(const Sharding named, Sharding::Named(mesh, spec));
-  return Sharding::Tiled(named.grid(), named.devices(),
-                         std::ssize(named.devices()) / Product(named.grid()));
+  return TileAlongAxes(mesh, dimensions, replicated);
 }
 
 }  // namespace
@@ -181,27 +286,21 @@ bool IsShardy(std::string_view text) {
 }
 
 absl::StatusOr<Sharding> ParseShardy(std::string_view text, const std::optional<DeviceMesh>& mesh) {
-  absl::StatusOr<Sharding> sharding = ScanShardy(text, mesh);
-  if (sharding.ok() || ReasonOf(sharding.status()) == Reason::kUnsupported) return sharding;
-  return Refuse(Reason::kInvalidSharding, "cannot read the sharding ", Quoted(text), ": ",
-                sharding.status().message());
+  return WithReason(text, ScanShardy(text, mesh));
+}
+
+bool IsAtXlaMesh(XlaScanner scanner) {
+  return scanner.Take("mesh") || scanner.Take("single_device") || scanner.Take("maximal_mesh");
+}
+
+absl::StatusOr<Sharding> ParseXlaNamedSharding(std::string_view text) {
+  return WithReason(text, ScanXlaNamedSharding(text));
 }
 
 absl::StatusOr<DeviceGroups> ScanMeshGroups(XlaScanner& scanner) {
-  DeviceMesh mesh;
-  PODSIM_RETURN_IF_ERROR(ScanAxes(scanner, mesh));
-  if (scanner.Take(",")) {
-    for (const char* token : {"device_ids", "=", "("})
-      PODSIM_RETURN_IF_ERROR(scanner.Expect(token));
-    if (XlaScanner(scanner).Take("[")) {
-      PODSIM_ASSIGN_OR_RETURN(mesh.device_ids, scanner.Iota());
-    } else {
-      PODSIM_ASSIGN_OR_RETURN(const Shape ids, scanner.Numbers());
-      mesh.device_ids.emplace(ids.begin(), ids.end());
-    }
-    PODSIM_RETURN_IF_ERROR(scanner.Expect(")"));
-  }
-  PODSIM_ASSIGN_OR_RETURN(const AxisParts parts, ScanParts(scanner));
+  PODSIM_ASSIGN_OR_RETURN(DeviceMesh mesh, ScanXlaMesh(scanner));
+  PODSIM_ASSIGN_OR_RETURN(AxisParts parts, ScanParts(scanner));
+  NameNumberedAxes(mesh, parts);
   PODSIM_ASSIGN_OR_RETURN(const PartitionSpec along, CutAxes(mesh, {parts}));
   return mesh.GroupsAlong(along[0]);
 }

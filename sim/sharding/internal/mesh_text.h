@@ -1,5 +1,5 @@
-// Text that names the axes of a mesh: Shardy's shardings, and XLA's replica groups over a mesh.
-// Either may name a part of an axis, as in "x":(2)4.
+// Text that names the axes of a mesh: Shardy's shardings, and XLA's shardings and replica groups
+// over a mesh. Each may name a part of an axis, as in "x":(2)4.
 
 #pragma once
 
@@ -20,7 +20,11 @@ bool IsShardy(std::string_view text);
 absl::StatusOr<Sharding> ParseShardy(std::string_view text,
                                      const std::optional<DeviceMesh>& mesh = std::nullopt);
 
-// What follows "mesh" in `mesh['a'=2,'b'=4], device_ids=([2,4]T(1,0)) {'a'}`.
+// Whether one of XLA's meshes comes next.
+bool IsAtXlaMesh(XlaScanner scanner);
+// `{mesh['a'=2,'b'=4], [{'b'}, {}]}`
+absl::StatusOr<Sharding> ParseXlaNamedSharding(std::string_view text);
+// `mesh['a'=2,'b'=4], device_ids=([2,4]T(1,0)) {'a'}`.
 absl::StatusOr<DeviceGroups> ScanMeshGroups(XlaScanner& scanner);
 
 }  // namespace podsim

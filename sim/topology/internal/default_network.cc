@@ -8,6 +8,7 @@
 
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/topology/internal/tpu_generations.h"
+#include "podsim/sim/topology/internal/twisted_torus.h"
 
 namespace podsim {
 namespace {
@@ -39,23 +40,31 @@ bool LayIci(const std::vector<int>& slice, TopologySpec& spec) {
     if (!device_at.emplace(at, index).second) return false;
     for (int axis = 0; axis < 3; ++axis) shape[axis] = std::max(shape[axis], at[axis] + 1);
   }
-  const auto first_core = [&](std::vector<int> at) {
+  const auto first_core = [&](const auto& at) {
     const auto found = device_at.find({at[0], at[1], at[2], 0});
     return found == device_at.end() ? -1 : found->second;
   };
   for (const int index : slice) {
     if (first_core(spec.devices[index].coords) < 0) return false;
   }
+  const std::optional<TwistedTorus> twisted =
+      spec.twisted ? TwistedTorus::OfShape(shape) : std::nullopt;
   for (const int index : slice) {
     const DeviceSpec& tpu = spec.devices[index];
     const TpuGeneration& generation = *GenerationOfKind(tpu.kind);
     if (tpu.core_on_chip != 0) {
-      Connect(spec, first_core(tpu.coords), index, {}, *tpu.figures.memory_bandwidth);
+      // Cores with no link of their own meet in the chip's memory.
+      Connect(spec, first_core(tpu.coords), index, {},
+              generation.chip.die_to_die.value_or(*tpu.figures.memory_bandwidth));
       continue;
     }
     for (int axis = 0; axis < 3; ++axis) {
-      std::vector<int> next = tpu.coords;
-      if (++next[axis] == shape[axis] && generation.Wraps(shape, axis)) next[axis] = 0;
+      std::array next = {tpu.coords[0], tpu.coords[1], tpu.coords[2]};
+      if (twisted) {
+        next = twisted->Next(next, axis);
+      } else if (++next[axis] == shape[axis] && generation.Wraps(shape, axis)) {
+        next[axis] = 0;
+      }
       if (const int neighbour = first_core(next); neighbour >= 0) {
         Connect(spec, index, neighbour, {.latency = kIciHop}, generation.chip.ici);
       }

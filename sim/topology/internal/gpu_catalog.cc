@@ -41,11 +41,12 @@ struct Table<GpuModel> {
     return {Required<&G::names>("names", ""),
             Required<&G::kinds>("kinds", ""),
             Optional<&G::pci_ids>("pci_ids", ""),
-            Required<&G::compute_capability>("compute_capability", ""),
+            Optional<&G::compute_capability>("compute_capability", ""),
             Required<&G::device>("device", ""),
-            Required<&G::nvlinks>("nvlinks", ""),
-            Required<&G::nvlink, BandwidthCodec>("nvlink", ""),
-            Required<&G::pcie, BandwidthCodec>("pcie", "")};
+            Optional<&G::links>("links", ""),
+            Optional<&G::link_bandwidth, BandwidthCodec>("link_bandwidth", ""),
+            Required<&G::pcie, BandwidthCodec>("pcie", ""),
+            Optional<&G::machine>("machine", "")};
   }
 };
 
@@ -97,10 +98,8 @@ const GpuMachine* GpuCatalog::Machine(std::string_view name) const {
                [&](const GpuMachine& machine) { return EqualsIgnoringCase(machine.name, name); });
 }
 
-const GpuMachine* GpuCatalog::MachineLike(const GpuModel& gpu) const {
-  return First(machines, [&](const GpuMachine& machine) {
-    return Named(machine.gpu)->compute_capability == gpu.compute_capability;
-  });
+const GpuModel* GpuCatalog::OfPciId(std::string_view id) const {
+  return First(gpus, [&](const GpuModel& gpu) { return Has(gpu.pci_ids, id); });
 }
 
 std::vector<std::string_view> GpuCatalog::GpuNames() const {

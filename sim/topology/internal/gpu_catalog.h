@@ -19,10 +19,16 @@ struct GpuModel {
   std::vector<std::string> pci_ids;
   std::string compute_capability;
   DeviceFigures device;
-  int nvlinks = 0;
-  // Of one link, each way.
-  double nvlink = 0;
+  // NVLinks or xGMI links, and the rate of one, each way.
+  int links = 0;
+  double link_bandwidth = 0;
   double pcie = 0;
+  // The preset that is most like its usual host. Empty if none is.
+  std::string machine;
+
+  // Only NVIDIA's GPUs have a compute capability.
+  bool is_amd() const { return compute_capability.empty(); }
+  int64_t usable_memory() const { return *device.memory - device.reserved.value_or(0); }
 };
 
 struct GpuMachine {
@@ -50,8 +56,7 @@ struct GpuCatalog {
   const GpuModel* OfKind(std::string_view kind) const;
   const GpuModel* Named(std::string_view name_or_kind) const;
   const GpuMachine* Machine(std::string_view name) const;
-  // The preset whose GPUs are of the same generation.
-  const GpuMachine* MachineLike(const GpuModel& gpu) const;
+  const GpuModel* OfPciId(std::string_view id) const;
   std::vector<std::string_view> GpuNames() const;
 };
 

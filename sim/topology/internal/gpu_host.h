@@ -1,4 +1,4 @@
-// One host of GPUs, as a preset or an import describes it, and a cluster of its copies.
+// One host of GPUs, as a preset or an import describes it, and a cluster of such hosts.
 
 #pragma once
 
@@ -20,22 +20,27 @@ class GpuHost {
   static constexpr int kCpu = 0;
   static int Gpu(int number) { return 1 + number; }
 
-  // Each GPU is like `gpu`, but for its name.
-  GpuHost(int gpus, DeviceSpec gpu) : gpus_(gpus), gpu_(std::move(gpu)) {}
+  // The GPUs need no names.
+  explicit GpuHost(std::vector<DeviceSpec> gpus) : gpus_(std::move(gpus)) {}
 
   // Each returns the new node. A socket is linked to the others, and the first to the CPU device.
   int AddSocket();
   int AddBridge();
+  // One that other hosts never share, as they may kNvSwitch.
+  int AddLocalNvSwitch();
   int AddNic(double bandwidth);
   void AddPcie(int from, int to, double bandwidth);
-  void AddNvLink(int from, int to, double bandwidth);
+  void AddFabricLink(int from, int to, double bandwidth);
 
-  int gpu_count() const { return gpus_; }
+  int gpu_count() const { return static_cast<int>(gpus_.size()); }
+  int first_socket() const { return sockets_.at(0); }
   int nic_count() const { return static_cast<int>(nics_.size()); }
 
-  // `options.hosts` copies, of which every `hosts_per_fabric` share their NVSwitch. More than one
-  // need a NIC. Throws BadInput past the limit on devices or links.
-  TopologySpec Replicate(const MachineOptions& options, int hosts_per_fabric = 1) const;
+  // `options.hosts` hosts, for which `hosts` are repeated. Every `hosts_per_fabric` share their
+  // NVSwitch, and are one of JAX's slices. More than one host need a NIC each. Throws BadInput past
+  // the limit on devices or links.
+  static TopologySpec Cluster(std::vector<GpuHost> hosts, const MachineOptions& options,
+                              int hosts_per_fabric);
 
  private:
   struct Nic {
@@ -45,18 +50,20 @@ class GpuHost {
 
   int AddNode(std::string name);
   // NICs on one bridge become one wider port, so that no two flows pick the same one by chance.
-  GpuHost WithBondedNics() const;
-  // `ports` are the NICs' nodes, host by host.
-  void AddNetwork(const std::vector<int>& ports, const MachineOptions& options,
-                  TopologySpec& spec) const;
+  void BondNics();
+  // Adds its switches and links to a spec that has all devices. Returns its NICs, as nodes there.
+  std::vector<Nic> AddTo(TopologySpec& spec, int task, int first_device, int nvswitch) const;
+  // `ports` are each host's NICs.
+  static void AddNetwork(const std::vector<std::vector<Nic>>& ports, const MachineOptions& options,
+                         TopologySpec& spec);
 
-  int gpus_;
-  DeviceSpec gpu_;
+  std::vector<DeviceSpec> gpus_;
   std::vector<std::string> switches_;
   std::vector<Link> links_;
   std::vector<int> sockets_;
   std::vector<Nic> nics_;
   int bridges_ = 0;
+  int local_nvswitches_ = 0;
 };
 
 DeviceSpec DeviceOf(const GpuModel& gpu);

@@ -154,6 +154,10 @@ class PresetMaker {
 
   void MakeTpuSlices(const TpuGeneration& generation, std::string_view size) {
     TakesOnly({"slices"});
+    // Cloud spells such a shape 4x4x8_twisted.
+    constexpr std::string_view kTwisted = "_twisted";
+    spec_.twisted = size.ends_with(kTwisted);
+    if (spec_.twisted) size.remove_suffix(kTwisted.size());
     const absl::StatusOr<SliceShape> shape = generation.FindSlice(size);
     if (!shape.ok()) name_.Fail(ToStd(shape.status().message()));
     const int64_t chips = Product(*shape);

@@ -147,6 +147,7 @@ struct Table<TopologyInput> {
                    "file", "A real machine's printout to extend."),
                Optional<&T::gpu>("gpu", "The GPUs' model, such as \"H100\"."),
                Optional<&T::tpu>("tpu", "A file's TPU generation, such as \"v5e\"."),
+               Optional<&T::twisted>("twisted", "Whether each TPU slice is a twisted torus."),
                Optional<&T::network, EnumCodec<NetworkShape, kNetworkShapeNames>>(
                    "network", "How GPU hosts are joined."),
                Optional<&T::oversubscription, FactorCodec>("oversubscription",
@@ -164,6 +165,8 @@ struct Table<TopologyInput> {
                    "collectives", "How its collective library performs."),
                Optional<&T::local_host>("local_host",
                                         "The host that the description was written on."),
+               Optional<&T::possible_kinds>("possible_kinds",
+                                            "The models that an import's file fits."),
                Optional<&T::assumptions>("assumptions", "What an import had to guess."),
                Optional<&T::switches, NamesCodec>("switches", "The names of the switches."),
                Optional<&T::links, LinksCodec>("links", "Without any, a default network is laid."),

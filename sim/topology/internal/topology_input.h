@@ -45,6 +45,7 @@ struct TopologyInput : PresetParameters, Declarations {
   std::optional<Ordering> ordering;
   std::optional<Json> collectives;
   std::string local_host;
+  std::vector<std::string> possible_kinds;
   std::vector<std::string> assumptions;
 };
 

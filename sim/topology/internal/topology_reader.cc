@@ -27,6 +27,9 @@ void Declare(const Declarations& declarations, TopologySpec& spec) {
     DeviceFigures figures = input;
     figures.FillFrom(type.figures);
     type.figures = figures;
+    const bool stands_for_model =
+        figures.memory && figures.flops && UsualSpelling(entry.key()) == "GPU";
+    if (stands_for_model) spec.possible_kinds.clear();
   }
   for (const Json entry : *declarations.device_types) {
     std::vector<std::string_view> known = {"CPU", "GPU", "TPU", "XLA_CPU", "XLA_GPU", "TPU_SYSTEM"};
@@ -131,7 +134,8 @@ TopologySpec ReadBase(Json json, TopologyInput& input, const Surroundings& aroun
 
 void ApplyNotes(const TopologyInput& input, TopologySpec& spec) {
   if (!input.name.empty()) spec.name = input.name;
-  if (input.routing) spec.routing = *input.routing;
+  if (input.twisted) spec.twisted = *input.twisted;
+  if (!input.possible_kinds.empty()) spec.possible_kinds = input.possible_kinds;
   if (input.ordering) spec.ordering = *input.ordering;
   if (!input.local_host.empty()) spec.local_host = input.local_host;
   spec.assumptions.insert(spec.assumptions.end(), input.assumptions.begin(),
@@ -156,7 +160,7 @@ Topology ReadObject(Json json, const Surroundings& around) {
                                  [](const HostInput& h) { return h.links; });
   if (!has_links) {
     if (input.switches && input.switches->size() > 0) input.switches->Fail("switches need 'links'");
-    if (!input.link_kinds) return Create(json, std::move(spec));
+    if (!input.link_kinds && !input.routing) return Create(json, std::move(spec));
   }
   // Links name their ends by id or partial name, which only a topology can look up. They are
   // added to a preset's own network.
@@ -178,6 +182,8 @@ Topology ReadObject(Json json, const Surroundings& around) {
   if (input.links) expander.Expand(*input.links);
   DropReplacedLinks(inherited, *spec.links);
   if (input.link_kinds) OverrideLinkKinds(*input.link_kinds, *spec.links);
+  // This comes last, since the default network sets a routing of its own.
+  if (input.routing) spec.routing = *input.routing;
   return Create(json, std::move(spec));
 }
 

@@ -84,6 +84,7 @@ std::string WriteTopology(const Topology& topology) {
   if (spec.routing != Routing::kShortest) {
     out.Member("routing", kRoutingNames.at(static_cast<size_t>(spec.routing)));
   }
+  if (spec.twisted) out.Member("twisted", true);
   if (spec.ordering != Ordering::kFree) {
     out.Member("ordering", kOrderingNames.at(static_cast<size_t>(spec.ordering)));
   }
@@ -100,6 +101,7 @@ std::string WriteTopology(const Topology& topology) {
   }
   if (spec.collectives) WriteModel(*spec.collectives, out.Key("collectives"));
   if (!spec.local_host.empty()) out.Member("local_host", spec.local_host);
+  if (!spec.possible_kinds.empty()) out.Member("possible_kinds", spec.possible_kinds);
   if (!spec.assumptions.empty()) out.Member("assumptions", spec.assumptions);
   if (!spec.ops.declared().empty()) WriteDeclaredOps(spec.ops, out.Key("ops"));
   return out.EndObject().Take();

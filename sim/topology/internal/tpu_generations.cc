@@ -15,6 +15,7 @@ struct Table<TpuChip> {
   static constexpr std::string_view kName = "tpu_chip";
   static Fields<TpuChip> Make() {
     return {Required<&TpuChip::ici, BandwidthCodec>("ici", ""),
+            Optional<&TpuChip::die_to_die, BandwidthCodec>("die_to_die", ""),
             Required<&TpuChip::pcie, BandwidthCodec>("pcie", ""),
             Required<&TpuChip::network, BandwidthCodec>("network", "")};
   }

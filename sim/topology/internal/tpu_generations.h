@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,8 @@ using SliceShape = std::array<int, 3>;
 
 struct TpuChip {
   double ici = 0;
+  // Between the two cores, where they are dies with a memory each.
+  std::optional<double> die_to_die;
   double pcie = 0;
   double network = 0;
 };

@@ -107,8 +107,10 @@ void FlagLargeArrays(const Dataflow& flow, int64_t large_bytes,
   };
   for (const int parameter : flow.parameters) {
     const std::string_view sharding = flow.values[parameter].origin->Find("sharding").value_or("");
-    if (sharding.starts_with("{replicated") && flow.devices.partitions > 1)
-      check_replicated(parameter, "the argument ");
+    const bool is_replicated =
+        sharding.starts_with("{replicated") ||
+        (sharding.starts_with("{mesh[") && sharding.ends_with(", replicated}"));
+    if (is_replicated && flow.devices.partitions > 1) check_replicated(parameter, "the argument ");
   }
   ForEachNode(flow.main, [&](const FlowNode& node) {
     if (node.kind != Kind::kCollective ||
