@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_replace.h"
 
+#include "podsim/sim/base/internal/json_writer.h"
 #include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/engine/survey.h"
 #include "podsim/sim/topology/internal/topology_json.h"
@@ -38,6 +39,33 @@ constexpr const char* kXml = R"(<!-- two GPUs behind a bridge -->
     <nic><net name="ib0" speed="50000"/><net name="ib1" speed="50000"/></nic>
   </cpu>
 </system>)";
+
+// A ring of four, and a fifth GPU on PCIe alone.
+constexpr const char* kRocmSmi = R"(
+===== ROCm System Management Interface =====
+===== Weight between two GPUs =====
+      GPU0  GPU1  GPU2  GPU3  GPU4
+GPU0  0     15    30    15    72
+GPU1  15    0     15    30    72
+GPU2  30    15    0     15    72
+GPU3  15    30    15    0     72
+GPU4  72    72    72    72    0
+
+===== Link Type between two GPUs =====
+      GPU0  GPU1  GPU2  GPU3  GPU4
+GPU0  0     XGMI  XGMI  XGMI  PCIE
+GPU1  XGMI  0     XGMI  XGMI  PCIE
+GPU2  XGMI  XGMI  0     XGMI  PCIE
+GPU3  XGMI  XGMI  XGMI  0     PCIE
+GPU4  PCIE  PCIE  PCIE  PCIE  0
+
+===== Numa Nodes =====
+GPU[0] : (Topology) Numa Node: 0
+GPU[1] : (Topology) Numa Node: 0
+GPU[2] : (Topology) Numa Node: 0
+GPU[3] : (Topology) Numa Node: 0
+GPU[4] : (Topology) Numa Node: 1
+)";
 
 Topology Import(const std::string& contents, const MachineOptions& options = {}) {
   const TemporaryFolder folder;
@@ -89,7 +117,7 @@ TEST(NvidiaSmi, GivesNvLinksAndThePcieTree) {
   EXPECT_EQ(RouteOf(host, 3, 2), "50 gpu");
   EXPECT_EQ(RouteOf(host, 1, 3), "32 socket0 40 socket1 32 gpu");
   EXPECT_THAT(host.spec().assumptions, IsEmpty());
-  EXPECT_THAT(Import(kPairs).spec().assumptions, ElementsAre(HasSubstr("taken to be V100")));
+  EXPECT_THAT(Import(kPairs).spec().assumptions, ElementsAre(HasSubstr("fits each of V100")));
   EXPECT_EQ(RouteOf(Import(kPairs, {.gpu = "A100", .hosts = 2}), 0, 4),
             "32 pcie0 32 nic0 25 leaf0 25 nic0 32 pcie0 32 gpu");
 }
@@ -125,6 +153,115 @@ TEST(NvidiaSmi, RefusesDamageAndLookAlikes) {
   EXPECT_THAT(ImportComplaint("hello"), HasSubstr("finds no topology"));
 }
 
+TEST(NvidiaSmi, KeepsTheSwitchOfTheOthersWhenAGpuLosesLinks) {
+  const Topology host = Import(
+      " GPU0 GPU1 GPU2 GPU3 GPU4\n"
+      "GPU0 X NV18 NV18 NV16 SYS\n"
+      "GPU1 NV18 X NV18 NV16 SYS\n"
+      "GPU2 NV18 NV18 X NV16 SYS\n"
+      "GPU3 NV16 NV16 NV16 X SYS\n"
+      "GPU4 SYS SYS SYS SYS X\n");
+  EXPECT_EQ(RouteOf(host, 0, 1), "450 nvswitch 450 gpu");
+  EXPECT_EQ(RouteOf(host, 0, 3), "450 nvswitch 400 gpu");
+  EXPECT_EQ(RouteOf(host, 0, 4), "64 socket0 40 socket1 64 gpu");
+}
+
+TEST(NvidiaSmi, JoinsTheTraysOfARack) {
+  for (const int gpus : {1, 2, 4}) {
+    const Topology racks = Import(Uniform(gpus, "NV18"), {.gpu = "GB200", .hosts = 19});
+    EXPECT_EQ(RouteOf(racks, 0, 17 * gpus), "900 nvswitch0 900 gpu");
+    EXPECT_THAT(RouteOf(racks, 0, 18 * gpus), HasSubstr("nic0"));
+    EXPECT_EQ(racks.device(*racks.IndexOfId(18 * gpus)).slice, 1);
+    EXPECT_EQ(racks.ordering(), Ordering::kNccl);
+  }
+  EXPECT_THAT(RouteOf(Import(Uniform(4, "NV18"), {.gpu = "B200", .hosts = 2}), 0, 4),
+              HasSubstr("nic0"));
+  EXPECT_THAT(ImportComplaint(Uniform(4, "NV18"), {.hosts = 2}),
+              AllOf(HasSubstr("GB200"), HasSubstr("Set 'gpu'")));
+}
+
+TEST(NvidiaSmi, TakesTheModelThatABugReportNames) {
+  const auto kind = [](const char* name) {
+    const Topology host = Import(Cat("GPU 0: ", name, "\n", Uniform(8, "NV18")));
+    return host.spec().possible_kinds.empty() ? host.device(1).kind : "open";
+  };
+  for (const char* name : {"NVIDIA H20", "NVIDIA H200", "NVIDIA H20-3e"})
+    EXPECT_EQ(kind(name), name);
+  EXPECT_EQ(kind("NVIDIA H200 NVL"), "open");
+}
+
+TEST(AmdSmi, WiresOnlyThePairsThatAreOneLinkApart) {
+  const Topology host = Import(kRocmSmi, {.gpu = "MI300X"});
+  EXPECT_EQ(RouteOf(host, 0, 1), "64 gpu");
+  EXPECT_EQ(RouteOf(host, 0, 2), "64 gpu 64 gpu");
+  EXPECT_EQ(RouteOf(host, 0, 4), "64 socket0 40 socket1 64 gpu");
+}
+
+TEST(AmdSmi, CountsLinksByTheirBandwidths) {
+  const Topology host = Import(R"(LINK TYPE TABLE:
+             0000:0c:00.0 0000:22:00.0 0000:38:00.0
+0000:0c:00.0 SELF         XGMI         XGMI
+0000:22:00.0 XGMI         SELF         XGMI
+0000:38:00.0 XGMI         XGMI         SELF
+NUMA BW TABLE:
+             0000:0c:00.0 0000:22:00.0 0000:38:00.0
+0000:0c:00.0 N/A          50000-200000 0-0
+0000:22:00.0 50000-200000 N/A          50000-50000
+0000:38:00.0 0-0          50000-50000  N/A)",
+                               {.gpu = "MI250X"});
+  EXPECT_EQ(RouteOf(host, 0, 2), "200 gpu 50 gpu");
+}
+
+TEST(AmdSmi, RefusesDamageAndTheWrongMaker) {
+  const std::string whole = kRocmSmi;
+  EXPECT_THAT(ImportComplaint(whole.substr(0, whole.find("===== Link"))), HasSubstr("link types"));
+  EXPECT_THAT(ImportComplaint(whole.substr(0, whole.find("GPU3  XGMI"))), HasSubstr("row of GPU3"));
+  EXPECT_THAT(ImportComplaint(absl::StrReplaceAll(whole, {{"GPU4  PCIE", "GPU4  XGMI"}})),
+              HasSubstr("machine.txt:17"));
+  EXPECT_THAT(ImportComplaint(absl::StrReplaceAll(whole, {{"15", "45"}})), HasSubstr("no links"));
+  EXPECT_THAT(ImportComplaint(whole, {.gpu = "H100"}), HasSubstr("AMD's"));
+  EXPECT_THAT(ImportComplaint(kPairs, {.gpu = "MI300X"}), HasSubstr("NVIDIA's"));
+}
+
+// One CPU with one GPU on an NVSwitch, and a NIC that is on no PCI bus.
+std::string CpuXml(const std::string& host, const std::string& pci_id, int dev, int rank) {
+  return Cat("<cpu host_hash='", host, "'><pci busid='", dev, "' class='0x030200' device='", pci_id,
+             "'><gpu dev='", dev, "' sm='90' rank='", rank,
+             "'><nvlink target='fffffff:ff:ff.0' count='18' tclass='0x068000'/></gpu></pci>"
+             "<nic><net name='eth0' dev='0' speed='8000'/></nic></cpu>");
+}
+
+TEST(NcclXml, KnowsEachGpuByItsPciId) {
+  const auto read = [](const char* id) {
+    return Import(Cat("<system>", CpuXml("a", "0x2330", 0, 0), CpuXml("a", id, 1, 1), "</system>"));
+  };
+  for (const auto& [id, kind] : {std::pair{"0x2901", "NVIDIA B200"},
+                                 {"0x3182", "NVIDIA B300 SXM6 AC"},
+                                 {"0x2329", "NVIDIA H20"},
+                                 {"0x2342", "NVIDIA GH200 480GB"}}) {
+    EXPECT_EQ(read(id).device(2).kind, kind);
+    EXPECT_THAT(read(id).spec().possible_kinds, IsEmpty());
+  }
+  EXPECT_THAT(read("0x2321").spec().possible_kinds, ElementsAre("NVIDIA GPU 0x2321"));
+}
+
+TEST(NcclXml, CountsARepeatedNicOnce) {
+  const Topology two =
+      Import(Cat("<system>", CpuXml("a", "0x2330", 0, 0), CpuXml("a", "0x2330", 1, 1), "</system>"),
+             {.hosts = 2});
+  EXPECT_EQ(std::ranges::count(two.links(), LinkKind::kNetwork, &Link::kind), 2);
+  EXPECT_THAT(RouteOf(two, 1, 3), HasSubstr("1 nic0 1 leaf0 1 nic0"));
+}
+
+TEST(NcclXml, TakesUnequalTraysInTheOrderOfTheirRanks) {
+  const std::string dump = Cat("<system>", CpuXml("b", "0x2941", 0, 2), CpuXml("a", "0x2941", 1, 1),
+                               CpuXml("a", "0x2941", 0, 0), "</system>");
+  const Topology rack = Import(dump);
+  EXPECT_EQ(rack.IdOf("/task:1/device:GPU:0").value(), 2);
+  EXPECT_EQ(RouteOf(rack, 0, 2), "900 nvswitch0 900 gpu");
+  EXPECT_THAT(ImportComplaint(dump, {.hosts = 1}), HasSubstr("has 2 hosts"));
+}
+
 TEST(NcclXml, GivesLinksOnceAndAddsUpPorts) {
   const Topology two = Import(kXml, {.hosts = 2});
   EXPECT_EQ(two.device(1).kind, "NVIDIA H100 80GB HBM3");
@@ -139,8 +276,9 @@ TEST(NcclXml, GivesLinksOnceAndAddsUpPorts) {
 TEST(NcclXml, SaysWhatIsMissing) {
   const std::string hints =
       R"(<system><cpu><pci class="0x030200"/><pci class="0x030200"/></cpu></system>)";
-  EXPECT_THAT(Join(Import(hints).spec().assumptions), HasSubstr("PCIe alone"));
-  EXPECT_EQ(RouteOf(Import(hints, {.nvswitch = true}), 0, 1), "300 nvswitch 300 gpu");
+  EXPECT_THAT(Join(Import(hints, {.gpu = "L40S"}).spec().assumptions), HasSubstr("PCIe alone"));
+  EXPECT_EQ(RouteOf(Import(hints, {.gpu = "A100"}), 0, 1), "300 nvswitch 300 gpu");
+  EXPECT_EQ(RouteOf(Import(hints, {.gpu = "A100", .nvswitch = false}), 0, 1), "32 socket0 32 gpu");
   EXPECT_THAT(ImportComplaint("<system><cpu><pci busid='1'/></cpu></system>"),
               HasSubstr("no class"));
   EXPECT_THAT(ImportComplaint(std::string(kXml).substr(0, 300)),
@@ -185,6 +323,8 @@ TEST(JaxDevices, ReadsOtherSpellings) {
 
 TEST(JaxDevices, RefusesAPartOfASlice) {
   const Topology pod = Topology::Preset("tpu-v5e-16");
+  EXPECT_THAT(ImportComplaint(PrintAsJax(pod, 0)), HasSubstr("ids 0-1, 4-5 have gaps"));
+  EXPECT_THAT(ImportComplaint(PrintAsJax(Topology::Preset("tpu-v3-32"), 0)), HasSubstr("gaps"));
   EXPECT_THAT(ImportComplaint(PrintAsJax(pod, 2)), HasSubstr("only of process 2"));
   EXPECT_THAT(ImportComplaint(PrintAsJax(pod, 0) + PrintAsJax(pod, 1) + PrintAsJax(pod, 2)),
               HasSubstr("only 12 are listed"));
@@ -235,18 +375,50 @@ TEST(Imports, ReadBackFromTheirJsonAndServeScenarios) {
       {"run",
        folder.Write(
            "s.json",
-           R"([{"topology": "topo", "steps": []}, {"topology": {"file": "topo", "hosts": 2, "gpu": "H100"},
+           R"([{"topology": "topo", "steps": [{"do": "devices"}]}, {"topology": {"file": "topo", "hosts": 2, "gpu": "H100"},
       "steps": [{"do": "collective", "op": "all_reduce", "bytes": 8, "expect": {"calibrated": false}}]}])")});
   EXPECT_EQ(run.status, 0) << run.err;
-  EXPECT_THAT(run.out, HasSubstr("assumed: The GPUs are taken to be V100"));
+  EXPECT_THAT(run.out, HasSubstr("assumed: The file does not name the model"));
+}
+
+TEST(Imports, AnswerOnlyWhatEveryModelThatFitsWould) {
+  const TemporaryFolder folder;
+  const auto answer = [&](const std::string& printout, const char* options, const char* step) {
+    const std::string file = JsonQuote(folder.Write("machine.txt", printout));
+    return AnswerOf(
+        Cat(R"({"topology": {"file": )", file, options, R"(}, "steps": [)", step, "]}"));
+  };
+  const std::string gpus = Uniform(8, "NV18");
+  const char* small = R"({"do": "run", "programs": {"0": [{"op": "alloc", "bytes": "1GiB"}]}})";
+  const char* large = R"({"do": "run", "programs": {"0": [{"op": "alloc", "bytes": "90GiB"}]}})";
+  EXPECT_THAT(answer(gpus, "", small), HasSubstr("max_memory"));
+  EXPECT_THAT(answer(gpus, "", large), AllOf(HasSubstr("H200"), HasSubstr("Set 'gpu'")));
+  EXPECT_THAT(answer(gpus, R"(, "gpu": "H100")", large), HasSubstr("out_of_memory"));
+  EXPECT_THAT(answer(gpus, R"(, "gpu": "H200")", large), HasSubstr("max_memory"));
+  EXPECT_THAT(
+      answer(gpus, R"(, "device_types": {"GPU": {"memory": "1GiB", "flops": 1e12}})", large),
+      HasSubstr("out_of_memory"));
+  EXPECT_THAT(answer(gpus, "", R"({"do": "run", "hlo": "any.hlo"})"), HasSubstr("Set 'gpu'"));
+
+  const char* sum = R"({"do": "collective", "op": "all_reduce", "bytes": 1024})";
+  EXPECT_THAT(answer(gpus, "", sum), HasSubstr("time_ns"));
+  EXPECT_THAT(answer("[CudaDevice(id=0), CudaDevice(id=1)]", "", sum), HasSubstr("Set 'gpu'"));
+
+  // JAX has one order for v2, v3 and 7x here, but v5e's and v4's differ.
+  EXPECT_THAT(
+      answer(PrintAsJax(Topology::Preset("tpu-7x-8"), 0), "", R"({"do": "mesh", "shape": [8]})"),
+      HasSubstr("device_ids"));
+  EXPECT_THAT(
+      answer(PrintAsJax(Topology::Preset("tpu-v4-8"), 0), "", R"({"do": "mesh", "shape": [4]})"),
+      HasSubstr("Set 'tpu'"));
 }
 
 TEST(Imports, NeverCrashOnDamage) {
-  const std::vector<std::string> samples = {kPairs, kXml,
+  const std::vector<std::string> samples = {kPairs, kXml, kRocmSmi,
                                             PrintAsJax(Topology::Preset("tpu-v2-8"), 0)};
   CheckProperty(
       [&] {
-        std::string text = samples[Draw(0, 2)];
+        std::string text = samples[Draw(0, 3)];
         for (int edits = Draw(1, 3); edits > 0; --edits)
           text.replace(Draw(0, static_cast<int>(text.size()) - 1), Draw(0, 8),
                        text.substr(Draw(0, 50), Draw(0, 6)));

@@ -28,8 +28,11 @@ TorusRoutes::TorusRoutes(const Topology& topology) : places_(topology.device_cou
       size = std::max(size, place.at[axis] + 1);
     }
   }
-  for (const auto& [number, torus] : TwistedSlices(topology.spec()))
-    slices_[slice_numbers.at(number)].twisted = torus;
+  for (const auto& [number, torus] : TwistedSlices(topology.spec())) {
+    Slice& slice = slices_[slice_numbers.at(number)];
+    slice.twisted = torus;
+    slice.twisted_routes = torus.ShortestRoutes();
+  }
   hops_.resize(HopIndex(topology.device_count(), 0, false));
   for (int channel = 0; channel < 2 * std::ssize(topology.links()); ++channel) {
     const Link& link = topology.links()[channel / 2];
@@ -80,7 +83,8 @@ std::array<int, TorusRoutes::kMostAxes> TorusRoutes::StepsBetween(const Place& s
                                                                   const Place& end) const {
   const Slice& slice = slices_[start.slice];
   if (slice.twisted) {
-    const auto [x, y, z] = slice.twisted->Steps(ChipAt(start), ChipAt(end));
+    const int offset = slice.twisted->OffsetBetween(ChipAt(start), ChipAt(end));
+    const auto [x, y, z] = slice.twisted_routes[offset];
     return {x, y, z};
   }
   std::array<int, kMostAxes> all_steps{};

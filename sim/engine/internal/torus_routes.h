@@ -34,6 +34,8 @@ class TorusRoutes {
     std::array<int, kMostAxes> sizes{};
     std::array<bool, kMostAxes> wraps{};
     std::optional<TwistedTorus> twisted;
+    // Its ShortestRoutes().
+    std::vector<TwistedTorus::Coords> twisted_routes;
   };
 
   void AddChannel(const Topology& topology, int channel);

@@ -216,7 +216,9 @@ TopologySpec ImportGpus(const Listing& listing, bool is_amd, Printout& printout)
                          " GPUs are listed. Print jax.devices()."));
   std::set<int> hosts;
   for (const auto& [place, gpu] : listing) hosts.insert(gpu.host);
-  const GpuModel* gpu = ChooseGpu(printout, {.is_amd = is_amd});
+  const GpuModel* gpu = ChooseGpu(
+      printout,
+      {.is_amd = is_amd, .is_on_nvswitch = !is_amd && printout.options().nvswitch == true});
   const int usual_on_host = MachineOf(gpu) == nullptr ? 8 : MachineOf(gpu)->gpus;
   MachineOptions options = printout.options();
   if (!options.hosts && *hosts.rbegin() >= 0) options.hosts = RequireEveryHost(hosts, printout);

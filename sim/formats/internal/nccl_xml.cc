@@ -157,7 +157,9 @@ const GpuModel* ModelOf(pugi::xml_node pci, const XmlHost& host, Printout& print
   const std::string id = Attribute(pci, "device");
   const bool has_id = !id.empty() && id != "0x0000";
   if (has_id && !printout.options().gpu) return GpuCatalog::Get().OfPciId(id);
-  return ChooseGpu(printout, EvidenceOf(pci, host));
+  GpuEvidence evidence = EvidenceOf(pci, host);
+  evidence.is_on_nvswitch |= printout.options().nvswitch == true;
+  return ChooseGpu(printout, evidence);
 }
 
 DeviceSpec DeviceOfUnknownModel(pugi::xml_node pci, Printout& printout) {

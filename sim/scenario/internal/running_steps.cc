@@ -15,6 +15,7 @@
 #include "podsim/sim/scenario/internal/running_display.h"
 #include "podsim/sim/scenario/internal/sharded_input.h"
 #include "podsim/sim/scenario/internal/simulated_step.h"
+#include "podsim/sim/topology/internal/possible_kinds.h"
 
 namespace podsim {
 namespace {
@@ -80,6 +81,7 @@ absl::Status WriteOutputs(const std::vector<std::optional<Tensor>>& outputs, Jso
 
 absl::Status AnswerCollective(const CollectiveInput& input, const StepContext& context,
                               JsonWriter& out) {
+  if (!input.inputs) PODSIM_RETURN_IF_ERROR(RequireKnownFabric(context.topology));
   PODSIM_ASSIGN_OR_RETURN(const CollectiveRequest request, MakeRequest(input, context.seed));
   return Simulate(input, context, out, [&](Cluster& cluster) {
     PODSIM_ASSIGN_OR_RETURN(const CollectiveResult result,

@@ -1,5 +1,7 @@
 #include "podsim/sim/topology/internal/possible_kinds.h"
 
+#include <algorithm>
+
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/topology/internal/gpu_catalog.h"
 #include "podsim/sim/topology/internal/tpu_generations.h"
@@ -29,6 +31,17 @@ absl::Status RequireKnownKind(const Topology& topology, std::string_view questio
   if (kinds.empty()) return absl::OkStatus();
   return Refuse(Reason::kInvalidTopology, question, " depends on the devices' model\n  ",
                 AskForKind(kinds));
+}
+
+absl::Status RequireKnownFabric(const Topology& topology) {
+  const auto has_no_links = [](const std::string& kind) {
+    const GpuModel* gpu = GpuCatalog::Get().OfKind(kind);
+    return gpu != nullptr && gpu->links == 0;
+  };
+  if (std::ranges::none_of(topology.spec().possible_kinds, has_no_links)) return absl::OkStatus();
+  if (std::ranges::count(topology.links(), LinkKind::kFabric, &Link::kind) == 0)
+    return absl::OkStatus();
+  return RequireKnownKind(topology, "whether NVLink joins the GPUs");
 }
 
 }  // namespace podsim

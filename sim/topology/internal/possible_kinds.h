@@ -12,10 +12,12 @@
 
 namespace podsim {
 
-// Such as "The file fits V100, A100 and H100 alike. Set 'gpu' (--gpu) to one of them."
+// A message that names the models and the option.
 std::string AskForKind(const std::vector<std::string>& possible_kinds);
 
 // Refuses, and asks for the option, while the model is open. `question` is what depends on it.
 absl::Status RequireKnownKind(const Topology& topology, std::string_view question);
+// The same, but only if the file shows so little that the GPUs may have no fabric at all.
+absl::Status RequireKnownFabric(const Topology& topology);
 
 }  // namespace podsim

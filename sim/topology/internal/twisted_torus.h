@@ -5,6 +5,7 @@
 
 #include <array>
 #include <optional>
+#include <vector>
 
 namespace podsim {
 
@@ -21,8 +22,11 @@ class TwistedTorus {
 
   // The chip one link up the axis.
   Coords Next(Coords chip, int axis) const;
-  // How many links a shortest route takes along each axis, and a negative number for downwards.
-  Coords Steps(const Coords& from, const Coords& to) const;
+  // The torus looks the same from every chip, so a route depends only on the offset between its
+  // ends. Offsets are numbered from 0 to the number of chips.
+  int OffsetBetween(const Coords& from, const Coords& to) const;
+  // By offset: how many links a shortest route takes along each axis, negative for downwards.
+  std::vector<Coords> ShortestRoutes() const;
 
  private:
   TwistedTorus(const Coords& shape, int short_side) : shape_(shape), short_side_(short_side) {}

@@ -1,0 +1,81 @@
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+
+#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/formats/timing_file.h"
+#include "podsim/tests/support.h"
+
+namespace podsim {
+namespace {
+
+// An all-reduce among `count` ranks, eight to a host, of which the log shows only `listed`.
+std::string LogListing(const std::vector<int>& listed, int count) {
+  std::string log = "$ all_reduce_perf\n";
+  int next = 0;
+  for (const int rank : listed) {
+    if (rank != next) log += "...\n";
+    Append(log, "# Rank ", rank, " Group 0 Pid 7 on node", rank / 8, " device ", rank % 8,
+           " [0x07] NVIDIA H100 80GB HBM3\n");
+    next = rank + 1;
+  }
+  const std::string cells = absl::StrFormat(" 1000 100.00 %.2f 0", 200.0 * (count - 1) / count);
+  return Cat(log, "100000000 25000000 float sum -1", cells, cells, "\n");
+}
+
+// Two processes of eight GPUs. nccl-tests lists only the first rank of each.
+constexpr const char* kNcclJson =
+    R"({"version": 1, "args": ["/opt/build/all_gather_perf", "-g", "8"],
+  "nccl_version": 22803, "config": {"nthreads": 1, "ngpus": 8, "devices": [
+    {"rank": 0, "group": 0, "hostname": "a", "device": 0, "device_info": "NVIDIA B200"},
+    {"rank": 8, "group": 0, "hostname": "b", "device": 0, "device_info": "NVIDIA B200"}]},
+  "results": [
+    {"size": 0, "redop": "none", "root": "    -1", "out_of_place": {"time": 1, "alg_bw": 0, "bus_bw": 0}},
+    {"size": 16, "redop": "none", "root": "    -1", "out_of_place": null},
+    {"size": 16000000, "redop": "none", "root": "    -1",
+     "out_of_place": {"time": 100.0, "alg_bw": 160.0, "bus_bw": 150.0, "nwrong": null},
+     "in_place": {"time": 80.0, "alg_bw": 200.0, "bus_bw": 187.5, "nwrong": null}}]})";
+
+MeasuredSeries SeriesOfOutput(const std::string& text, const TimingOptions& options = {}) {
+  const TemporaryFolder folder;
+  return LoadTimings(folder.Write("output", text), options).series.at(0);
+}
+
+TEST(NcclOutput, AShortenedListStandsForAllItsRanks) {
+  EXPECT_THAT(SeriesOfOutput(LogListing({0, 1, 6, 7}, 8)).group,
+              ElementsAre(0, 1, 2, 3, 4, 5, 6, 7));
+  const MeasuredSeries hosts = SeriesOfOutput(LogListing({0, 1, 30, 31}, 32));
+  EXPECT_EQ(hosts.group.size(), 32);
+  EXPECT_EQ(hosts.topology.hosts().size(), 4);
+}
+
+TEST(NcclOutput, TheBandwidthsCheckTheNumberOfRanks) {
+  EXPECT_THAT(ComplaintOf([] { SeriesOfOutput(LogListing({0, 1, 2}, 8)); }),
+              HasSubstr("among 8 ranks, but the log lists 3"));
+  EXPECT_THAT(ComplaintOf([] { SeriesOfOutput(LogListing({0, 1, 9}, 16)); }),
+              HasSubstr("among 16 ranks"));
+  EXPECT_THAT(SeriesOfOutput(LogListing({}, 4), {.topology = "dgx-h100"}).group,
+              ElementsAre(0, 1, 2, 3));
+}
+
+TEST(NcclOutput, JsonGivesTheRanksOfEachProcess) {
+  const MeasuredSeries series = SeriesOfOutput(kNcclJson);
+  EXPECT_EQ(series.op, CollectiveOp::kAllGather);
+  EXPECT_EQ(series.group.size(), 16);
+  EXPECT_EQ(series.topology.device(1).kind, "NVIDIA B200");
+  ASSERT_EQ(series.rows.size(), 1);
+  EXPECT_EQ(series.rows[0].time, std::chrono::microseconds(100));
+}
+
+TEST(NcclOutput, JsonOfOtherRunsIsRefusedByName) {
+  const auto complaint = [](const char* from, const char* to) {
+    return ComplaintOf([&] { SeriesOfOutput(absl::StrReplaceAll(kNcclJson, {{from, to}})); });
+  };
+  EXPECT_THAT(complaint(R"("time")", R"("cpu_time")"), HasSubstr("CPU's time"));
+  EXPECT_THAT(complaint(R"(8, "group": 0)", R"(8, "group": 1)"), HasSubstr("NCCL_TESTS_SPLIT"));
+}
+
+}  // namespace
+}  // namespace podsim
