@@ -93,7 +93,9 @@ const GpuModel* ChooseGpu(Printout& printout, const GpuEvidence& evidence) {
   }
   std::vector<std::string> kinds;
   for (const GpuModel* gpu : models) kinds.push_back(gpu->kinds[0]);
-  const bool could_be_trays = evidence.nvlinks > 0 && std::ranges::any_of(models, IsRackModel);
+  const bool could_be_trays = std::ranges::any_of(models, [&](const GpuModel* gpu) {
+    return IsRackModel(gpu) && gpu->links == evidence.nvlinks;
+  });
   if (could_be_trays && printout.options().hosts > 1) {
     printout.Fail(0, Cat("whether NVLink joins these hosts depends on the GPUs' model\n  ",
                          AskForKind(kinds)));

@@ -13,6 +13,17 @@
 #include "podsim/sim/topology/topology.h"
 
 namespace podsim {
+namespace {
+
+bool IsAmdJson(std::string_view contents) {
+  const auto has = [&](std::string_view key) {
+    return contents.find(key) != std::string_view::npos;
+  };
+  const bool is_json = Trim(contents).starts_with('{') || Trim(contents).starts_with('[');
+  return is_json && (has(R"x("(Topology) )x") || has(R"("link_type":)"));
+}
+
+}  // namespace
 
 bool IsOwnTopology(std::string_view contents, const std::string& file) {
   std::string_view start = contents;
@@ -28,8 +39,7 @@ bool IsOwnTopology(std::string_view contents, const std::string& file) {
 
 std::optional<TopologySpec> ImportMachine(std::string_view contents, const std::string& file,
                                           const MachineOptions& options) {
-  if (contents.find(R"x("(Topology) )x") != std::string_view::npos ||
-      contents.find(R"("link_type":)") != std::string_view::npos) {
+  if (IsAmdJson(contents)) {
     throw BadInput({file},
                    "this is rocm-smi's or amd-smi's JSON. Save its tables, without --json.");
   }
