@@ -13,6 +13,17 @@
 #include "podsim/sim/topology/topology.h"
 
 namespace podsim {
+namespace {
+
+bool IsAmdJson(std::string_view contents) {
+  const auto has = [&](std::string_view key) {
+    return contents.find(key) != std::string_view::npos;
+  };
+  const bool is_json = Trim(contents).starts_with('{') || Trim(contents).starts_with('[');
+  return is_json && (has(R"x("(Topology) )x") || has(R"("link_type":)"));
+}
+
+}  // namespace
 
 bool IsOwnTopology(std::string_view contents, const std::string& file) {
   std::string_view start = contents;
@@ -28,10 +39,15 @@ bool IsOwnTopology(std::string_view contents, const std::string& file) {
 
 std::optional<TopologySpec> ImportMachine(std::string_view contents, const std::string& file,
                                           const MachineOptions& options) {
+  if (IsAmdJson(contents)) {
+    throw BadInput({file},
+                   "this is rocm-smi's or amd-smi's JSON. Save its tables, without --json.");
+  }
   if (IsOwnTopology(contents, file)) return std::nullopt;
   Printout printout(file, PlainText(contents), options);
   std::optional<TopologySpec> spec = ImportTopologyProto(printout, contents);
-  for (const auto import : {ImportNcclXml, ImportNvidiaSmi, ImportJaxDevices, ImportTfConfig}) {
+  for (const auto import :
+       {ImportNcclXml, ImportAmdSmi, ImportNvidiaSmi, ImportJaxDevices, ImportTfConfig}) {
     if (!spec) spec = import(printout);
   }
   if (spec) return printout.Finish(*std::move(spec));
@@ -48,13 +64,19 @@ std::optional<TopologySpec> ImportMachine(std::string_view contents, const std::
                   "this is nvidia-smi's list or status of GPUs, which does not say how they are "
                   "joined. Save the output of `nvidia-smi topo -m`.");
   }
+  if (has("ROCm System Management Interface") || has("AMD-SMI")) {
+    printout.Fail(0,
+                  "this is AMD's list or status of GPUs, which does not say how they are joined. "
+                  "Save the output of `rocm-smi --showtopo` or `amd-smi topology`.");
+  }
   if (has("busbw"))
     printout.Fail(0,
                   "this is an nccl-tests log, which has timings and no topology. Give it to "
                   "`podsim calibrate`.");
   printout.Fail(0,
                 "podsim finds no topology in this file. It reads its own JSON, the output of "
-                "`nvidia-smi topo -m`, NCCL and RCCL XML, a jax.devices() printout, a TPU "
+                "`nvidia-smi topo -m`, `rocm-smi --showtopo` and `amd-smi topology`, NCCL and RCCL "
+                "XML, a jax.devices() printout, a TPU "
                 "TopologyProto and a TF_CONFIG.");
 }
 
