@@ -4,8 +4,8 @@ find_dependency(Threads)
 include("${CMAKE_CURRENT_LIST_DIR}/podsimTargets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/scenario_tests.cmake")
 
-# Only the targets that read files need protobuf and pugixml. Ask for the component `files` to
-# insist on them.
+# Only the targets that read files need protobuf, pugixml and Snappy. Ask for the component `files`
+# to insist on them.
 if(NOT TARGET protobuf::libprotobuf)
   find_package(Protobuf CONFIG QUIET)
 endif()
@@ -13,7 +13,8 @@ if(NOT TARGET protobuf::libprotobuf)
   find_package(Protobuf QUIET)
 endif()
 find_package(pugixml QUIET)
-if(TARGET protobuf::libprotobuf AND TARGET pugixml::pugixml
+find_package(Snappy QUIET)
+if(TARGET protobuf::libprotobuf AND TARGET pugixml::pugixml AND TARGET Snappy::snappy
    AND EXISTS "${CMAKE_CURRENT_LIST_DIR}/podsimFileTargets.cmake")
   include("${CMAKE_CURRENT_LIST_DIR}/podsimFileTargets.cmake")
   set(podsim_files_FOUND TRUE)
@@ -21,6 +22,6 @@ endif()
 foreach(podsim_component IN LISTS podsim_FIND_COMPONENTS)
   if(podsim_FIND_REQUIRED_${podsim_component} AND NOT podsim_${podsim_component}_FOUND)
     set(podsim_FOUND FALSE)
-    set(podsim_NOT_FOUND_MESSAGE "the component `${podsim_component}` is not here. The only one is `files`, which needs protobuf, pugixml and a build with PODSIM_FILES")
+    set(podsim_NOT_FOUND_MESSAGE "the component `${podsim_component}` is not here. The only one is `files`, which needs protobuf, pugixml, Snappy and a build with PODSIM_FILES")
   endif()
 endforeach()

@@ -26,12 +26,13 @@ add_custom_command(OUTPUT ${generated}/podsim_graph_def.pb.cc ${generated}/podsi
 add_custom_target(podsim_proto DEPENDS ${generated}/podsim_graph_def.pb.h)
 
 find_package(pugixml REQUIRED)
+find_package(Snappy REQUIRED)
 podsim_library(formats formats)
 add_dependencies(podsim_formats podsim_proto)
 target_sources(podsim_formats PRIVATE ${generated}/podsim_graph_def.pb.cc)
 target_include_directories(podsim_formats SYSTEM PRIVATE ${generated})
 target_link_libraries(podsim_formats PUBLIC podsim::sim
-  PRIVATE protobuf::libprotobuf pugixml::pugixml $<BUILD_INTERFACE:Eigen3::Eigen>)
+  PRIVATE protobuf::libprotobuf pugixml::pugixml Snappy::snappy $<BUILD_INTERFACE:Eigen3::Eigen>)
 
 podsim_library(scenario scenario)
 target_link_libraries(podsim_scenario PUBLIC podsim::sim podsim::formats)

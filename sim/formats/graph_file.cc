@@ -1,6 +1,9 @@
 #include "podsim/sim/formats/graph_file.h"
 
+#include <set>
+
 #include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/formats/internal/checkpoint.h"
 #include "podsim/sim/formats/internal/graph_json.h"
 #include "podsim/sim/formats/internal/graph_proto.h"
@@ -19,17 +22,40 @@ Graph Convert(const proto::GraphDef& graph, const fs::path& path) {
   return FromProto(graph);
 }
 
+const proto::MetaGraphDef& ChooseMetaGraph(const proto::SavedModel& model, const fs::path& path,
+                                           const std::vector<std::string>& tags) {
+  if (model.meta_graphs().empty())
+    throw BadInput({.file = path.string()}, "this SavedModel has no graph");
+  if (tags.empty() && model.meta_graphs_size() == 1) return model.meta_graphs(0);
+  std::set<std::string> wanted(tags.begin(), tags.end());
+  if (wanted.empty()) wanted.insert("serve");
+  std::vector<std::string> tag_sets;
+  for (const proto::MetaGraphDef& graph : model.meta_graphs()) {
+    const auto& own = graph.meta_info_def().tags();
+    if (std::set<std::string>(own.begin(), own.end()) == wanted) return graph;
+    tag_sets.push_back(Shortened(Bracketed(own), 100));
+  }
+  throw BadInput(
+      {.file = path.string()},
+      Cat("this SavedModel has no graph with the tags ", Bracketed(wanted), ". It has ",
+          ListSome(tag_sets), "\n  Choose one with ", R"("graph": {"file": ..., "tags": [...]}.)"));
+}
+
 }  // namespace
 
-Graph LoadGraph(const fs::path& path) {
+Graph LoadGraph(const fs::path& path, const GraphChoice& choice) {
   if (IsFolder(path)) {
     const fs::path text = path / "saved_model.pbtxt";
     const fs::path binary = path / "saved_model.pb";
-    return LoadGraph(Exists(binary) || !Exists(text) ? binary : text);
+    return LoadGraph(Exists(binary) || !Exists(text) ? binary : text, choice);
   }
   const std::string extension = ExtensionOf(path);
+  if (!choice.tags.empty() && path.stem() != "saved_model")
+    throw BadInput({.file = path.string()}, "only a SavedModel has tags to choose by");
+  if (!choice.function.empty() && extension != ".mlir")
+    throw BadInput({.file = path.string()}, "a function can be chosen only from MLIR text");
   if (extension == ".json") return ReadNodeList(JsonDocument::Load(path)->root());
-  if (extension == ".mlir") return ReadMlirGraph(ReadFile(path), path.string());
+  if (extension == ".mlir") return ReadMlirGraph(ReadFile(path), path.string(), choice.function);
   const bool is_text = extension == ".pbtxt" || extension == ".txt" || extension == ".textproto" ||
                        extension == ".prototxt";
   if (!is_text && extension != ".pb" && extension != ".meta") {
@@ -45,14 +71,10 @@ Graph LoadGraph(const fs::path& path) {
   };
   if (extension == ".meta") return Convert(parse(proto::MetaGraphDef()).graph_def(), path);
   if (path.stem() != "saved_model") return Convert(parse(proto::GraphDef()), path);
-  const proto::SavedModel& model = parse(proto::SavedModel());
-  if (model.meta_graphs_size() != 1) {
-    throw BadInput(
-        {.file = path.string()},
-        Cat("podsim reads a SavedModel of one graph, and this has ", model.meta_graphs_size()));
-  }
-  Graph graph = Convert(model.meta_graphs(0).graph_def(), path);
-  graph.extras.load_variables = [restore = model.meta_graphs(0).saver_def().restore_op_name(),
+  const proto::MetaGraphDef& chosen =
+      ChooseMetaGraph(parse(proto::SavedModel()), path, choice.tags);
+  Graph graph = Convert(chosen.graph_def(), path);
+  graph.extras.load_variables = [restore = chosen.saver_def().restore_op_name(),
                                  prefix = path.parent_path() / "variables" /
                                           "variables"](const Graph& own) {
     return LoadVariables(own, restore, prefix);

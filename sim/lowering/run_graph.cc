@@ -87,6 +87,7 @@ class GraphRun {
     FindRaces(run, result_);
     ListGaps(run.trace);
     result_.compiles = run.compiles;
+    result_.uncosted_ops = run.uncosted;
     return std::move(result_);
   }
 

@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 
 #include "podsim/sim/base/quantity.h"
+#include "podsim/sim/kernels/cost.h"
 #include "podsim/sim/model/graph.h"
 #include "podsim/sim/model/tensor.h"
 #include "podsim/sim/placement/clustering.h"
@@ -57,6 +58,8 @@ struct GraphRunOptions {
   bool check = false;
   // For constants that are filled at random.
   uint64_t seed = 0;
+  // By a node's name as `uncosted_ops` gives it, or by its op. Each key must match something.
+  OpCosts op_costs;
 };
 
 struct GraphCompile {
@@ -105,6 +108,8 @@ struct GraphResult {
   // The tensors whose values the check compared.
   int64_t checked = 0;
   std::vector<std::string> warnings;
+  // Sorted: the nodes whose time podsim does not know. If there are any, times are lower bounds.
+  std::vector<std::string> uncosted_ops;
 };
 
 // Throws BadInput for a damaged checkpoint. After a refusal the cluster can only be read.

@@ -30,8 +30,14 @@ absl::StatusOr<int> FindRegion(const Graph& graph, std::string_view name) {
                     : Cat("the graph has several regions; give one as \"node\": ", Join(names)));
 }
 
-// The full name where the request matches one device, and else the request.
+bool IsMalformed(const DeviceRef& device) {
+  return device.name() != nullptr && !DeviceName::Parse(*device.name()).ok();
+}
+
+// The full name where the request matches one device, and else the request. TensorFlow's pass does
+// not look at a name, so one that is malformed stays as it is.
 absl::StatusOr<std::string> Spell(const Topology& topology, const DeviceRef& device) {
+  if (IsMalformed(device)) return *device.name();
   PODSIM_ASSIGN_OR_RETURN(const DeviceName name, topology.NameOf(device));
   const std::vector<int> matches = topology.Match(name);
   return matches.size() == 1 && name.type && name.id ? topology.full_name(matches[0])
@@ -70,6 +76,11 @@ absl::StatusOr<Replication> ReplicateRegion(const Graph& graph, const Topology& 
       result.warnings.push_back(Cat("TensorFlow hoists the stateful ", Quoted(def.name), " (",
                                     def.op, "), which then runs once, and not ", region.replicas(),
                                     " times. Give it a virtual device to keep it in the region."));
+    }
+    if (IsMalformed(region.DeviceOf(def, 0))) {
+      result.warnings.push_back(Cat(
+          Quoted(def.name), " asks for ", Quoted(*region.DeviceOf(def, 0).name()),
+          ", which is no device name and no virtual device of the region. Placing it would fail."));
     }
     for (int replica = 0; replica < region.replicas() && !is_hoisted[i] && !def.device.empty();
          ++replica) {

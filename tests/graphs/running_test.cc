@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 
 #include "podsim/sim/base/internal/files.h"
 #include "podsim/sim/base/internal/text.h"
@@ -110,6 +112,42 @@ TEST(GraphRun, AnOpWithoutAKernelGivesOnlyItsShape) {
   EXPECT_EQ(RunOn("cpu-1", graph, {{{"x", x}}, {"^y"}})->shape_only_ops.at(0).op, "opA");
 }
 
+TEST(GraphRun, RefusesACheckThatItCannotMake) {
+  const Graph graph(
+      {Constant("size", *Tensor::Of<int32_t>({1}, {2})),
+       {.name = "noise", .op = "RandomUniform", .inputs = {"size"}, .attrs = {{"dtype", {"f32"}}}},
+       {.name = "checked", .op = "CheckNumerics", .inputs = {"noise"}}});
+  EXPECT_THAT(Outcome(RunOn("cpu-1", graph, {})), HasSubstr("its check needs 'noise'"));
+  EXPECT_EQ(ValuesOf(RunOn("cpu-1", graph, {.fetch = {"checked"}, .shape_only = true})), "f32[2]");
+}
+
+TEST(GraphRun, RefusesAnAttrOfTheWrongType) {
+  const Graph graph(
+      {Constant("x", *Tensor::Of<int32_t>({1}, {0})),
+       {.name = "y", .op = "Sum", .inputs = {"x", "x"}, .attrs = {{"keep_dims", {"true"}}}}});
+  EXPECT_THAT(Outcome(RunOn("cpu-1", graph, {})), HasSubstr("'keep_dims' must be true or false"));
+}
+
+TEST(GraphRun, ACompiledCallStaysOnOneDevice) {
+  const auto run = [](const char* device, const char* op) {
+    const std::string text = Cat(
+        R"(func.func @main(%v: tensor<!tf_type.resource<tensor<f32>>> {tf.device = "CPU:1"}) -> tensor<f32> {
+          %y = "tf.StatefulPartitionedCall"(%v) {f = @f, _XlaMustCompile = true, device = ")",
+        device,
+        R"("} : (tensor<!tf_type.resource>) -> tensor<f32>
+          return %y : tensor<f32> }
+        func.func private @f(%h: tensor<!tf_type.resource>) -> tensor<f32> {
+          %x = "tf.ReadVariableOp"(%h) : (tensor<!tf_type.resource>) -> tensor<f32>
+          %y = "tf.)",
+        op, R"("(%x) {device = "CPU:7"} : (tensor<f32>) -> tensor<f32>
+          return %y : tensor<f32> })");
+    return ValuesOf(RunOn("cpu-2", GraphOf(text, ".mlir"), {{{"v", *Tensor::Of<float>({}, {3})}}}));
+  };
+  EXPECT_EQ(run("CPU:1", "Neg"), "-3");
+  EXPECT_THAT(run("CPU:0", "Neg"), HasSubstr("cannot reach the variable 'v' on CPU:1"));
+  EXPECT_THAT(run("CPU:1", "MatrixSquareRoot"), HasSubstr("XLA does not compile it"));
+}
+
 TEST(GraphRun, FreesEachBufferAtItsLastUse) {
   Graph chain({{.name = "n0",
                 .op = "Placeholder",
@@ -198,7 +236,7 @@ TEST(GraphRun, PaysACompileOnceForEachSignature) {
 
 TEST(MlirGraph, RefusesWhatIsOutsideTheSubsetByNameAndLine) {
   for (const auto& [op, problem] : std::vector<std::pair<std::string, std::string>>{
-           {"tf_executor.graph {}", "'tf_executor.graph' is outside"},
+           {"scf.if %0 {}", "'scf.if' is outside"},
            {"\"arith.addi\"() : () -> ()", "'arith.addi' is outside"},
            {"\"tf.Neg\"(%9) : (tensor<f32>) -> tensor<f32>", "uses %9"},
            {"\"tf.opA\"() : () -> tensor<i7>", "the type 'i7'"},
@@ -208,12 +246,25 @@ TEST(MlirGraph, RefusesWhatIsOutsideTheSubsetByNameAndLine) {
   }
 }
 
+TEST(MlirGraph, TakesTheFunctionThatNoOtherUses) {
+  const Graph graph = GraphOf(R"(func.func @helper(%inner: tensor<f32>) { return }
+      func.func @entry(%outer: tensor<f32>) { func.call @helper(%outer) : (tensor<f32>) -> () return })",
+                              ".mlir");
+  EXPECT_EQ(graph.name(0), "outer");
+}
+
 TEST(MlirGraph, SurvivesDamage) {
-  const std::vector<std::string> texts = {kFunctions,
-                                          ReadFile(PODSIM_ROOT "/scenarios/graphs/replicate.mlir")};
+  std::vector<std::string> texts =
+      absl::StrSplit(ReadFile(PODSIM_ROOT "/scenarios/recorded/mlir_forms.mlir"), "// -----");
+  texts.emplace_back(kFunctions);
+  texts.push_back(ReadFile(PODSIM_ROOT "/scenarios/graphs/replicate.mlir"));
+  // Damage to a loop may make it endless, which takes long to refuse.
+  std::erase_if(texts, [](const std::string& text) {
+    return absl::StrContains(text, "tf_executor.Enter") || absl::StrContains(text, "WhileRegion");
+  });
   CheckProperty(
       [&] {
-        std::string text = texts[Draw(0, 1)];
+        std::string text = texts[Draw(0, static_cast<int>(texts.size()) - 1)];
         const int size = static_cast<int>(text.size());
         text.replace(Draw(0, size - 1), Draw(0, 2), text.substr(Draw(0, size - 1), Draw(0, 2)));
         const std::string complaint = ComplaintOf(

@@ -27,6 +27,7 @@ LAYERS = [
 HOMES = {
     "google/protobuf": ("sim/formats/internal",),
     "pugixml": ("sim/formats/internal",),
+    "snappy": ("sim/formats/internal",),
     "nlohmann/": ("sim/base/internal",),
     "CLI/": ("tools/cli",),
     "gtest/": ("fakes/gtest",),

@@ -31,7 +31,21 @@ struct NodeInput : NodeDef {
   std::vector<ShardingInput> output_shardings;
 };
 
+struct GraphFileInput : GraphChoice {
+  std::string file;
+};
+
 }  // namespace
+
+template <>
+struct Table<GraphFileInput> {
+  static constexpr std::string_view kName = "graph_file";
+  static Fields<GraphFileInput> Make() {
+    return {Required<&GraphFileInput::file>("file", "A path from this file."),
+            Optional<&GraphChoice::tags>("tags", "Of a SavedModel's graph. Default: serve."),
+            Optional<&GraphChoice::function>("function", "Of MLIR text. Default: main.")};
+  }
+};
 
 template <>
 struct Codec<AttrValue> {
@@ -157,12 +171,14 @@ std::string BodyCodec::Schema(SchemaDefinitions& /*definitions*/) {
 }
 
 Json GraphCodec::Read(Json json) {
-  if (!json.is_string() && !json.is_array()) json.FailExpecting("a list of nodes, or a path");
+  const bool names_file = json.is_string() || (json.is_object() && json.Find("file"));
+  if (!names_file && !json.is_array()) json.FailExpecting("a list of nodes, or a path");
   return json;
 }
 
 std::string GraphCodec::Schema(SchemaDefinitions& definitions) {
-  return AnyOfSchema({R"({"type":"string"})", ListSchema(Codec<NodeInput>::Schema(definitions))});
+  return AnyOfSchema({R"({"type":"string"})", ListSchema(Codec<NodeInput>::Schema(definitions)),
+                      Codec<GraphFileInput>::Schema(definitions)});
 }
 
 Graph ReadNodeList(Json nodes) {
@@ -173,10 +189,12 @@ Graph ReadNodeList(Json nodes) {
 }
 
 Graph ReadGraph(Json json, const std::filesystem::path& folder) {
-  if (!json.is_string()) return ReadNodeList(json);
-  const std::filesystem::path path = folder / json.AsString();
+  if (json.is_array()) return ReadNodeList(json);
+  const GraphFileInput input = json.is_string() ? GraphFileInput{{}, std::string(json.AsString())}
+                                                : Read<GraphFileInput>(json);
+  const std::filesystem::path path = folder / input.file;
   if (!Exists(path)) json.Fail(Cat("there is no file ", Quoted(path.string())));
-  return LoadGraph(path);
+  return LoadGraph(path, input);
 }
 
 }  // namespace podsim

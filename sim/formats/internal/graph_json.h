@@ -15,7 +15,7 @@ struct GraphCodec {
 
 Graph ReadNodeList(Json nodes);
 
-// `json` is a list of nodes, or a path from `folder`.
+// `json` is a list of nodes, a path from `folder`, or an object with such a path as its "file".
 Graph ReadGraph(Json json, const std::filesystem::path& folder);
 
 }  // namespace podsim

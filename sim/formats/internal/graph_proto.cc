@@ -5,6 +5,7 @@
 #include <map>
 
 #include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/formats/internal/proto_file.h"
 #include "podsim/sim/formats/internal/tpu_attrs.h"
 #include "podsim/sim/model/internal/attrs.h"
 
@@ -167,6 +168,22 @@ OpDef Convert(const proto::Signature& signature) {
 }
 
 }  // namespace
+
+std::optional<AttrValue> DemangleAttr(std::string_view text) {
+  if (Consume(text, "tfdtype$")) {
+    const std::optional<DType> dtype = ParseDType(text);
+    return AttrValue{std::string(dtype ? NameOf(*dtype) : text)};
+  }
+  if (proto::Shape shape; Consume(text, "tfshape$")) {
+    ParseProtoText(text, "", "a shape", shape);
+    return Convert(shape);
+  }
+  if (proto::Tensor tensor; Consume(text, "tftensor$")) {
+    ParseProtoText(text, "", "a tensor", tensor);
+    return Convert(tensor);
+  }
+  return std::nullopt;
+}
 
 Graph FromProto(const proto::GraphDef& message) {
   Graph graph;

@@ -1,3 +1,7 @@
+// Walks the main function, and adds a node for each op of TensorFlow's dialect. The ops around them
+// leave no node: a launch gives them its device, an island its control edges, and a replicate or a
+// TPU cluster puts them in a region's body.
+
 #include "podsim/sim/formats/internal/mlir_graph.h"
 
 #include <algorithm>
@@ -11,12 +15,13 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_replace.h"
 
 #include "podsim/sim/base/bad_input.h"
 #include "podsim/sim/base/internal/fields.h"
 #include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/formats/internal/mlir_nodes.h"
+#include "podsim/sim/formats/internal/mlir_outlining.h"
 #include "podsim/sim/formats/internal/mlir_syntax.h"
 #include "podsim/sim/formats/internal/tpu_attrs.h"
 #include "podsim/sim/model/device_name.h"
@@ -36,43 +41,41 @@ struct Scope {
   ReplicatedRegion* region = nullptr;
   Attrs* region_attrs = nullptr;
   bool is_on_tpu = false;
+  // Within a tf_executor.graph, only edges order ops of different islands.
+  bool is_in_executor = false;
+  // The control inputs of the enclosing island.
+  std::vector<std::string> controls;
+  // Within a replicate: the number of the op directly in it, which is hoisted whole or not at all.
+  std::optional<int64_t> group;
 };
-// Each value's tensor, and whether it is a resource.
+// Each value's tensor, or "^node" for a control, and whether it is a resource.
 using Values = std::map<std::string, std::pair<std::string, bool>>;
 
-AttrValue TypeAttr(DType dtype) { return {std::string(NameOf(dtype))}; }
-AttrValue ShapeAttr(const MlirType& type) {
-  return type.shape ? ListAttr(*type.shape) : AttrValue();
-}
-
-Attrs MembersOf(const AttrValue* dictionary) {
-  Attrs members;
-  const auto* list = dictionary == nullptr ? nullptr : dictionary->get<std::vector<AttrValue>>();
-  for (const AttrValue& item : list == nullptr ? std::vector<AttrValue>() : *list) {
-    const auto* pair = item.get<std::vector<AttrValue>>();
-    if (const auto* name = item.get<std::string>()) members.emplace_back(*name, AttrValue());
-    if (pair != nullptr && pair->size() == 2 && pair->front().get<std::string>() != nullptr)
-      members.emplace_back(*pair->front().get<std::string>(), pair->back());
+// The values that ops take, and the strings in their attrs, among which are the functions they use.
+void CollectUses(const MlirOp& op, std::set<std::string>& values, std::set<std::string>& texts) {
+  values.insert(op.operands.begin(), op.operands.end());
+  for (const MlirArg& arg : op.args) values.insert(arg.inputs.begin(), arg.inputs.end());
+  for (const auto& [key, value] : op.op == "func" ? Attrs() : op.attrs) {
+    for (std::string& text : NodeAttrs(op.attrs).Texts(key)) texts.insert(std::move(text));
   }
-  return members;
+  for (const std::vector<MlirOp>& region : op.regions) {
+    for (const MlirOp& inner : region) CollectUses(inner, values, texts);
+  }
 }
 
 class Reader {
  public:
-  Reader(std::string_view text, const std::string& file)
-      : file_(file), module_(ParseMlir(text, file)) {}
+  Reader(MlirOp module, const std::string& file) : file_(file), module_(std::move(module)) {}
 
-  Graph Read() && {
-    const MlirOp* main = nullptr;
+  Graph Read(const std::string& function) && {
     if (module_.regions.size() != 1) Fail(module_, "must have one region");
     for (const MlirOp& op : module_.regions[0]) {
       if (op.op != "func" || op.regions.size() != 1)
         Fail(op, "is no func.func, and a module holds only those");
       functions_[op.name] = &op;
-      const bool is_private = NodeAttrs(op.attrs).Flag("is_private").value_or(false);
-      if (op.name == "main" || (main == nullptr && !is_private)) main = &op;
     }
-    if (main == nullptr) throw BadInput({.file = file_}, "it has no public function");
+    CollectUses(module_, used_values_, attr_texts_);
+    const MlirOp* main = function.empty() ? DefaultFunction() : functions_.at(function);
     for (const auto& [name, metadata] : MembersOf(NodeAttrs(module_.attrs).Find("tf.devices"))) {
       const Attrs figures = MembersOf(&metadata);
       const std::optional<int64_t> major = NodeAttrs(figures).Integer("cc_major");
@@ -90,8 +93,26 @@ class Reader {
     throw BadInput({file_, op.line}, Cat(Quoted(op.op), " ", problem));
   }
 
+  const MlirOp* DefaultFunction() const {
+    if (functions_.contains("main")) return functions_.at("main");
+    const MlirOp* first_public = nullptr;
+    for (const MlirOp& op : module_.regions[0]) {
+      if (NodeAttrs(op.attrs).Flag("is_private").value_or(false)) continue;
+      if (!attr_texts_.contains(op.name)) return &op;
+      if (first_public == nullptr) first_public = &op;
+    }
+    if (first_public == nullptr) throw BadInput({.file = file_}, "it has no public function");
+    return first_public;
+  }
+
+  // A new name, with only the characters that a node's may have.
   std::string Name(std::string wanted) {
-    wanted = absl::StrReplaceAll(wanted, {{"%", ""}, {"$", "_"}, {"+", "_"}});
+    std::erase(wanted, '%');
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      const char c = wanted[i];
+      const bool is_valid = absl::ascii_isalnum(c) || c == '.' || (i > 0 && (c == '/' || c == '-'));
+      if (!is_valid) wanted[i] = '_';
+    }
     std::string name = wanted;
     while (!names_.emplace(name, 0).second) name = Cat(wanted, "_", ++names_[wanted]);
     return name;
@@ -112,17 +133,9 @@ class Reader {
     std::vector<NodeDef> nodes;
     Values values;
     for (const MlirArg& arg : main.args) {
-      const bool is_variable = arg.type.dtype == DType::kResource;
-      const DType dtype = is_variable
-                              ? (arg.type.held == DType::kUnknown ? DType::kF32 : arg.type.held)
-                              : arg.type.dtype;
-      nodes.push_back({.name = Name(arg.name),
-                       .op = is_variable ? "VarHandleOp" : "Placeholder",
-                       .device = NodeAttrs(arg.attrs).Text("tf.device").value_or(""),
-                       .attrs = {{"dtype", TypeAttr(dtype)},
-                                 {"shape", ShapeAttr(arg.type)},
-                                 {"_is_argument", {true}}}});
-      values[arg.name] = {nodes.back().name, is_variable};
+      nodes.push_back(NodeForArgument(arg));
+      nodes.back().name = Name(arg.name);
+      values[arg.name] = {nodes.back().name, arg.type.dtype == DType::kResource};
     }
     for (const auto& [tensor, is_resource] : AddBlock(main.regions[0], {&nodes}, values)) {
       const size_t number = graph_.extras.results.size();
@@ -131,6 +144,7 @@ class Reader {
                        .inputs = {tensor},
                        .device = NodeAttrs(main.attrs).Text(Cat("result ", number)).value_or("")});
       if (!last_effect_[&nodes].empty()) nodes.back().inputs.push_back(last_effect_[&nodes]);
+      for (const std::string& control : must_run_[&nodes]) nodes.back().inputs.push_back(control);
       graph_.extras.results.push_back(nodes.back().name);
     }
     for (NodeDef& node : nodes) graph_.Add(std::move(node));
@@ -139,6 +153,7 @@ class Reader {
   void AddFunction(const MlirOp& op) {
     names_.clear();
     last_effect_.clear();
+    must_run_.clear();
     FunctionDef function{
         .signature = {.name = op.name, .has_signature = true, .is_stateful = true}};
     Values values;
@@ -151,6 +166,8 @@ class Reader {
     for (const auto& [tensor, is_resource] :
          AddBlock(op.regions[0], {&function.body}, values, /*allows_regions=*/false))
       function.results.push_back(tensor);
+    for (const std::string& control : must_run_[&function.body])
+      function.results.push_back(control);
     graph_.AddFunction(std::move(function));
   }
 
@@ -163,7 +180,7 @@ class Reader {
     for (const MlirOp& op : ops) {
       Results operands;
       for (const std::string& value : op.operands) operands.push_back(Lookup(op, values, value));
-      if (op.op == "return" || op.op == "tf_device.return") {
+      if (IsMlirTerminator(op)) {
         returned = operands;
         continue;
       }
@@ -183,15 +200,15 @@ class Reader {
   Results AddOp(const MlirOp& op, const Results& operands, Scope scope, Values& values) {
     const NodeAttrs attrs(op.attrs);
     if (op.op == "tf_device.replicate") return AddReplicate(op, scope, values);
-    const bool is_cluster = op.op == "tf_device.cluster" || op.op == "tf_device.cluster_func";
-    if (!is_cluster && op.op != "tf_device.launch" && op.op != "tf_device.parallel_execute")
-      return AddNode(op, operands, scope);
-    if (is_cluster && !scope.is_on_tpu &&
-        (attrs.Find("num_cores_per_replica") != nullptr ||
-         attrs.Find("_tpu_replicate") != nullptr ||
-         attrs.Text("_xla_compile_device_type") == "TPU")) {
-      return AddTpuCluster(op, operands, scope, values);
-    }
+    if (op.op == "tf_executor.graph") return AddExecutorGraph(op, scope, values);
+    if (op.op == "tf_executor.island") return AddIsland(op, operands, scope, values);
+    if (op.op.starts_with("tf_executor.")) return AddControlFlow(op, operands, scope);
+    if (scope.region != nullptr && !scope.group) scope.group = ops_read_;
+    if (!op.op.starts_with("tf_device.")) return AddNode(op, operands, scope);
+    if (IsTpuCluster(op) && !scope.is_on_tpu) return AddTpuCluster(op, operands, scope, values);
+    const std::string_view kind = std::string_view(op.op).substr(op.op.find('.') + 1);
+    if (!kind.starts_with("cluster") && !kind.starts_with("launch") && kind != "parallel_execute")
+      Fail(op, "is outside the part of MLIR that podsim reads");
     if (const std::string device = attrs.Text("device").value_or(""); !device.empty())
       scope.device = device;
     return AddInner(op, operands, scope, values);
@@ -203,13 +220,85 @@ class Reader {
     for (const std::vector<MlirOp>& region : op.regions) {
       for (auto& result : AddBlock(region, scope, values)) results.push_back(std::move(result));
     }
-    if (op.op != "tf_device.cluster_func") return results;
+    if (!op.op.ends_with("_func")) return results;
     const MlirOp& function = FunctionNamed(op, NodeAttrs(op.attrs).Text("func").value_or(""));
     if (function.args.size() != operands.size())
       Fail(op, Cat("gives ", operands.size(), " operands to a function of ", function.args.size()));
     Values own;
     for (size_t i = 0; i < operands.size(); ++i) own[function.args[i].name] = operands[i];
     return AddBlock(function.regions[0], scope, own);
+  }
+
+  // The controls that it fetches are no results, and must run.
+  Results AddExecutorGraph(const MlirOp& op, Scope scope, Values& values) {
+    scope.is_in_executor = true;
+    Results results;
+    for (auto& fetched : AddInner(op, {}, scope, values)) {
+      if (fetched.first.starts_with('^')) {
+        must_run_[scope.nodes].push_back(fetched.first);
+      } else {
+        results.push_back(std::move(fetched));
+      }
+    }
+    return results;
+  }
+
+  // Each of its nodes waits for its operands. Its last result is a control that follows them all.
+  Results AddIsland(const MlirOp& op, const Results& operands, Scope scope, Values& values) {
+    for (const auto& [control, is_resource] : operands) {
+      if (!control.starts_with('^')) Fail(op, "takes only controls as operands");
+      scope.controls.push_back(control);
+    }
+    const size_t first = scope.nodes->size();
+    Results results = AddInner(op, {}, scope, values);
+    last_effect_.erase(scope.nodes);
+    if (scope.nodes->size() == first && !scope.controls.empty()) {
+      for (auto& [tensor, is_resource] : results)
+        tensor = Push({.name = Name("Identity"), .op = "Identity", .inputs = {tensor}}, scope);
+    }
+    std::vector<std::string> ends;
+    for (size_t i = first; i < scope.nodes->size(); ++i)
+      ends.push_back(Cat("^", (*scope.nodes)[i].name));
+    const bool is_awaited = !op.results.empty() && used_values_.contains(op.results.back());
+    if (ends.size() != 1 && is_awaited)
+      ends = {Cat("^", Push({.name = Name("island"), .op = "NoOp", .inputs = ends}, scope))};
+    results.emplace_back(ends.empty() ? "" : ends[0], false);
+    return results;
+  }
+
+  // Each is TensorFlow's op of that name, with a control as its last result. A NextIteration has
+  // two halves: the Source names the node, and hands the Sink that name as its token.
+  Results AddControlFlow(MlirOp op, Results operands, const Scope& scope) {
+    std::erase_if(op.result_types, [](const MlirType& type) { return type.is_control; });
+    if (op.op.ends_with(".Source")) {
+      op.op = "tf.NextIteration";
+      const std::string name = NameFor(op);
+      const bool is_resource =
+          !op.result_types.empty() && op.result_types[0].dtype == DType::kResource;
+      return {{name, is_resource}, {name, false}, {Cat("^", name), false}};
+    }
+    if (op.op.ends_with(".Sink")) {
+      if (operands.size() < 2) Fail(op, "needs a token and a value");
+      NodeDef node{.name = operands[0].first,
+                   .op = "NextIteration",
+                   .device = NodeAttrs(op.attrs).Text("device").value_or("")};
+      for (size_t i = 1; i < operands.size(); ++i) node.inputs.push_back(operands[i].first);
+      Push(std::move(node), scope);
+      return {};
+    }
+    op.op = Cat("tf.", op.op.substr(op.op.find('.') + 1));
+    if (OpTable().Find(op.op.substr(3)) == nullptr) Fail(op, "is no op of the executor dialect");
+    Results results = AddNode(op, operands, scope);
+    last_effect_.erase(scope.nodes);
+    results.emplace_back(Cat("^", scope.nodes->back().name), false);
+    return results;
+  }
+
+  // Returns its name.
+  static std::string Push(NodeDef node, const Scope& scope) {
+    node.inputs.insert(node.inputs.end(), scope.controls.begin(), scope.controls.end());
+    if (scope.group) SetAttr(node.attrs, "_hoisted_with", {*scope.group});
+    return scope.nodes->emplace_back(std::move(node)).name;
   }
 
   const MlirOp& FunctionNamed(const MlirOp& op, const std::string& name) const {
@@ -235,9 +324,10 @@ class Reader {
         SetAttr(inner.attrs, "_xla_outside_compilation", {true});
     }
     if (last_effect_.erase(&region.body) > 0) KeepInOrder(node, outer);
+    if (must_run_.erase(&region.body) > 0) MustRun(node, outer);
     DecodeTpuAttrs(node);
     node.region = std::make_shared<const ReplicatedRegion>(std::move(region));
-    outer.nodes->push_back(std::move(node));
+    Push(std::move(node), outer);
     return results;
   }
 
@@ -274,18 +364,18 @@ class Reader {
     scope.region->cores_per_replica = std::clamp<int64_t>(
         attrs.Integer("num_cores_per_replica").value_or(1), 0, limits::kDevices);
     *scope.region_attrs = op.attrs;
+    if (const std::string mistake = MistakeInTpuCluster(op); !mistake.empty())
+      SetAttr(*scope.region_attrs, "_mistake", {mistake});
     scope.is_on_tpu = true;
     const auto annotate = [&](const char* key, Results& tensors) {
       const std::vector<std::string> shardings = attrs.Texts(key);
-      if (!shardings.empty() && shardings.size() != tensors.size())
-        Fail(op, Cat("has ", shardings.size(), " entries in its ", key, ", for ", tensors.size(),
-                     " tensors"));
-      for (size_t i = 0; i < shardings.size(); ++i) {
-        scope.nodes->push_back({.name = Name("XlaSharding"),
-                                .op = "XlaSharding",
-                                .inputs = {tensors[i].first},
-                                .attrs = {{"sharding", {ShardingText(shardings[i])}}}});
-        on_tpu_.insert(tensors[i].first = scope.nodes->back().name);
+      for (size_t i = 0; i < std::min(shardings.size(), tensors.size()); ++i) {
+        tensors[i].first = Push({.name = Name("XlaSharding"),
+                                 .op = "XlaSharding",
+                                 .inputs = {tensors[i].first},
+                                 .attrs = {{"sharding", {ShardingText(shardings[i])}}}},
+                                scope);
+        on_tpu_.insert(tensors[i].first);
       }
     };
     for (auto& [tensor, is_resource] : operands) {
@@ -296,11 +386,9 @@ class Reader {
           std::any_of(scope.nodes->begin(), scope.nodes->end(),
                       [&](const NodeDef& node) { return node.name == SplitInput(tensor).first; });
       if (!is_inner)
-        tensor =
-            scope.region->args
-                .emplace_back(ReplicatedRegion::Arg{
-                    absl::StrReplaceAll(Name(Cat(tensor, "_in")), {{":", "_"}}), {tensor}, true})
-                .name;
+        tensor = scope.region->args
+                     .emplace_back(ReplicatedRegion::Arg{Name(Cat(tensor, "_in")), {tensor}, true})
+                     .name;
     }
     annotate("input_sharding_configuration", operands);
     Results results = AddInner(op, operands, scope, values);
@@ -315,32 +403,9 @@ class Reader {
     last = Cat("^", node.name);
   }
 
-  // MLIR leaves out the attrs that follow from the types of results.
-  static void AddResultAttrs(const OpDef& def, const MlirOp& op, NodeDef& node) {
-    const auto add = [&](int attr, AttrValue value) {
-      if (FindAttr(node.attrs, def.attrs[attr].name) == nullptr)
-        node.attrs.emplace_back(def.attrs[attr].name, std::move(value));
-    };
-    std::vector<AttrValue> types;
-    std::vector<AttrValue> shapes;
-    for (const MlirType& type : op.result_types) {
-      types.push_back(TypeAttr(type.dtype));
-      shapes.push_back(ShapeAttr(type));
-    }
-    node.attrs.emplace_back("_output_shapes", AttrValue{shapes});
-    for (size_t i = 0; i < def.outputs.size(); ++i) {
-      const OpDef::Arg& arg = def.outputs[i];
-      if (arg.count_attr >= 0 && def.outputs.size() == 1)
-        add(arg.count_attr, {int64_t{std::ssize(types)}});
-      if (arg.type_attr >= 0 && def.attrs[arg.type_attr].kind == OpDef::Attr::Kind::kTypeList)
-        add(arg.type_attr, {types});
-      if (arg.type_attr >= 0 && i < types.size()) add(arg.type_attr, types[i]);
-    }
-    if (node.op != "VarHandleOp" || op.result_types.empty()) return;
-    SetAttr(node.attrs, "dtype",
-            TypeAttr(op.result_types[0].held == DType::kUnknown ? DType::kF32
-                                                                : op.result_types[0].held));
-    SetAttr(node.attrs, "shape", shapes[0]);
+  // The function's results wait for it.
+  void MustRun(const NodeDef& node, const Scope& scope) {
+    if (!scope.is_in_executor) must_run_[scope.nodes].push_back(Cat("^", node.name));
   }
 
   Results AddNode(const MlirOp& op, const Results& operands, const Scope& scope) {
@@ -366,20 +431,17 @@ class Reader {
           called_.push_back(functions_[name]);
       }
     }
-    if (const std::shared_ptr<const OpDef> def =
-            op.op == "call" ? nullptr : OpTable().Find(node.op)) {
-      AddResultAttrs(*def, op, node);
+    const std::shared_ptr<const OpDef> def = op.op == "call" ? nullptr : FindMlirOpDef(node.op, op);
+    if (def != nullptr) {
+      DeriveAttrs(*def, op, node);
+      const auto is_used = [&](const std::string& result) { return used_values_.contains(result); };
+      if (def->is_stateful && !has_effects && std::ranges::none_of(op.results, is_used))
+        MustRun(node, scope);
     } else if (op.op != "call") {
-      using enum OpDef::Attr::Kind;
-      const OpDef opaque{node.op,
-                         true,
-                         false,
-                         {{"_operands", kTypeList}, {"_results", kTypeList}},
-                         {{.type_attr = 0}},
-                         {{.type_attr = 1}}};
+      const OpDef stand_in = StandInDef(node.op);
       if (graph_.FindFunction(node.op) == nullptr)
-        graph_.AddFunction({.signature = opaque, .is_opaque = true});
-      AddResultAttrs(opaque, op, node);
+        graph_.AddFunction({.signature = stand_in, .is_opaque = true});
+      DeriveAttrs(stand_in, op, node);
     }
     if (has_effects) KeepInOrder(node, scope);
     if (scope.is_on_tpu) on_tpu_.insert(node.name);
@@ -388,7 +450,7 @@ class Reader {
     for (const MlirType& type : op.result_types)
       results.emplace_back(results.empty() ? node.name : Cat(node.name, ":", results.size()),
                            type.dtype == DType::kResource);
-    scope.nodes->push_back(std::move(node));
+    Push(std::move(node), scope);
     return results;
   }
 
@@ -402,14 +464,21 @@ class Reader {
   std::set<std::string> on_tpu_;
   // By list of nodes: a control edge from the last that uses a variable.
   std::map<const std::vector<NodeDef>*, std::string> last_effect_;
+  // By list of nodes: control edges from those that nothing else would make run.
+  std::map<const std::vector<NodeDef>*, std::vector<std::string>> must_run_;
+  // Of the whole module.
+  std::set<std::string> used_values_;
+  std::set<std::string> attr_texts_;
   int64_t ops_read_ = 0;
   int depth_ = 0;
 };
 
 }  // namespace
 
-Graph ReadMlirGraph(std::string_view text, const std::string& file) {
-  return Reader(text, file).Read();
+Graph ReadMlirGraph(std::string_view text, const std::string& file, const std::string& function) {
+  MlirOp module = ParseMlir(text, file, function);
+  OutlineControlFlow(module, file);
+  return Reader(std::move(module), file).Read(function);
 }
 
 }  // namespace podsim

@@ -2,34 +2,21 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <map>
-#include <memory>
-#include <tuple>
+#include <optional>
 #include <utility>
-
-#include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
-#include "absl/strings/numbers.h"
 
 #include "podsim/sim/base/bad_input.h"
 #include "podsim/sim/base/internal/text.h"
-#include "podsim/sim/base/internal/text_cursor.h"
 #include "podsim/sim/base/limits.h"
-#include "podsim/sim/kernels/internal/elements.h"
-#include "podsim/sim/kernels/internal/elementwise.h"
 #include "podsim/sim/model/internal/attrs.h"
-#include "podsim/sim/model/internal/element_types.h"
-#include "podsim/sim/model/tensor_literal.h"
-#include "podsim/sim/replication/internal/region.h"
-#include "podsim/sim/runtime/host_buffer.h"
 
 namespace podsim {
 namespace {
 
-class Parser : private TextCursor {
+class Parser : private MlirAttributeParser {
  public:
-  Parser(std::string_view text, const std::string& file)
-      : TextCursor(WithoutByteOrderMark(text), file, 1) {}
+  Parser(std::string_view text, const std::string& file, int line)
+      : MlirAttributeParser(text, file, line) {}
 
   MlirOp Module() {
     ReadAliases();
@@ -47,220 +34,17 @@ class Parser : private TextCursor {
     if (first == top.regions[0].end()) return top;
     if (top.regions[0].size() > 1)
       throw BadInput({*file_, top.regions[0][1].line},
-                     "a graph file holds one module; put each in a file of its own");
+                     "this is a second module; put each in a file of its own, or choose one with "
+                     R"("graph": {"file": ..., "function": ...})");
     return std::move(*first);
   }
 
  private:
-  // A bare word, or a string without its quotes.
-  std::string Word() {
-    std::string word;
-    if (!Take("\"")) {
-      word =
-          Advance(std::find_if(rest_.begin(), rest_.end(),
-                               [](char c) {
-                                 return !absl::ascii_isalnum(c) &&
-                                        std::string_view("_.$-+").find(c) == std::string_view::npos;
-                               }) -
-                  rest_.begin());
-      if (word.empty()) FailExpecting("a name");
-      return word;
-    }
-    while (!Consume(rest_, "\"")) {
-      if (rest_.empty() || rest_[0] == '\n') Fail("a string on this line is never closed");
-      if (!Consume(rest_, "\\")) {
-        word += Advance(1);
-      } else if (rest_.size() >= 2 && absl::ascii_isxdigit(rest_[0]) &&
-                 absl::ascii_isxdigit(rest_[1])) {
-        word += absl::HexStringToBytes(ToAbsl(Advance(2)));
-      } else {
-        word += Consume(rest_, "n") ? "\n" : (Consume(rest_, "t") ? "\t" : Advance(1));
-      }
-    }
-    return word;
-  }
-
-  // Reads items up to and with `close`.
-  template <typename Item>
-  void List(std::string_view close, const Item& item) {
-    if (++depth_ > limits::kNesting)
-      Fail(Cat("it nests deeper than the limit of ", limits::kNesting));
-    for (bool is_first = true; !Take(close); is_first = false) {
-      if (!is_first) Expect(",");
-      item();
-    }
-    --depth_;
-  }
-
   std::string Value() {
     Expect("%");
     const std::string name = Cat("%", Word());
     const std::string number = Take("#") ? Word() : "0";
     return number == "0" ? name : Cat(name, "#", number);
-  }
-
-  std::optional<Shape> Sizes() {
-    if (Take("*")) {
-      Take("x");
-      return std::nullopt;
-    }
-    Shape shape;
-    for (; Peek() == '?' || absl::ascii_isdigit(Peek()); Take("x")) {
-      const std::optional<int64_t> size = Take("?") ? -1 : ConsumeDigits(rest_);
-      if (!size) FailExpecting("a size");
-      shape.push_back(*size);
-    }
-    return shape;
-  }
-
-  MlirType Type() {
-    MlirType type{.shape = Shape()};
-    const bool is_tensor = Take("tensor<");
-    if (is_tensor) type.shape = Sizes();
-    Take("!");
-    std::string name = Word();
-    name = name.substr(name.rfind('.') + 1);
-    if (name == "complex" && Take("<")) {
-      name = Word() == "f32" ? "c64" : "c128";
-      Expect(">");
-    } else if (Take("<")) {
-      List(">", [&] {
-        const MlirType inner = Type();
-        if (name == "resource")
-          std::tie(type.held, type.shape) = std::pair(inner.dtype, inner.shape);
-      });
-    } else if (name == "resource") {
-      type.shape.reset();
-    }
-    const std::string spelled =
-        name == "i1"
-            ? "pred"
-            : (name.starts_with("ui") ? Cat("u", name.substr(2))
-                                      : (name.starts_with('i') ? Cat("s", name.substr(1)) : name));
-    const std::optional<DType> dtype = ParseDType(spelled);
-    if (!dtype) Fail(Cat("podsim does not read the type ", Quoted(name)));
-    type.dtype = *dtype;
-    if (is_tensor) Expect(">");
-    return type;
-  }
-
-  AttrValue Number() {
-    const std::string word = Word();
-    double real = 0;
-    if (const std::optional<int64_t> whole = ParseInt(word)) return {*whole};
-    if (word == "true" || word == "false") return {word == "true"};
-    if (word.starts_with("0x") || !absl::SimpleAtod(word, &real))
-      Fail(Cat("podsim does not read the value ", Quoted(word)));
-    return {real};
-  }
-
-  void DenseElements(std::vector<std::string>& elements, bool& is_quoted) {
-    if (Take("[")) return List("]", [&] { DenseElements(elements, is_quoted); });
-    is_quoted = Peek() == '"';
-    elements.push_back(Word());
-  }
-
-  AttrValue Dense() {
-    std::vector<std::string> elements;
-    bool is_quoted = false;
-    List(">", [&] { DenseElements(elements, is_quoted); });
-    Expect(":");
-    const MlirType type = Type();
-    TensorLiteral literal{type.dtype, type.shape.value_or(Shape())};
-    if (HasValues(type.dtype)) {
-      Bytes bytes;
-      for (const std::string& text : elements) {
-        const Bytes more = is_quoted || text.starts_with("0x")
-                               ? HexBytes(text, type.dtype, is_quoted)
-                               : ScalarBytes(text, type.dtype);
-        bytes.insert(bytes.end(), more.begin(), more.end());
-      }
-      std::ssize(bytes) == SizeOf(type.dtype) ? literal.values = TensorLiteral::Repeating{bytes}
-                                              : literal.values = bytes;
-    }
-    return {std::make_shared<const TensorLiteral>(std::move(literal))};
-  }
-
-  // A string has all the elements, least significant byte first. A number has the bits of one.
-  Bytes HexBytes(std::string_view text, DType dtype, bool is_quoted) const {
-    const size_t digits = 2 * static_cast<size_t>(SizeOf(dtype));
-    if (!Consume(text, "0x") || !std::ranges::all_of(text, absl::ascii_isxdigit) ||
-        (is_quoted ? text.size() % digits != 0 : text.size() > digits))
-      Fail(Cat("this is no ", NameOf(dtype), " constant in hexadecimal"));
-    if (dtype == DType::kPred)
-      Fail("podsim does not read booleans that are packed in bits; print their elements");
-    std::string bytes =
-        absl::HexStringToBytes(Cat(std::string(is_quoted ? 0 : digits - text.size(), '0'), text));
-    if (!is_quoted) std::ranges::reverse(bytes);
-    const auto* first = reinterpret_cast<const std::byte*>(bytes.data());
-    return {first, first + bytes.size()};
-  }
-
-  Bytes ScalarBytes(std::string_view text, DType dtype) const {
-    return VisitElementType(dtype, [&]<typename T>(T /*example*/) {
-      std::optional<T> value = ParseElement<T>(text);
-      // MLIR's iN has no sign, and so takes both ranges.
-      if constexpr (std::is_integral_v<T> && std::is_signed_v<T>) {
-        if (!value) value = ParseElement<std::make_unsigned_t<T>>(text);
-      }
-      if (!value) Fail(Cat(Quoted(text), " is no ", NameOf(dtype)));
-      Bytes bytes(sizeof(T));
-      StoreElement(bytes.data(), 0, *value);
-      return bytes;
-    });
-  }
-
-  // #tf_type.shape<2x?>, or #tf_type.gpu_device_metadata<cc_major = 7, cc_minor = 0>.
-  AttrValue DialectAttr() {
-    const std::string name = Word();
-    Expect("<");
-    if (!name.ends_with(".shape")) {
-      if (!name.ends_with("gpu_device_metadata"))
-        Fail(Cat("podsim does not read the attribute ", Quoted(Cat("#", name))));
-      return Nested(Dictionary(">"));
-    }
-    const std::optional<Shape> shape = Sizes();
-    Expect(">");
-    return shape ? ListAttr(*shape) : AttrValue();
-  }
-
-  static AttrValue Nested(const Attrs& attrs) {
-    std::vector<AttrValue> pairs;
-    for (const auto& [key, value] : attrs) pairs.push_back({std::vector<AttrValue>{{key}, value}});
-    return {std::move(pairs)};
-  }
-
-  AttrValue Attribute() {
-    std::vector<AttrValue> list;
-    if (Take("dense<")) return Dense();
-    if (Take("#")) return DialectAttr();
-    if (Take("{")) return Nested(Dictionary("}"));
-    if (Take("@") || Peek() == '"') return {Word()};
-    if (Take("array<")) {
-      Word();
-      Take(":");
-      List(">", [&] { list.push_back(Number()); });
-      return {std::move(list)};
-    }
-    if (Take("[")) {
-      List("]", [&] { list.push_back(Attribute()); });
-      return {std::move(list)};
-    }
-    if (Peek() == '!' ||
-        (absl::ascii_isalpha(Peek()) && !rest_.starts_with("true") && !rest_.starts_with("false")))
-      return {std::string(NameOf(Type().dtype))};
-    AttrValue number = Number();
-    if (Take(":")) Word();
-    return number;
-  }
-
-  Attrs Dictionary(std::string_view close) {
-    Attrs attrs;
-    List(close, [&] {
-      std::string key = Word();
-      attrs.emplace_back(std::move(key), Take("=") ? Attribute() : AttrValue{true});
-    });
-    return attrs;
   }
 
   void AddAttrs(MlirOp& op, std::string_view open) {
@@ -269,49 +53,38 @@ class Parser : private TextCursor {
     if (open == "<{") Expect(">");
   }
 
+  MlirArg Arg() {
+    MlirArg arg{Value()};
+    Expect(":");
+    arg.type = Type();
+    if (Take("{")) arg.attrs = Dictionary("}");
+    Location();
+    return arg;
+  }
+
+  std::vector<MlirArg> BlockLabel() {
+    std::vector<MlirArg> args;
+    if (!Take("^")) return args;
+    Word();
+    if (Take("(")) List(")", [&] { args.push_back(Arg()); });
+    Expect(":");
+    return args;
+  }
+
   void Region(MlirOp& op) {
     if (++depth_ > limits::kNesting)
       Fail(Cat("regions nest deeper than the limit of ", limits::kNesting));
     std::vector<MlirOp> ops;
     Expect("{");
+    op.block_args.push_back(BlockLabel());
     while (!Take("}")) ops.push_back(Op());
     op.regions.push_back(std::move(ops));
     --depth_;
   }
 
-  std::string Location() {
-    if (!Take("loc(")) return "";
-    if (Take("#")) {
-      const auto alias = aliases_.find(Word());
-      Expect(")");
-      return alias == aliases_.end() ? "" : alias->second;
-    }
-    // A string before a colon is a file's name, and one that ends in a colon is an op's.
-    std::string name;
-    for (int depth = 1; depth > 0;) {
-      if (Peek() == 0) FailExpecting("')'");
-      if (Peek() == '"') {
-        const std::string word = Word();
-        if (name.empty() && Peek() != ':' && !word.ends_with(':')) name = word;
-        continue;
-      }
-      const std::string_view token = Advance(1);
-      depth += (token == "(" ? 1 : 0) - (token == ")" ? 1 : 0);
-    }
-    return name;
-  }
-
-  // The printer defines most aliases after their uses.
-  void ReadAliases() {
-    int line = 0;
-    for (const std::string_view text : Split(rest_, '\n')) {
-      ++line;
-      if (!Trim(text).starts_with("#loc")) continue;
-      Parser alias(Trim(text).substr(1), *file_);
-      alias.line_ = line;
-      const std::string key = alias.Word();
-      if (alias.Take("=")) aliases_[key] = alias.Location();
-    }
+  static void AddResultDevice(MlirOp& function, size_t result, const Attrs& attrs) {
+    function.attrs.emplace_back(Cat("result ", result),
+                                AttrValue{NodeAttrs(attrs).Text("tf.device").value_or("")});
   }
 
   void ResultTypes(MlirOp& op) {
@@ -322,10 +95,15 @@ class Parser : private TextCursor {
     }
     List(")", [&] {
       add();
-      if (Take("{"))
-        op.attrs.emplace_back(Cat("result ", op.result_types.size() - 1),
-                              AttrValue{NodeAttrs(Dictionary("}")).Text("tf.device").value_or("")});
+      if (Take("{")) AddResultDevice(op, op.result_types.size() - 1, Dictionary("}"));
     });
+  }
+
+  // After its opening bracket.
+  void FunctionalType(MlirOp& op) {
+    List(")", [&] { op.operand_types.push_back(Type()); });
+    Expect("->");
+    ResultTypes(op);
   }
 
   void Generic(MlirOp& op) {
@@ -335,9 +113,44 @@ class Parser : private TextCursor {
     if (Take("(")) List(")", [&] { Region(op); });
     AddAttrs(op, "{");
     for (const char* token : {":", "("}) Expect(token);
-    List(")", [&] { Type(); });
-    Expect("->");
-    ResultTypes(op);
+    FunctionalType(op);
+  }
+
+  // A function in the generic form has as attrs what its own form writes out.
+  void ReadGenericFunction(MlirOp& op) const {
+    if (op.regions.size() != 1 || op.regions[0].empty()) Fail("a function needs a body");
+    const NodeAttrs attrs(op.attrs);
+    op.name = attrs.Text("sym_name").value_or("");
+    op.args = op.block_args[0];
+    op.result_types = op.regions[0].back().operand_types;
+    const auto dictionary_of = [&](const char* key, size_t position) {
+      const AttrValue* value = FindAttr(op.attrs, key);
+      const auto* list = value == nullptr ? nullptr : value->get<std::vector<AttrValue>>();
+      return list != nullptr && position < list->size() ? MembersOf(&(*list)[position]) : Attrs();
+    };
+    const bool is_private = attrs.Text("sym_visibility") == "private";
+    for (size_t i = 0; i < op.args.size(); ++i) op.args[i].attrs = dictionary_of("arg_attrs", i);
+    for (size_t i = 0; i < op.result_types.size(); ++i)
+      AddResultDevice(op, i, dictionary_of("res_attrs", i));
+    SetAttr(op.attrs, "is_private", {is_private});
+  }
+
+  // Its operands are n for each replicated arg, and then one for each packed arg.
+  void ReadGenericReplicate(MlirOp& op) const {
+    const NodeAttrs attrs(op.attrs);
+    const Shape segments = attrs.Integers("operandSegmentSizes").value_or(Shape{0});
+    const int64_t replicas = attrs.Integer("n").value_or(0);
+    if (op.regions.size() != 1 || segments.empty() || replicas < 1)
+      Fail("a replicate needs its n, its operandSegmentSizes and one region");
+    int64_t taken = 0;
+    for (MlirArg arg : op.block_args[0]) {
+      arg.is_packed = taken >= segments[0];
+      const int64_t count = arg.is_packed ? 1 : replicas;
+      if (count > std::ssize(op.operands) - taken) Fail("a replicate has too few operands");
+      arg.inputs.assign(op.operands.begin() + taken, op.operands.begin() + taken + count);
+      taken += count;
+      op.args.push_back(std::move(arg));
+    }
   }
 
   void Function(MlirOp& op) {
@@ -346,13 +159,7 @@ class Parser : private TextCursor {
     Expect("@");
     op.name = Word();
     Expect("(");
-    List(")", [&] {
-      MlirArg& arg = op.args.emplace_back(MlirArg{Value()});
-      Expect(":");
-      arg.type = Type();
-      if (Take("{")) arg.attrs = Dictionary("}");
-      Location();
-    });
+    List(")", [&] { op.args.push_back(Arg()); });
     if (Take("->")) ResultTypes(op);
     if (Take("attributes")) AddAttrs(op, "{");
     Region(op);
@@ -361,8 +168,11 @@ class Parser : private TextCursor {
   void Replicate(MlirOp& op) {
     const auto add_arg = [&] {
       MlirArg& arg = op.args.emplace_back(MlirArg{.is_packed = !Take("[")});
-      arg.is_packed ? arg.inputs.push_back(Value())
-                    : List("]", [&] { arg.inputs.push_back(Value()); });
+      if (arg.is_packed) {
+        arg.inputs.push_back(Value());
+      } else {
+        List("]", [&] { arg.inputs.push_back(Value()); });
+      }
       Expect("as");
       arg.name = Value();
       Expect(":");
@@ -384,46 +194,162 @@ class Parser : private TextCursor {
     });
   }
 
+  void Operands(MlirOp& op) {
+    if (Peek() != '%') return;
+    do {
+      op.operands.push_back(Value());
+    } while (Take(","));
+  }
+
+  void Terminator(MlirOp& op) {
+    AddAttrs(op, "{");
+    Operands(op);
+    if (!op.operands.empty()) {
+      Expect(":");
+      do {
+        op.operand_types.push_back(Type());
+      } while (Take(","));
+    }
+    AddAttrs(op, "{");
+  }
+
+  // `island wraps OP` is short for an island of that op, which yields its results.
+  void Island(MlirOp& op) {
+    if (Take("(")) List(")", [&] { op.operands.push_back(Value()); });
+    if (!Take("wraps")) {
+      Region(op);
+      AddAttrs(op, "{");
+      return;
+    }
+    if (Peek() != '"') FailExpecting("an op in the generic form");
+    MlirOp wrapped = Op();
+    if (!op.results.empty()) wrapped.results.assign(op.results.begin(), op.results.end() - 1);
+    MlirOp yield{.op = "tf_executor.yield", .line = op.line, .operands = wrapped.results};
+    std::vector<MlirOp>& region = op.regions.emplace_back();
+    region.push_back(std::move(wrapped));
+    region.push_back(std::move(yield));
+  }
+
+  void EnterFrame(MlirOp& op) {
+    Expect("frame");
+    op.attrs.emplace_back("frame_name", AttrValue{Word()});
+    if (Take("parallel_iterations")) Word();
+    op.attrs.emplace_back("is_constant", AttrValue{Take("constant")});
+  }
+
+  // Switch, Merge and the like. Their short form gives one type, that of the data.
+  void ControlFlow(MlirOp& op) {
+    if (op.op.ends_with(".Sink")) {
+      Expect("[");
+      List("]", [&] { op.operands.push_back(Value()); });
+    }
+    Operands(op);
+    if (op.op.ends_with(".Enter")) EnterFrame(op);
+    int64_t outputs = op.op.ends_with(".Switch") ? 2 : 1;
+    if (op.op.ends_with("._SwitchN")) {
+      Expect("of");
+      outputs = ParseInt(Word()).value_or(0);
+      if (outputs < 1 || outputs > limits::kNodeOutputs) FailExpecting("a number of outputs");
+      if (Take("(")) List(")", [&] { op.operands.push_back(Value()); });
+    }
+    if (!op.op.ends_with(".ControlTrigger")) {
+      Expect(":");
+      if (Take("(")) {
+        FunctionalType(op);
+      } else {
+        op.result_types.assign(outputs, Type());
+        if (op.op.ends_with(".Merge")) op.result_types.push_back({DType::kS32, Shape()});
+      }
+    }
+    AddAttrs(op, "{");
+  }
+
+  void Constant(MlirOp& op) {
+    AddAttrs(op, "{");
+    op.attrs.emplace_back("value", Attribute());
+    const TensorLiteral* value = NodeAttrs(op.attrs).Literal("value");
+    if (value == nullptr) Fail("podsim reads only constants that are tensors");
+    op.result_types.push_back({value->dtype, value->shape});
+  }
+
+  void OwnForm(MlirOp& op) {
+    if (op.op == "func") return Function(op);
+    if (op.op == "tf_device.replicate") return Replicate(op);
+    if (op.op == "tf_executor.island") return Island(op);
+    if (op.op == "arith.constant") return Constant(op);
+    if (IsMlirTerminator(op)) return Terminator(op);
+    if (op.op == "call") {
+      Expect("@");
+      op.attrs.emplace_back("callee", AttrValue{Word()});
+      Generic(op);
+    } else if (op.op == "module") {
+      if (Take("@")) Word();
+      if (Take("attributes")) AddAttrs(op, "{");
+      Region(op);
+    } else if (op.op == "tf_executor.graph") {
+      Region(op);
+      AddAttrs(op, "{");
+    } else if (op.op.starts_with("tf_executor.")) {
+      ControlFlow(op);
+    } else {
+      Fail(Cat("the op ", Quoted(op.op), " is outside the part of MLIR that podsim reads",
+               op.op.starts_with("tf.") ? "; write it in the generic form, with quotes" : ""));
+    }
+  }
+
   MlirOp Op() {
     Peek();
     MlirOp op{.line = line_};
     Results(op);
     const bool is_generic = Peek() == '"';
-    if (Peek() == '^') Fail("podsim does not read blocks with labels or arguments");
+    if (Peek() == '^') Fail("podsim does not read a region of several blocks");
     op.op = Word();
     if (op.op.starts_with("func.") || op.op.starts_with("builtin."))
       op.op = op.op.substr(op.op.find('.') + 1);
-    if (op.op == "call" && !is_generic && Take("@"))
-      op.attrs.emplace_back("callee", AttrValue{Word()});
-    if (is_generic || op.op == "call") {
+    if (is_generic) {
       Generic(op);
-    } else if (op.op == "func") {
-      Function(op);
-    } else if (op.op == "module") {
-      if (Take("@")) Word();
-      if (Take("attributes")) AddAttrs(op, "{");
-      Region(op);
-    } else if (op.op == "tf_device.replicate") {
-      Replicate(op);
-    } else if (op.op != "return" && op.op != "tf_device.return") {
-      Fail(Cat("the op ", Quoted(op.op), " is outside the part of MLIR that podsim reads",
-               op.op.starts_with("tf.") ? "; write it in the generic form, with quotes" : ""));
-    } else if (Peek() == '%') {
-      List(":", [&] { op.operands.push_back(Value()); });
-      for (size_t i = 0; i < op.operands.size(); ++i, Take(",")) Type();
+      if (op.op == "func") ReadGenericFunction(op);
+      if (op.op == "tf_device.replicate") ReadGenericReplicate(op);
+    } else {
+      OwnForm(op);
     }
+    if (op.op == "arith.constant") op.op = "tf.Const";
     if (std::string location = Location(); op.op != "func") op.name = std::move(location);
     return op;
   }
-
-  std::map<std::string, std::string> aliases_;
-  int depth_ = 0;
 };
+
+bool DefinesFunction(const MlirOp& module, const std::string& name) {
+  const auto has_name = [&](const MlirOp& op) { return op.op == "func" && op.name == name; };
+  return module.regions.size() == 1 && std::ranges::any_of(module.regions[0], has_name);
+}
 
 }  // namespace
 
-MlirOp ParseMlir(std::string_view text, const std::string& file) {
-  return Parser(text, file).Module();
+bool IsMlirTerminator(const MlirOp& op) {
+  return op.op == "return" || op.op == "tf_device.return" || op.op == "tf_executor.yield" ||
+         op.op == "tf_executor.fetch" || op.op == "tf.Yield";
+}
+
+MlirOp ParseMlir(std::string_view text, const std::string& file, const std::string& function) {
+  text = WithoutByteOrderMark(text);
+  if (function.empty()) return Parser(text, file, 1).Module();
+  std::optional<MlirOp> found;
+  for (int line = 1; !text.empty();) {
+    const std::string_view part = text.substr(0, text.find("\n// -----", 1));
+    // Other parts of a test file are often wrong on purpose, so they are not parsed.
+    if (part.find(function) != std::string_view::npos) {
+      MlirOp module = Parser(part, file, line).Module();
+      if (DefinesFunction(module, function)) {
+        if (found) throw BadInput({file, line}, Cat("a second module defines ", Quoted(function)));
+        found = std::move(module);
+      }
+    }
+    line += static_cast<int>(std::ranges::count(part, '\n'));
+    text.remove_prefix(part.size());
+  }
+  if (!found) throw BadInput({.file = file}, Cat("it has no function ", Quoted(function)));
+  return *std::move(found);
 }
 
 }  // namespace podsim

@@ -1,25 +1,16 @@
 // MLIR text as a tree of ops. It knows the generic form, and the own forms of module, func.func,
-// func.call, the returns and tf_device.replicate.
+// func.call, arith.constant, the returns, tf_device.replicate and the executor dialect.
 
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "podsim/sim/model/dtype.h"
+#include "podsim/sim/formats/internal/mlir_attributes.h"
 #include "podsim/sim/model/graph.h"
-#include "podsim/sim/model/tensor.h"
 
 namespace podsim {
-
-struct MlirType {
-  DType dtype = DType::kUnknown;
-  // Unset is an unknown rank, and -1 an unknown size. Of a resource, they describe the variable.
-  std::optional<Shape> shape;
-  DType held = DType::kUnknown;
-};
 
 struct MlirOp;
 
@@ -40,14 +31,23 @@ struct MlirOp {
   // As they are referred to: "%0", or "%0#1".
   std::vector<std::string> results;
   std::vector<std::string> operands;
-  // A dictionary is a list of [key, value] lists.
+  // Empty where the op's own form leaves them out.
+  std::vector<MlirType> operand_types;
   Attrs attrs;
+  // Of a function or a replicate.
   std::vector<MlirArg> args;
   std::vector<std::vector<MlirOp>> regions;
+  // By region: the args that its block's label declares.
+  std::vector<std::vector<MlirArg>> block_args;
   std::vector<MlirType> result_types;
 };
 
-// The module, whose one region has the functions. Throws BadInput, with the line.
-MlirOp ParseMlir(std::string_view text, const std::string& file);
+// Whether it ends a block, and hands its operands to the op around it.
+bool IsMlirTerminator(const MlirOp& op);
+
+// The module, whose one region has the functions. A test file may hold several modules, between
+// "// -----" lines: `function`, unless it is empty, picks the one that defines it. Throws BadInput,
+// with the line.
+MlirOp ParseMlir(std::string_view text, const std::string& file, const std::string& function);
 
 }  // namespace podsim

@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <queue>
+#include <set>
 
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/model/internal/attrs.h"
 #include "podsim/sim/model/op_table.h"
 
 namespace podsim {
@@ -150,31 +154,47 @@ DeviceRef Region::DeviceOf(const NodeDef& node, int replica) const {
   return entries == nullptr ? node.device : (*entries)[replica];
 }
 
+bool Region::DependsOnReplica(const NodeDef& node) const {
+  return DeviceOf(node, 0) != node.device || RequestOf(node).starts_with("TPU_REPLICATED_") ||
+         node.op == "_TPUDeviceOrdinalPlaceholder";
+}
+
+bool Region::HasShapeOfArg(const std::string& input) const {
+  const Source source = SourceOf(input);
+  if (source.kind != Source::Kind::kBody) return source.kind == Source::Kind::kArg;
+  const NodeDef& read = body()[source.position];
+  return read.op == "ReadVariableOp" && read.device.empty() && !read.inputs.empty() &&
+         SourceOf(read.inputs[0]).kind == Source::Kind::kArg;
+}
+
 std::vector<bool> Region::Invariants(bool as_tensorflow) const {
   std::vector<bool> is_invariant(body().size());
-  const auto is_arg = [&](const std::string& input) {
-    return SourceOf(input).kind == Source::Kind::kArg;
-  };
-  const auto has_arg_shape = [&](const std::string& input) {
-    if (SourceOf(input).kind != Source::Kind::kBody) return is_arg(input);
-    const NodeDef& read = body()[SourceOf(input).position];
-    return read.op == "ReadVariableOp" && read.device.empty() && !read.inputs.empty() &&
-           is_arg(read.inputs[0]);
-  };
+  // The nodes of a group are neighbours in the order, so one that stays can still hold back the
+  // rest before any other node has looked at them.
+  std::map<int64_t, std::vector<int>> hoisted_of_group;
+  std::set<int64_t> staying_groups;
   for (const int position : order_) {
     const NodeDef& node = body()[position];
-    if (DeviceOf(node, 0) != node.device || RequestOf(node).starts_with("TPU_REPLICATED_") ||
-        (!as_tensorflow && is_stateful_[position]))
-      continue;
-    is_invariant[position] =
-        std::all_of(node.inputs.begin(), node.inputs.end(), [&](const std::string& input) {
-          const Source source = SourceOf(input);
-          if (as_tensorflow && node.op == "Shape" && &input == node.inputs.data() &&
-              has_arg_shape(input))
-            return true;
-          return source.kind == Source::Kind::kOuter ||
-                 (source.kind == Source::Kind::kBody && is_invariant[source.position]);
-        });
+    const std::optional<int64_t> group =
+        as_tensorflow ? NodeAttrs(node.attrs).Integer("_hoisted_with") : std::nullopt;
+    const auto is_same_for_all = [&](const std::string& input) {
+      // MLIR has no control edges here. Its reader adds them to keep effects in order.
+      if (group && input.starts_with('^')) return true;
+      const bool is_shape = node.op == "Shape" && &input == node.inputs.data();
+      if (as_tensorflow && is_shape && HasShapeOfArg(input)) return true;
+      const Source source = SourceOf(input);
+      return source.kind == Source::Kind::kOuter ||
+             (source.kind == Source::Kind::kBody && is_invariant[source.position]);
+    };
+    const bool must_stay = DependsOnReplica(node) || (!as_tensorflow && is_stateful_[position]) ||
+                           (group && staying_groups.contains(*group));
+    is_invariant[position] = !must_stay && std::ranges::all_of(node.inputs, is_same_for_all);
+    if (!group) continue;
+    if (is_invariant[position]) {
+      hoisted_of_group[*group].push_back(position);
+    } else if (staying_groups.insert(*group).second) {
+      for (const int member : hoisted_of_group[*group]) is_invariant[member] = false;
+    }
   }
   return is_invariant;
 }

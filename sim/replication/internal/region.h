@@ -46,6 +46,8 @@ class Region {
   Source SourceOf(std::string_view input) const;
   const std::string& ArgOf(int arg, int replica) const;
   bool IsStateful(size_t position) const { return is_stateful_[position]; }
+  // Whether the op is a function of the graph, which hides any built-in op of that name.
+  bool IsFunction(std::string_view op) const { return graph_->FindFunction(op) != nullptr; }
   bool IsForTpu() const;
   bool HasSwitch() const { return has_switch_; }
   // The entry of the node's virtual device, or else its own request.
@@ -53,7 +55,8 @@ class Region {
   // Null unless the region declares it.
   const std::vector<DeviceRef>* FindVirtual(std::string_view name) const;
   // By position: whether the node is the same in every replica. TensorFlow takes a stateful op to
-  // be so too, and the Shape of an arg.
+  // be so too, and the Shape of an arg. It hoists the nodes that share a `_hoisted_with`, which
+  // were one op in MLIR, all together or not at all.
   std::vector<bool> Invariants(bool as_tensorflow) const;
 
   template <typename... Pieces>
@@ -65,6 +68,8 @@ class Region {
   Region(const Graph& graph, int node) : graph_(&graph), node_(node) {}
   absl::Status CheckLists() const;
   absl::Status Sort();
+  bool DependsOnReplica(const NodeDef& node) const;
+  bool HasShapeOfArg(const std::string& input) const;
 
   const Graph* graph_;
   int node_;

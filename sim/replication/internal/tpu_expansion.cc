@@ -61,6 +61,8 @@ class TpuExpander {
         attrs_(own_.attrs) {}
 
   absl::Status Run() {
+    if (const std::optional<std::string> mistake = attrs_.Text("_mistake"))
+      return region_.Invalid(*mistake);
     PODSIM_RETURN_IF_ERROR(Assign());
     PODSIM_RETURN_IF_ERROR(FindSides());
     PODSIM_RETURN_IF_ERROR(FindShardings());
@@ -106,7 +108,7 @@ class TpuExpander {
     cores_ = region_.def().cores_per_replica.value_or(std::max(declared, 1));
     AssignCoresOptions request{region_.replicas(), cores_, IntsOf(attrs_, "device_assignment"),
                                std::nullopt, IntOf(attrs_, "slice")};
-    if (!request.device_assignment.empty() && attrs_.Find("mesh_shape") != nullptr) {
+    if (attrs_.Find("mesh_shape") != nullptr) {
       request.tpu_topology = {IntsOf(attrs_, "mesh_shape"), IntOf(attrs_, "num_tasks"),
                               IntOf(attrs_, "num_tpu_devices_per_task"),
                               IntsOf(attrs_, "device_coordinates")};
@@ -205,8 +207,8 @@ class TpuExpander {
                          [](const std::string& type) { return EqualsIgnoringCase(type, "TPU"); });
     const std::shared_ptr<const OpDef> op = topology_.spec().ops.Find(node.op);
     // Control flow is turned into XLA's own first.
-    if (op == nullptr || node.op == "NoOp" || node.op == "LoopCond" ||
-        OpTraits::Of(node.op).forwards)
+    if (op == nullptr || region_.IsFunction(node.op) || node.op == "NoOp" ||
+        node.op == "LoopCond" || OpTraits::Of(node.op).forwards)
       return true;
     return std::any_of(op->kernels.begin(), op->kernels.end(),
                        [](const OpDef::Kernel& kernel) { return kernel.device_type == "TPU"; });

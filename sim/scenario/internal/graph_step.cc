@@ -14,6 +14,7 @@
 #include "podsim/sim/model/internal/model_json.h"
 #include "podsim/sim/model/tensor.h"
 #include "podsim/sim/runtime/cluster.h"
+#include "podsim/sim/scenario/internal/op_cost_fields.h"
 #include "podsim/sim/scenario/internal/sharded_input.h"
 #include "podsim/sim/topology/topology.h"
 
@@ -102,7 +103,8 @@ absl::Status AnswerGraph(const GraphInput& input, const SimulationInput& simulat
                           input.compile,
                           input.shape_only,
                           input.check.has_value(),
-                          context.seed};
+                          context.seed,
+                          simulation.op_costs};
   std::vector<const TensorLiteral*> literals;
   for (const auto& [name, literal] : input.feeds) literals.push_back(&literal);
   PODSIM_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors,
@@ -124,6 +126,7 @@ absl::Status AnswerGraph(const GraphInput& input, const SimulationInput& simulat
     }
     WriteRunResult(context.topology, result.run, out.EndObject());
     out.Member("calibrated", false);
+    WriteUncostedOps(result.uncosted_ops, out);
     if (input.check) out.Member("checked", result.checked);
     WritePath(result.critical_path, context.topology, out);
     WriteFindings(result, context.topology, out);
@@ -134,8 +137,10 @@ absl::Status AnswerGraph(const GraphInput& input, const SimulationInput& simulat
 std::string DisplayGraphRun(const Answered& answered) {
   const Json answer = answered.answer;
   std::string text =
-      Cat("finished after ", TimeOf(answer["time_ns"]), " (uncalibrated), in at most ",
-          FormatBytes(answer["max_memory"].AsInt()), " a device\n");
+      Cat("finished after ", AtLeast(answer), TimeOf(answer["time_ns"]),
+          " (uncalibrated), in at most ", FormatBytes(answer["max_memory"].AsInt()), " a device\n");
+  if (const std::vector<std::string> uncosted = UncostedOpsOf(answer); !uncosted.empty())
+    Append(text, "no cost is known for ", ListSome(uncosted), "; give it in \"op_costs\"\n");
   if (answer.Find("checked"))
     Append(text, "as on one device: ", Counted(answer["checked"].AsInt(), "tensor"), "\n");
   TextTable outputs({"fetch", "type", "values"});

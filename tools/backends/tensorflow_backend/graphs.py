@@ -64,10 +64,20 @@ def read_proto(path: Path, proto: Any) -> Any:
     return proto
 
 
-def read_file(path: Path) -> Graph:
+def choose_meta_graph(model: Any, tags: list[str] | None) -> Any:
+    if not tags and len(model.meta_graphs) == 1:
+        return model.meta_graphs[0]
+    wanted = set(tags or ["serve"])
+    for meta in model.meta_graphs:
+        if set(meta.meta_info_def.tags) == wanted:
+            return meta
+    raise Unsupported(f"the SavedModel has no graph with the tags {sorted(wanted)}")
+
+
+def read_file(path: Path, tags: list[str] | None) -> Graph:
     if path.is_dir():
         file = next(iter(sorted(path.glob("saved_model.pb*"))), path / "saved_model.pb")
-        meta = read_proto(file, saved_model_pb2.SavedModel()).meta_graphs[0]
+        meta = choose_meta_graph(read_proto(file, saved_model_pb2.SavedModel()), tags)
         checkpoint = path / "variables/variables"
         stored = checkpoint.with_suffix(".index").exists()
         return Graph(meta.graph_def, [], meta.saver_def, checkpoint if stored else None)
@@ -78,25 +88,32 @@ def read_file(path: Path) -> Graph:
     return Graph(read_proto(path, tf.compat.v1.GraphDef()), [])
 
 
+def graph_file(scenario: Json) -> Json:
+    graph = scenario["graph"]
+    return graph if isinstance(graph, dict) else {"file": graph}
+
+
 def listed_nodes(scenario: Json) -> list[Json] | None:
     graph = scenario.get("graph")
     if graph is None:
         raise Unsupported("there is no graph")
     if isinstance(graph, list):
         return graph
-    if not graph.endswith(".json"):
+    file = graph_file(scenario)["file"]
+    if not file.endswith(".json"):
         return None
     try:
-        return list(json.loads(Path(graph).read_bytes()))
+        return list(json.loads(Path(file).read_bytes()))
     except ValueError as error:
-        raise Unsupported(f"{graph} is not plain JSON: {error}") from error
+        raise Unsupported(f"{file} is not plain JSON: {error}") from error
 
 
 def load_graph(scenario: Json) -> Graph:
     reject_declarations(scenario)
     nodes = listed_nodes(scenario)
     if nodes is None:
-        graph = read_file(Path(scenario["graph"]))
+        choice = graph_file(scenario)
+        graph = read_file(Path(choice["file"]), choice.get("tags"))
     else:
         graph = Graph(to_graph_def(scenario, nodes), nodes)
         fill_attrs(graph.definition.node)

@@ -75,10 +75,13 @@ void GraphCollectives::Arrive(const NodeRun& run, const Replica* replica, Done d
                     " in group ", own / terms.size);
   } else {
     const DeviceName& name = topology_.device(who).name;
+    const std::string final_op = run.attrs().Text("final_op").value_or("Id");
+    if (final_op != "Id" && final_op != "Div")
+      Need(false, Unknown("final_op", final_op, {"Id", "Div"}));
     const bool gathers = run.op().starts_with("CollectiveGather");
     terms = {{.op = gathers ? CollectiveOp::kAllGather : CollectiveOp::kAllReduce,
               .reduce = gathers ? Reduction::kSum : ReductionOf(run.attrs())},
-             run.attrs().Text("final_op") == "Div",
+             final_op == "Div",
              KeyOf(run, 1, "group_size"),
              KeyOf(run, 2, "group_key")};
     if (terms.group_key == 0 && terms.size <= 0)

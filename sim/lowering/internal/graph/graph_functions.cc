@@ -89,4 +89,10 @@ const std::vector<int>& GraphFunctions::PlacementOf(const std::string& name, int
   return entry->second;
 }
 
+const std::vector<int>& GraphFunctions::CompiledPlacementOf(const std::string& name, int device) {
+  GraphFunction& function = functions_.at(name);
+  const size_t nodes = function.def.graph.size();
+  return function.compiled_placements.try_emplace(device, nodes, device).first->second;
+}
+
 }  // namespace podsim

@@ -20,6 +20,7 @@ struct GraphFunction {
   std::optional<GraphBody> body;
   // By the caller's device.
   std::map<int, std::vector<int>> placements;
+  std::map<int, std::vector<int>> compiled_placements;
 };
 
 // Each call throws KernelError. What it gives lives as long as the object.
@@ -31,6 +32,8 @@ class GraphFunctions {
   const GraphFunction& Called(const std::string& name);
   // Of a function that has been called. What asks for no device runs with the caller, where it can.
   const std::vector<int>& PlacementOf(const std::string& name, int caller_device);
+  // The same for one that XLA compiles, which ignores every request.
+  const std::vector<int>& CompiledPlacementOf(const std::string& name, int device);
 
  private:
   void Prepare(const std::string& name, GraphFunction& function) const;

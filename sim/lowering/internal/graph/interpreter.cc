@@ -23,6 +23,7 @@
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/kernels/internal/elements.h"
 #include "podsim/sim/kernels/internal/elementwise.h"
+#include "podsim/sim/lowering/internal/graph/compiled_calls.h"
 #include "podsim/sim/lowering/internal/graph/graph_body.h"
 #include "podsim/sim/lowering/internal/graph/graph_collectives.h"
 #include "podsim/sim/lowering/internal/graph/graph_compiles.h"
@@ -53,6 +54,8 @@ struct Call {
   // Nodes that are ready, or that wait for a callee or a collective.
   int open = 0;
   std::function<void(Call&)> done;
+  // It has jit_compile, or is within a call that has.
+  bool is_compiled = false;
 };
 
 struct Waiting {
@@ -134,6 +137,8 @@ class Interpreter {
               : value);
     }
     out_.variables = runner_.variables();
+    if (out_.standstills.empty()) runner_.costs().CheckAllMatched();
+    out_.uncosted = runner_.costs().uncosted();
     out_.compiles = compiles_.Finish();
   }
 
@@ -350,7 +355,8 @@ class Interpreter {
         std::move(waiting.inputs),
         {},
         call.depth == 0 && !in_.clusters.empty() ? in_.clusters[node] : -1,
-        turn.id};
+        turn.id,
+        call.is_compiled || origin.is_on_cores};
     if (graph.inputs(node).empty() && call.entry >= 0) run.step.after.push_back(call.entry);
     if (origin.is_on_cores) {
       const std::vector<int>& cores = ReplicaOf(origin)->cores;
@@ -383,8 +389,7 @@ class Interpreter {
     };
     if (run.node < std::ssize(call.args)) return passing(call.args[run.node], 0);
     if (op == "Enter" || op == "Exit" || op == "NextIteration") return passing(run.inputs.at(0), 0);
-    if (op == "Switch")
-      return passing(run.inputs.at(0), Decide(run.inputs.at(1), run.step) != 0 ? 1 : 0);
+    if (op == "Switch" || op == "_SwitchN") return passing(run.inputs.at(0), ChooseOutput(run));
     if (op == "Merge") {
       NodeResult result = passing(run.inputs.at(live), 0);
       result.outputs.at(1) = {{trace_.Source({run.step.name, run.step.device, result.ends},
@@ -399,14 +404,21 @@ class Interpreter {
     }
     const Callees callees =
         run.kernel != nullptr ? Callees() : Callees::Of(run.graph(), run.node, in_.checked.graph());
-    if (callees.kind == Callees::Kind::kNone) return runner_.Run(run);
+    if (callees.kind == Callees::Kind::kNone) {
+      if (call.is_compiled) CheckCompilable(run);
+      return runner_.Run(run);
+    }
     Need(!callees.functions.empty() && std::ssize(run.inputs) >= callees.first_arg(),
          "it has no function to call");
-    Caller caller{run.step, call.depth + 1, origin, finish};
+    const bool must_compile = run.attrs().Flag("_XlaMustCompile").value_or(false);
+    if (must_compile && !origin.is_on_cores)
+      CheckLocalVariables(run, runner_.variables(), in_.topology);
+    Caller caller{run.step, call.depth + 1, origin, finish, call.is_compiled || must_compile};
     if (callees.kind == Callees::Kind::kLoop) {
       Loop(callees, caller, run.inputs);
       return std::nullopt;
     }
+    if (op.ends_with("Case")) NeedScalar(run.inputs[0]);
     size_t choice = callees.kind == Callees::Kind::kBranch
                         ? static_cast<size_t>(Decide(run.inputs[0], caller.step))
                         : 0;
@@ -414,6 +426,17 @@ class Interpreter {
     Invoke(callees.functions[std::min(choice, callees.functions.size() - 1)], caller,
            {run.inputs.begin() + callees.first_arg(), run.inputs.end()});
     return std::nullopt;
+  }
+
+  static void NeedScalar(const GraphValue& value) {
+    if (!value.pieces.empty()) NeedShape(value.Type(), {});
+  }
+
+  // Of a Switch or a _SwitchN. An index that is out of range takes the last.
+  size_t ChooseOutput(NodeRun& run) {
+    NeedScalar(run.inputs.at(1));
+    const auto index = static_cast<size_t>(Decide(run.inputs[1], run.step));
+    return std::min(index, std::max<size_t>(run.signature().outputs.size(), 1) - 1);
   }
 
   // The step then follows the value.
@@ -438,6 +461,7 @@ class Interpreter {
     int depth = 0;
     Expansion::Origin origin;
     std::function<void(const NodeResult&)> finish;
+    bool is_compiled = false;
   };
 
   void Loop(const Callees& callees, const Caller& caller, const GraphValues& values) {
@@ -475,10 +499,13 @@ class Interpreter {
     for (const GraphValue& arg : args) {
       for (const int op : OpsOf(arg)) entry.after.push_back(op);
     }
+    const std::vector<int>& devices = caller.is_compiled
+                                          ? functions_.CompiledPlacementOf(name, caller.step.device)
+                                          : functions_.PlacementOf(name, caller.step.device);
     const auto call = std::make_shared<Call>(
-        Call{&*function.body, &functions_.PlacementOf(name, caller.step.device),
-             Cat(caller.step.name, "/"), caller.depth, caller.origin, trace_.Mark(entry),
-             std::move(args)});
+        Call{&*function.body, &devices, Cat(caller.step.name, "/"), caller.depth, caller.origin,
+             trace_.Mark(entry), std::move(args)});
+    call->is_compiled = caller.is_compiled;
     for (const std::string& result : function.def.results)
       call->wanted.emplace_back(*function.def.graph.Find(SplitInput(result).first),
                                 SplitInput(result).second);

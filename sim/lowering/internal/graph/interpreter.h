@@ -47,6 +47,8 @@ struct Interpretation {
   std::vector<std::pair<std::string, GraphValue>> observed;
   std::vector<GraphVariable> variables;
   std::vector<GraphCompile> compiles;
+  // Sorted: the nodes whose time is not known.
+  std::vector<std::string> uncosted;
   // Not empty if the run could not finish.
   std::vector<Standstill> standstills;
   // The trace's functions refer to the attrs in these.

@@ -8,11 +8,13 @@
 #include "podsim/sim/base/internal/arithmetic.h"
 #include "podsim/sim/base/internal/random.h"
 #include "podsim/sim/base/internal/text.h"
-#include "podsim/sim/base/quantity.h"
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/kernels/cost.h"
 #include "podsim/sim/kernels/internal/elements.h"
+#include "podsim/sim/lowering/internal/graph/graph_checks.h"
 #include "podsim/sim/lowering/internal/hlo/dataflow.h"
+#include "podsim/sim/lowering/internal/tf/tf_attr_types.h"
+#include "podsim/sim/lowering/internal/tf/tf_light_ops.h"
 #include "podsim/sim/model/dtype.h"
 #include "podsim/sim/replication/internal/tpu_expansion.h"
 #include "podsim/sim/sharding/sharding.h"
@@ -40,27 +42,19 @@ bool IsKnown(const GraphValue& value) {
                      [](const Piece& piece) { return piece.data.has_values(); });
 }
 
-std::optional<KernelCost> StatedCost(const NodeAttrs& attrs) {
-  if (attrs.Find("_cost_ns") == nullptr && attrs.Find("_cost_flops") == nullptr &&
-      attrs.Find("_cost_bytes") == nullptr)
-    return std::nullopt;
-  const auto figure = [&](const char* name) {
-    const double number = attrs.Number(name).value_or(0);
-    Need(number >= 0, "its ", name, " is negative");
-    return number;
-  };
-  KernelCost cost{figure("_cost_flops"), SaturatingRound(figure("_cost_bytes"))};
-  if (attrs.Find("_cost_ns") != nullptr)
-    cost.time = Duration(SaturatingRound(figure("_cost_ns") * 1000));
-  return cost;
-}
-
 bool OnlyPasses(std::string_view op) {
   constexpr auto kOps = std::to_array<std::string_view>(
       {"Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "Snapshot",
        "PlaceholderWithDefault", "LoopCond", "XlaSharding", "EnsureShape", "NoOp", "ControlTrigger",
-       "DisableCopyOnRead", "_Retval"});
+       "DisableCopyOnRead", "_Retval", "Assert", "GuaranteeConst", "DebugGradientIdentity"});
   return std::find(kOps.begin(), kOps.end(), op) != kOps.end();
+}
+
+// Whether the time of an op that no kernel ran is that of its bytes.
+bool TakesOnlyItsBytes(const NodeRun& run, bool knows_shapes) {
+  if (run.kernel == nullptr) return knows_shapes && IsLightOp(run.op());
+  if (run.kernel->kind == TfKernel::Kind::kFree) return true;
+  return knows_shapes && run.kernel->kind != TfKernel::Kind::kHeavy;
 }
 
 }  // namespace
@@ -87,6 +81,8 @@ NodeResult NodeRunner::Run(NodeRun& run) {
   if (op == "XlaSharding" && run.cores.size() > 1 && !run.inputs.at(0).pieces.empty() &&
       ShardingAttr(run.attrs()))
     return Reshard(run);
+  RunCheck(run, trace_.gaps, /*is_shape_only=*/most_elements_ != kSaturated);
+  if (run.kernel != nullptr) CheckAttrTypes(run.graph(), run.node);
   if (OnlyPasses(op)) return Pass(run);
   return std::any_of(run.inputs.begin(), run.inputs.end(),
                      [](const GraphValue& input) { return input.is_variable(); })
@@ -137,7 +133,8 @@ NodeResult NodeRunner::Pass(const NodeRun& run) {
     Extend(step.after, OpsOf(value));
   }
   result.ends = {trace_.Mark(step)};
-  trace_.ops.back().cost = StatedCost(run.attrs());
+  trace_.ops.back().cost = costs_.Find(run.step.name, run.op(), run.attrs());
+  if (run.op() == "Assert") result.outputs.clear();
   for (GraphValue& value : result.outputs) {
     const bool is_here =
         value.pieces.size() == 1 && trace_.DeviceOf(value.pieces[0]) == step.device;
@@ -180,8 +177,11 @@ std::vector<Piece> NodeRunner::Launch(const NodeRun& run, const CoreShare& share
   const TfOp op{data, run.attrs(), types.empty() ? DType::kUnknown : types[0].dtype, types.size(),
                 most_elements_};
   const Tensors results = kernel.apply(op);
-  std::optional<KernelCost> cost = StatedCost(op.attrs);
-  if (!cost && kernel.kind != TfKernel::Kind::kFree) cost = CostOfOp(data, results, op.flops);
+  std::optional<KernelCost> cost = costs_.Find(run.step.name, run.op(), op.attrs);
+  if (!cost && kernel.kind != TfKernel::Kind::kFree) {
+    cost = CostOfOp(data, results, op.flops);
+    cost->bytes = op.bytes.value_or(cost->bytes);
+  }
   Step step = run.step;
   step.device = share.device;
   if (run.cluster >= 0) compiles_.InCluster(run.cluster, run.instance, data, step, cost);
@@ -256,9 +256,12 @@ NodeResult NodeRunner::Opaque(const NodeRun& run, const std::string& why) {
   int gap = -1;
   bool asks_for_values = true;
   for (const GraphValue& input : run.inputs) {
-    input.pieces.empty()
-        ? Extend(step.after, input.after)
-        : data.push_back(pieces.emplace_back(trace_.Fetch(input, step.device)).data);
+    if (input.pieces.empty()) {
+      Extend(step.after, input.after);
+    } else {
+      pieces.push_back(trace_.Fetch(input, step.device));
+      data.push_back(pieces.back().data);
+    }
     if (gap < 0) gap = input.gap;
     asks_for_values &= input.gap >= 0 || IsKnown(input);
   }
@@ -277,8 +280,11 @@ NodeResult NodeRunner::Opaque(const NodeRun& run, const std::string& why) {
                   : types[k].dtype,
               *shape));
   }
-  const std::vector<Piece> made = trace_.Compute(
-      step, pieces, results, nullptr, StatedCost(attrs).value_or(CostOfOp(data, results)));
+  const std::optional<KernelCost> stated = costs_.Find(step.name, run.op(), attrs);
+  const bool knows_shapes = data.size() == run.inputs.size() && results.size() == types.size();
+  if (!stated && !TakesOnlyItsBytes(run, knows_shapes)) costs_.NoteUncosted(step.name);
+  const std::vector<Piece> made =
+      trace_.Compute(step, pieces, results, nullptr, stated.value_or(CostOfOp(data, results)));
   NodeResult result{{}, {static_cast<int>(trace_.ops.size()) - 1}};
   result.outputs.assign(types.size(), {.after = result.ends, .gap = gap});
   for (size_t i = 0; i < known.size(); ++i)

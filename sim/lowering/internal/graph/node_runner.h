@@ -16,6 +16,7 @@
 #include "podsim/sim/lowering/internal/graph/graph_compiles.h"
 #include "podsim/sim/lowering/internal/graph/graph_trace.h"
 #include "podsim/sim/lowering/internal/graph/spmd.h"
+#include "podsim/sim/lowering/internal/graph/stated_costs.h"
 #include "podsim/sim/lowering/internal/tf/tf_kernels.h"
 #include "podsim/sim/lowering/run_graph.h"
 #include "podsim/sim/model/graph.h"
@@ -46,6 +47,8 @@ struct NodeRun {
   // Its XLA cluster or -1, and which turn of a loop this is.
   int cluster = -1;
   int instance = 0;
+  // XLA must compile it: it is on a TPU region's cores, or in a function with jit_compile.
+  bool is_compiled = false;
 };
 
 struct NodeResult {
@@ -57,6 +60,8 @@ struct NodeResult {
 struct GraphVariable {
   std::string name;
   int device = 0;
+  // That of its node, if that is complete.
+  std::optional<Shape> shape;
   // Unset until it is assigned.
   std::optional<GraphValue> value;
   // In the order of the run: the op, and whether it writes.
@@ -68,7 +73,11 @@ class NodeRunner {
   // Sources that are larger than `most_elements` are shape-only.
   NodeRunner(GraphTrace& trace, GraphCompiles& compiles, const GraphRunOptions& options,
              int64_t most_elements)
-      : trace_(trace), compiles_(compiles), options_(options), most_elements_(most_elements) {}
+      : trace_(trace),
+        compiles_(compiles),
+        options_(options),
+        most_elements_(most_elements),
+        costs_(options.op_costs) {}
 
   NodeResult Run(NodeRun& run);
   // A handle to the node's variable. `initial` is its value, if it has none yet.
@@ -80,6 +89,7 @@ class NodeRunner {
   GraphValue Forward(GraphValue value, const Step& step);
 
   const std::vector<GraphVariable>& variables() const { return variables_; }
+  const StatedCosts& costs() const { return costs_; }
 
  private:
   NodeResult RunKernel(NodeRun& run);
@@ -97,6 +107,7 @@ class NodeRunner {
   GraphCompiles& compiles_;
   const GraphRunOptions& options_;
   int64_t most_elements_;
+  StatedCosts costs_;
   std::vector<GraphVariable> variables_;
   std::map<std::tuple<int, std::string, std::string>, int> variable_numbers_;
   // Replicas share their constants.

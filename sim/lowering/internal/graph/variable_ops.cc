@@ -29,6 +29,7 @@ NodeResult NodeRunner::Variable(const NodeRun& run, const Tensor* initial) {
   if (is_new) variables_.push_back({name, run.step.device});
   GraphVariable& variable = variables_[entry->second];
   const std::optional<Shape> shape = attrs.Integers("shape");
+  if (is_new && shape && ValidateShape(*shape).ok()) variable.shape = shape;
   std::optional<Tensor> value = initial == nullptr ? std::nullopt : std::optional(*initial);
   if (!value && options_.shape_only && shape && ValidateShape(*shape).ok())
     value = Blank(attrs.Type("dtype").value_or(DType::kF32), *shape);
@@ -73,12 +74,13 @@ NodeResult NodeRunner::Assign(const NodeRun& run) {
   GraphValue value = run.inputs.at(1);
   if (!value.pieces.empty()) {
     value = {.pieces = {trace_.Fetch(value, step.device)}, .gap = value.gap};
+    const bool validates = run.attrs().Flag("validate_shape").value_or(run.op() == "Assign");
+    if (validates && !variable.value && variable.shape) NeedShape(value.Type(), *variable.shape);
     if (variable.value && !variable.value->pieces.empty()) {
       const Tensor old = variable.value->Type();
       Need(old.dtype() == value.Type().dtype(), "it assigns ", value.Type().TypeString(),
            " to a variable that holds ", old.TypeString());
-      if (run.attrs().Flag("validate_shape").value_or(run.op() == "Assign"))
-        NeedShape(value.Type(), old.shape());
+      if (validates) NeedShape(value.Type(), old.shape());
     }
   }
   for (const int op : OpsOf(value)) step.after.push_back(op);

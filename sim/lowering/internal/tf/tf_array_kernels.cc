@@ -14,7 +14,6 @@
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/kernels/internal/elements.h"
 #include "podsim/sim/kernels/internal/elementwise.h"
-#include "podsim/sim/kernels/internal/gather_scatter.h"
 #include "podsim/sim/kernels/internal/movement.h"
 #include "podsim/sim/lowering/internal/tf/tf_kernels.h"
 #include "podsim/sim/model/dtype.h"
@@ -181,46 +180,73 @@ Tensors TileOp(Op op) {
   return {Reshape(Spread(op, Reshape(op.in(0), narrow), wide)[0], shape)};
 }
 
-Tensors GatherOp(Op op) {
-  const Shape& shape = op.in(0).shape();
-  const int64_t rank = std::ssize(op.in(1).shape());
-  const int64_t given = op.attrs.Integer("batch_dims").value_or(0);
-  const int64_t batch = given < 0 ? given + rank : given;
-  const int64_t axis = TfOp::Axis(op.inputs.size() > 2 ? op.Integer(2) : batch, shape.size());
-  Need(batch >= 0 && batch <= std::min(axis, rank), "its batch_dims do not suit its axis");
-  if (op.in(1).has_values()) {
-    for (const int64_t index : IntegersOf(op.in(1)))
-      Need(index >= 0 && index < shape[axis], "the index ", index, " is not in [0, ", shape[axis],
-           ")");
-  }
-  IndexDimensions dimensions{.collapsed = {axis},
-                             .indexed = {axis},
-                             .operand_batch = Others({}, batch),
-                             .indices_batch = Others({}, batch),
-                             .index_vector = rank};
-  for (int64_t i = batch; i < std::ssize(shape); ++i) {
-    if (i != axis) dimensions.within_slice.push_back(i < axis ? i : i - 1 + rank - batch);
-  }
-  Shape sizes = shape;
-  std::fill_n(sizes.begin(), batch, 1);
-  sizes[axis] = 1;
-  return {Gather(op.in(0), op.in(1), dimensions, sizes)};
+// Exact, since the distance between two 64-bit integers fits in an unsigned one.
+double CountIntegerSteps(int64_t start, int64_t limit, int64_t delta) {
+  const auto low = static_cast<uint64_t>(std::min(start, limit));
+  const auto high = static_cast<uint64_t>(std::max(start, limit));
+  const uint64_t stride = delta < 0 ? 0 - static_cast<uint64_t>(delta) : delta;
+  const uint64_t count = low == high ? 0 : ((high - low - 1) / stride) + 1;
+  return static_cast<double>(count);
 }
 
+// The count is worked out in the op's own dtype, whose rounding may add or drop an element.
 Tensors RangeOp(Op op) {
   if (!AllHaveValues(op.inputs))
     TfOp::Unsupported("its result's shape depends on the values of its inputs");
   for (const Tensor& input : op.inputs) NeedShape(input, {});
-  const double count =
-      (op.in(1).ToDoubles()[0] - op.in(0).ToDoubles()[0]) / op.in(2).ToDoubles()[0];
-  Need(count >= 0 && count <= static_cast<double>(limits::kElements),
+  const Tensor& start = op.in(0);
+  const Tensor& limit = op.in(1);
+  const Tensor& delta = op.in(2);
+  const double step = delta.ToDoubles()[0];
+  const Tensor leads = Compare(start, limit, step > 0 ? Comparison::kLe : Comparison::kGe);
+  Need(step != 0 && IntegersOf(leads)[0] != 0,
        "its delta does not lead from its start to its limit");
+  const double count =
+      IsFloat(start.dtype())
+          ? Map("divide", Map("subtract", limit, start), delta).ToDoubles()[0]
+          : CountIntegerSteps(IntegersOf(start)[0], IntegersOf(limit)[0], IntegersOf(delta)[0]);
+  Need(count <= static_cast<double>(limits::kElements), "it has more elements than 2^56");
   const Shape shape = {static_cast<int64_t>(std::ceil(count))};
-  if (!op.Fills(shape)) return {Blank(op.in(0).dtype(), shape)};
-  return {Map("add", Map("multiply", Iota(op.in(0).dtype(), shape, 0), op.in(2)), op.in(0))};
+  if (!op.Fills(shape)) return {Blank(start.dtype(), shape)};
+  return {Map("add", Map("multiply", Iota(start.dtype(), shape, 0), delta), start)};
+}
+
+// One size may be -1, which takes the rest.
+Tensors SplitV(Op op) {
+  const Shape& shape = op.in(0).shape();
+  const int64_t axis = TfOp::Axis(op.Integer(2), shape.size());
+  NeedShape(op.in(1), {static_cast<int64_t>(op.outputs)});
+  Shape sizes = op.Integers(1);
+  int64_t rest = shape[axis];
+  for (const int64_t size : sizes) {
+    Need(size >= -1 && size <= rest, "its sizes do not add up to ", shape[axis]);
+    rest -= std::max<int64_t>(size, 0);
+  }
+  const auto open = std::ranges::count(sizes, -1);
+  Need(open == 1 || (open == 0 && rest == 0), "its sizes do not add up to ", shape[axis]);
+  std::ranges::replace(sizes, -1, rest);
+  std::vector<SliceRange> ranges;
+  for (const int64_t size : shape) ranges.push_back({0, size});
+  Tensors pieces;
+  int64_t start = 0;
+  for (const int64_t size : sizes) {
+    ranges[axis] = {start, start + size};
+    pieces.push_back(Slice(op.in(0), ranges));
+    start += size;
+  }
+  return pieces;
+}
+
+Tensors TransposeOp(Op op) {
+  const size_t rank = op.in(0).shape().size();
+  NeedShape(op.in(1), {static_cast<int64_t>(rank)});
+  Shape order = op.Integers(1);
+  for (int64_t& axis : order) axis = TfOp::Axis(axis, rank);
+  return {Transpose(op.in(0), order)};
 }
 
 Tensors OneHot(Op op) {
+  for (const size_t i : {1, 2, 3}) NeedShape(op.in(i), {});
   const int64_t axis =
       TfOp::Axis(op.attrs.Integer("axis").value_or(-1), op.in(0).shape().size() + 1);
   const Tensor indices = Convert(WithAxis(op.in(0), axis), DType::kS64);
@@ -277,7 +303,7 @@ constexpr auto kArrayKernels = std::to_array<TfKernel>({
      [](Op op) { return Spread(op, ScalarLike(op.in(0), 0), op.in(0).shape()); }},
     {"OnesLike", kElementwise,
      [](Op op) { return Spread(op, ScalarLike(op.in(0), 1), op.in(0).shape()); }},
-    {"Transpose", kPlain, [](Op op) -> Tensors { return {Transpose(op.in(0), op.Integers(1))}; }},
+    {"Transpose", kPlain, TransposeOp},
     {"ConcatV2", kPlain,
      [](Op op) -> Tensors {
        return {Concatenate({op.inputs.begin(), op.inputs.end() - 1},
@@ -288,6 +314,12 @@ constexpr auto kArrayKernels = std::to_array<TfKernel>({
        return SplitEvenly(op.in(1), TfOp::Axis(op.Integer(0), op.in(1).shape().size()),
                           static_cast<int64_t>(op.outputs));
      }},
+    {"SplitV", kPlain, SplitV},
+    {"Concat", kPlain,
+     [](Op op) -> Tensors {
+       return {Concatenate({op.inputs.begin() + 1, op.inputs.end()},
+                           TfOp::Axis(op.Integer(0), op.in(1).shape().size()))};
+     }},
     {"Pack", kPlain, Pack},
     {"Unpack", kPlain, Unpack},
     {"Slice", kPlain, SliceOp},
@@ -295,9 +327,6 @@ constexpr auto kArrayKernels = std::to_array<TfKernel>({
     {"Pad", kPlain, PadOp},
     {"PadV2", kPlain, PadOp},
     {"Tile", kPlain, TileOp},
-    {"Gather", kPlain, GatherOp},
-    {"GatherV2", kPlain, GatherOp},
-    {"ResourceGather", kPlain, GatherOp},
     {"Range", kPlain, RangeOp},
     {"OneHot", kPlain, OneHot},
     {"RandomUniform", kPlain, Random},

@@ -1,6 +1,8 @@
 #include "podsim/sim/lowering/internal/tf/tf_kernels.h"
 
 #include <numeric>
+#include <string>
+#include <utility>
 
 #include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/limits.h"
@@ -35,9 +37,19 @@ int64_t TfOp::Axis(int64_t axis, size_t rank) {
   return axis < 0 ? axis + count : axis;
 }
 
+bool TfOp::IsChannelsFirst() const {
+  const std::string format = attrs.Text("data_format").value_or("NHWC");
+  if (format == "NCHW_VECT_C") Unsupported("podsim has no kernel for the data_format NCHW_VECT_C");
+  if (format == "NHWC" || format == "NDHWC" || format == "CHANNELS_LAST") return false;
+  Need(format == "NCHW" || format == "NCDHW" || format == "CHANNELS_FIRST",
+       "TensorFlow has no data_format ", Quoted(format));
+  return true;
+}
+
 const TfKernel* FindTfKernel(std::string_view op) {
   for (const absl::Span<const TfKernel> kernels :
-       {TfMathKernels(), TfArrayKernels(), TfNeuralKernels()}) {
+       {TfMathKernels(), TfArrayKernels(), TfNeuralKernels(), TfProductKernels(), TfWindowKernels(),
+        TfEmbeddingKernels()}) {
     for (const TfKernel& kernel : kernels) {
       if (kernel.name == op) return &kernel;
     }
@@ -62,6 +74,8 @@ Tensor BroadcastTo(const Tensor& tensor, const Shape& shape) {
   std::iota(dimensions.begin(), dimensions.end(), std::ssize(shape) - std::ssize(dimensions));
   return Broadcast(tensor, shape, dimensions);
 }
+
+Tensor WithoutValues(const Tensor& tensor) { return Blank(tensor.dtype(), tensor.shape()); }
 
 Tensor ScalarLike(const Tensor& like, double value) {
   Tensor blank = Blank(like.dtype(), {});
@@ -101,8 +115,10 @@ Tensor ReduceAxes(std::string_view name, const Tensor& tensor, const Shape& axes
 }
 
 Tensor IntegerTensor(DType dtype, const Shape& shape, const Shape& values) {
-  return Convert(WithIntegers(Blank(DType::kS64, shape), values),
-                 dtype == DType::kUnknown ? DType::kS32 : dtype);
+  if (dtype == DType::kUnknown) dtype = DType::kS32;
+  for (const int64_t value : values)
+    Need(dtype != DType::kS32 || std::in_range<int32_t>(value), value, " does not fit in an s32");
+  return WithIntegers(Blank(dtype, shape), values);
 }
 
 }  // namespace podsim

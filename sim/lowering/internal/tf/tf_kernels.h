@@ -27,6 +27,8 @@ struct TfOp {
   static int64_t Axis(int64_t axis, size_t rank);
   // Whether a result of this shape, made from next to nothing, gets values.
   bool Fills(const Shape& shape) const { return Product(shape) <= most_elements; }
+  // By its data_format.
+  bool IsChannelsFirst() const;
   [[noreturn]] static void Unsupported(std::string_view what);
 
   const Tensors& inputs;
@@ -37,11 +39,15 @@ struct TfOp {
   int64_t most_elements = kSaturated;
   // A kernel sets this if it does more than one operation for each element.
   mutable std::optional<double> flops;
+  // And this, if it does not read all of its inputs and write all of its results.
+  mutable std::optional<int64_t> bytes;
 };
 
 struct TfKernel {
   enum class Kind : uint8_t {
     kPlain,
+    // Its arithmetic outgrows its bytes, so its time is unknown unless the kernel has counted it.
+    kHeavy,
     // Its operands broadcast together, and each element of the result needs one of each.
     kElementwise,
     // No kernel runs: it names bytes anew, or reads only a shape.
@@ -60,10 +66,14 @@ const TfKernel* FindTfKernel(std::string_view op);
 absl::Span<const TfKernel> TfMathKernels();
 absl::Span<const TfKernel> TfArrayKernels();
 absl::Span<const TfKernel> TfNeuralKernels();
+absl::Span<const TfKernel> TfProductKernels();
+absl::Span<const TfKernel> TfWindowKernels();
+absl::Span<const TfKernel> TfEmbeddingKernels();
 
 // NumPy's rule.
 Shape BroadcastShapes(const Shape& a, const Shape& b);
 Tensor BroadcastTo(const Tensor& tensor, const Shape& shape);
+Tensor WithoutValues(const Tensor& tensor);
 Tensor ScalarLike(const Tensor& like, double value);
 // An element-wise kernel by its name, on operands that broadcast together.
 Tensor Map(std::string_view name, const Tensor& a, const Tensor& b);

@@ -3,12 +3,11 @@
 #include <cmath>
 #include <cstdint>
 #include <set>
-#include <utility>
+#include <vector>
 
 #include "absl/types/span.h"
 
 #include "podsim/sim/base/internal/arithmetic.h"
-#include "podsim/sim/kernels/internal/contraction.h"
 #include "podsim/sim/kernels/internal/elements.h"
 #include "podsim/sim/kernels/internal/elementwise.h"
 #include "podsim/sim/kernels/internal/folds.h"
@@ -45,6 +44,25 @@ Tensors Comparing(Op op) {
   const Shape shape = BroadcastShapes(op.in(0).shape(), op.in(1).shape());
   if (!AllHaveValues(op.inputs)) return {Blank(DType::kPred, shape)};
   return {Compare(BroadcastTo(op.in(0), shape), BroadcastTo(op.in(1), shape), kComparison)};
+}
+
+// With incompatible_shape_error off, shapes that do not broadcast are simply unequal.
+template <Comparison kComparison>
+Tensors Equating(Op op) {
+  const Shape& a = op.in(0).shape();
+  const Shape& b = op.in(1).shape();
+  const auto broadcasts = [](int64_t x, int64_t y) { return x == y || x == 1 || y == 1; };
+  const auto [a_rest, b_rest] =
+      std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend(), broadcasts);
+  const bool is_compatible = a_rest == a.rend() || b_rest == b.rend();
+  if (is_compatible || op.attrs.Flag("incompatible_shape_error").value_or(true))
+    return Comparing<kComparison>(op);
+  return {IntegerTensor(DType::kPred, {}, {kComparison == kNe ? 1 : 0})};
+}
+
+Tensors IsInf(Op op) {
+  const Tensor size = Map("abs", op.in(0));
+  return {Compare(size, BroadcastTo(ScalarLike(size, HUGE_VAL), size.shape()), kEq)};
 }
 
 Shape AxesOf(Op op) {
@@ -116,10 +134,30 @@ Tensors AddN(Op op) {
   return {sum};
 }
 
+// Clears the low bits of the significand that `narrow` lacks, so that converting rounds to zero.
+// TensorFlow does this from f64 to f32 or f16, and from f32 to f16 or bf16.
+Tensor Truncated(const Tensor& wide, DType narrow) {
+  const DType dtype = wide.dtype();
+  const bool applies = (dtype == DType::kF64 && (narrow == DType::kF32 || narrow == DType::kF16)) ||
+                       (dtype == DType::kF32 && (narrow == DType::kF16 || narrow == DType::kBf16));
+  if (!applies || !wide.has_values()) return wide;
+  int kept_bits = 23;
+  if (narrow == DType::kF16) kept_bits = 10;
+  if (narrow == DType::kBf16) kept_bits = 7;
+  const int least_exponent = dtype == DType::kF64 ? -1022 : -126;
+  std::vector<double> values = wide.ToDoubles();
+  for (double& value : values) {
+    if (!std::isfinite(value) || value == 0) continue;
+    const int unit = std::max(std::ilogb(value), least_exponent) - kept_bits;
+    value = std::ldexp(std::trunc(std::ldexp(value, -unit)), unit);
+  }
+  return WithReals(wide, values);
+}
+
 Tensors Cast(Op op) {
-  if (op.attrs.Flag("Truncate").value_or(false) || !HasValues(op.dtype))
-    return {Blank(op.dtype, op.in(0).shape())};
-  return {Convert(op.in(0), op.dtype)};
+  if (!HasValues(op.dtype)) return {Blank(op.dtype, op.in(0).shape())};
+  const bool truncates = op.attrs.Flag("Truncate").value_or(false);
+  return {Convert(truncates ? Truncated(op.in(0), op.dtype) : op.in(0), op.dtype)};
 }
 
 Tensors SelectV1(Op op) {
@@ -143,37 +181,6 @@ Tensors ArgExtreme(Op op) {
   return {Convert(Reshape(TopK(rows, 1, kLargest)[1], Pick(op.in(0).shape(), kept)), op.dtype)};
 }
 
-Tensors Multiply(Op op, const char* first_flag, const char* second_flag) {
-  const Shape& a = op.in(0).shape();
-  const Shape& b = op.in(1).shape();
-  Need(a.size() >= 2 && b.size() >= 2, "its operands must be matrices");
-  const Shape batch = BroadcastShapes({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
-  const int64_t rank = std::ssize(batch);
-  const int64_t lhs_depth = op.attrs.Flag(first_flag).value_or(false) ? rank : rank + 1;
-  const int64_t rhs_depth = op.attrs.Flag(second_flag).value_or(false) ? rank + 1 : rank;
-  const auto spread = [&](const Tensor& x) {
-    return BroadcastTo(AllHaveValues(op.inputs) ? x : Blank(x.dtype(), x.shape()),
-                       Joined(batch, {x.shape().end() - 2, x.shape().end()}));
-  };
-  const Tensor lhs = spread(op.in(0));
-  const Tensor rhs = spread(op.in(1));
-  if (lhs.shape()[lhs_depth] != rhs.shape()[rhs_depth])
-    Need(false, "it cannot multiply ", op.in(0).TypeString(), " by ", op.in(1).TypeString());
-  const Shape leading = Others({}, rank);
-  Tensor product = Dot(lhs, rhs, {leading, leading, {lhs_depth}, {rhs_depth}},
-                       op.dtype == DType::kUnknown ? lhs.dtype() : op.dtype);
-  op.flops = 2 * static_cast<double>(product.element_count()) *
-             static_cast<double>(lhs.shape()[lhs_depth]);
-  return {std::move(product)};
-}
-
-Tensors MatMul(Op op) {
-  Need(op.in(0).shape().size() == 2 && op.in(1).shape().size() == 2,
-       "its operands must be matrices");
-  return Multiply(op, "transpose_a", "transpose_b");
-}
-Tensors BatchMatMul(Op op) { return Multiply(op, "adj_x", "adj_y"); }
-
 Tensor Square(const Tensor& x) { return Map("multiply", x, x); }
 Tensor OneMinus(const Tensor& x) { return Map("subtract", ScalarLike(x, 1), x); }
 // x - rate * change, where the change has x's shape and the rate is a scalar.
@@ -185,6 +192,7 @@ Tensor Step(const Tensor& x, const Tensor& rate, const Tensor& change) {
 Tensors Descend(Op op) { return {Step(op.in(0), op.in(1), op.in(2))}; }
 
 Tensors Momentum(Op op) {
+  NeedShape(op.in(4), {});
   const Tensor velocity = Elementwise("add", {Map("multiply", op.in(1), op.in(4)), op.in(3)});
   const bool looks_ahead = op.attrs.Flag("use_nesterov").value_or(false);
   return {Step(op.in(0), op.in(2),
@@ -193,15 +201,18 @@ Tensors Momentum(Op op) {
 }
 
 Tensors Adam(Op op) {
-  if (op.attrs.Flag("use_nesterov").value_or(false))
-    TfOp::Unsupported("podsim has no kernel for its use_nesterov");
+  for (const size_t i : {3, 4, 5, 8}) NeedShape(op.in(i), {});
   const Tensor& slope = op.in(9);
+  NeedShape(slope, op.in(0).shape());
   const Tensor rate =
       Map("divide", Map("multiply", op.in(5), Map("sqrt", OneMinus(op.in(4)))), OneMinus(op.in(3)));
   const Tensor mean = Step(op.in(1), OneMinus(op.in(6)), Map("subtract", op.in(1), slope));
   const Tensor square =
       Step(op.in(2), OneMinus(op.in(7)), Map("subtract", op.in(2), Square(slope)));
-  return {Step(op.in(0), rate, Map("divide", mean, Map("add", Map("sqrt", square), op.in(8)))),
+  const bool looks_ahead = op.attrs.Flag("use_nesterov").value_or(false);
+  const Tensor direction =
+      looks_ahead ? Step(mean, OneMinus(op.in(6)), Map("subtract", mean, slope)) : mean;
+  return {Step(op.in(0), rate, Map("divide", direction, Map("add", Map("sqrt", square), op.in(8)))),
           mean, square};
 }
 
@@ -232,12 +243,21 @@ constexpr auto kMathKernels = std::to_array<TfKernel>({
     {"LogicalAnd", kElementwise, Binary<"and">},
     {"LogicalOr", kElementwise, Binary<"or">},
     {"LogicalNot", kElementwise, Unary<"not">},
-    {"Equal", kElementwise, Comparing<kEq>},
-    {"NotEqual", kElementwise, Comparing<kNe>},
+    {"Equal", kElementwise, Equating<kEq>},
+    {"NotEqual", kElementwise, Equating<kNe>},
     {"Less", kElementwise, Comparing<kLt>},
     {"LessEqual", kElementwise, Comparing<kLe>},
     {"Greater", kElementwise, Comparing<kGt>},
     {"GreaterEqual", kElementwise, Comparing<kGe>},
+    {"IsNan", kElementwise, [](Op op) -> Tensors { return {Compare(op.in(0), op.in(0), kNe)}; }},
+    {"IsInf", kElementwise, IsInf},
+    {"IsFinite", kElementwise,
+     [](Op op) -> Tensors {
+       return {Elementwise(*FindElementwise("is-finite"), op.inputs, DType::kPred)};
+     }},
+    // The interpreter does their checks. A kernel reads the tensor, and passes it on.
+    {"CheckNumerics", kElementwise, [](Op op) { return op.inputs; }},
+    {"CheckNumericsV2", kElementwise, [](Op op) { return op.inputs; }},
     {"Neg", kElementwise, Unary<"negate">},
     {"Abs", kElementwise, Unary<"abs">},
     {"Sign", kElementwise, Unary<"sign">},
@@ -258,10 +278,12 @@ constexpr auto kMathKernels = std::to_array<TfKernel>({
     {"Reciprocal", kElementwise,
      [](Op op) -> Tensors { return {Map("divide", ScalarLike(op.in(0), 1), op.in(0))}; }},
     {"TanhGrad", kElementwise,
-     [](Op op) -> Tensors { return {Map("multiply", op.in(1), OneMinus(Square(op.in(0))))}; }},
+     [](Op op) -> Tensors {
+       return {Elementwise("multiply", {op.in(1), OneMinus(Square(op.in(0)))})};
+     }},
     {"SigmoidGrad", kElementwise,
      [](Op op) -> Tensors {
-       return {Map("multiply", op.in(1), Map("multiply", op.in(0), OneMinus(op.in(0))))};
+       return {Elementwise("multiply", {op.in(1), Map("multiply", op.in(0), OneMinus(op.in(0)))})};
      }},
     {"SelectV2", kElementwise,
      [](Op op) -> Tensors {
@@ -279,9 +301,6 @@ constexpr auto kMathKernels = std::to_array<TfKernel>({
     {"Mean", kPlain, Mean},
     {"ArgMax", kPlain, ArgExtreme<true>},
     {"ArgMin", kPlain, ArgExtreme<false>},
-    {"MatMul", kPlain, MatMul},
-    {"BatchMatMul", kPlain, BatchMatMul},
-    {"BatchMatMulV2", kPlain, BatchMatMul},
     {"AssignAddVariableOp", kUpdate, Updating<"add">},
     {"AssignSubVariableOp", kUpdate, Updating<"subtract">},
     {"AssignAdd", kUpdate, Updating<"add">},

@@ -39,6 +39,7 @@ std::string AbsolutePath(const PlainRun& plain, Json path) {
 }
 
 std::string GraphQuestion(const PlainRun& plain, Json graph, bool needs_values) {
+  if (graph.is_object()) return WithMembers(graph, {{"file", AbsolutePath(plain, graph["file"])}});
   if (graph.is_string()) {
     const auto path = std::filesystem::path(plain.source().folder) / graph.AsString();
     return needs_values && ExtensionOf(path) == ".json"
