@@ -44,6 +44,7 @@ func @reads_do_not_order(%a: tensor<*x!tf.resource>, %b: tensor<*x!tf.resource>,
     %first = "tf.ReadVariableOp"(%own) {dtype = "tfdtype$DT_FLOAT"} : (tensor<*x!tf.resource>) -> tensor<*xf32>
     %second = "tf.ReadVariableOp"(%c) : (tensor<*x!tf.resource>) -> tensor<*xf32>
     %size = "tf.Shape"(%first) : (tensor<*xf32>) -> tensor<?xi32>
+    %ordinal = "tf._TPUDeviceOrdinalPlaceholder"() {logical_core = 0} : () -> tensor<i64>
     "tf.EnqueueTPUEmbeddingSparseTensorBatch"(%first) {table_ids = [0]} : (tensor<*xf32>) -> ()
     tf_device.return
   }
@@ -159,11 +160,11 @@ module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0", "/job:w
     %status = "tf.TPUCompilationResult"() {_tpu_compilation_status = "step"} : () -> tensor<!tf_type.string>
     func.return %step#1, %status : tensor<?xi32>, tensor<!tf_type.string>
   }
-  func.func @partitioned(%left: tensor<?xi32>, %right: tensor<?xi32>) {
+  func.func @partitioned(%left: tensor<?xi32>, %right: tensor<?xi32>) -> tensor<?xi32> {
     %whole = "tf.TPUPartitionedInputV2"(%left, %right) {N = 2 : i64, partition_dims = []} : (tensor<?xi32>, tensor<?xi32>) -> tensor<?xi32>
     %step = "tf_device.cluster_func"(%whole) {_xla_compile_device_type = "TPU", func = @body, num_cores_per_replica = 2, topology = "\0A\04\01\01\01\02\10\01\18\02\22\08\00\00\00\00\00\00\00\01", device_assignment = [0, 0, 0, 1, 0, 0, 0, 0], input_sharding_configuration = [""], output_sharding_configuration = [""], use_spmd_for_xla_partitioning = true} : (tensor<?xi32>) -> tensor<?xi32>
     %parts:2 = "tf.TPUPartitionedOutputV2"(%step) {N = 2 : i64, partition_dims = []} : (tensor<?xi32>) -> (tensor<?xi32>, tensor<?xi32>)
-    func.return
+    func.return %parts#1 : tensor<?xi32>
   }
   func.func @cores_as_text(%x: tensor<?xi32>) {
     %step = "tf_device.cluster_func"(%x) {_xla_compile_device_type = "TPU", func = @body, num_cores_per_replica = "1"} : (tensor<?xi32>) -> tensor<?xi32>

@@ -233,8 +233,11 @@ class GraphRun {
                        cluster_.simulation().engine.IdsOf({device}));
       }
     }
-    if (result_.checked == 0)
-      result_.warnings.emplace_back("the check compared only shapes, because no tensor has values");
+    if (result_.checked == 0) {
+      return Refuse(Reason::kUnsupported,
+                    "the check has nothing to compare, because no tensor has values\n  Give the "
+                    "feeds values, or drop the check.");
+    }
     return absl::OkStatus();
   }
 

@@ -110,6 +110,8 @@ struct GraphResult {
   std::vector<std::string> warnings;
   // Sorted: the nodes whose time podsim does not know. If there are any, times are lower bounds.
   std::vector<std::string> uncosted_ops;
+  // The search for races was given up, so that there may be more.
+  bool may_have_more_races = false;
 };
 
 // Throws BadInput for a damaged checkpoint. After a refusal the cluster can only be read.

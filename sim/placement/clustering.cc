@@ -53,7 +53,15 @@ absl::StatusOr<Clustering> ClusterGraph(const Graph& graph, const Topology& topo
   PODSIM_ASSIGN_OR_RETURN(const CheckedGraph checked,
                           CheckedGraph::Check(graph, topology.spec().ops));
   PODSIM_ASSIGN_OR_RETURN(Placement placement, PlaceChecked(checked, topology, options.place));
-  return ClusterChecked(checked, topology, std::move(placement), options);
+  PODSIM_ASSIGN_OR_RETURN(Clustering found,
+                          ClusterChecked(checked, topology, std::move(placement), options));
+  for (int node = 0; node < graph.size(); ++node) {
+    if (found.left_out[node] != kLeftOutAsACall) continue;
+    return Refuse(Reason::kUnsupported, checked.Describe(node),
+                  " calls a function. TensorFlow may cluster it, and podsim cannot tell with "
+                  "what\n  Inline the call, as convert_variables_to_constants_v2 does.");
+  }
+  return found;
 }
 
 }  // namespace podsim

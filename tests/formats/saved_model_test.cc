@@ -31,7 +31,7 @@ TEST(SavedModel, RestoresAnySlicesFromThoseThatWereSaved) {
 TEST(SavedModel, TakesTheServingGraphUnlessToldOtherwise) {
   EXPECT_EQ(RowsOfSlicedModel({}), RowsOfSlicedModel({"serve"}));
   EXPECT_THAT(ComplaintOf([] { RowsOfSlicedModel({"gpu"}); }),
-              HasSubstr("no graph with the tags [gpu]. It has [train], [serve], [serve, gpu]"));
+              HasSubstr("no graph with the tags [gpu]. It has [train], [serve] and [serve, gpu]"));
   EXPECT_EQ(FailuresOf(Cat(R"({"graph": {"file": ")", kSlicedModel, R"(", "tags": ["train"]},
       "steps": [{"do": "run", "fetch": ["y"], "expect": {"outputs": {"y": {"values": {"$contains": 1197}}}}}]})")),
             "");

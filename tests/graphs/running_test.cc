@@ -18,6 +18,7 @@
 #include "podsim/sim/model/graph.h"
 #include "podsim/sim/model/internal/attrs.h"
 #include "podsim/sim/model/tensor.h"
+#include "podsim/sim/placement/clustering.h"
 #include "podsim/sim/placement/internal/resource_devices.h"
 #include "podsim/sim/placement/placer.h"
 #include "podsim/sim/topology/topology.h"
@@ -196,6 +197,33 @@ TEST(GraphRun, TheCheckNamesTheFirstNodeThatACorruptLinkSpoils) {
   EXPECT_EQ(ValuesOf(RunOn("cpu-2", graph, {.fetch = {"c"}}, {Fault::FlipBit(0)})), "5");
   EXPECT_THAT(ValuesOf(RunOn("cpu-2", graph, {.check = true}, {Fault::FlipBit(0)})),
               AllOf(HasSubstr("results_differ"), HasSubstr("'b:0'")));
+}
+
+TEST(GraphRun, TheCheckNeedsValuesToCompare) {
+  const Graph graph({{.name = "x",
+                      .op = "Placeholder",
+                      .attrs = {{"dtype", {"f32"}}, {"shape", ListAttr(Shape{2})}}}});
+  EXPECT_THAT(Outcome(RunOn("cpu-1", graph, {.shape_only = true, .check = true})),
+              HasSubstr("nothing to compare"));
+}
+
+TEST(Clusters, AreNotGuessedAroundACall) {
+  const Graph graph = GraphOf(kFunctions, ".mlir");
+  const Topology machine = Topology::Preset("cpu-2");
+  EXPECT_THAT(ClusterGraph(graph, machine, {})->clusters, IsEmpty());
+  EXPECT_THAT(Outcome(ClusterGraph(graph, machine, {.cpu_global_jit = true})),
+              HasSubstr("'c' (If) calls a function"));
+}
+
+TEST(GraphRun, AnonymousVariablesAreNotShared) {
+  const Attrs attrs = {{"dtype", {"s32"}},
+                       {"shared_name", {"cd2c89b7-88b7-44c8-ad83-06c2a9158347"}}};
+  const Graph graph({{.name = "v", .op = "VarHandleOp", .attrs = attrs},
+                     {.name = "w", .op = "VarHandleOp", .attrs = attrs},
+                     {.name = "read_v", .op = "ReadVariableOp", .inputs = {"v"}},
+                     {.name = "read_w", .op = "ReadVariableOp", .inputs = {"w"}}});
+  EXPECT_EQ(ValuesOf(RunOn("cpu-1", graph, {{{"v", Int(1)}, {"w", Int(2)}}, {"read_v", "read_w"}})),
+            "1; 2");
 }
 
 TEST(GraphRun, FindsARaceUnlessAnEdgeOrdersIt) {

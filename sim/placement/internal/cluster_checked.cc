@@ -113,6 +113,20 @@ class Clusterer {
     return has(checked_.signature(node).inputs) || has(checked_.signature(node).outputs);
   }
 
+  // TensorFlow clusters no call of a function that uses a variable, draws random numbers or
+  // asserts.
+  bool HasStatefulOp(const Callees& callees) const {
+    for (const std::string& name : callees.functions) {
+      const FunctionDef* function = graph_.FindFunction(name);
+      if (function == nullptr) continue;
+      for (const NodeDef& node : function->body) {
+        const std::shared_ptr<const OpDef> op = topology_.spec().ops.Find(node.op);
+        if (op != nullptr && op->is_stateful) return true;
+      }
+    }
+    return false;
+  }
+
   std::string_view WhyNotClusterable(int node) const {
     const std::string& type = TypeOf(devices_[node]);
     const Signature& signature = checked_.signature(node);
@@ -123,8 +137,10 @@ class Clusterer {
     if (!options_.global_jit && !type.starts_with("XLA_")) return "auto-clustering is off";
     const OpTraits traits = OpTraits::Of(graph_.op(node));
     if (traits.forwards && !traits.is_identity) return "it is control flow";
-    if (Callees::Of(graph_, node, graph_).kind != Callees::Kind::kNone)
-      return "it calls a function, and podsim clusters only top-level ops";
+    if (const Callees callees = Callees::Of(graph_, node, graph_);
+        callees.kind != Callees::Kind::kNone)
+      return HasStatefulOp(callees) ? "it calls a function that has a stateful op"
+                                    : kLeftOutAsACall;
     const absl::Span<const Graph::Input> inputs = graph_.inputs(node);
     if (traits.is_identity && !inputs.empty() && inputs[0].output >= 0) {
       const std::vector<TensorType>& given =

@@ -10,6 +10,7 @@
 #include "podsim/sim/model/device_name.h"
 #include "podsim/sim/replication/internal/tpu_clusters.h"
 #include "podsim/sim/replication/internal/tpu_expansion.h"
+#include "podsim/sim/replication/internal/tpu_partitions.h"
 
 namespace podsim {
 namespace {
@@ -47,19 +48,42 @@ void ExpandPlain(const Region& region, bool ignores_devices, ExpansionBuilder& b
   }
 }
 
-absl::Status RenameInputs(const Graph& graph, const Expansion& expansion, NodeDef& node) {
+absl::Status RenameInputs(const Graph& graph, const Expansion& expansion, bool drops_partitions,
+                          NodeDef& node) {
   for (std::string& input : node.inputs) {
     const auto [name, output] = SplitInput(input);
     const std::optional<int> producer = graph.Find(name);
-    if (output == Graph::kControl || !producer || graph.op(*producer) != "Replicate") continue;
+    if (!producer) continue;
+    const bool was_dropped = drops_partitions && IsTpuPartitionOp(graph.op(*producer));
+    if (!was_dropped && (output == Graph::kControl || graph.op(*producer) != "Replicate")) continue;
     const auto found = expansion.renamed.find({std::string(name), output});
+    if (found == expansion.renamed.end() && was_dropped) {
+      return Refuse(Reason::kInvalidGraph, Quoted(node.name), " takes ", Quoted(input),
+                    ", which is no piece of a TPU region's result");
+    }
     if (found == expansion.renamed.end()) {
       const ReplicatedRegion& region = *graph.region(*producer);
+      if (output < region.replicas * std::ssize(region.outputs)) {
+        return Refuse(Reason::kInvalidGraph, Quoted(node.name), " takes ", Quoted(input),
+                      ", which only its TPUPartitionedOutput may take");
+      }
       return Refuse(Reason::kInvalidGraph, Quoted(node.name), " takes output ", output,
                     " of the region ", Quoted(name), ", which has ",
                     Counted(region.replicas * std::ssize(region.outputs), "output"));
     }
     input = found->second;
+  }
+  return absl::OkStatus();
+}
+
+// Only the step tpu_rewrite takes partitioned tensors.
+absl::Status CheckPartitions(const Graph& written, const ExpandOptions& options) {
+  for (int node = 0; node < written.size(); ++node) {
+    const std::string_view op = written.op(node);
+    if (!op.starts_with("TPUPartitioned") || (IsTpuPartitionOp(op) && !options.chosen.empty()))
+      continue;
+    return Refuse(Reason::kUnsupported, Quoted(written.name(node)), " is a ", op,
+                  ", which podsim cannot place or run");
   }
   return absl::OkStatus();
 }
@@ -124,10 +148,13 @@ void ExpansionBuilder::Finish() {
 
 absl::StatusOr<Expansion> Expand(const Graph& written, const Topology& topology,
                                  const ExpandOptions& options) {
+  PODSIM_RETURN_IF_ERROR(CheckPartitions(written, options));
   PODSIM_ASSIGN_OR_RETURN(const Graph graph, ClusterTpuNodes(written));
+  const bool drops_partitions = options.form == ExpandOptions::Form::kToPlace;
   Expansion expansion{.graph = graph.WithoutNodes()};
   std::vector<NodeDef> nodes;
   for (int node = 0; node < graph.size(); ++node) {
+    if (drops_partitions && IsTpuPartitionOp(graph.op(node))) continue;
     if (graph.op(node) != "Replicate") {
       nodes.push_back(graph.Def(node));
       expansion.origins.emplace_back();
@@ -148,7 +175,7 @@ absl::StatusOr<Expansion> Expand(const Graph& written, const Topology& topology,
                     limits::kNodes);
   }
   for (NodeDef& node : nodes) {
-    PODSIM_RETURN_IF_ERROR(RenameInputs(graph, expansion, node));
+    PODSIM_RETURN_IF_ERROR(RenameInputs(graph, expansion, drops_partitions, node));
     // An output or a split stays where its tensor was made.
     if (!node.attrs.empty() && node.attrs.back().first == "_follows_input") {
       node.attrs.pop_back();

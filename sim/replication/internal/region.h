@@ -34,6 +34,7 @@ class Region {
 
   static absl::StatusOr<Region> Check(const Graph& graph, int node, const Topology& topology);
 
+  const Graph& graph() const { return *graph_; }
   std::string_view name() const { return graph_->name(node_); }
   const ReplicatedRegion& def() const { return *graph_->region(node_); }
   NodeDef node() const { return graph_->Def(node_); }
@@ -46,8 +47,6 @@ class Region {
   Source SourceOf(std::string_view input) const;
   const std::string& ArgOf(int arg, int replica) const;
   bool IsStateful(size_t position) const { return is_stateful_[position]; }
-  // Whether the op is a function of the graph, which hides any built-in op of that name.
-  bool IsFunction(std::string_view op) const { return graph_->FindFunction(op) != nullptr; }
   bool IsForTpu() const;
   bool HasSwitch() const { return has_switch_; }
   // The entry of the node's virtual device, or else its own request.

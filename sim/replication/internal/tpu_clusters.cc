@@ -31,11 +31,7 @@ class Clusters {
 
   absl::StatusOr<Graph> Run() && {
     for (int node = 0; node < graph_.size(); ++node) {
-      const std::string_view op = graph_.op(node);
-      if (op.starts_with("TPUPartitioned"))
-        return Refuse(Reason::kUnsupported, Quoted(graph_.name(node)), " is a ", op,
-                      ", which podsim's TPU rewrite does not take");
-      if (op == "TPUReplicateMetadata") PODSIM_RETURN_IF_ERROR(Begin(node));
+      if (graph_.op(node) == "TPUReplicateMetadata") PODSIM_RETURN_IF_ERROR(Begin(node));
     }
     for (int node = 0; node < graph_.size(); ++node) {
       if (graph_.op(node) == "TPUReplicatedOutput") PODSIM_RETURN_IF_ERROR(AddOutput(node));

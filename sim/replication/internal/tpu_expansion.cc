@@ -18,6 +18,7 @@
 #include "podsim/sim/model/internal/indexing.h"
 #include "podsim/sim/model/op_table.h"
 #include "podsim/sim/placement/internal/op_traits.h"
+#include "podsim/sim/replication/internal/tpu_partitions.h"
 #include "podsim/sim/replication/replication.h"
 #include "podsim/sim/tpu/assign_cores.h"
 
@@ -66,6 +67,7 @@ class TpuExpander {
     PODSIM_RETURN_IF_ERROR(Assign());
     PODSIM_RETURN_IF_ERROR(FindSides());
     PODSIM_RETURN_IF_ERROR(FindShardings());
+    PODSIM_RETURN_IF_ERROR(CheckPartitioned());
     for (const char* op : {"_TPUCompileMlir", "TPUExecute", "XlaSplitND", "XlaConcatND",
                            "_XlaRecvAtHost", "_XlaSendFromHost"}) {
       if (expansion_.graph.FindFunction(op) == nullptr &&
@@ -81,7 +83,11 @@ class TpuExpander {
                   .attrs = {{"_ops", {int64_t{std::ssize(region_.body())}}}}});
     for (int replica = 0; replica < region_.replicas(); ++replica) {
       builder_.BeginReplica(replica_ = replica, assignment_.devices[replica]);
-      options_.form == ExpandOptions::Form::kToRun ? AddBody() : AddExecutes();
+      if (options_.form == ExpandOptions::Form::kToRun) {
+        AddBody();
+      } else {
+        AddExecutes();
+      }
     }
     if (region_.name() != options_.chosen) return absl::OkStatus();
     expansion_.chosen.assignment = assignment_;
@@ -206,9 +212,11 @@ class TpuExpander {
       return std::any_of(node.kernels->begin(), node.kernels->end(),
                          [](const std::string& type) { return EqualsIgnoringCase(type, "TPU"); });
     const std::shared_ptr<const OpDef> op = topology_.spec().ops.Find(node.op);
+    // A function hides any built-in op of its name.
+    if (region_.graph().FindFunction(node.op) != nullptr) return true;
     // Control flow is turned into XLA's own first.
-    if (op == nullptr || region_.IsFunction(node.op) || node.op == "NoOp" ||
-        node.op == "LoopCond" || OpTraits::Of(node.op).forwards)
+    if (op == nullptr || node.op == "NoOp" || node.op == "LoopCond" ||
+        OpTraits::Of(node.op).forwards)
       return true;
     return std::any_of(op->kernels.begin(), op->kernels.end(),
                        [](const OpDef::Kernel& kernel) { return kernel.device_type == "TPU"; });
@@ -286,6 +294,32 @@ class TpuExpander {
           SplitOf(def.output_shardings.empty() ? Annotation(def.outputs[k], std::nullopt)
                                                : def.output_shardings[k],
                   Cat("output ", k)));
+    }
+    return absl::OkStatus();
+  }
+
+  // A tensor that comes or goes in pieces needs one for each logical core.
+  absl::Status CheckPartitioned() const {
+    for (const NodeDef& node : region_.body()) {
+      if (IsTpuPartitionOp(node.op)) {
+        return Refuse(Reason::kUnsupported, Quoted(node.name), " is a ", node.op, " inside ",
+                      Quoted(region_.name()), ", and podsim takes one only outside a region");
+      }
+    }
+    for (size_t arg = 0; arg < args_.size(); ++arg) {
+      for (const std::string& input : region_.def().args[arg].inputs) {
+        const auto pieces = PiecesOfPartitionedInput(region_.graph(), input, cores_);
+        if (!pieces || (std::ssize(*pieces) == cores_ && std::ssize(args_[arg].holders) == cores_))
+          continue;
+        return region_.Invalid("needs a piece of ", Quoted(input), " for each of its ",
+                               Counted(cores_, "core"), ", and a sharding over them all");
+      }
+    }
+    for (const auto& [output, taker] : partitioned_outputs_) {
+      const auto k = static_cast<size_t>(output / region_.replicas());
+      if (output >= 0 && k < outputs_.size() && std::ssize(outputs_[k].holders) == cores_) continue;
+      return region_.Invalid("needs an output that is sharded over all its cores for ",
+                             Quoted(taker));
     }
     return absl::OkStatus();
   }
@@ -380,14 +414,14 @@ class TpuExpander {
     if (!send.inputs.empty()) builder_.Add(std::move(send));
   }
 
-  void AddExecutes() {
-    std::vector<NodeDef> executes;
-    for (int core = 0; core < cores_; ++core)
-      executes.push_back(
-          {.name = builder_.Own(Cat("execute_", core)), .op = "TPUExecute", .device = Core(core)});
+  void AddArgs(std::vector<NodeDef>& executes) {
     for (int arg = 0; arg < std::ssize(args_); ++arg) {
       const Split& split = args_[arg];
       const std::string& input = region_.ArgOf(arg, replica_);
+      if (const auto pieces = PiecesOfPartitionedInput(region_.graph(), input, cores_)) {
+        for (int core = 0; core < cores_; ++core) executes[core].inputs.push_back((*pieces)[core]);
+        continue;
+      }
       const std::string name = builder_.Own(Cat(region_.def().args[arg].name, "/split"));
       if (!split.tiles.empty())
         builder_.Add({.name = name,
@@ -398,6 +432,36 @@ class TpuExpander {
         executes[split.holders[i]].inputs.push_back(
             split.tiles.empty() ? input : Cat(name, ":", split.tiles[i]));
     }
+  }
+
+  void AddResults(const std::vector<NodeDef>& executes) {
+    std::vector<int> results(cores_);
+    for (int k = 0; k < std::ssize(outputs_); ++k) {
+      const Split& split = outputs_[k];
+      const auto taker = partitioned_outputs_.find((k * region_.replicas()) + replica_);
+      if (taker != partitioned_outputs_.end()) {
+        for (int core = 0; core < cores_; ++core)
+          expansion_.renamed[{taker->second, core}] =
+              Cat(executes[core].name, ":", results[core]++);
+        continue;
+      }
+      NodeDef node{.op = split.tiles.empty() ? "Identity" : "XlaConcatND",
+                   .inputs = std::vector<std::string>(Product(split.grid)),
+                   .device = DeviceOfOutput(k)};
+      for (size_t i = split.holders.size(); i-- > 0;)
+        node.inputs[split.tiles.empty() ? 0 : split.tiles[i]] =
+            Cat(executes[split.holders[i]].name, ":", results[split.holders[i]]++);
+      if (!split.tiles.empty()) node.attrs = {{"num_concats", ListAttr(split.grid)}};
+      builder_.AddOutput(k, std::move(node));
+    }
+  }
+
+  void AddExecutes() {
+    std::vector<NodeDef> executes;
+    for (int core = 0; core < cores_; ++core)
+      executes.push_back(
+          {.name = builder_.Own(Cat("execute_", core)), .op = "TPUExecute", .device = Core(core)});
+    AddArgs(executes);
     std::set<std::string> captured;
     for (size_t position = 0; position < hosts_.size(); ++position) {
       for (const std::string& input : region_.body()[position].inputs) {
@@ -414,18 +478,7 @@ class TpuExpander {
       builder_.Add(executes[core]);
     }
     AddHostNodes();
-    std::vector<int> results(cores_);
-    for (int k = 0; k < std::ssize(outputs_); ++k) {
-      const Split& split = outputs_[k];
-      NodeDef node{.op = split.tiles.empty() ? "Identity" : "XlaConcatND",
-                   .inputs = std::vector<std::string>(Product(split.grid)),
-                   .device = DeviceOfOutput(k)};
-      for (size_t i = split.holders.size(); i-- > 0;)
-        node.inputs[split.tiles.empty() ? 0 : split.tiles[i]] =
-            Cat(executes[split.holders[i]].name, ":", results[split.holders[i]]++);
-      if (!split.tiles.empty()) node.attrs = {{"num_concats", ListAttr(split.grid)}};
-      builder_.AddOutput(k, std::move(node));
-    }
+    AddResults(executes);
     for (const NodeDef& execute : executes) builder_.EndWith(execute.name);
   }
 
@@ -437,6 +490,8 @@ class TpuExpander {
   const NodeDef own_;
   const NodeAttrs attrs_;
   const std::string compile_ = Cat(region_.name(), "/compile");
+  const std::map<int, std::string> partitioned_outputs_ =
+      PartitionedOutputsOf(region_.graph(), region_.name());
   int cores_ = 1;
   int replica_ = 0;
   CoreAssignment assignment_;

@@ -43,14 +43,20 @@ void WritePath(const std::vector<PathStep>& path, const Topology& topology, Json
   out.EndArray();
 }
 
-void WriteFindings(const GraphResult& result, const Topology& topology, JsonWriter& out) {
+void WriteRaces(const std::vector<GraphRace>& races, JsonWriter& out) {
   out.Key("races").BeginArray();
-  for (const GraphRace& race : result.races)
+  for (const GraphRace& race : races)
     out.BeginObject()
         .Member("variable", race.variable)
         .Member("nodes", std::array{race.first, race.second})
         .EndObject();
-  out.EndArray().Key("compiles").BeginArray();
+  out.EndArray();
+}
+
+void WriteFindings(const GraphResult& result, const Topology& topology, JsonWriter& out) {
+  // An empty list would claim that there are none.
+  if (!result.races.empty() || !result.may_have_more_races) WriteRaces(result.races, out);
+  out.Key("compiles").BeginArray();
   for (const GraphCompile& compile : result.compiles) {
     out.BeginObject()
         .Member("name", compile.name)

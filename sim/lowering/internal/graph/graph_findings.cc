@@ -61,6 +61,7 @@ void FindRaces(const Interpretation& run, GraphResult& result) {
     for (const auto& [op, writes] : variable.accesses) {
       if (ancestry.work > kMostSearched) {
         result.warnings.emplace_back("the graph is too large to search every variable for races");
+        result.may_have_more_races = true;
         return;
       }
       if (const std::optional<int> rival =

@@ -23,7 +23,9 @@ namespace podsim {
 NodeResult NodeRunner::Variable(const NodeRun& run, const Tensor* initial) {
   const NodeAttrs attrs = run.attrs();
   std::string name = attrs.Text("shared_name").value_or("");
-  if (name.empty()) name = run.step.name;
+  // TensorFlow reserves this name for variables that are shared with no other node.
+  constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+  if (name.empty() || name == kAnonymous) name = run.step.name;
   const auto [entry, is_new] = variable_numbers_.try_emplace(
       {run.step.device, attrs.Text("container").value_or(""), name}, variables_.size());
   if (is_new) variables_.push_back({name, run.step.device});

@@ -34,11 +34,11 @@ Tensors Spread(Op op, const Tensor& tensor, const Shape& shape) {
 
 Tensors Fill(Op op) {
   Need(op.in(1).element_count() == 1, "its value must be one number");
-  return Spread(op, Reshape(op.in(1), {}), op.Integers(0));
+  return Spread(op, Reshape(op.in(1), {}), op.Vector(0));
 }
 
 Tensors ReshapeOp(Op op) {
-  Shape shape = op.Integers(1);
+  Shape shape = op.Vector(1);
   if (const auto open = std::find(shape.begin(), shape.end(), -1); open != shape.end()) {
     *open = 1;
     Shape given = op.in(0).shape();
@@ -48,7 +48,7 @@ Tensors ReshapeOp(Op op) {
     *open = Blank(DType::kU8, given).element_count() / Blank(DType::kU8, wanted).element_count();
   }
   if (Blank(DType::kU8, shape).element_count() != op.in(0).element_count())
-    Need(false, "it cannot reshape ", op.in(0).TypeString(), " to ", Bracketed(op.Integers(1)));
+    Need(false, "it cannot reshape ", op.in(0).TypeString(), " to ", Bracketed(op.Vector(1)));
   return {Reshape(op.in(0), shape)};
 }
 
@@ -87,8 +87,8 @@ Tensors Unpack(Op op) {
 }
 
 Tensors SliceOp(Op op) {
-  const Shape begin = op.Integers(1);
-  const Shape size = op.Integers(2);
+  const Shape begin = op.Vector(1);
+  const Shape size = op.Vector(2);
   Need(begin.size() == op.in(0).shape().size() && size.size() == begin.size(),
        "it needs a start and a size for each axis");
   std::vector<SliceRange> ranges;
@@ -111,9 +111,9 @@ SliceRange PythonRange(std::optional<int64_t> begin, std::optional<int64_t> end,
 
 Tensors StridedSlice(Op op) {
   const Shape& shape = op.in(0).shape();
-  const Shape begin = op.Integers(1);
-  const Shape end = op.Integers(2);
-  const Shape strides = op.Integers(3);
+  const Shape begin = op.Vector(1);
+  const Shape end = op.Vector(2);
+  const Shape strides = op.Vector(3);
   Need(begin.size() == end.size() && end.size() == strides.size() && begin.size() < 62,
        "its begin, end and strides differ in length");
   const auto has = [&](const char* mask, size_t i) {
@@ -167,7 +167,7 @@ Tensors PadOp(Op op) {
 }
 
 Tensors TileOp(Op op) {
-  const Shape times = op.Integers(1);
+  const Shape times = op.Vector(1);
   Need(times.size() == op.in(0).shape().size(), "it needs a count for each axis");
   Shape narrow;
   Shape wide;
@@ -216,7 +216,7 @@ Tensors SplitV(Op op) {
   const Shape& shape = op.in(0).shape();
   const int64_t axis = TfOp::Axis(op.Integer(2), shape.size());
   NeedShape(op.in(1), {static_cast<int64_t>(op.outputs)});
-  Shape sizes = op.Integers(1);
+  Shape sizes = op.Vector(1);
   int64_t rest = shape[axis];
   for (const int64_t size : sizes) {
     Need(size >= -1 && size <= rest, "its sizes do not add up to ", shape[axis]);
@@ -237,13 +237,7 @@ Tensors SplitV(Op op) {
   return pieces;
 }
 
-Tensors TransposeOp(Op op) {
-  const size_t rank = op.in(0).shape().size();
-  NeedShape(op.in(1), {static_cast<int64_t>(rank)});
-  Shape order = op.Integers(1);
-  for (int64_t& axis : order) axis = TfOp::Axis(axis, rank);
-  return {Transpose(op.in(0), order)};
-}
+Tensors TransposeOp(Op op) { return {Transpose(op.in(0), op.Vector(1))}; }
 
 Tensors OneHot(Op op) {
   for (const size_t i : {1, 2, 3}) NeedShape(op.in(i), {});
@@ -260,12 +254,12 @@ Tensors OneHot(Op op) {
 
 // For each of two shapes, the axes along which broadcasting repeats it.
 Tensors BroadcastGradientArgs(Op op) {
-  const Shape whole = BroadcastShapes(op.Integers(0), op.Integers(1));
+  const Shape whole = BroadcastShapes(op.Vector(0), op.Vector(1));
   Tensors results;
   for (const size_t side : {0, 1}) {
-    const Shape own = Joined(Shape(whole.size() - op.Integers(side).size(), 1), op.Integers(side));
+    const Shape own = Joined(Shape(whole.size() - op.Vector(side).size(), 1), op.Vector(side));
     Shape axes;
-    for (int64_t i = 0; i < std::ssize(own) && op.Integers(0) != op.Integers(1); ++i) {
+    for (int64_t i = 0; i < std::ssize(own) && op.Vector(0) != op.Vector(1); ++i) {
       if (own[i] == 1) axes.push_back(i);
     }
     results.push_back(IntegerTensor(op.dtype, {std::ssize(axes)}, axes));
@@ -281,7 +275,7 @@ Tensors Shapes(Op op) {
 }
 
 // TensorFlow's generator is not reproduced, so only the shape is known.
-Tensors Random(Op op) { return {Blank(op.dtype, op.Integers(0))}; }
+Tensors Random(Op op) { return {Blank(op.dtype, op.Vector(0))}; }
 
 constexpr auto kArrayKernels = std::to_array<TfKernel>({
     {"Shape", kFree, Shapes},
@@ -298,7 +292,7 @@ constexpr auto kArrayKernels = std::to_array<TfKernel>({
     {"ExpandDims", kFree, [](Op op) -> Tensors { return {WithAxis(op.in(0), op.Integer(1))}; }},
     {"BroadcastGradientArgs", kFree, BroadcastGradientArgs},
     {"Fill", kPlain, Fill},
-    {"BroadcastTo", kPlain, [](Op op) { return Spread(op, op.in(0), op.Integers(1)); }},
+    {"BroadcastTo", kPlain, [](Op op) { return Spread(op, op.in(0), op.Vector(1)); }},
     {"ZerosLike", kElementwise,
      [](Op op) { return Spread(op, ScalarLike(op.in(0), 0), op.in(0).shape()); }},
     {"OnesLike", kElementwise,

@@ -26,6 +26,11 @@ Shape TfOp::Integers(size_t i) const {
   return values;
 }
 
+Shape TfOp::Vector(size_t i) const {
+  Need(in(i).shape().size() <= 1, "input ", i, " must be a vector");
+  return Integers(i);
+}
+
 int64_t TfOp::Integer(size_t i) const {
   Need(in(i).element_count() == 1, "input ", i, " must be one number");
   return Integers(i)[0];

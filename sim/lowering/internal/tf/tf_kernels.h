@@ -22,6 +22,8 @@ struct TfOp {
   const Tensor& in(size_t i) const { return inputs.at(i); }
   // The values of an input that gives sizes or axes.
   Shape Integers(size_t i) const;
+  // The same, of one that may not have several axes.
+  Shape Vector(size_t i) const;
   int64_t Integer(size_t i) const;
   // One that is negative counts from the end.
   static int64_t Axis(int64_t axis, size_t rank);

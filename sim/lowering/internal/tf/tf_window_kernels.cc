@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <array>
 #include <climits>
-#include <cmath>
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,6 +22,7 @@
 #include "podsim/sim/kernels/internal/movement.h"
 #include "podsim/sim/kernels/internal/window.h"
 #include "podsim/sim/lowering/internal/tf/tf_kernels.h"
+#include "podsim/sim/model/dtype.h"
 #include "podsim/sim/model/tensor.h"
 
 namespace podsim {
@@ -146,8 +147,7 @@ Tensors FusedConv2D(Op op) {
 enum class Given : uint8_t { kSizes, kTensor };
 
 Tensor OperandOf(Op op, size_t input, Given given) {
-  return Blank(op.in(2).dtype(),
-               given == Given::kSizes ? op.Integers(input) : op.in(input).shape());
+  return Blank(op.in(2).dtype(), given == Given::kSizes ? op.Vector(input) : op.in(input).shape());
 }
 
 // The sizes of a two-dimensional input may be just its height and width.
@@ -174,12 +174,20 @@ Tensors FilterGradient(Op op) {
   return {filter};
 }
 
+// A maximum over a window starts from the lowest finite number.
+double LowestOf(DType dtype) {
+  if (dtype == DType::kF16) return -0x1.ffcp15;
+  if (dtype == DType::kBf16) return -0x1.fep127;
+  if (dtype == DType::kF32) return std::numeric_limits<float>::lowest();
+  return std::numeric_limits<double>::lowest();
+}
+
 Tensor Pool(Op op, std::string_view name, const Tensor& image, size_t rank) {
   const Shape sizes = PerAxis(op, "ksize", rank);
   const Window window = WindowOver(op, image.shape(), sizes, Shape(rank, 1));
   if (window[0].size != 1 || window[0].stride != 1)
     TfOp::Unsupported("neither TensorFlow nor podsim pools over the batch");
-  const Tensor start = ScalarLike(image, name == "add" ? 0 : -HUGE_VAL);
+  const Tensor start = ScalarLike(image, name == "add" ? 0 : LowestOf(image.dtype()));
   Tensor result = ReduceWindow({image}, {start}, window, {FindElementwise(name)})[0];
   op.flops = static_cast<double>(result.element_count()) * static_cast<double>(Product(sizes));
   return result;
@@ -210,7 +218,7 @@ Tensors MaxPoolGradient(Op op) {
 
 template <size_t kRank>
 Tensors AvgPoolGradient(Op op) {
-  const Tensor image = Blank(op.in(1).dtype(), op.Integers(0));
+  const Tensor image = Blank(op.in(1).dtype(), op.Vector(0));
   NeedShape(op.in(1), Average(op, image, kRank).shape());
   return {image};
 }
