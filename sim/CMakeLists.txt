@@ -29,12 +29,13 @@ endforeach()
 add_custom_target(podsim_proto DEPENDS ${generated_headers})
 
 find_package(pugixml REQUIRED)
+find_package(Snappy REQUIRED)
 podsim_library(formats formats)
 add_dependencies(podsim_formats podsim_proto)
 target_sources(podsim_formats PRIVATE ${generated_sources})
 target_include_directories(podsim_formats SYSTEM PRIVATE ${generated})
 target_link_libraries(podsim_formats PUBLIC podsim::sim
-  PRIVATE protobuf::libprotobuf pugixml::pugixml $<BUILD_INTERFACE:Eigen3::Eigen>)
+  PRIVATE protobuf::libprotobuf pugixml::pugixml Snappy::snappy $<BUILD_INTERFACE:Eigen3::Eigen>)
 
 podsim_library(scenario scenario)
 # Debian 12's PCRE2 has no CMake package.

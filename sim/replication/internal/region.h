@@ -34,6 +34,7 @@ class Region {
 
   static absl::StatusOr<Region> Check(const Graph& graph, int node, const Topology& topology);
 
+  const Graph& graph() const { return *graph_; }
   std::string_view name() const { return graph_->name(node_); }
   const ReplicatedRegion& def() const { return *graph_->region(node_); }
   NodeDef node() const { return graph_->Def(node_); }
@@ -53,7 +54,8 @@ class Region {
   // Null unless the region declares it.
   const std::vector<DeviceRef>* FindVirtual(std::string_view name) const;
   // By position: whether the node is the same in every replica. TensorFlow takes a stateful op to
-  // be so too, and the Shape of an arg.
+  // be so too, and the Shape of an arg. It hoists the nodes that share a `_hoisted_with`, which
+  // were one op in MLIR, all together or not at all.
   std::vector<bool> Invariants(bool as_tensorflow) const;
 
   template <typename... Pieces>
@@ -65,6 +67,8 @@ class Region {
   Region(const Graph& graph, int node) : graph_(&graph), node_(node) {}
   absl::Status CheckLists() const;
   absl::Status Sort();
+  bool DependsOnReplica(const NodeDef& node) const;
+  bool HasShapeOfArg(const std::string& input) const;
 
   const Graph* graph_;
   int node_;
