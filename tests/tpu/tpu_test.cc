@@ -50,6 +50,13 @@ TEST(AssignCores, RefusesByName) {
   EXPECT_THAT(Outcome(AssignCores(hostless, {})), HasSubstr("needs a CPU:0"));
 }
 
+TEST(CreateMesh, RefusesTheSplitsThatJaxFailsAt) {
+  const Topology pod = Topology::Preset("tpu-v5p-4x4x20");
+  EXPECT_THAT(Outcome(CreateMesh(pod, {.shape = {32, 10}, .allow_split_physical_axes = true})),
+              HasSubstr("JAX fails to split an axis of 10"));
+  EXPECT_EQ(Outcome(CreateMesh(pod, {.shape = {8, 40}, .allow_split_physical_axes = true})), "ok");
+}
+
 TEST(CreateMesh, HoldsEveryDeviceOnce) {
   const Topology pod = Topology::Preset("tpu-v5p-4x4x12");
   CheckProperty([&] {

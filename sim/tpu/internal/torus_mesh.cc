@@ -99,18 +99,37 @@ void ListDraws(const Shape& left, int64_t size, Shape& draw, Draws& found) {
   }
 }
 
-void DrawFactors(const Shape& physical, const Shape& logical, Draws& draws) {
+// What JAX 0.10 takes a size to be when it splits axes. Its search for prime factors stops just
+// past the square root, and if a larger prime is then left, it forgets the others: 14 counts as 7.
+int64_t SizeAsJaxFactorsIt(int64_t size) {
+  int64_t left = size;
+  for (int64_t factor = 2; (factor - 1) * (factor - 1) <= size; ++factor) {
+    while (left % factor == 0) left /= factor;
+  }
+  return left == 1 ? size : left;
+}
+
+absl::Status DrawFactors(const Shape& physical, const Shape& logical, Draws& draws) {
   Shape left = physical;
   for (size_t target = logical.size(); target-- > 0;) {
     Shape draw;
     Draws found;
-    ListDraws(left, logical[target], draw, found);
+    Shape as_factored = left;
+    for (int64_t& size : as_factored) size = SizeAsJaxFactorsIt(size);
+    ListDraws(as_factored, logical[target], draw, found);
+    if (found.empty() || SizeAsJaxFactorsIt(logical[target]) != logical[target]) {
+      return Invalid("JAX fails to split an axis of ", logical[target], " from the ",
+                     Join(physical, "x"),
+                     " box, since it misfactors sizes such as 10, 14 and 28\n  Choose other sizes "
+                     "for the axes.");
+    }
     draws[target] =
         *std::max_element(found.begin(), found.end(), [&](const auto& a, const auto& b) {
           return Preference(a, physical, left) < Preference(b, physical, left);
         });
     for (size_t axis = 0; axis < left.size(); ++axis) left[axis] /= draws[target][axis];
   }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -161,7 +180,7 @@ absl::StatusOr<std::vector<int>> FoldTorus(DeviceGrid torus, const MeshOptions& 
                      Join(physical, "x"),
                      " slice\n  Choose another shape, or set \"allow_split_physical_axes\": true.");
     }
-    DrawFactors(physical, logical, draws);
+    PODSIM_RETURN_IF_ERROR(DrawFactors(physical, logical, draws));
   }
   // Split each physical axis into its draws, and gather the draws of each logical axis.
   Shape split(physical.size() * logical.size());
