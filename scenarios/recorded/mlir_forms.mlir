@@ -24,6 +24,7 @@ func.func @waits_for_triggers() {
 func.func @launch_moves_whole(%a: tensor<*xf32>, %b: tensor<*xf32>, %c: tensor<*xf32>) {
   tf_device.replicate([%a, %b] as %own: tensor<*xf32>) {n = 2 : i32} {
     %0 = "tf_device.launch"() ({
+      %compiled:2 = "tf._TPUCompileMlir"() {mlir_module = ""} : () -> (tensor<!tf_type.string>, tensor<3x!tf_type.string>)
       %shared = "tf.Neg"(%c) : (tensor<*xf32>) -> tensor<*xf32>
       tf_device.return %shared : tensor<*xf32>
     }) {device = "here"} : () -> tensor<*xf32>
@@ -137,7 +138,8 @@ func.func @asserts(%ok: tensor<i1>) -> tensor<i1> {
 module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0", "/job:w/replica:0/task:0/device:TPU_SYSTEM:0", "/job:w/replica:0/task:0/device:TPU:0", "/job:w/replica:0/task:0/device:TPU:1"]} {
   func.func @body(%x: tensor<?xi32> {mhlo.sharding = ""}) -> (tensor<?xi32> {mhlo.sharding = ""}) {
     %0 = "tf.B"(%x) {body = @inner} : (tensor<?xi32>) -> tensor<?xi32>
-    %1 = func.call @inner(%0) : (tensor<?xi32>) -> tensor<?xi32>
+    %back = "tf._XlaHostComputeMlir"(%0) {recv_key = "in", send_key = "out"} : (tensor<?xi32>) -> tensor<?xi32>
+    %1 = func.call @inner(%back) : (tensor<?xi32>) -> tensor<?xi32>
     func.return %1 : tensor<?xi32>
   }
   func.func @inner(%x: tensor<?xi32>) -> tensor<?xi32> {

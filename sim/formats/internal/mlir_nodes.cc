@@ -42,6 +42,28 @@ bool CountSuits(const OpDef& def, const std::vector<OpDef::Arg>& args, size_t co
   return has_list ? std::cmp_greater_equal(count, least) : std::cmp_equal(count, least);
 }
 
+// The results are the op's outputs in order, and a list takes those that the others leave. With
+// several lists there is no telling, and the attrs stay as written.
+void DeriveFromResults(const OpDef& def, const std::vector<AttrValue>& types, NodeDef& node) {
+  const auto is_list = [&](const OpDef::Arg& arg) {
+    return arg.count_attr >= 0 || IsTypeList(def, arg);
+  };
+  if (std::ranges::count_if(def.outputs, is_list) > 1) return;
+  if (!CountSuits(def, def.outputs, types.size())) return;
+  auto first = types.begin();
+  for (const OpDef::Arg& arg : def.outputs) {
+    const int64_t length = is_list(arg) ? std::ssize(types) - std::ssize(def.outputs) + 1 : 1;
+    if (arg.count_attr >= 0) SetAttr(node.attrs, def.attrs[arg.count_attr].name, {length});
+    if (IsTypeList(def, arg)) {
+      SetAttr(node.attrs, def.attrs[arg.type_attr].name,
+              {std::vector<AttrValue>(first, first + length)});
+    } else if (arg.type_attr >= 0 && length > 0) {
+      SetAttr(node.attrs, def.attrs[arg.type_attr].name, *first);
+    }
+    first += length;
+  }
+}
+
 }  // namespace
 
 NodeDef NodeForArgument(const MlirArg& arg) {
@@ -89,19 +111,7 @@ void DeriveAttrs(const OpDef& def, const MlirOp& op, NodeDef& node) {
     shapes.push_back(ShapeAttr(type));
   }
   SetAttr(node.attrs, "_output_shapes", {shapes});
-  const bool is_one_list = def.outputs.size() == 1;
-  for (size_t i = 0; i < def.outputs.size(); ++i) {
-    const OpDef::Arg& arg = def.outputs[i];
-    if (arg.count_attr >= 0 && is_one_list)
-      SetAttr(node.attrs, def.attrs[arg.count_attr].name, {int64_t{std::ssize(types)}});
-    if (IsTypeList(def, arg)) {
-      if (is_one_list) SetAttr(node.attrs, def.attrs[arg.type_attr].name, {types});
-    } else if (arg.type_attr >= 0 && i < types.size()) {
-      SetAttr(node.attrs, def.attrs[arg.type_attr].name, types[i]);
-    }
-    // After a list, an output's position no longer tells which result it is.
-    if (arg.count_attr >= 0 || IsTypeList(def, arg)) break;
-  }
+  DeriveFromResults(def, types, node);
   if (node.op != "VarHandleOp" || op.result_types.empty()) return;
   SetAttr(node.attrs, "dtype", TypeAttr(HeldBy(op.result_types[0])));
   SetAttr(node.attrs, "shape", shapes[0]);

@@ -214,6 +214,8 @@ class TpuExpander {
     const std::shared_ptr<const OpDef> op = topology_.spec().ops.Find(node.op);
     // A function hides any built-in op of its name.
     if (region_.graph().FindFunction(node.op) != nullptr) return true;
+    // The MLIR bridge lowers this itself, so it has no registered kernel.
+    if (node.op == "_XlaHostComputeMlir") return true;
     // Control flow is turned into XLA's own first.
     if (op == nullptr || node.op == "NoOp" || node.op == "LoopCond" ||
         OpTraits::Of(node.op).forwards)
