@@ -200,7 +200,7 @@ absl::Status FakeDevice::Launch(Kernel kernel) {
   if (const absl::Status cost = kernel.cost.Validate(); !cost.ok())
     return Misuse(op.Describe(), ": ", cost.message());
   PODSIM_RETURN_IF_ERROR(state_->CheckRanges(op));
-  op.time = kernel.cost.On(state_->spec().figures).count();
+  op.time = state_->TimeOf(kernel.cost);
   stream->Enqueue(std::move(op));
   return absl::OkStatus();
 }
@@ -298,6 +298,11 @@ absl::Status FakeDevice::SynchronizeAll() {
   for (size_t i = 0; i < state_->streams().size(); ++i)
     status.Update(state_->streams()[i]->Synchronize());
   return status;
+}
+
+void FakeDevice::ClearError(const Stream& stream) {
+  const absl::StatusOr<FakeStream*> own = state_->StreamOf(stream);
+  if (own.ok() && !(*own)->has_ops()) (*own)->ClearError();
 }
 
 absl::Status FakeDevice::Cancel(const Stream& stream, absl::Status why) {

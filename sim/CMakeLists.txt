@@ -3,7 +3,7 @@ file(GLOB figures CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/topologies/*.json)
 podsim_embed(podsim_sim EmbeddedFile ${CMAKE_CURRENT_SOURCE_DIR}/model/tensorflow_ops.txt ${figures})
 target_link_libraries(podsim_sim
   PUBLIC absl::status absl::statusor absl::strings absl::span absl::flat_hash_map Threads::Threads
-  PRIVATE ZLIB::ZLIB absl::cord absl::inlined_vector absl::str_format absl::flat_hash_set
+  PRIVATE ZLIB::ZLIB absl::cleanup absl::cord absl::inlined_vector absl::str_format absl::flat_hash_set
           $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 if(NOT PODSIM_FILES)

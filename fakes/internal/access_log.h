@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "podsim/fakes/internal/vector_clock.h"
 #include "podsim/sim/runtime/host_buffer.h"
+#include "podsim/sim/runtime/internal/vector_clock.h"
 
 namespace podsim {
 

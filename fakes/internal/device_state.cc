@@ -61,7 +61,7 @@ absl::StatusOr<FakeStream*> DeviceState::LiveStream(const Stream& stream) const 
 
 absl::Status DeviceState::CheckAlive() const {
   // A host that has died stays dead to its old code, even once its devices are back.
-  PODSIM_RETURN_IF_ERROR(harness_.scheduler().current().doom);
+  PODSIM_RETURN_IF_ERROR(harness_.scheduler().current().abort_status);
   return simulation_.engine.links().is_dead[index_] ? simulation_.engine.Lost({index_})
                                                     : absl::OkStatus();
 }

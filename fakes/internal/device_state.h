@@ -22,6 +22,10 @@ class DeviceState {
   std::string name() const { return simulation_.engine.topology().ShortName(index_); }
   // Its id, if it has one.
   std::vector<int> ids() const { return simulation_.engine.IdsOf({index_}); }
+  // On a healthy device.
+  Picos TimeOf(const KernelCost& kernel) const {
+    return simulation_.options.cost_model->TimeOf(kernel, spec_).count();
+  }
   FakeMemory& memory() { return memory_; }
   const std::vector<std::unique_ptr<FakeStream>>& streams() const { return streams_; }
   FakeStream& compute_stream() const { return *streams_[0]; }

@@ -55,7 +55,11 @@ absl::StatusOr<absl::Span<std::byte>> FakeBuffer::Bytes(const Range& range) {
 void FakeBuffer::MarkWritten(const Range& range, bool with_values) {
   const int64_t end = range.offset + range.bytes;
   written.Add(range.offset, end);
-  with_values ? valued.Add(range.offset, end) : valued.Remove(range.offset, end);
+  if (with_values) {
+    valued.Add(range.offset, end);
+  } else {
+    valued.Remove(range.offset, end);
+  }
 }
 
 FakeMemory::FakeMemory(DeviceState& device) : device_(device) {
@@ -96,7 +100,9 @@ absl::StatusOr<Buffer> FakeMemory::Allocate(Allocation allocation) {
   const auto buffer = device_.MakeObject<FakeBuffer>();
   buffer->info = std::move(info);
   buffer->bytes = allocation.bytes;
-  buffer->number = allocated_++;
+  buffer->is_opaque = allocation.is_opaque;
+  buffer->number = allocated_;
+  ++allocated_;
   live_[buffer->number] = buffer;
   return Buffer{buffer, buffer->bytes};
 }

@@ -40,6 +40,7 @@ struct FakeBuffer : FakeObject {
   BufferInfo info;
   int64_t bytes = 0;
   int64_t number = 0;
+  bool is_opaque = false;
   std::optional<Location> freed_at;
   std::vector<std::byte> storage;
   ByteSet written;

@@ -152,7 +152,7 @@ absl::Status FakeStream::BeginCopy(StreamOp& op) {
   if (const Fault* flip = engine_.faults().Count(Fault::Kind::kFlipBit, from))
     op.flipped_bit = flip->bit;
   if (from == to) {
-    RunFor(KernelCost{.bytes = SaturatingMultiply(bytes, 2)}.On(device_.spec().figures).count());
+    RunFor(device_.TimeOf({.bytes = SaturatingMultiply(bytes, 2)}));
   } else {
     phase_ = Phase::kFlowing;
     engine_.network().Start(from, to, bytes, this, ticket_);
@@ -202,14 +202,20 @@ void FakeStream::Ended(uint64_t ticket, const Ending& ending) {
   if (ticket != ticket_) return;
   Harness& harness = device_.harness();
   if (harness.checks && ending.status.ok()) {
-    // Every member had ended its earlier ops when it arrived.
-    if (ending.members[0]->waiter == this) {
+    // Every member had ended its earlier ops when it arrived. A member may be a launch, and no
+    // stream.
+    const auto stream_of = [](const Caller* member) {
+      return dynamic_cast<const FakeStream*>(member->waiter);
+    };
+    const bool is_told_first = stream_of(*std::ranges::find_if(ending.members, stream_of)) == this;
+    if (is_told_first) {
       std::vector<VectorClock> clocks;
       std::vector<std::pair<int, int64_t>> ended;
       for (const Caller* member : ending.members) {
-        const auto& stream = static_cast<const FakeStream&>(*member->waiter);
-        clocks.push_back(stream.clock_);
-        ended.emplace_back(stream.number_, stream.ended_);
+        const FakeStream* stream = stream_of(member);
+        if (stream == nullptr) continue;
+        clocks.push_back(stream->clock_);
+        ended.emplace_back(stream->number_, stream->ended_);
       }
       harness.meeting_clock = VectorClock::JoinAll(clocks, std::move(ended));
     }
@@ -268,7 +274,7 @@ void FakeStream::FailAll(const absl::Status& why) {
   if (ops_.empty()) return;
   error_.Update(why);
   if (phase_ == Phase::kMeeting) {
-    device_.simulation().rendezvous.Cancel(this, ticket_, why);
+    device_.simulation().rendezvous.Cancel(this, why);
   } else if (phase_ != Phase::kIdle) {
     if (phase_ == Phase::kMessaging) device_.simulation().messages.Withdraw(this);
     Finish(why);

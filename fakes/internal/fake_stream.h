@@ -7,7 +7,7 @@
 
 namespace podsim {
 
-class FakeStream final : private EventHandler, private FlowListener, private Waiter {
+class FakeStream final : private EventHandler, private FlowListener, public Waiter {
  public:
   // `position` is among the device's streams.
   FakeStream(DeviceState& device, std::string name, int position);
@@ -15,6 +15,7 @@ class FakeStream final : private EventHandler, private FlowListener, private Wai
   void Enqueue(StreamOp&& op);
   std::shared_ptr<FakeEvent> Record();
   absl::Status Synchronize();
+  bool has_ops() const { return !ops_.empty(); }
   void FailAll(const absl::Status& why);
   // Cancels everything if one of the fiber's ops has a lambda or borrowed memory, which is not
   // used.

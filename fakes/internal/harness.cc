@@ -4,8 +4,8 @@
 
 namespace podsim {
 
-Harness::Harness(Simulation& simulation) : scheduler_(simulation) {
-  scheduler_.on_standstill = [this](const absl::Status& why) {
+Harness::Harness(Simulation& simulation) : scheduler_(simulation.scheduler) {
+  scheduler_.fail_stuck_ops = [this](const absl::Status& why) {
     // NOLINTNEXTLINE(modernize-loop-convert): a callback may add a stream.
     for (size_t i = 0; i < streams_.size(); ++i) streams_[i]->FailAll(why);
   };

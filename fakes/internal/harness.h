@@ -5,8 +5,9 @@
 #include <vector>
 
 #include "podsim/fakes/internal/access_log.h"
-#include "podsim/fakes/internal/scheduler.h"
 #include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/runtime/internal/scheduler.h"
+#include "podsim/sim/runtime/internal/simulation.h"
 
 namespace podsim {
 
@@ -54,7 +55,7 @@ class Harness : public std::enable_shared_from_this<Harness> {
   const std::shared_ptr<const int> token = std::make_shared<int>();
 
  private:
-  Scheduler scheduler_;
+  Scheduler& scheduler_;
   std::vector<FakeStream*> streams_;
   std::vector<absl::Status> hazards_;
   bool has_dropped_ = false;

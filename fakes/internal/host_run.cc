@@ -20,19 +20,15 @@ class HostRun {
     harness_.on_hazard = [this](const absl::Status& hazard) {
       if (!is_deadlocked_) hazard_.Update(hazard);
     };
-    simulation_.driver_watch = [this](const std::vector<int>& devices) {
+    device_watch_ = simulation_.device_watchers.Add([this](const std::vector<int>& devices) {
       for (const int device : devices) Update(cluster_.topology().host_of(device));
-    };
-    harness_.scheduler().on_deadlock = [this](const absl::Status& why) {
+    });
+    stall_watch_ = simulation_.scheduler.stall_watchers.Add([this](const absl::Status& why) {
       is_deadlocked_ = true;
       errors_.emplace_back(kNoHost, why);
-    };
+    });
   }
-  ~HostRun() {
-    simulation_.driver_watch = nullptr;
-    harness_.scheduler().on_deadlock = nullptr;
-    harness_.on_hazard = nullptr;
-  }
+  ~HostRun() { harness_.on_hazard = nullptr; }
   HostRun(const HostRun&) = delete;
   HostRun& operator=(const HostRun&) = delete;
 
@@ -75,12 +71,16 @@ class HostRun {
       const Topology::Host& lost = cluster_.topology().hosts()[host];
       const absl::Status why = WithContext(lost.name, engine.Lost(lost.devices));
       errors_.emplace_back(host, why);
-      if (state.fiber != nullptr) harness_.scheduler().Doom(*state.fiber, why);
+      if (state.fiber != nullptr) harness_.scheduler().Abort(*state.fiber, why);
       for (FakeStream* stream : StreamsOf(host)) stream->FailAll(why);
     }
     const bool returns = std::any_of(
         vital.begin(), vital.end(), [&](int device) { return engine.faults().WillRevive(device); });
-    returns ? void(returning_.insert(host)) : void(returning_.erase(host));
+    if (returns) {
+      returning_.insert(host);
+    } else {
+      returning_.erase(host);
+    }
   }
 
   std::vector<FakeStream*> StreamsOf(int host) const {
@@ -111,7 +111,8 @@ class HostRun {
     const Fiber& fiber = harness_.scheduler().current();
     const absl::Cleanup disown = [&] { harness_.Disown(fiber); };
     Host self(cluster_, host, life);
-    const absl::Status status = fiber.doom.ok() ? functions_[host](self) : fiber.doom;
+    const absl::Status status =
+        fiber.abort_status.ok() ? functions_[host](self) : fiber.abort_status;
     if (hosts_[host].fiber != &fiber || hosts_[host].is_down) return;
     hosts_[host].is_finished = true;
     if (!status.ok()) errors_.emplace_back(host, WithContext(fiber.name, status));
@@ -128,6 +129,8 @@ class HostRun {
   std::vector<std::pair<int, absl::Status>> errors_;
   absl::Status hazard_;
   bool is_deadlocked_ = false;
+  Watch device_watch_;
+  Watch stall_watch_;
 };
 
 absl::Status RunHosts(FakeCluster& cluster, const std::vector<HostFunction>& functions) {

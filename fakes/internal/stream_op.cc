@@ -146,6 +146,7 @@ absl::Status StreamOp::CheckAccesses(FakeStream& stream) const {
   for (const auto* ranges : {&reads, &writes}) {
     for (const Range& range : *ranges) {
       FakeBuffer& buffer = BufferOf(range);
+      if (buffer.is_opaque) continue;
       const int64_t end = range.offset + range.bytes;
       const Access access{&stream, position, range.offset, end, ranges == &writes, name, where};
       if (const std::optional<Access> rival = buffer.accesses.Add(access, stream.clock())) {

@@ -116,7 +116,11 @@ std::vector<int> DevicesOf(const absl::Status& status) {
 }
 
 absl::Status WithContext(std::string_view context, const absl::Status& status) {
-  absl::Status result(status.code(), Cat(context, ": ", status.message()));
+  return WithMessage(status, Cat(context, ": ", status.message()));
+}
+
+absl::Status WithMessage(const absl::Status& status, std::string_view message) {
+  absl::Status result(status.code(), ToAbsl(message));
   status.ForEachPayload(
       [&](absl::string_view key, const absl::Cord& value) { result.SetPayload(key, value); });
   return result;

@@ -74,6 +74,8 @@ absl::Status Refusal(Reason reason, std::string_view message, std::vector<int> d
 std::optional<Reason> ReasonOf(const absl::Status& status);
 std::vector<int> DevicesOf(const absl::Status& status);
 
+// The same status and data, in other words.
+absl::Status WithMessage(const absl::Status& status, std::string_view message);
 // The same status, with `context` and a colon before its message.
 absl::Status WithContext(std::string_view context, const absl::Status& status);
 

@@ -22,4 +22,15 @@ Duration KernelCost::On(const DeviceFigures& figures) const {
                     SaturatingRound(std::max(arithmetic, traffic) * 1e12)));
 }
 
+const CostModel& RooflineModel() {
+  class Roofline final : public CostModel {
+    Duration Estimate(const KernelCost& kernel, const DeviceSpec& device) const override {
+      return kernel.On(device.figures);
+    }
+    bool reads_signatures() const override { return false; }
+  };
+  static const Roofline kModel;
+  return kModel;
+}
+
 }  // namespace podsim

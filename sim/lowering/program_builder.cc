@@ -4,12 +4,17 @@
 #include <set>
 
 #include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/runtime/internal/program_code.h"
+#include "podsim/sim/runtime/internal/assembler.h"
 
 namespace podsim {
-namespace {
+// Where the user wrote an op: its position among its neighbours, and the origin of the loop that it
+// is in.
+struct OpOrigin {
+  int position = 0;
+  std::optional<int> loop;
+};
 
-using Kind = Instruction::Kind;
+namespace {
 
 template <typename... Pieces>
 absl::Status Invalid(const Pieces&... pieces) {
@@ -42,13 +47,30 @@ absl::StatusOr<std::vector<int>> Select(const Topology& topology, std::string_vi
   return devices;
 }
 
+// Such as "op 1.0": the first op in the loop that is the second op.
+std::string DescribeOrigin(const std::vector<OpOrigin>& origins, int origin) {
+  std::string path = Cat(origins[origin].position);
+  for (std::optional<int> loop = origins[origin].loop; loop; loop = origins[*loop].loop)
+    path = Cat(origins[*loop].position, ".", path);
+  return Cat("op ", path);
+}
+
+// What may be done with an op.
+enum class OpClass : uint8_t {
+  // It meets other devices. It can be async, or in a group.
+  kCall,
+  // It runs on a stream, and can be async.
+  kDeviceOp,
+  kInstant,
+};
+
 }  // namespace
 
 struct ProgramBuilder::Draft {
   explicit Draft(Topology machine)
-      : topology(std::move(machine)), owners(topology.device_count(), -1) {
-    code.ordering = topology.ordering();
-  }
+      : topology(std::move(machine)),
+        assembler({.ordering = topology.ordering()}),
+        owners(topology.device_count()) {}
 
   void Note(const absl::Status& mistake) {
     if (mistake.ok() || !status.ok()) return;
@@ -56,47 +78,51 @@ struct ProgramBuilder::Draft {
     status = WithContext(Cat("the program ", Quoted(key), op), mistake);
   }
 
-  int Name(std::string_view name) {
-    if (name.empty()) return 0;
-    const auto [entry, is_new] = name_numbers.try_emplace(std::string(name), code.names.size());
-    if (is_new) code.names.emplace_back(name);
-    return entry->second;
-  }
-
-  // The ops of a group share its position and its handle.
-  void Add(Instruction op) {
-    if (lists.empty()) Note(Invalid("an op comes before any On"));
-    if (op.amount < 0) Note(Invalid("a size or a count is negative"));
-    if (async && op.kind > Kind::kCopyOut) Note(Invalid("only an op that takes time can be async"));
+  // Checks that an op may stand here. The ops of a group share its position and its handle.
+  instr::Context BeginOp(OpClass kind, int64_t size_or_count = 0) {
+    if (!has_list) Note(Invalid("an op comes before any On"));
+    if (size_or_count < 0) Note(Invalid("a size or a count is negative"));
+    if (async && kind == OpClass::kInstant)
+      Note(Invalid("only an op that takes time can be async"));
     const bool is_grouped = group_depth > 0;
-    if (is_grouped && op.kind > Kind::kReceive)
+    if (is_grouped && kind != OpClass::kCall)
       Note(Invalid("a group holds only sends, receives and collectives"));
-    if (op.kind != Kind::kWait) op.handle = async.value_or(Instruction::kBlocking);
-    op.joins_next = is_grouped;
-    op.goes_on = is_grouped || async;
-    op.position = positions.back();
-    op.loop = loops.empty() ? -1 : loops.back();
-    code.instructions.push_back(op);
-    if (is_grouped) return;
-    async.reset();
-    if (op.kind != Kind::kRepeat) ++positions.back();
+    OpOrigin& origin = origins.emplace_back();
+    origin.position = positions.back();
+    if (!loops.empty()) origin.loop = loops.back();
+    return {.origin = static_cast<int>(origins.size()) - 1,
+            .handle = async.value_or(instr::kBlocking),
+            .goes_on = is_grouped || async.has_value(),
+            .joins_next = is_grouped};
   }
 
-  void AddMessage(Kind kind, const MessageStep& message) {
-    Instruction op{.kind = kind, .detail = message.channel, .amount = message.bytes};
-    const std::string* name = message.peer.name();
-    op.is_relative = name != nullptr && (name->starts_with('+') || name->starts_with('-'));
-    if (op.is_relative) {
+  void EndOp() {
+    if (group_depth > 0) return;
+    async.reset();
+    ++positions.back();
+  }
+
+  void Add(OpClass kind, const instr::Operation& operation, int64_t size = 0) {
+    assembler.Add(list, BeginOp(kind, size), operation);
+    EndOp();
+  }
+
+  instr::Peer ResolvePeer(const DeviceRef& peer) {
+    const std::string* name = peer.name();
+    const bool is_relative = name != nullptr && (name->starts_with('+') || name->starts_with('-'));
+    if (is_relative) {
       const int64_t distance = ParseInt(name->substr(1)).value_or(-1);
       if (distance < 0 || distance > INT_MAX)
         Note(Invalid(Quoted(*name), " is no distance, such as \"+1\""));
-      op.operand = static_cast<int>(name->starts_with('-') ? -distance : distance);
-    } else {
-      const absl::StatusOr<int> id = topology.IdOf(message.peer);
-      Note(id.status());
-      if (id.ok()) op.operand = *topology.IndexOfId(*id);
+      return instr::PeerAtDistance{static_cast<int>(name->starts_with('-') ? -distance : distance)};
     }
-    Add(op);
+    const absl::StatusOr<int> id = topology.IdOf(peer);
+    Note(id.status());
+    return instr::FixedPeer{id.ok() ? *topology.IndexOfId(*id) : 0};
+  }
+
+  instr::Message Resolve(const MessageStep& message) {
+    return {.bytes = message.bytes, .peer = ResolvePeer(message.peer), .channel = message.channel};
   }
 
   void EndList() {
@@ -107,27 +133,27 @@ struct ProgramBuilder::Draft {
     positions = {0};
     for (const int name : awaited) {
       if (!handles.contains(name))
-        Note(Invalid("it waits for ", Quoted(code.names[name]),
+        Note(Invalid("it waits for ", Quoted(assembler.NameOf(name)),
                      ", but no op is async under that name"));
     }
-    if (!lists.empty()) lists.back().end = static_cast<int>(code.instructions.size());
     loops.clear();
     awaited.clear();
     handles.clear();
   }
 
   Topology topology;
-  ProgramCode code;
+  Assembler assembler;
   absl::Status status;
-  absl::flat_hash_map<std::string, int> name_numbers;
-  std::map<DeviceGroups, int> grouping_numbers;
-  std::vector<ProgramCode::Stretch> lists;
-  // By device: its list, or -1. The rest take `for_the_rest`.
-  std::vector<int> owners;
-  int for_the_rest = -1;
+  std::vector<OpOrigin> origins;
+  // By device: its list. Those that have none take `for_the_rest`.
+  std::vector<std::optional<Assembler::Section>> owners;
+  std::optional<Assembler::Section> for_the_rest;
 
-  // Of the present list.
+  // The rest are of the present list. Ops before any On go into a list that no device runs.
+  Assembler::Section list = assembler.NewSection();
+  bool has_list = false;
   std::string key;
+  // Origins.
   std::vector<int> loops;
   std::vector<int> positions = {0};
   std::set<int> handles;
@@ -148,17 +174,19 @@ ProgramBuilder& ProgramBuilder::On(std::string_view devices) {
   Draft& draft = *draft_;
   draft.EndList();
   draft.key = Trim(devices);
-  const auto list = static_cast<int>(draft.lists.size());
-  draft.lists.push_back({.begin = static_cast<int>(draft.code.instructions.size())});
+  draft.list = draft.assembler.NewSection();
+  draft.has_list = true;
   if (draft.key == "*") {
-    if (std::exchange(draft.for_the_rest, list) >= 0) Refuse(Invalid("it is given twice"));
+    if (draft.for_the_rest) Refuse(Invalid("it is given twice"));
+    draft.for_the_rest = draft.list;
     return *this;
   }
   const absl::StatusOr<std::vector<int>> selected = Select(draft.topology, draft.key);
   Refuse(selected.status());
   for (const int device : selected.value_or(std::vector<int>())) {
-    if (std::exchange(draft.owners[device], list) < 0) continue;
-    Refuse(Invalid("device ", *draft.topology.device(device).id, " has a program already"));
+    if (draft.owners[device])
+      Refuse(Invalid("device ", *draft.topology.device(device).id, " has a program already"));
+    draft.owners[device] = draft.list;
   }
   return *this;
 }
@@ -168,47 +196,41 @@ ProgramBuilder& ProgramBuilder::Async(std::string_view handle) {
   if (draft_->group_depth > 0)
     Refuse(Invalid("an op in a group cannot be async; make the group so"));
   if (draft_->async) Refuse(Invalid("an op can have only one Async"));
-  draft_->async = draft_->Name(handle);
+  draft_->async = draft_->assembler.Name(handle);
   draft_->handles.insert(*draft_->async);
-  draft_->code.has_async_ops = true;
   return *this;
 }
 
 ProgramBuilder& ProgramBuilder::Wait(std::string_view handle) {
-  const int name = handle.empty() ? Instruction::kEvery : draft_->Name(handle);
-  if (!handle.empty()) draft_->awaited.insert(name);
-  draft_->Add({.kind = Kind::kWait, .handle = name});
+  instr::Context context = draft_->BeginOp(OpClass::kInstant);
+  context.handle = handle.empty() ? instr::kEveryHandle : draft_->assembler.Name(handle);
+  if (!handle.empty()) draft_->awaited.insert(context.handle);
+  draft_->assembler.Add(draft_->list, context, instr::Wait{});
+  draft_->EndOp();
   return *this;
 }
 
 ProgramBuilder& ProgramBuilder::Collective(const CollectiveStep& step) {
-  ProgramCode& code = draft_->code;
-  ProgramCode::CollectiveSite site{{step.spec, std::nullopt, step.bytes}, step.channel};
+  CollectiveCall call{step.spec, std::nullopt, step.bytes};
   if (step.shape) {
     const absl::StatusOr<Tensor> input = Tensor::ShapeOnly(step.dtype, *step.shape);
     Refuse(input.status());
-    site.call.input = input.value_or(Tensor());
+    call.input = input.value_or(Tensor());
   }
-  if (!step.groups.empty()) {
-    const auto [entry, is_new] =
-        draft_->grouping_numbers.try_emplace(step.groups, code.groupings.size());
-    if (is_new) code.groupings.push_back(step.groups);
-    site.grouping = entry->second;
-  }
-  draft_->Add({.kind = Kind::kCollective,
-               .operand = static_cast<int>(code.collectives.size()),
-               .amount = step.bytes});
-  code.collectives.push_back(std::move(site));
+  const instr::Context context = draft_->BeginOp(OpClass::kCall, step.bytes);
+  draft_->assembler.Collective(draft_->list, context, std::move(call),
+                               draft_->assembler.GroupingOf(step.groups), step.channel);
+  draft_->EndOp();
   return *this;
 }
 
 ProgramBuilder& ProgramBuilder::Send(const MessageStep& message) {
-  draft_->AddMessage(Kind::kSend, message);
+  draft_->Add(OpClass::kCall, instr::Send{draft_->Resolve(message)}, message.bytes);
   return *this;
 }
 
 ProgramBuilder& ProgramBuilder::Receive(const MessageStep& message) {
-  draft_->AddMessage(Kind::kReceive, message);
+  draft_->Add(OpClass::kCall, instr::Receive{draft_->Resolve(message)}, message.bytes);
   return *this;
 }
 
@@ -231,60 +253,55 @@ ProgramBuilder& ProgramBuilder::EndGroup() {
   }
   --draft.group_depth;
   if (draft.group_depth > 0) return *this;
-  std::vector<Instruction>& ops = draft.code.instructions;
-  const bool has_ops = !ops.empty() && ops.back().joins_next;
-  if (has_ops) {
-    ops.back().joins_next = false;
-    ops.back().goes_on = draft.async.has_value();
-  }
-  draft.async.reset();
-  ++draft.positions.back();
+  draft.assembler.CloseGroup(draft.list, /*goes_on=*/draft.async.has_value());
+  draft.EndOp();
   return *this;
 }
 
 ProgramBuilder& ProgramBuilder::SetOrdering(Ordering ordering) {
-  draft_->code.ordering = ordering;
+  draft_->assembler.dialect().ordering = ordering;
   return *this;
 }
 
 ProgramBuilder& ProgramBuilder::Compute(const KernelCost& cost, std::string_view name) {
-  if (const absl::Status status = cost.Validate(); !status.ok()) Refuse(Invalid(status.message()));
-  draft_->Add({.kind = Kind::kCompute, .operand = static_cast<int>(draft_->code.kernels.size())});
-  draft_->code.kernels.push_back({std::string(name), cost});
+  const absl::Status valid = cost.Validate();
+  if (!valid.ok()) Refuse(Invalid(valid.message()));
+  draft_->assembler.Compute(draft_->list, draft_->BeginOp(OpClass::kDeviceOp), std::string(name),
+                            cost);
+  draft_->EndOp();
   return *this;
 }
 
 ProgramBuilder& ProgramBuilder::Allocate(Allocation allocation) {
-  draft_->Add({.kind = Kind::kAllocate,
-               .operand = static_cast<int>(draft_->code.allocations.size()),
-               .detail = draft_->Name(allocation.name),
-               .amount = allocation.bytes});
-  // Reports give the op's place in the program, and not this line.
-  allocation.where = {};
-  draft_->code.allocations.push_back(std::move(allocation));
+  const int name = draft_->assembler.Name(allocation.name);
+  const instr::Context context = draft_->BeginOp(OpClass::kInstant, allocation.bytes);
+  draft_->assembler.Allocate(draft_->list, context, std::move(allocation), name);
+  draft_->EndOp();
   return *this;
 }
 
 ProgramBuilder& ProgramBuilder::Free(std::string_view buffer) {
   if (buffer.empty()) Refuse(Invalid("a free needs a buffer's name"));
-  draft_->Add({.kind = Kind::kFree, .detail = draft_->Name(buffer)});
+  draft_->Add(OpClass::kInstant, instr::Free{draft_->assembler.Name(buffer)});
   return *this;
 }
 
 ProgramBuilder& ProgramBuilder::CopyToDevice(std::string_view buffer) {
-  draft_->Add({.kind = Kind::kCopyIn, .detail = draft_->Name(buffer)});
+  draft_->Add(OpClass::kDeviceOp, instr::CopyToDevice{draft_->assembler.Name(buffer)});
   return *this;
 }
 
 ProgramBuilder& ProgramBuilder::CopyToHost(std::string_view buffer) {
-  draft_->Add({.kind = Kind::kCopyOut, .detail = draft_->Name(buffer)});
+  draft_->Add(OpClass::kDeviceOp, instr::CopyToHost{draft_->assembler.Name(buffer)});
   return *this;
 }
 
 ProgramBuilder& ProgramBuilder::BeginRepeat(int64_t times) {
-  draft_->Add({.kind = Kind::kRepeat, .amount = times});
-  draft_->loops.push_back(static_cast<int>(draft_->code.instructions.size()) - 1);
-  draft_->positions.push_back(0);
+  Draft& draft = *draft_;
+  const instr::Context context = draft.BeginOp(OpClass::kInstant, times);
+  draft.assembler.BeginRepeat(draft.list, context, times);
+  draft.loops.push_back(context.origin);
+  draft.positions.push_back(0);
   return *this;
 }
 
@@ -294,11 +311,10 @@ ProgramBuilder& ProgramBuilder::EndRepeat() {
     Refuse(Invalid("an EndRepeat has no BeginRepeat"));
     return *this;
   }
-  const int start = draft.loops.back();
   draft.loops.pop_back();
   draft.positions.pop_back();
-  draft.code.instructions[start].operand = static_cast<int>(draft.code.instructions.size());
-  draft.Add({.kind = Kind::kEndRepeat, .operand = start});
+  draft.assembler.EndRepeat(draft.list, draft.BeginOp(OpClass::kInstant));
+  draft.EndOp();
   return *this;
 }
 
@@ -306,15 +322,20 @@ absl::StatusOr<Program> ProgramBuilder::Build() {
   Draft& draft = *draft_;
   draft.EndList();
   PODSIM_RETURN_IF_ERROR(draft.status);
-  for (int device = 0; device < draft.topology.device_count(); ++device) {
-    const int owner = draft.owners[device];
-    const int list = owner < 0 && draft.topology.device(device).id ? draft.for_the_rest : owner;
-    draft.code.stretches.push_back(list >= 0 ? draft.lists[list] : ProgramCode::Stretch());
+  for (const int device : draft.topology.numbered()) {
+    const std::optional<Assembler::Section> list =
+        draft.owners[device] ? draft.owners[device] : draft.for_the_rest;
+    if (list) draft.assembler.Assign(device, *list);
   }
-  draft.code.numbered = draft.topology.numbered();
-  draft.code.ids = draft.topology.ids();
   draft.status = podsim::Refuse(Reason::kMisuse, "Build was called before");
-  return Program(std::make_shared<const ProgramCode>(std::move(draft.code)));
+  auto describe = [origins = std::move(draft.origins)](int origin) {
+    return DescribeOrigin(origins, origin);
+  };
+  auto code = std::move(draft.assembler).Finish(draft.topology.device_count(), std::move(describe));
+  // Calls after this one are refused, but must find something to write to.
+  draft.assembler = Assembler({});
+  draft.list = draft.assembler.NewSection();
+  return Program(std::move(code), draft.topology);
 }
 
 }  // namespace podsim

@@ -77,8 +77,8 @@ class GraphRun {
       PODSIM_ASSIGN_OR_RETURN(input.fetches.emplace_back(), Find(checked, tensor, "fetch"));
     }
     PODSIM_ASSIGN_OR_RETURN(const Interpretation run, Interpret(input));
-    if (!run.standstills.empty())
-      return ReportDeadlock(cluster_.simulation().engine, run.standstills);
+    if (!run.stalled_ops.empty())
+      return ReportDeadlock(cluster_.simulation().engine, run.stalled_ops);
     for (size_t i = 0; i < fetch.size(); ++i) {
       if (input.fetches[i].second >= 0)
         PODSIM_RETURN_IF_ERROR(CheckFetched(run, run.fetched[i], fetch[i]));
@@ -201,13 +201,15 @@ class GraphRun {
     for (const GraphVariable& variable : run.variables)
       add(held, variable.value.value_or(GraphValue()));
     const TraceCode code = WriteTraceCode(run.trace, cluster_, kept, held);
-    Execution execution(cluster_, code.code);
+    PODSIM_ASSIGN_OR_RETURN(const auto loaded, LoadedCode::Load(cluster_, code.code));
+    const std::shared_ptr<Execution> execution = Execution::OnEveryDevice(cluster_, loaded);
     const Picos start = cluster_.now().count();
-    PODSIM_ASSIGN_OR_RETURN(result_.run, Execute(cluster_, code.code, execution));
-    result_.critical_path = FindCriticalPath(run.trace, code, execution.tallies, start);
+    PODSIM_ASSIGN_OR_RETURN(result_.run, execution->Run());
+    result_.critical_path = FindCriticalPath(run.trace, code, execution->tallies(), start);
+
     const auto read = [&](const Piece& piece) {
-      const Tensor* data = execution.values.Find(execution.ranks[run.trace.DeviceOf(piece)],
-                                                 code.slots[piece.tensor]);
+      const Tensor* data = execution->values().Find(loaded->places[run.trace.DeviceOf(piece)],
+                                                    code.slots[piece.tensor]);
       return data != nullptr ? *data : run.trace.tensors[piece.tensor].type;
     };
     for (size_t i = 0; i < fetch.size(); ++i) {

@@ -114,7 +114,7 @@ struct GraphResult {
   bool may_have_more_races = false;
 };
 
-// Throws BadInput for a damaged checkpoint. After a refusal the cluster can only be read.
+// Throws BadInput for a damaged checkpoint.
 absl::StatusOr<GraphResult> RunGraph(Cluster& cluster, const Graph& graph,
                                      const GraphRunOptions& options = {});
 

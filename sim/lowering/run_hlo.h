@@ -141,8 +141,7 @@ struct HloResult {
   std::vector<std::string> uncosted_ops;
 };
 
-// Throws BadInput, with the line, for a malformed instruction. After a refusal the cluster can only
-// be read.
+// Throws BadInput, with the line, for a malformed instruction.
 absl::StatusOr<HloResult> RunHlo(Cluster& cluster, const HloModule& module,
                                  const HloOptions& options = {});
 

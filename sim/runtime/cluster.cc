@@ -11,6 +11,7 @@ Cluster::~Cluster() = default;
 
 const Topology& Cluster::topology() const { return simulation_->engine.topology(); }
 Duration Cluster::now() const { return Duration(simulation_->engine.now()); }
+const CostModel& Cluster::cost_model() const { return *simulation_->options.cost_model; }
 uint64_t Cluster::trace_hash() const { return simulation_->engine.trace_hash().value(); }
 const std::vector<TraceEvent>& Cluster::trace() const { return simulation_->engine.trace(); }
 const TraceDetails& Cluster::trace_details() const { return simulation_->engine.trace_details(); }

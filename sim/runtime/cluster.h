@@ -11,6 +11,7 @@
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/engine/fault.h"
 #include "podsim/sim/engine/trace.h"
+#include "podsim/sim/kernels/cost.h"
 #include "podsim/sim/runtime/device.h"
 
 namespace podsim {
@@ -25,6 +26,8 @@ struct ClusterOptions {
   bool record_trace = false;
   // A run whose trace would have more ops is refused there.
   size_t trace_limit = limits::kTraceEvents;
+  // It must outlive the cluster.
+  const CostModel* cost_model = &RooflineModel();
 };
 
 // The direction of a link whose bytes take the longest at its bandwidth.
@@ -51,6 +54,7 @@ class Cluster {
 
   const Topology& topology() const;
   Duration now() const;
+  const CostModel& cost_model() const;
   // By its index in the topology. It is made on first use.
   Device& device(int index);
   // Null until then.
@@ -69,11 +73,15 @@ class Cluster {
 
   // For podsim's own devices and steps. It is not part of the stable interface.
   Simulation& simulation() const { return *simulation_; }
+  // Expires as the cluster is destroyed. It is not part of the stable interface.
+  std::weak_ptr<void> lifetime() const { return lifetime_; }
 
  private:
   const DeviceFactory& factory_;
   std::unique_ptr<Simulation> simulation_;
   std::vector<std::unique_ptr<Device>> devices_;
+  // Last, so that it goes first.
+  std::shared_ptr<void> lifetime_ = std::make_shared<int>();
 };
 
 }  // namespace podsim

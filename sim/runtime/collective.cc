@@ -39,9 +39,24 @@ class CollectiveDriver final : private Waiter {
             {{member, this, (number << 32) | member}, groups_[number], &CallOf(member)}, 0);
       }
     }
-    PODSIM_RETURN_IF_ERROR(simulation_.Drive(failure_, [&] { return open_ == 0; }));
+    const WaitCondition ended{.is_over = [&] { return open_ == 0 || !failure_.ok(); },
+                              .describe = [] { return "RunCollective"; },
+                              .lists_main_thread = false};
+    const absl::Status waited = simulation_.scheduler.Block(waiting_, ended);
+    failure_.Update(waited);
+    failure_.Update(engine_.refusal());
+    PODSIM_RETURN_IF_ERROR(failure_);
     return std::move(result_);
   }
+
+  // The calls that a failure leaves open point at this object.
+  ~CollectiveDriver() {
+    if (open_ > 0)
+      simulation_.rendezvous.Cancel(
+          this, Refusal(Reason::kCancelled, "another group of the collective failed"));
+  }
+  CollectiveDriver(const CollectiveDriver&) = delete;
+  CollectiveDriver& operator=(const CollectiveDriver&) = delete;
 
  private:
   absl::Status FindGroups() {
@@ -106,6 +121,7 @@ class CollectiveDriver final : private Waiter {
   void Ended(uint64_t tag, const Ending& ending) override {
     --open_;
     failure_.Update(ending.status);
+    simulation_.scheduler.Notify(waiting_);
     if (!failure_.ok()) return;
     const auto device = static_cast<int>(tag & 0xffffffff);
     const CollectiveCall& call = CallOf(device);
@@ -144,6 +160,7 @@ class CollectiveDriver final : private Waiter {
   Picos start_ = 0;
   std::pair<Picos, uint64_t> latest_;
   int64_t open_ = 0;
+  Signal waiting_;
   absl::Status failure_;
   CollectiveResult result_;
 };

@@ -34,7 +34,6 @@ struct CollectiveResult {
   double bus_bandwidth = 0;
 };
 
-// After a refusal the cluster can only be read.
 absl::StatusOr<CollectiveResult> RunCollective(Cluster& cluster, const CollectiveRequest& request);
 
 }  // namespace podsim

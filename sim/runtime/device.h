@@ -80,6 +80,8 @@ struct Allocation {
   std::optional<Shape> shape;
   DType dtype = DType::kF32;
   Location where = Location::current();
+  // Its owner orders the ops on it and keeps its values, so a fake device checks neither.
+  bool is_opaque = false;
 };
 
 // The memory of a kernel's ranges, in their order.
@@ -216,6 +218,8 @@ class Device {
   virtual absl::Status SynchronizeAll() = 0;
   // Fails every op that is on the stream, the running one too.
   virtual absl::Status Cancel(const Stream& stream, absl::Status why) = 0;
+  // Clears the error of a stream that has no ops, without blocking.
+  virtual void ClearError(const Stream& /*stream*/) {}
 };
 
 class Cluster;

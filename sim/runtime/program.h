@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "podsim/sim/runtime/cluster.h"
+#include "podsim/sim/topology/topology.h"
 
 namespace podsim {
 
@@ -21,11 +22,14 @@ class Program {
   bool UsesOnlyCalibratedOps() const;
 
   // For podsim itself. These are not part of the stable interface.
-  explicit Program(std::shared_ptr<const ProgramCode> code) : code_(std::move(code)) {}
-  const ProgramCode& code() const { return *code_; }
+  Program(std::shared_ptr<const ProgramCode> code, const Topology& topology);
+  // Refuses a topology with other devices than the one that it was built for.
+  absl::StatusOr<std::shared_ptr<const ProgramCode>> CodeFor(const Topology& topology) const;
 
  private:
   std::shared_ptr<const ProgramCode> code_;
+  std::vector<int> numbered_;
+  std::vector<int> ids_;
 };
 
 // Where a device's time went. The three times add up to when it finished.
@@ -50,8 +54,9 @@ struct RunResult {
   std::vector<std::string> warnings;
 };
 
-// Buffers that the program does not free stay allocated. The first failure ends the run. After a
-// refusal the cluster can only be read.
+// Launches the program on every device, after their earlier launches, and waits for it. Buffers
+// that it does not free stay allocated. The first failure ends it and frees them, and the cluster
+// goes on.
 absl::StatusOr<RunResult> Execute(Cluster& cluster, const Program& program);
 
 }  // namespace podsim

@@ -1,5 +1,7 @@
 #include "podsim/sim/runtime/reshard.h"
 
+#include <memory>
+
 #include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/model/internal/indexing.h"
@@ -26,7 +28,7 @@ class Resharder final : private FlowListener {
     for (const std::vector<size_t>& wave : Waves()) {
       wave_start_ = engine_.now();
       for (const size_t position : wave) Send(position);
-      PODSIM_RETURN_IF_ERROR(simulation_.Drive(failure_, [&] { return open_ == 0; }));
+      PODSIM_RETURN_IF_ERROR(AwaitWave());
     }
     result_.time = Duration(engine_.now() - start);
     PODSIM_RETURN_IF_ERROR(Assemble());
@@ -34,6 +36,16 @@ class Resharder final : private FlowListener {
   }
 
  private:
+  absl::Status AwaitWave() {
+    const WaitCondition arrived{.is_over = [&] { return open_ == 0 || !failure_.ok(); },
+                                .describe = [] { return "Reshard"; },
+                                .lists_main_thread = false};
+    const absl::Status waited = simulation_.scheduler.Block(waiting_, arrived);
+    failure_.Update(waited);
+    failure_.Update(engine_.refusal());
+    return failure_;
+  }
+
   int IndexOf(int id) const { return *engine_.topology().IndexOfId(id); }
 
   absl::Status Plan() {
@@ -85,6 +97,7 @@ class Resharder final : private FlowListener {
 
   void FlowEnded(uint64_t position) override {
     --open_;
+    simulation_.scheduler.Notify(waiting_);
     engine_.trace_hash().Add(position, engine_.now());
     const TileMove& move = moves_[position];
     if (!engine_.records_trace() || move.from == move.to) return;
@@ -94,6 +107,7 @@ class Resharder final : private FlowListener {
 
   void FlowFailed(uint64_t /*position*/, int from, int to) override {
     failure_.Update(engine_.FlowFailure(from, to));
+    simulation_.scheduler.Notify(waiting_);
   }
 
   absl::Status Assemble() {
@@ -134,6 +148,7 @@ class Resharder final : private FlowListener {
   Picos wave_start_ = 0;
   int64_t open_ = 0;
   absl::Status failure_;
+  Signal waiting_;
   ReshardResult result_;
 };
 
@@ -141,7 +156,14 @@ class Resharder final : private FlowListener {
 
 absl::StatusOr<ReshardResult> Reshard(Cluster& cluster, const Tensor& tensor, const Tiles& from,
                                       const Tiles& to) {
-  return Resharder(cluster.simulation(), tensor, from, to).Run();
+  Simulation& simulation = cluster.simulation();
+  const auto resharder = std::make_shared<Resharder>(simulation, tensor, from, to);
+  // After a failure, the transfers that are under way still run their course.
+  simulation.Keep(resharder);
+  absl::StatusOr<ReshardResult> result = resharder->Run();
+  if (result.ok()) simulation.Retire(resharder.get());
+  simulation.DropRetired();
+  return result;
 }
 
 }  // namespace podsim

@@ -15,8 +15,7 @@ struct ReshardResult {
   Duration time{0};
 };
 
-// `from` and `to` are by id, as Sharding::TilesOf gives them for the tensor's shape. After a
-// refusal the cluster can only be read.
+// `from` and `to` are by id, as Sharding::TilesOf gives them for the tensor's shape.
 absl::StatusOr<ReshardResult> Reshard(Cluster& cluster, const Tensor& tensor, const Tiles& from,
                                       const Tiles& to);
 

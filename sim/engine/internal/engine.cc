@@ -30,34 +30,36 @@ absl::Status TimeOverflow() {
   return Refuse(Reason::kTimeOverflow, "virtual time passes the limit of 106 days");
 }
 
-Engine::Engine(Topology topology, uint64_t seed, std::optional<size_t> trace_limit)
+Engine::Engine(Topology topology, uint64_t seed, std::optional<size_t> trace_limit,
+               std::unique_ptr<EventOrder> order)
     : topology_(std::move(topology)),
       seed_(seed),
       trace_limit_(trace_limit),
       links_(HealthyLinks(topology_)),
       router_(topology_, links_),
       network_(router_, links_),
-      faults_(topology_, router_, links_) {
+      faults_(topology_, router_, links_),
+      events_(order != nullptr ? std::move(order) : std::make_unique<SeededOrder>(seed)) {
   if (!records_trace()) return;
   network_.on_delivery = [this](TraceDetails::Transfer transfer) { Record(std::move(transfer)); };
 }
 
 void Engine::After(Picos delay, uint64_t who, EventHandler* handler, uint64_t tag) {
-  events_.push_back({Later(network_.now(), delay), seed_ == 0 ? who : Mix(seed_, who), scheduled_++,
-                     handler, tag});
-  std::push_heap(events_.begin(), events_.end());
-}
-
-Engine::Event Engine::PopEvent() {
-  std::pop_heap(events_.begin(), events_.end());
-  const Event event = events_.back();
-  events_.pop_back();
-  return event;
+  PODSIM_CHECK(delay >= 0);
+  events_->Add({.time = Later(network_.now(), delay),
+                .who = who,
+                .sequence = scheduled_,
+                .handler = handler,
+                .tag = tag});
+  ++scheduled_;
 }
 
 Picos Engine::NextEventTime() {
-  while (!events_.empty() && !events_[0].handler->Wants(events_[0].tag)) PopEvent();
-  return events_.empty() ? kNever : events_[0].time;
+  while (const PendingEvent* next = events_->Next()) {
+    if (next->handler->Wants(next->tag)) return next->time;
+    events_->RemoveNext();
+  }
+  return kNever;
 }
 
 bool Engine::Step() {
@@ -67,7 +69,8 @@ bool Engine::Step() {
     network_.Advance(instant);
   } else if (NextEventTime() == instant) {
     ++fired_;
-    const Event event = PopEvent();
+    const PendingEvent event = *events_->Next();
+    events_->RemoveNext();
     event.handler->Fire(event.tag);
   } else if (!MoveOn()) {
     return false;
@@ -151,8 +154,8 @@ void Engine::Record(TraceEvent event) {
 
 uint64_t Engine::Fingerprint() const {
   uint64_t sum = network_.Fingerprint(nullptr);
-  for (const Event& event : events_) {
-    if (event.handler->Wants(event.tag)) sum += Mix(event.tie_break, event.time - network_.now());
+  for (const PendingEvent& event : events_->All()) {
+    if (event.handler->Wants(event.tag)) sum += Mix(event.who, event.time - network_.now());
   }
   return Mix(sum, links_.epoch);
 }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "podsim/sim/engine/internal/event_order.h"
 #include "podsim/sim/engine/internal/fault_injector.h"
 #include "podsim/sim/engine/internal/network.h"
 #include "podsim/sim/engine/internal/trace_hash.h"
@@ -20,20 +21,11 @@ inline uint64_t Who(Actor actor, uint64_t number) {
   return (static_cast<uint64_t>(actor) << 60) | (number & ((uint64_t{1} << 60) - 1));
 }
 
-class EventHandler {
- public:
-  virtual void Fire(uint64_t tag) = 0;
-  // An event that is no longer wanted is dropped, and does not move the clock.
-  virtual bool Wants(uint64_t /*tag*/) const { return true; }
-
- protected:
-  ~EventHandler() = default;
-};
-
 class Engine {
  public:
-  // Without a limit on its ops, no trace is recorded.
-  Engine(Topology topology, uint64_t seed, std::optional<size_t> trace_limit);
+  // Without a limit on its ops, no trace is recorded. Without an `order`, events go by the seed.
+  Engine(Topology topology, uint64_t seed, std::optional<size_t> trace_limit,
+         std::unique_ptr<EventOrder> order = nullptr);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
@@ -90,22 +82,6 @@ class Engine {
   std::string NameDevices(const std::vector<int>& devices) const;
 
  private:
-  struct Event {
-    // On the network's clock.
-    Picos time;
-    uint64_t tie_break;
-    int64_t sequence;
-    EventHandler* handler;
-    uint64_t tag;
-
-    // The heap keeps its greatest first.
-    bool operator<(const Event& other) const {
-      if (time != other.time) return time > other.time;
-      return tie_break != other.tie_break ? tie_break > other.tie_break : sequence > other.sequence;
-    }
-  };
-
-  Event PopEvent();
   Picos NextEventTime();
   bool MoveOn();
   void ApplyFaults();
@@ -117,7 +93,7 @@ class Engine {
   Router router_;
   Network network_;
   FaultInjector faults_;
-  std::vector<Event> events_;
+  std::unique_ptr<EventOrder> events_;
   Picos skipped_ = 0;
   int64_t scheduled_ = 0;
   int64_t fired_ = 0;

@@ -27,16 +27,16 @@ void Explore(const Adjacency& next, int start, std::vector<bool>& seen,
   }
 }
 
-// Devices lead to their standstills, and those to the missing devices. With a node for each
-// standstill, a collective of N devices takes N edges and not N squared.
+// Devices lead to their stalled ops, and those to the missing devices. With a node for each op, a
+// collective of N devices takes N edges and not N squared.
 class WaitGraph {
  public:
-  WaitGraph(int devices, const std::vector<Standstill>& standstills)
-      : devices_(devices), next_(devices + standstills.size()), previous_(next_.size()) {
+  WaitGraph(int devices, const std::vector<StalledOp>& stalled_ops)
+      : devices_(devices), next_(devices + stalled_ops.size()), previous_(next_.size()) {
     int node = devices;
-    for (const Standstill& standstill : standstills) {
-      for (const auto& [device, what] : standstill.waiting) Connect(device, node);
-      for (const int device : standstill.missing) Connect(node, device);
+    for (const StalledOp& stalled : stalled_ops) {
+      for (const auto& [device, what] : stalled.waiting) Connect(device, node);
+      for (const int device : stalled.missing) Connect(node, device);
       ++node;
     }
   }
@@ -97,19 +97,19 @@ class WaitGraph {
 
 // One line for devices that do the same and wait for the same, or for a peer at the same distance.
 std::vector<std::string> DescribeWaits(const Engine& engine,
-                                       const std::vector<Standstill>& standstills) {
+                                       const std::vector<StalledOp>& stalled_ops) {
   struct Line {
     std::vector<int> devices;
     const std::vector<int>* missing = nullptr;
   };
   std::map<std::pair<std::string, std::string>, Line> by_missing;
-  for (const Standstill& standstill : standstills) {
-    const std::string missing = standstill.missing.empty() ? "members that the graph does not have"
-                                                           : engine.NameDevices(standstill.missing);
-    for (const auto& [device, what] : standstill.waiting) {
+  for (const StalledOp& stalled : stalled_ops) {
+    const std::string missing = stalled.missing.empty() ? "members that the graph does not have"
+                                                        : engine.NameDevices(stalled.missing);
+    for (const auto& [device, what] : stalled.waiting) {
       Line& line = by_missing[{what, missing}];
       line.devices.push_back(device);
-      line.missing = &standstill.missing;
+      line.missing = &stalled.missing;
     }
   }
   const auto id = [&](int device) { return engine.topology().device(device).id.value_or(0); };
@@ -140,10 +140,10 @@ std::vector<std::string> DescribeWaits(const Engine& engine,
   return lines;
 }
 
-void RecordStalls(Engine& engine, const std::vector<Standstill>& standstills) {
-  for (const Standstill& standstill : standstills) {
-    TraceDetails::Stall stall{.missing = standstill.missing, .time = Duration(engine.now())};
-    for (const auto& [device, what] : standstill.waiting) {
+void RecordStalls(Engine& engine, const std::vector<StalledOp>& stalled_ops) {
+  for (const StalledOp& stalled : stalled_ops) {
+    TraceDetails::Stall stall{.missing = stalled.missing, .time = Duration(engine.now())};
+    for (const auto& [device, what] : stalled.waiting) {
       stall.devices.push_back(device);
       stall.ops.push_back(what);
     }
@@ -173,10 +173,10 @@ std::string SomeLines(const std::vector<std::string>& lines) {
   return text;
 }
 
-absl::Status ReportDeadlock(Engine& engine, const std::vector<Standstill>& standstills,
+absl::Status ReportDeadlock(Engine& engine, const std::vector<StalledOp>& stalled_ops,
                             const std::vector<std::string>& more) {
-  if (engine.records_trace()) RecordStalls(engine, standstills);
-  const WaitGraph graph(engine.topology().device_count(), standstills);
+  if (engine.records_trace()) RecordStalls(engine, stalled_ops);
+  const WaitGraph graph(engine.topology().device_count(), stalled_ops);
   std::vector<int> blamed = graph.OnCycles();
   std::string cause = "no device has work that could end the wait";
   if (!blamed.empty()) {
@@ -190,7 +190,7 @@ absl::Status ReportDeadlock(Engine& engine, const std::vector<Standstill>& stand
   }
   return Refusal(Reason::kDeadlock,
                  Cat("deadlock at ", FormatTime(Duration(engine.now())), ": ", cause,
-                     SomeLines(DescribeWaits(engine, standstills)), SomeLines(more)),
+                     SomeLines(DescribeWaits(engine, stalled_ops)), SomeLines(more)),
                  engine.IdsOf(blamed));
 }
 

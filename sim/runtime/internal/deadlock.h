@@ -9,7 +9,7 @@
 namespace podsim {
 
 // A collective or a message that cannot start. Devices are indices.
-struct Standstill {
+struct StalledOp {
   // Each with what it is doing.
   std::vector<std::pair<int, std::string>> waiting;
   std::vector<int> missing;
@@ -17,7 +17,7 @@ struct Standstill {
 
 // Blames the devices on a cycle of waiting, or else those that never arrive. `more` are further
 // lines for the report.
-absl::Status ReportDeadlock(Engine& engine, const std::vector<Standstill>& standstills,
+absl::Status ReportDeadlock(Engine& engine, const std::vector<StalledOp>& stalled_ops,
                             const std::vector<std::string>& more = {});
 
 // Indented lines, of which those past the first few are only counted.

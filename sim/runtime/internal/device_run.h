@@ -7,18 +7,29 @@
 #include "absl/container/flat_hash_map.h"
 
 #include "podsim/sim/runtime/internal/program_code.h"
+#include "podsim/sim/runtime/internal/simulation.h"
+#include "podsim/sim/runtime/internal/vector_clock.h"
+#include "podsim/sim/runtime/program.h"
 
 namespace podsim {
 
 struct DeviceRun {
   struct Loop {
-    // Of its kRepeat.
+    // Of its Repeat.
     int pc;
     // Counting the present one.
     int64_t turns_left;
   };
 
   bool is_finished() const { return pc == end && open == 0; }
+
+  enum class Phase : uint8_t { kQueued, kRunning, kOver };
+
+  Phase phase = Phase::kQueued;
+  // The device's part of its next launch.
+  DeviceTurn successor;
+  // What is known to have ended on its streams.
+  VectorClock clock;
 
   int pc = 0;
   int end = 0;
@@ -27,8 +38,8 @@ struct DeviceRun {
   // A turn that computes values may differ from the next, so it is never skipped.
   int64_t evaluated = 0;
 
-  // Launches so far, and how many ops the present one has that wait for its last.
-  int64_t launches = 0;
+  // Batches so far, and how many ops the present one has that wait for its last.
+  int64_t batches = 0;
   int joined_ops = 0;
   // Ops that were issued and have not ended: in all, by handle, and as a sum of hashes.
   int open = 0;

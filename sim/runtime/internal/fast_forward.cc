@@ -1,3 +1,8 @@
+// The whole simulation is deterministic, so once its state recurs, it repeats with that period
+// until a loop ends or a fault starts. After turns of loops the state is sampled, as a hash of the
+// pending events and flows and of each device's place. When two samples are equal, whole periods
+// are added to the clock, to the loops' counters and to every running total. An outer loop is found
+// in the same way, from the states that are left after its inner loops have been skipped.
 #include "podsim/sim/runtime/internal/fast_forward.h"
 
 #include "podsim/sim/base/internal/check.h"
@@ -5,8 +10,6 @@
 
 namespace podsim {
 namespace {
-
-using Kind = Instruction::Kind;
 
 // The outermost loop that has turned between two samples, or the depth if none has.
 size_t TurnedLoop(const std::vector<DeviceRun::Loop>& before,
@@ -24,9 +27,11 @@ FastForward::FastForward(Simulation& simulation, const ProgramCode& code,
       engine_(simulation.engine),
       code_(code),
       runs_(runs),
-      tallies_(tallies) {}
+      tallies_(tallies),
+      start_work_(engine_.work()),
+      checked_work_(start_work_) {}
 
-void FastForward::AfterTurn(int64_t executed) {
+void FastForward::AfterTurn(int64_t executed, int64_t activity_of_others) {
   // A sample costs about as much as an op of every device.
   if (executed - sampled_at_ < std::ssize(runs_)) return;
   sampled_at_ = executed;
@@ -41,6 +46,7 @@ void FastForward::AfterTurn(int64_t executed) {
   for (size_t level = 0;; ++level) {
     if (level == finders_.size()) finders_.emplace_back();
     Sample now = TakeSample();
+    now.state = Mix(now.state, activity_of_others);
     const std::optional<Sample>& before = finders_[level].kept();
     const int64_t times = before && before->state == now.state ? CountRepeats(*before, now) : 0;
     if (times <= 0) {
@@ -87,7 +93,7 @@ int64_t FastForward::CountRepeats(const Sample& before, const Sample& now) const
     const DeviceRun::Loop& loop = since.loops[level];
     int64_t turns = loop.turns_left - 1;
     if (level == 0) {
-      const int64_t step = code_.instructions[loop.pc].amount - loop.turns_left;
+      const int64_t step = code_.instructions[loop.pc].as<instr::Repeat>().turns - loop.turns_left;
       turns = std::min(turns, engine_.faults().NextStep() - 1 - step);
     }
     times = std::min(times, turns / (then.loops[level].turns_left - loop.turns_left));
@@ -131,11 +137,26 @@ void FastForward::Skip(const Sample& before, const Sample& now, int64_t times) {
   }
 }
 
+void FastForward::CountOpsBefore() {
+  // One count for each loop that is open, and one for the code outside them.
+  std::vector<int64_t> counts = {0};
+  for (const Instruction& op : code_.instructions) {
+    counts.back() = SaturatingAdd(counts.back(), 1);
+    ops_before_.push_back(counts.back());
+    if (op.is<instr::Repeat>()) counts.push_back(0);
+    if (!op.is<instr::EndRepeat>()) continue;
+    counts.pop_back();
+    const Instruction& begin = code_.instructions[op.as<instr::EndRepeat>().begin_pc];
+    const int64_t in_loop = SaturatingMultiply(ops_before_.back(), begin.as<instr::Repeat>().turns);
+    counts.back() = SaturatingAdd(counts.back(), in_loop);
+  }
+}
+
 int64_t FastForward::OpsLeft(const DeviceRun& run) const {
   // Only whole turns count, which is near enough for a run of this length.
   int64_t ops = 0;
   for (const DeviceRun::Loop& loop : run.loops) {
-    const int end = code_.instructions[loop.pc].operand;
+    const int end = code_.instructions[loop.pc].as<instr::Repeat>().end_pc;
     ops = SaturatingAdd(ops, SaturatingMultiply(loop.turns_left - 1, ops_before_[end]));
   }
   return ops;
@@ -152,15 +173,7 @@ void FastForward::RefuseIfEndless(int64_t executed, bool may_skip) {
   const int64_t patience = int64_t{1} << (watches_trace ? 18 : is_settled ? 22 : 23);
   if (engine_.work() - checked_work_ < std::max(patience, 64 * std::ssize(runs_))) return;
   checked_work_ = engine_.work();
-  for (std::vector<int64_t> counts = {0}; ops_before_.size() < code_.instructions.size();) {
-    const Instruction& op = code_.instructions[ops_before_.size()];
-    ops_before_.push_back(counts.back() = SaturatingAdd(counts.back(), 1));
-    if (op.kind == Kind::kRepeat) counts.push_back(0);
-    if (op.kind != Kind::kEndRepeat) continue;
-    counts.pop_back();
-    const int64_t turns = code_.instructions[op.operand].amount;
-    counts.back() = SaturatingAdd(counts.back(), SaturatingMultiply(ops_before_.back(), turns));
-  }
+  if (ops_before_.empty()) CountOpsBefore();
   double left = 0;
   for (const DeviceRun& run : runs_) left += static_cast<double>(OpsLeft(run));
   const double stretch = left / static_cast<double>(executed);
@@ -168,7 +181,8 @@ void FastForward::RefuseIfEndless(int64_t executed, bool may_skip) {
   if (watches_trace &&
       stretch * static_cast<double>(engine_.trace().size()) > static_cast<double>(trace_limit))
     engine_.Stop(TraceTooLong(trace_limit));
-  if (stretch * static_cast<double>(checked_work_) > limits::kWork) engine_.Stop(TooMuchWork());
+  if (stretch * static_cast<double>(checked_work_ - start_work_) > limits::kWork)
+    engine_.Stop(TooMuchWork());
 }
 
 }  // namespace podsim

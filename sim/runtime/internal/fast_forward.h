@@ -4,8 +4,9 @@
 
 #include "podsim/sim/runtime/internal/cycle_finder.h"
 #include "podsim/sim/runtime/internal/device_run.h"
-#include "podsim/sim/runtime/internal/execution.h"
+#include "podsim/sim/runtime/internal/program_code.h"
 #include "podsim/sim/runtime/internal/simulation.h"
+#include "podsim/sim/runtime/internal/tally.h"
 
 namespace podsim {
 
@@ -15,7 +16,9 @@ class FastForward {
               std::vector<Tally>& tallies);
 
   // Call between events, after some device has begun a new turn. `executed` counts every op so far.
-  void AfterTurn(int64_t executed);
+  // Nothing is skipped while `activity_of_others`, which counts what other launches and hosts do,
+  // rises.
+  void AfterTurn(int64_t executed, int64_t activity_of_others);
 
  private:
   struct DeviceSample {
@@ -39,6 +42,7 @@ class FastForward {
   int64_t CountRepeats(const Sample& before, const Sample& now) const;
   void Skip(const Sample& before, const Sample& now, int64_t times);
   void RefuseIfEndless(int64_t executed, bool may_skip);
+  void CountOpsBefore();
   int64_t OpsLeft(const DeviceRun& run) const;
 
   Simulation& simulation_;
@@ -50,7 +54,9 @@ class FastForward {
   // skipped.
   std::vector<CycleFinder<Sample>> finders_;
   int64_t sampled_at_ = 0;
-  int64_t checked_work_ = 0;
+  // The engine's, when the launch began and when it was last checked.
+  int64_t start_work_;
+  int64_t checked_work_;
   // By pc: the ops before it, with loops unrolled. For a pc in a loop, from that loop's start.
   std::vector<int64_t> ops_before_;
 };

@@ -168,9 +168,9 @@ void Messages::FailLost() {
   }
 }
 
-void Messages::AddStandstills(std::vector<Standstill>& standstills) const {
+void Messages::AddStalledOps(std::vector<StalledOp>& stalled_ops) const {
   for (const Half& half : Waiting())
-    standstills.push_back({{{half.device, Describe(half)}}, {half.peer}});
+    stalled_ops.push_back({{{half.device, Describe(half)}}, {half.peer}});
 }
 
 }  // namespace podsim

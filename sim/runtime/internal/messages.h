@@ -33,7 +33,7 @@ class Messages final : private EventHandler, private FlowListener {
   void Withdraw(const Waiter* waiter);
   // Ends those that wait for a dead device.
   void FailLost();
-  void AddStandstills(std::vector<Standstill>& standstills) const;
+  void AddStalledOps(std::vector<StalledOp>& stalled_ops) const;
 
  private:
   struct Transfer {

@@ -6,8 +6,8 @@
 
 namespace podsim {
 
-void OrderWatch::Issued(int device, const Communicator& communicator, int64_t launch, int pc) {
-  open_[device][communicator].push_back({launch, pc});
+void OrderWatch::Issued(int device, const Communicator& communicator, int64_t batch, int pc) {
+  open_[device][communicator].push_back({batch, pc});
 }
 
 void OrderWatch::Ended(int device, const Communicator& communicator) {
@@ -20,9 +20,9 @@ int64_t OrderWatch::CountBefore(int device, const Communicator& other, const Com
                                 bool with_group) const {
   const auto found = open_[device].find(other);
   if (found == open_[device].end()) return 0;
-  const int64_t end = open_[device].at(ending).front().launch + (with_group ? 1 : 0);
+  const int64_t end = open_[device].at(ending).front().batch + (with_group ? 1 : 0);
   const std::deque<Call>& calls = found->second;
-  return std::ranges::lower_bound(calls, end, {}, &Call::launch) - calls.begin();
+  return std::ranges::lower_bound(calls, end, {}, &Call::batch) - calls.begin();
 }
 
 // The device's communicators with open calls that may have a second member of `ending`. A device

@@ -31,15 +31,15 @@ class OrderWatch {
  public:
   explicit OrderWatch(int devices) : open_(devices) {}
 
-  // `launch` rises with each of the device's launches.
-  void Issued(int device, const Communicator& communicator, int64_t launch, int pc);
+  // `batch` rises with each of the device's batches.
+  void Issued(int device, const Communicator& communicator, int64_t batch, int pc);
   // Of the communicator's first open call, before any member's Ended.
   std::optional<OppositeOrders> Check(const Communicator& ending) const;
   void Ended(int device, const Communicator& communicator);
 
  private:
   struct Call {
-    int64_t launch = 0;
+    int64_t batch = 0;
     int pc = 0;
   };
   using OpenCalls = std::map<Communicator, std::deque<Call>>;

@@ -80,7 +80,8 @@ absl::StatusOr<const Group*> Rendezvous::GroupOf(const std::vector<int>& ids) {
 }
 
 const Group* Rendezvous::Everyone() {
-  return everyone_ != nullptr ? everyone_ : everyone_ = Intern(engine_.topology().numbered());
+  if (everyone_ == nullptr) everyone_ = Intern(engine_.topology().numbered());
+  return everyone_;
 }
 
 absl::Status Rendezvous::CheckAlive(const Group& group) const {
@@ -214,9 +215,9 @@ void Rendezvous::FailWhere(const std::function<absl::Status(const Meeting&)>& ve
   for (const auto& [meeting, why] : failed) End(meeting, {why});
 }
 
-void Rendezvous::Cancel(const Waiter* waiter, uint64_t tag, const absl::Status& why) {
+void Rendezvous::Cancel(const Waiter* waiter, const absl::Status& why) {
   FailWhere([&](const Meeting& meeting) {
-    const auto is_call = [&](const Arrival& a) { return a.waiter == waiter && a.tag == tag; };
+    const auto is_call = [&](const Arrival& a) { return a.waiter == waiter; };
     return std::any_of(meeting.arrivals.begin(), meeting.arrivals.end(), is_call)
                ? why
                : absl::OkStatus();
@@ -227,19 +228,19 @@ void Rendezvous::FailLost() {
   FailWhere([&](const Meeting& meeting) { return CheckAlive(*meeting.arrivals[0].group); });
 }
 
-void Rendezvous::AddStandstills(std::vector<Standstill>& standstills) const {
+void Rendezvous::AddStalledOps(std::vector<StalledOp>& stalled_ops) const {
   for (const auto& [key, line] : lines_) {
-    Standstill& standstill = standstills.emplace_back();
+    StalledOp& stalled = stalled_ops.emplace_back();
     const CollectiveCall* described = nullptr;
     std::string call;
     for (const Arrival& arrival : line.open[0].arrivals) {
       if (std::exchange(described, arrival.call) != arrival.call) call = arrival.call->ToString();
-      standstill.waiting.emplace_back(arrival.device, Cat(call, " on channel ", key.second, " at ",
-                                                          arrival.waiter->Locate(arrival.tag)));
+      stalled.waiting.emplace_back(arrival.device, Cat(call, " on channel ", key.second, " at ",
+                                                       arrival.waiter->Locate(arrival.tag)));
     }
-    std::sort(standstill.waiting.begin(), standstill.waiting.end());
+    std::sort(stalled.waiting.begin(), stalled.waiting.end());
     for (size_t rank = 0; rank < line.joined.size(); ++rank) {
-      if (line.joined[rank] == 0) standstill.missing.push_back(line.sorted->members[rank]);
+      if (line.joined[rank] == 0) stalled.missing.push_back(line.sorted->members[rank]);
     }
   }
 }

@@ -23,12 +23,12 @@ class Rendezvous {
   void ForgetEveryone() { everyone_ = nullptr; }
 
   void Arrive(const Arrival& arrival, int channel);
-  // Ends the collective that a call is in, for every member that has arrived.
-  void Cancel(const Waiter* waiter, uint64_t tag, const absl::Status& why);
+  // Ends each collective that the waiter has a call in, for every member that has arrived.
+  void Cancel(const Waiter* waiter, const absl::Status& why);
   // Ends those with a dead member.
   void FailLost();
 
-  void AddStandstills(std::vector<Standstill>& standstills) const;
+  void AddStalledOps(std::vector<StalledOp>& stalled_ops) const;
   uint64_t Fingerprint() const;
 
  private:

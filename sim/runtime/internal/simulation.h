@@ -1,33 +1,42 @@
 // The working parts of a Cluster.
 #pragma once
 
+#include <map>
+#include <set>
+#include <utility>
+
 #include "podsim/sim/runtime/cluster.h"
 #include "podsim/sim/runtime/collective.h"
+#include "podsim/sim/runtime/device.h"
 #include "podsim/sim/runtime/internal/messages.h"
 #include "podsim/sim/runtime/internal/rendezvous.h"
+#include "podsim/sim/runtime/internal/scheduler.h"
+#include "podsim/sim/runtime/internal/watchers.h"
 
 namespace podsim {
 
+class Execution;
+
+// One device's part of a launch.
+struct DeviceTurn {
+  Execution* execution = nullptr;
+  int rank = 0;
+};
+
 struct Simulation {
-  Simulation(Topology topology, const ClusterOptions& chosen);
+  // Without an `order`, events go by the seed.
+  Simulation(Topology topology, const ClusterOptions& chosen,
+             std::unique_ptr<EventOrder> order = nullptr);
 
-  // Steps until the condition holds. Refuses if the engine does, or runs out of things to do.
-  template <typename Condition>
-  absl::Status RunUntil(const Condition& is_met) {
-    while (!is_met() && engine.Step()) {
-    }
-    if (!engine.refusal().ok()) return engine.refusal();
-    return is_met() ? absl::OkStatus() : Deadlock();
-  }
+  // Keeps an object for the cluster's life, or until it is retired, since events and transfers that
+  // are under way may point at it.
+  void Keep(std::shared_ptr<void> object);
+  // It may still be on the call stack, so it goes only at the next DropRetired.
+  void Retire(void* object);
+  void DropRetired();
 
-  // For a driver whose ops point at it, and set `failure`. Ops may still be open after one, so the
-  // engine then stops for good.
-  template <typename Condition>
-  absl::Status Drive(absl::Status& failure, const Condition& is_done) {
-    failure.Update(RunUntil([&] { return is_done() || !failure.ok(); }));
-    if (!failure.ok()) engine.Stop(failure);
-    return failure;
-  }
+  // How many times the device has died.
+  int DeathsOf(int device) const;
 
   absl::Status Deadlock(const std::vector<std::string>& more = {});
 
@@ -38,12 +47,29 @@ struct Simulation {
   CollectiveRunner collectives;
   Rendezvous rendezvous;
   Messages messages;
-  // Told first of the devices that died, came back or changed speed.
-  std::function<void(const std::vector<int>&)> driver_watch;
+  Scheduler scheduler{*this};
+  // Told of the devices that died, came back or changed speed, before any op fails for it.
+  Watchers<std::vector<int>> device_watchers;
+
+  // By device index: the last launch that it has to run. Null if it has none.
+  std::vector<DeviceTurn> last_launches;
+  // Counts what every launch does, so that one can tell whether the others have stood still.
+  int64_t launch_activity = 0;
+  // By device index: the streams that copy to it and from it, and the bytes that its arrays take.
+  std::map<std::pair<int, bool>, Stream> array_streams;
+  absl::flat_hash_map<int, int64_t> array_bytes;
   // For the devices of one factory to keep what they have in common.
   std::shared_ptr<void> shared_by_devices;
   // By device.
   absl::flat_hash_map<int, std::function<void()>> device_watches;
+
+ private:
+  void DevicesChanged(const std::vector<int>& devices);
+
+  std::set<int> dead_;
+  absl::flat_hash_map<int, int> deaths_;
+  std::map<void*, std::shared_ptr<void>> kept_;
+  std::vector<std::shared_ptr<void>> retired_;
 };
 
 // RunCollective, for a caller that needs no devices.

@@ -9,13 +9,13 @@
 namespace podsim {
 
 const Tensor* ValueStore::Find(int rank, int slot) const {
-  if (slot == ProgramCode::kNoSlot || values_[rank].empty()) return nullptr;
+  if (slot == instr::kNoSlot || values_[rank].empty()) return nullptr;
   const std::optional<Tensor>& value = values_[rank][slot];
   return value ? &*value : nullptr;
 }
 
 absl::Status ValueStore::Set(int rank, int slot, const Tensor* value) {
-  if (slot == ProgramCode::kNoSlot) return absl::OkStatus();
+  if (slot == instr::kNoSlot) return absl::OkStatus();
   values_[rank].resize(slots_);
   std::optional<Tensor>& held = values_[rank][slot];
   if (held) bytes_ -= std::ssize(held->bytes());
@@ -27,6 +27,13 @@ absl::Status ValueStore::Set(int rank, int slot, const Tensor* value) {
   return Refuse(Reason::kLimitExceeded, "the live values of all devices pass the limit of ",
                 FormatBytes(limits::kValueBytes),
                 " of real memory\n  Leave out the values: a shape alone can have any size.");
+}
+
+void ValueStore::Clear(int rank) {
+  for (const std::optional<Tensor>& held : values_[rank]) {
+    if (held) bytes_ -= std::ssize(held->bytes());
+  }
+  values_[rank].clear();
 }
 
 absl::Status ValueStore::Evaluate(int rank, const ProgramCode::ValueStep& step) {

@@ -20,6 +20,7 @@ class ValueStore {
   const Tensor* Find(int rank, int slot) const;
   // Refuses values past the limit on real memory.
   absl::Status Set(int rank, int slot, const Tensor* value);
+  void Clear(int rank);
   absl::Status Evaluate(int rank, const ProgramCode::ValueStep& step);
 
  private:

@@ -169,11 +169,11 @@ void GraphCollectives::Run(Meeting meeting) {
   for (size_t i = 0; i < members.size(); ++i) members[i].done(std::move(results[i]));
 }
 
-std::vector<Standstill> GraphCollectives::Standstills() const {
-  std::vector<Standstill> standstills;
+std::vector<StalledOp> GraphCollectives::Standstills() const {
+  std::vector<StalledOp> stalled_ops;
   for (const auto& [key, meeting] : open_) {
     CheckAgreement(meeting);
-    Standstill& standstill = standstills.emplace_back();
+    StalledOp& stalled = stalled_ops.emplace_back();
     std::set<int> missing = meeting.group_key ? members_.at(*meeting.group_key) : std::set<int>();
     if (meeting.group_key == 0) {
       for (const int device :
@@ -181,13 +181,13 @@ std::vector<Standstill> GraphCollectives::Standstills() const {
         missing.insert(device);
     }
     for (const Member& member : meeting.members) {
-      standstill.waiting.emplace_back(
-          member.step.device, Cat(member.call, ", ", key, ", at ", Quoted(member.step.name)));
+      stalled.waiting.emplace_back(member.step.device,
+                                   Cat(member.call, ", ", key, ", at ", Quoted(member.step.name)));
       missing.erase(member.step.device);
     }
-    standstill.missing.assign(missing.begin(), missing.end());
+    stalled.missing.assign(missing.begin(), missing.end());
   }
-  return standstills;
+  return stalled_ops;
 }
 
 }  // namespace podsim

@@ -36,7 +36,7 @@ class GraphCollectives {
   // Notes that a device is in a group, though its node may never run.
   void NoteMember(int64_t group_key, int device) { members_[group_key].insert(device); }
   // Those that some member has not come to.
-  std::vector<Standstill> Standstills() const;
+  std::vector<StalledOp> Standstills() const;
 
  private:
   struct Member {

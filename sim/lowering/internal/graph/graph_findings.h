@@ -12,7 +12,7 @@
 #include "podsim/sim/lowering/internal/graph/trace_code.h"
 #include "podsim/sim/lowering/run_graph.h"
 #include "podsim/sim/model/tensor.h"
-#include "podsim/sim/runtime/internal/execution.h"
+#include "podsim/sim/runtime/internal/tally.h"
 
 namespace podsim {
 

@@ -46,6 +46,8 @@ struct TraceOp {
   // Null unless an output has values.
   ValueFunction apply;
   std::shared_ptr<const CollectiveSpec> spec;
+  // Of a node's kernel: TensorFlow's name for the op.
+  std::string_view type;
 };
 
 struct TraceTensor {

@@ -124,8 +124,8 @@ class Interpreter {
       ready_.pop();
       Fire(turns_[id], turns_[id].call->body->checked().order()[position]);
     }
-    out_.standstills = collectives_.Standstills();
-    for (size_t i = 0; i < call->results.size() && out_.standstills.empty(); ++i) {
+    out_.stalled_ops = collectives_.Standstills();
+    for (size_t i = 0; i < call->results.size() && out_.stalled_ops.empty(); ++i) {
       const GraphValue& value = call->results[i];
       const std::string name(body.graph().name(in_.fetches[i].first));
       Need(in_.fetches[i].second < 0 || (call->has_result[i] && !value.is_dead), "the fetch ",
@@ -137,7 +137,7 @@ class Interpreter {
               : value);
     }
     out_.variables = runner_.variables();
-    if (out_.standstills.empty()) runner_.costs().CheckAllMatched();
+    if (out_.stalled_ops.empty()) runner_.costs().CheckAllMatched();
     out_.uncosted = runner_.costs().uncosted();
     out_.compiles = compiles_.Finish();
   }

@@ -50,7 +50,7 @@ struct Interpretation {
   // Sorted: the nodes whose time is not known.
   std::vector<std::string> uncosted;
   // Not empty if the run could not finish.
-  std::vector<Standstill> standstills;
+  std::vector<StalledOp> stalled_ops;
   // The trace's functions refer to the attrs in these.
   std::unique_ptr<GraphFunctions> functions;
 };

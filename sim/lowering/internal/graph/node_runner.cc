@@ -154,7 +154,8 @@ NodeResult NodeRunner::Reshard(const NodeRun& run) {
     Piece piece = trace_.Fetch(input, run.cores[core], tiles[core]);
     Step step{run.step.name, run.cores[core], run.step.after};
     step.after.push_back(piece.op);
-    result.ends.push_back(piece.op = trace_.Mark(step));
+    piece.op = trace_.Mark(step);
+    result.ends.push_back(piece.op);
     piece.tile = tiles[core];
     result.outputs[0].pieces.push_back(std::move(piece));
   }
@@ -190,8 +191,10 @@ std::vector<Piece> NodeRunner::Launch(const NodeRun& run, const CoreShare& share
                       most = most_elements_](const Tensors& in) {
     return kernel.apply({in, attrs, dtype, count, most});
   };
-  return trace_.Compute(step, pieces, results, AllHaveValues(data) ? ValueFunction(again) : nullptr,
-                        cost);
+  const ValueFunction apply = AllHaveValues(data) ? ValueFunction(again) : nullptr;
+  std::vector<Piece> made = trace_.Compute(step, pieces, results, apply, cost);
+  trace_.ops.back().type = run.op();
+  return made;
 }
 
 NodeResult NodeRunner::RunKernel(NodeRun& run) {
@@ -285,6 +288,7 @@ NodeResult NodeRunner::Opaque(const NodeRun& run, const std::string& why) {
   if (!stated && !TakesOnlyItsBytes(run, knows_shapes)) costs_.NoteUncosted(step.name);
   const std::vector<Piece> made =
       trace_.Compute(step, pieces, results, nullptr, stated.value_or(CostOfOp(data, results)));
+  trace_.ops.back().type = run.op();
   NodeResult result{{}, {static_cast<int>(trace_.ops.size()) - 1}};
   result.outputs.assign(types.size(), {.after = result.ends, .gap = gap});
   for (size_t i = 0; i < known.size(); ++i)

@@ -14,30 +14,33 @@
 #include "podsim/sim/engine/internal/picos.h"
 #include "podsim/sim/lowering/internal/hlo/dataflow.h"
 #include "podsim/sim/model/internal/indexing.h"
+#include "podsim/sim/runtime/internal/assembler.h"
 #include "podsim/sim/topology/internal/gpu_host.h"
 
 namespace podsim {
 namespace {
 
-using Code = Instruction::Kind;
 using Kind = TraceOp::Kind;
-constexpr int kNoSlot = ProgramCode::kNoSlot;
+using instr::kNoSlot;
 
 class Writer {
  public:
   Writer(const GraphTrace& trace, Cluster& cluster)
       : trace_(trace),
         cluster_(cluster),
-        code_(out_.code),
-        devices_(cluster.topology().device_count()),
+
         uses_(trace.tensors.size()),
         is_allocated_(trace.tensors.size()),
         handles_(trace.ops.size()) {
     out_.slots.assign(trace.tensors.size(), kNoSlot);
     out_.kernel_before.assign(trace.ops.size(), -1);
-    code_.groups_by_index = true;
-    code_.messages_are_plain_copies = true;
-    code_.tallies = static_cast<int>(trace.ops.size());
+    for (size_t op = 0; op < trace.ops.size(); ++op) assembler_.NewTally();
+    for (int index = 0; index < cluster.topology().device_count(); ++index) {
+      DeviceCode& device = devices_.emplace_back();
+      device.receives = assembler_.NewSection();
+      device.instructions = assembler_.NewSection();
+      assembler_.Assign(index, device.receives, device.instructions);
+    }
   }
 
   TraceCode Run(const std::vector<int>& kept, const std::vector<int>& held) && {
@@ -51,29 +54,17 @@ class Writer {
       }
     }
     for (const int op : Order()) Write(op);
-    std::vector<int> origins;
-    for (DeviceCode& device : devices_) {
-      const auto begin = static_cast<int>(code_.instructions.size());
-      for (const std::vector<Instruction>* part : {&device.receives, &device.instructions}) {
-        for (const Instruction& instruction : *part) code_.instructions.push_back(instruction);
-      }
-      code_.stretches.push_back({begin, static_cast<int>(code_.instructions.size())});
-      code_.slots = std::max(code_.slots, device.slots);
-      device = {};
-    }
-    for (const Instruction& instruction : code_.instructions)
-      origins.push_back(instruction.position);
-    code_.locate = [&trace = trace_, origins = std::move(origins)](int pc) {
-      return Quoted(trace.ops[origins[pc]].name);
-    };
+    for (const DeviceCode& device : devices_) assembler_.ReserveSlots(device.slots);
+    const auto describe = [&trace = trace_](int op) { return Quoted(trace.ops[op].name); };
+    out_.code = std::move(assembler_).Finish(cluster_.topology().device_count(), describe);
     return std::move(out_);
   }
 
  private:
   struct DeviceCode {
     // As in TensorFlow, every recv is posted at the start.
-    std::vector<Instruction> receives;
-    std::vector<Instruction> instructions;
+    Assembler::Section receives{};
+    Assembler::Section instructions{};
     int slots = 0;
     int last_kernel = -1;
   };
@@ -82,8 +73,10 @@ class Writer {
 
   void GiveSlots(const std::vector<int>& kept) {
     const auto give = [&](int tensor) {
-      if (trace_.tensors[tensor].has_values && out_.slots[tensor] == kNoSlot)
-        out_.slots[tensor] = devices_[DeviceOf(tensor)].slots++;
+      if (!trace_.tensors[tensor].has_values || out_.slots[tensor] != kNoSlot) return;
+      int& slots = devices_[DeviceOf(tensor)].slots;
+      out_.slots[tensor] = slots;
+      ++slots;
     };
     for (const int tensor : kept) give(tensor);
     reads_.resize(trace_.tensors.size());
@@ -123,7 +116,10 @@ class Writer {
       for (const Numbers* earlier : {&op.after, &op.follows}) {
         for (const int other : *earlier) starts[i] = std::max(starts[i], ends[other]);
       }
-      Picos time = op.cost ? op.cost->On(cluster_.device(op.device).spec().figures).count() : 0;
+      Picos time =
+          op.cost
+              ? cluster_.cost_model().TimeOf(CostOf(op), cluster_.device(op.device).spec()).count()
+              : 0;
       if (op.kind != Kind::kCompute)
         time = SaturatingAdd(
             kLatency,
@@ -139,32 +135,35 @@ class Writer {
     return order;
   }
 
-  void Add(int device, int op, Instruction instruction) {
-    instruction.position = op;
-    devices_[device].instructions.push_back(instruction);
+  KernelCost CostOf(const TraceOp& op) const {
+    KernelCost cost = *op.cost;
+    if (!cluster_.cost_model().reads_signatures()) return cost;
+    OpSignature signature{.op = std::string(op.type)};
+    for (const int tensor : op.inputs) signature.operands.push_back(trace_.tensors[tensor].type);
+    for (const int tensor : op.outputs) signature.results.push_back(trace_.tensors[tensor].type);
+    cost.signature = std::make_shared<const OpSignature>(std::move(signature));
+    return cost;
   }
 
-  // Returns the handle that the receiver waits for.
-  int Message(int op, int from, int to, int64_t bytes, int tally = -1,
-              std::array<int, 2> slots = {kNoSlot, kNoSlot}) {
-    const int handle = ++messages_;
-    for (const bool is_send : {true, false}) {
-      Instruction half{.kind = is_send ? Code::kSend : Code::kReceive,
-                       .goes_on = true,
-                       .handle = is_send ? kSends : handle,
-                       .operand = is_send ? to : from,
-                       .detail = handle,
-                       .amount = bytes,
-                       .position = op,
-                       .tally = is_send ? -1 : tally};
-      if (slots[1] != kNoSlot) {
-        half.has_site = true;
-        code_.messages.push_back({.slot = slots[is_send ? 0 : 1]});
-        code_.messages.back().peers[is_send ? from : to] =
-            std::exchange(half.operand, static_cast<int>(code_.messages.size()) - 1);
-      }
-      (is_send ? devices_[from].instructions : devices_[to].receives).push_back(half);
-    }
+  Assembler::Section SectionOf(int device) const { return devices_[device].instructions; }
+
+  int NewHandle() { return ++last_handle_; }
+
+  // Returns the handle that the receiver waits for, which is the message's channel too.
+  int Message(int op, int from, int to, int64_t bytes, int tally = instr::kNoTally,
+              int from_slot = kNoSlot, int to_slot = kNoSlot) {
+    const int handle = NewHandle();
+    const instr::Message sent{.bytes = bytes,
+                              .peer = instr::FixedPeer{to},
+                              .channel = handle,
+                              .slot = to_slot == kNoSlot ? kNoSlot : from_slot};
+    const instr::Message received{
+        .bytes = bytes, .peer = instr::FixedPeer{from}, .channel = handle, .slot = to_slot};
+    assembler_.Add(SectionOf(from), {.origin = op, .handle = kSends, .goes_on = true},
+                   instr::Send{sent});
+    assembler_.Add(devices_[to].receives,
+                   {.origin = op, .handle = handle, .tally = tally, .goes_on = true},
+                   instr::Receive{received});
     return handle;
   }
 
@@ -178,11 +177,12 @@ class Writer {
     const TraceOp& other = trace_.ops[earlier];
     if (other.kind == Kind::kCollective || EndsOn(earlier) == device) {
       if (other.kind == Kind::kCompute) return;
-      Add(device, op, {.kind = Code::kWait, .handle = handles_[earlier]});
+      assembler_.Add(SectionOf(device), {.origin = op, .handle = handles_[earlier]}, instr::Wait{});
       if (other.kind == Kind::kTransfer) Allocate(op, other.outputs[0], other.name);
       return;
     }
-    Add(device, op, {.kind = Code::kWait, .handle = signals_.at({earlier, device})});
+    assembler_.Add(SectionOf(device), {.origin = op, .handle = signals_.at({earlier, device})},
+                   instr::Wait{});
   }
 
   // A control edge between devices is a message of no bytes.
@@ -210,53 +210,46 @@ class Writer {
     const TraceTensor& own = trace_.tensors[tensor];
     if (is_allocated_[own.buffer] || uses_[own.buffer] == 0) return;
     is_allocated_[own.buffer] = true;
-    Add(own.device, op,
-        {.kind = Code::kAllocate,
-         .operand = static_cast<int>(code_.allocations.size()),
-         .detail = own.buffer + 1});
-    code_.allocations.push_back(
-        {.name = name, .shape = own.type.shape(), .dtype = own.type.dtype(), .where = {}});
+    const Allocation allocation{.name = name, .shape = own.type.shape(), .dtype = own.type.dtype()};
+    assembler_.Allocate(SectionOf(own.device), {.origin = op}, allocation, NameOfBuffer(own));
   }
+
+  // The name 0 is for buffers that have none.
+  static int NameOfBuffer(const TraceTensor& tensor) { return tensor.buffer + 1; }
 
   void Release(int op, int tensor) {
     const TraceTensor& own = trace_.tensors[tensor];
-    if (--uses_[own.buffer] == 0 && is_allocated_[own.buffer])
-      Add(own.device, op, {.kind = Code::kFree, .detail = own.buffer + 1});
+    --uses_[own.buffer];
+    if (uses_[own.buffer] == 0 && is_allocated_[own.buffer])
+      assembler_.Add(SectionOf(own.device), {.origin = op}, instr::Free{NameOfBuffer(own)});
   }
 
   void Evaluate(int op, const Numbers& inputs, const Numbers& outputs, const ValueFunction& apply) {
     ProgramCode::ValueStep step{.apply = apply};
     for (const int tensor : inputs) {
       step.inputs.push_back(out_.slots[tensor]);
-      if (--reads_[tensor] == 0) step.released.push_back(out_.slots[tensor]);
+      --reads_[tensor];
+      if (reads_[tensor] == 0) step.released.push_back(out_.slots[tensor]);
     }
     for (const int tensor : outputs) step.outputs.push_back(out_.slots[tensor]);
-    Add(DeviceOf(outputs[0]), op,
-        {.kind = Code::kEvaluate, .operand = static_cast<int>(code_.value_steps.size())});
-    code_.value_steps.push_back(std::move(step));
+    assembler_.Evaluate(SectionOf(DeviceOf(outputs[0])), {.origin = op}, std::move(step));
   }
 
   void WriteCollective(int number) {
     const TraceOp& op = trace_.ops[number];
     std::vector<int> members;
     for (const int tensor : op.inputs) members.push_back(DeviceOf(tensor));
-    const auto [grouping, is_new] = groupings_.try_emplace(members, code_.groupings.size());
-    if (is_new) code_.groupings.push_back({members});
-    handles_[number] = ++messages_;
+    const Assembler::Grouping grouping = assembler_.GroupingOf({members});
+    handles_[number] = NewHandle();
     for (size_t i = 0; i < members.size(); ++i) {
       Allocate(number, op.outputs[i], op.name);
       if (NeedsValues(op)) Evaluate(number, {op.inputs[i]}, {op.outputs[i]}, nullptr);
-      Add(members[i], op.after[i],
-          {.kind = Code::kCollective,
-           .goes_on = true,
-           .handle = handles_[number],
-           .operand = static_cast<int>(code_.collectives.size()),
-           .tally = number});
-      code_.collectives.push_back(
-          {{*op.spec, std::nullopt, trace_.tensors[op.outputs[i]].type.byte_size()},
-           0,
-           grouping->second,
-           out_.slots[op.outputs[i]]});
+      const instr::Context context{
+          .origin = op.after[i], .handle = handles_[number], .tally = number, .goes_on = true};
+      const CollectiveCall call{*op.spec, std::nullopt,
+                                trace_.tensors[op.outputs[i]].type.byte_size()};
+      assembler_.Collective(SectionOf(members[i]), context, call, grouping, /*channel=*/0,
+                            out_.slots[op.outputs[i]]);
     }
   }
 
@@ -272,16 +265,14 @@ class Writer {
     if (op.kind == Kind::kTransfer) {
       handles_[number] =
           Message(number, op.device, EndsOn(number), trace_.tensors[op.inputs[0]].type.byte_size(),
-                  number, {out_.slots[op.inputs[0]], out_.slots[op.outputs[0]]});
+                  number, out_.slots[op.inputs[0]], out_.slots[op.outputs[0]]);
     }
     if (op.kind == Kind::kCompute) {
       for (const int tensor : op.outputs) Allocate(number, tensor, op.name);
       if (op.cost) {
-        Add(op.device, number,
-            {.kind = Code::kCompute,
-             .operand = static_cast<int>(code_.kernels.size()),
-             .tally = device.last_kernel = number});
-        code_.kernels.push_back({op.name, *op.cost});
+        assembler_.Compute(device.instructions, {.origin = number, .tally = number}, op.name,
+                           CostOf(op));
+        device.last_kernel = number;
       }
       if (NeedsValues(op)) Evaluate(number, ReadInputs(op), op.outputs, op.apply);
     }
@@ -296,7 +287,7 @@ class Writer {
   const GraphTrace& trace_;
   Cluster& cluster_;
   TraceCode out_;
-  ProgramCode& code_;
+  Assembler assembler_{{.messages_are_plain_copies = true, .groups_by_index = true}};
   std::vector<DeviceCode> devices_;
   // By buffer: the ops that have yet to use it. By tensor: those that have yet to read its values.
   std::vector<int> uses_;
@@ -306,8 +297,7 @@ class Writer {
   std::vector<int> handles_;
   // By op and waiting device: the handle.
   std::map<std::pair<int, int>, int> signals_;
-  std::map<std::vector<int>, int> groupings_;
-  int messages_ = kSends;
+  int last_handle_ = kSends;
 };
 
 }  // namespace

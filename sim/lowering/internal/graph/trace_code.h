@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "podsim/sim/lowering/internal/graph/graph_trace.h"
@@ -12,7 +13,8 @@
 namespace podsim {
 
 struct TraceCode {
-  ProgramCode code;
+  // It refers to the trace.
+  std::shared_ptr<const ProgramCode> code;
   // By tensor, or kNoSlot. A device numbers its own.
   std::vector<int> slots;
   // By op: the last kernel before it on its device, or -1. An op's tally has the op's number.

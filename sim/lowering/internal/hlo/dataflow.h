@@ -78,6 +78,8 @@ struct FlowNode {
     kBranch,
   };
 
+  bool is_op_or_fusion() const { return kind == Kind::kOp || kind == Kind::kFusion; }
+
   Kind kind = Kind::kOp;
   const HloInstruction* hlo = nullptr;
   // Without any "-start".

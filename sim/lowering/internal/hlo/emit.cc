@@ -19,7 +19,7 @@
 #include "podsim/sim/lowering/internal/hlo/needed_values.h"
 #include "podsim/sim/lowering/internal/hlo/primitives.h"
 #include "podsim/sim/runtime/collective_spec.h"
-#include "podsim/sim/runtime/internal/execution.h"
+#include "podsim/sim/runtime/internal/assembler.h"
 #include "podsim/sim/sharding/device_mesh.h"
 #include "podsim/sim/topology/internal/default_network.h"
 
@@ -27,40 +27,44 @@ namespace podsim {
 namespace {
 
 using Kind = FlowNode::Kind;
-using Code = Instruction::Kind;
-constexpr int kNoSlot = ProgramCode::kNoSlot;
+using Label = Assembler::Label;
+using instr::kNoSlot;
 
+// Every device runs the same instructions. A node becomes up to two things: what takes its time,
+// such as a kernel or a collective, and an evaluation of its values if they are needed.
 class Emitter {
  public:
   explicit Emitter(const EmitRequest& request)
-      : in_(request), flow_(request.flow), code_(out_.code) {
+      : in_(request), flow_(request.flow), topology_(request.cluster.topology()) {
     for (const bool is_needed : in_.is_needed)
-      out_.slots.push_back(is_needed ? code_.slots++ : kNoSlot);
+      out_.slots.push_back(is_needed ? assembler_.NewSlot() : kNoSlot);
   }
 
   EmittedCode Run() && {
     AddRegion(flow_.main);
-    ReleaseSlots();
-    code_.tallies = static_cast<int>(out_.tallied.size());
-
-    code_.locate = [&flow = flow_, origins = std::move(origins_)](int pc) {
-      return PlaceOf(flow, *origins[pc]);
+    // Computations are closed, and a loop writes all that it carries in each turn.
+    std::vector<int> kept = Slots(flow_.main.results);
+    kept.push_back(out_.slots[Dataflow::kPosition]);
+    assembler_.ReleaseSlots(section_, kept);
+    for (const int id : in_.order) assembler_.Assign(*topology_.IndexOfId(id), section_);
+    auto describe = [&flow = flow_, origins = std::move(origins_)](int origin) {
+      return PlaceOf(flow, *origins[origin]);
     };
+    out_.code = std::move(assembler_).Finish(topology_.device_count(), std::move(describe));
     return std::move(out_);
   }
 
  private:
-  int Next() const { return static_cast<int>(code_.instructions.size()); }
-
-  int Add(const FlowNode& node, Instruction instruction) {
-    code_.instructions.push_back(instruction);
-    origins_.push_back(node.hlo);
-    return Next() - 1;
+  instr::Context At(const FlowNode& node) {
+    if (origins_.empty() || origins_.back() != node.hlo) origins_.push_back(node.hlo);
+    return {.origin = static_cast<int>(origins_.size()) - 1};
   }
 
-  int Tally(const FlowNode& node) {
+  instr::Context Tallied(const FlowNode& node) {
+    instr::Context context = At(node);
+    context.tally = assembler_.NewTally();
     out_.tallied.push_back(&node);
-    return static_cast<int>(out_.tallied.size()) - 1;
+    return context;
   }
 
   std::vector<int> Slots(const std::vector<int>& values) const {
@@ -70,19 +74,28 @@ class Emitter {
   }
 
   bool IsAnyNeeded(const std::vector<int>& values) const {
-    return std::any_of(values.begin(), values.end(),
-                       [&](int value) { return in_.is_needed[value]; });
+    return std::ranges::any_of(values, [&](int value) { return in_.is_needed[value]; });
+  }
+
+  // In the engine's units of work, each of which takes about as long as an event.
+  int64_t WorkOf(const FlowNode& node, const ProgramCode::ValueStep& step) const {
+    constexpr double kForEachStep = 16;
+    constexpr double kElementsInAUnit = 32;
+    constexpr double kHeavyFlopsInAUnit = 1024;
+    constexpr double kMost = 1e15;
+    double work =
+        kForEachStep +
+        (node.primitive.flops / (node.primitive.is_heavy ? kHeavyFlopsInAUnit : kElementsInAUnit));
+    if (step.apply) {
+      for (const int output : node.outputs)
+        work += static_cast<double>(flow_.type(output).element_count()) / kElementsInAUnit;
+    }
+    return SaturatingRound(std::min(work, kMost));
   }
 
   void AddStep(const FlowNode& node, ProgramCode::ValueStep step) {
-    // In the engine's units of work, each of which takes about as long as an event.
-    double work = 16 + (node.primitive.flops / (node.primitive.is_heavy ? 1024 : 32));
-    for (const int output : step.apply ? node.outputs : std::vector<int>())
-      work += static_cast<double>(flow_.type(output).element_count()) / 32;
-    Add(node, {.kind = Code::kEvaluate,
-               .operand = static_cast<int>(code_.value_steps.size()),
-               .amount = SaturatingRound(std::min(work, 1e15))});
-    code_.value_steps.push_back(std::move(step));
+    const int64_t work = WorkOf(node, step);
+    assembler_.Evaluate(section_, At(node), std::move(step), work);
   }
 
   void AddMove(const FlowNode& node, const std::vector<int>& from, const std::vector<int>& to) {
@@ -97,47 +110,58 @@ class Emitter {
 
   void AddRegion(const FlowRegion& region, bool is_fused = false) {
     for (const FlowNode& node : region.nodes) {
-      if (node.kind <= Kind::kFusion && !is_fused) AddKernel(node);
-      if (node.kind == Kind::kFusion) AddRegion(node.regions[0], /*is_fused=*/true);
-      if (node.kind == Kind::kOp && IsAnyNeeded(node.outputs))
-        AddStep(node, {Slots(node.inputs), Slots(node.outputs), node.primitive.apply});
-      if (node.kind == Kind::kCollective) AddCollective(node);
-      if (node.kind == Kind::kSend || node.kind == Kind::kReceive) AddMessage(node);
-      if (node.kind == Kind::kWait) AddWait(node);
-      if (node.kind == Kind::kLoop) AddLoop(node);
-      if (node.kind == Kind::kBranch) AddBranch(node);
+      if (node.is_op_or_fusion() && !is_fused) AddKernel(node);
+      switch (node.kind) {
+        case Kind::kOp:
+          if (IsAnyNeeded(node.outputs))
+            AddStep(node, {Slots(node.inputs), Slots(node.outputs), node.primitive.apply});
+          break;
+        case Kind::kFusion:
+          AddRegion(node.regions[0], /*is_fused=*/true);
+          break;
+        case Kind::kCollective:
+          AddCollective(node);
+          break;
+        case Kind::kSend:
+        case Kind::kReceive:
+          AddMessage(node);
+          break;
+        case Kind::kWait:
+          AddWait(node);
+          break;
+        case Kind::kLoop:
+          AddLoop(node);
+          break;
+        case Kind::kBranch:
+          AddBranch(node);
+          break;
+      }
     }
   }
 
   void AddKernel(const FlowNode& node) {
-    const std::optional<KernelCost> cost = CostOf(flow_, node);
-    if (!cost) return;
-    Add(node, {.kind = Code::kCompute, .operand = static_cast<int>(code_.kernels.size())});
-    code_.kernels.push_back({std::string(node.hlo->name), *cost});
+    const std::optional<KernelCost> cost = CostForModel(flow_, node, in_.cluster.cost_model());
+    if (cost) assembler_.Compute(section_, At(node), std::string(node.hlo->name), *cost);
   }
 
   void AddCollective(const FlowNode& node) {
-    CollectiveRequest request = RequestFor(flow_, node, in_.order);
-    const auto [grouping, is_new] = groupings_.try_emplace(request.groups, code_.groupings.size());
-    if (is_new) code_.groupings.push_back(request.groups);
-    ProgramCode::CollectiveSite site{{std::move(request.spec), std::nullopt, request.bytes},
-                                     node.exchange->channel,
-                                     grouping->second};
+    const Exchange& exchange = *node.exchange;
+    int slot = kNoSlot;
     if (IsAnyNeeded(node.outputs)) {
-      site.slot = code_.slots++;
-      AddStep(node, {Slots(node.inputs), {site.slot}, node.exchange->pack});
+      slot = assembler_.NewSlot();
+      AddStep(node, {Slots(node.inputs), {slot}, exchange.pack});
       std::vector<int> moved =
-          node.exchange->unpack_takes_operands ? Slots(node.inputs) : std::vector<int>();
-      moved.insert(moved.begin(), site.slot);
-      unpacks_[node.outputs[0]] = {moved, Slots(node.outputs), node.exchange->unpack};
+          exchange.unpack_takes_operands ? Slots(node.inputs) : std::vector<int>();
+      moved.insert(moved.begin(), slot);
+      unpacks_[node.outputs[0]] = {moved, Slots(node.outputs), exchange.unpack};
     }
-    Add(node, {.kind = Code::kCollective,
-               .goes_on = node.handle != 0,
-               .handle = node.handle,
-               .operand = static_cast<int>(code_.collectives.size()),
-               .tally = Tally(node)});
-    code_.collectives.push_back(std::move(site));
-    if (node.handle == 0) AddUnpacks(node, node.outputs);
+    instr::Context context = Tallied(node);
+    context.handle = node.handle;
+    context.goes_on = node.handle != instr::kBlocking;
+    CollectiveRequest request = RequestFor(flow_, node, in_.order);
+    assembler_.Collective(section_, context, {std::move(request.spec), std::nullopt, request.bytes},
+                          assembler_.GroupingOf(request.groups), exchange.channel, slot);
+    if (!context.goes_on) AddUnpacks(node, node.outputs);
   }
 
   void AddUnpacks(const FlowNode& node, const std::vector<int>& values) {
@@ -147,78 +171,95 @@ class Emitter {
   }
 
   void AddWait(const FlowNode& node) {
-    Add(node,
-        {.kind = Code::kWait, .handle = node.handle == 0 ? Instruction::kEvery : node.handle});
+    instr::Context context = At(node);
+    context.handle = node.handle == 0 ? instr::kEveryHandle : node.handle;
+    assembler_.Add(section_, context, instr::Wait{});
     AddUnpacks(node, node.inputs);
+  }
+
+  instr::Peer PeersOf(const FlowNode& node) {
+    absl::flat_hash_map<int, int> peers;
+    for (const std::vector<int>& pair : node.exchange->groups) {
+      const int source = *topology_.IndexOfId(in_.order[pair[0]]);
+      const int target = *topology_.IndexOfId(in_.order[pair[1]]);
+      if (node.kind == Kind::kSend) {
+        peers[source] = target;
+      } else {
+        peers[target] = source;
+      }
+    }
+    return assembler_.PeerTable(std::move(peers));
   }
 
   void AddMessage(const FlowNode& node) {
     const bool is_send = node.kind == Kind::kSend;
     const int value = is_send ? node.inputs[0] : node.outputs[0];
-    ProgramCode::MessageSite site{.slot = out_.slots[value]};
-    for (const std::vector<int>& pair : node.exchange->groups) {
-      const auto index = [&](bool source) {
-        return *in_.topology.IndexOfId(in_.order[pair[source ? 0 : 1]]);
-      };
-      site.peers[index(is_send)] = index(!is_send);
-    }
-    if (!is_send && site.slot != kNoSlot) {
+    instr::Message message{.bytes = BytesOf(flow_, node),
+                           .peer = PeersOf(node),
+                           .channel = node.exchange->channel,
+                           .slot = out_.slots[value]};
+    if (!is_send && message.slot != kNoSlot) {
       // A device that no pair addresses gets zeros.
-      const int mailbox = code_.slots++;
-      AddStep(node, {{}, {mailbox}, [blank = BlanksOf(flow_, {value})[0]](const Tensors&) {
-                       return Tensors{WithBytes(blank, RoomFor(blank))};
-                     }});
-      unpacks_[value] = {{mailbox}, {std::exchange(site.slot, mailbox)}};
+      const int mailbox = assembler_.NewSlot();
+      const auto zeros = [blank = BlanksOf(flow_, {value})[0]](const Tensors&) {
+        return Tensors{WithBytes(blank, RoomFor(blank))};
+      };
+      AddStep(node, {{}, {mailbox}, zeros});
+      unpacks_[value] = {{mailbox}, {message.slot}};
+      message.slot = mailbox;
     }
-    Add(node, {.kind = is_send ? Code::kSend : Code::kReceive,
-               .goes_on = true,
-               .has_site = true,
-               .handle = node.handle,
-               .operand = static_cast<int>(code_.messages.size()),
-               .detail = node.exchange->channel,
-               .amount = BytesOf(flow_, node),
-               .tally = Tally(node)});
-    code_.messages.push_back(std::move(site));
-  }
-
-  int AddSwitch(const FlowNode& node, int selector) {
-    const auto site = static_cast<int>(code_.switches.size());
-    code_.switches.push_back({.slot = out_.slots[selector]});
-    Add(node, {.kind = Code::kSwitch, .operand = site});
-    return site;
+    instr::Context context = Tallied(node);
+    context.handle = node.handle;
+    context.goes_on = true;
+    if (is_send) {
+      assembler_.Add(section_, context, instr::Send{message});
+    } else {
+      assembler_.Add(section_, context, instr::Receive{message});
+    }
   }
 
   void AddLoop(const FlowNode& node) {
-    const FlowRegion& body = node.regions[1];
     AddMove(node, node.inputs, node.outputs);
     std::optional<int64_t> turns = Dictated(node, in_.options);
     if (!turns) turns = KnownTripCount(node);
-    const int start = Next();
-    int site = 0;
-    if (turns) {
-      Add(node, {.kind = Code::kRepeat, .amount = *turns});
-    } else {
-      AddRegion(node.regions[0]);
-      site = AddSwitch(node, node.regions[0].results[0]);
-      code_.switches[site].targets.push_back(Next());
-    }
-    AddRegion(body);
-    AddMove(node, body.results, node.outputs);
-    const int end = Add(node, {.kind = turns ? Code::kEndRepeat : Code::kJump, .operand = start});
-    if (turns) {
-      code_.instructions[start].operand = end;
+    if (!turns) {
+      AddTestedLoop(node);
       return;
     }
-    code_.switches[site].targets.push_back(Next());
+    assembler_.BeginRepeat(section_, At(node), *turns);
+    AddLoopBody(node);
+    assembler_.EndRepeat(section_, At(node));
+  }
+
+  void AddLoopBody(const FlowNode& node) {
+    const FlowRegion& body = node.regions[1];
+    AddRegion(body);
+    AddMove(node, body.results, node.outputs);
+  }
+
+  void AddTestedLoop(const FlowNode& node) {
+    const FlowRegion& condition = node.regions[0];
     const std::string way_out =
         Cat("\n  Give its count, as \"trip_counts\": {", JsonQuote(node.hlo->name),
             ": 10} or --trip-count ", node.hlo->name, "=10.");
-    code_.switches[site].if_unknown =
-        Refuse(Reason::kUnknownTripCount,
-               "the loop's condition depends on values that this run does not have", way_out);
-    code_.switches[site].if_endless =
-        Refuse(Reason::kLimitExceeded, PlaceOf(flow_, *node.hlo),
-               ": the loop has not ended within the limit of ", limits::kWork, " events", way_out);
+    const ProgramCode::SwitchSite site{
+        .slot = out_.slots[condition.results[0]],
+        .if_unknown =
+            Refuse(Reason::kUnknownTripCount,
+                   "the loop's condition depends on values that this run does not have", way_out),
+        .if_endless = Refuse(Reason::kLimitExceeded, PlaceOf(flow_, *node.hlo),
+                             ": the loop has not ended within the limit of ", limits::kWork,
+                             " events", way_out)};
+    const Label test = assembler_.NewLabel();
+    const Label body = assembler_.NewLabel();
+    const Label exit = assembler_.NewLabel();
+    assembler_.Bind(test, section_);
+    AddRegion(condition);
+    assembler_.Switch(section_, At(node), site, {body, exit});
+    assembler_.Bind(body, section_);
+    AddLoopBody(node);
+    assembler_.Jump(section_, At(node), test);
+    assembler_.Bind(exit, section_);
   }
 
   // Without a value to decide by, the run goes on after the switch, into the costliest branch.
@@ -227,53 +268,34 @@ class Emitter {
       AddRegion(node.regions[*chosen]);
       return;
     }
-    const int site = AddSwitch(node, node.inputs[0]);
-    const int guess = Add(node, {.kind = Code::kJump, .tally = Tally(node)});
-    std::vector<int> exits;
-    for (const FlowRegion& region : node.regions) {
-      code_.switches[site].targets.push_back(Next());
-      AddRegion(region);
-      AddMove(node, region.results, node.outputs);
-      exits.push_back(Add(node, {.kind = Code::kJump}));
+    std::vector<Label> branches(node.regions.size());
+    std::ranges::generate(branches, [&] { return assembler_.NewLabel(); });
+    const Label exit = assembler_.NewLabel();
+    const int selector = out_.slots[node.inputs[0]];
+    assembler_.Switch(section_, At(node), {.slot = selector}, branches);
+    assembler_.Jump(section_, Tallied(node), branches[CostliestBranch(flow_, node)]);
+    for (size_t i = 0; i < branches.size(); ++i) {
+      assembler_.Bind(branches[i], section_);
+      AddRegion(node.regions[i]);
+      AddMove(node, node.regions[i].results, node.outputs);
+      assembler_.Jump(section_, At(node), exit);
     }
-    for (const int exit : exits) code_.instructions[exit].operand = Next();
-    code_.instructions[guess].operand = code_.switches[site].targets[CostliestBranch(flow_, node)];
-    // What a guessed branch computes is not the true value.
+    assembler_.Bind(exit, section_);
+    // What a guessed branch computes is not the true value, so a result keeps its value only if the
+    // selector has one.
+    const auto first = [](const Tensors& inputs) { return Tensors{inputs[0]}; };
     for (const int slot : Slots(node.outputs)) {
-      if (slot != kNoSlot)
-        AddStep(node, {{slot, out_.slots[node.inputs[0]]}, {slot}, [](const Tensors& in) {
-                         return Tensors{in[0]};
-                       }});
-    }
-  }
-
-  // Computations are closed, and a loop writes all that it carries in each turn. So the last step
-  // in the code that reads a slot is the last to need what is in it.
-  void ReleaseSlots() {
-    std::vector<bool> is_read_later(code_.slots);
-    const auto read = [&](int slot) {
-      const bool is_last = slot != kNoSlot && !is_read_later[slot];
-      if (is_last) is_read_later[slot] = true;
-      return is_last;
-    };
-    read(out_.slots[Dataflow::kPosition]);
-    for (const int result : flow_.main.results) read(out_.slots[result]);
-    for (int pc = Next(); pc-- > 0;) {
-      const Instruction& op = code_.instructions[pc];
-      if (op.kind == Code::kSwitch) read(code_.switches[op.operand].slot);
-      if (op.kind == Code::kSend) read(code_.messages[op.operand].slot);
-      if (op.kind != Code::kEvaluate) continue;
-      ProgramCode::ValueStep& step = code_.value_steps[op.operand];
-      std::copy_if(step.inputs.begin(), step.inputs.end(), std::back_inserter(step.released), read);
+      if (slot != kNoSlot) AddStep(node, {{slot, selector}, {slot}, first});
     }
   }
 
   const EmitRequest& in_;
   const Dataflow& flow_;
+  const Topology& topology_;
   EmittedCode out_;
-  ProgramCode& code_;
+  Assembler assembler_{ProgramCode::Dialect()};
+  Assembler::Section section_ = assembler_.NewSection();
   std::vector<const HloInstruction*> origins_;
-  std::map<DeviceGroups, int> groupings_;
   // By an exchange's first result: what turns a moved tensor into results, once it has come.
   std::map<int, ProgramCode::ValueStep> unpacks_;
 };
@@ -281,7 +303,7 @@ class Emitter {
 double WeightOf(const Dataflow& flow, const FlowRegion& region) {
   double weight = 0;
   for (const FlowNode& node : region.nodes) {
-    if (const auto cost = node.kind <= Kind::kFusion ? CostOf(flow, node) : std::nullopt)
+    if (const auto cost = node.is_op_or_fusion() ? CostOf(flow, node) : std::nullopt)
       weight += cost->flops + static_cast<double>(cost->bytes);
     if (node.kind == Kind::kCollective) weight += static_cast<double>(BytesOf(flow, node));
     if (node.kind == Kind::kLoop)

@@ -2,12 +2,14 @@
 
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "podsim/sim/hlo/internal/syntax.h"
 #include "podsim/sim/lowering/internal/hlo/dataflow.h"
 #include "podsim/sim/lowering/run_hlo.h"
+#include "podsim/sim/runtime/cluster.h"
 #include "podsim/sim/runtime/collective.h"
 #include "podsim/sim/runtime/internal/program_code.h"
 #include "podsim/sim/topology/topology.h"
@@ -16,7 +18,7 @@ namespace podsim {
 
 struct EmitRequest {
   const Dataflow& flow;
-  const Topology& topology;
+  const Cluster& cluster;
   const HloOptions& options;
   // The id at each position.
   const std::vector<int>& order;
@@ -25,8 +27,8 @@ struct EmitRequest {
 };
 
 struct EmittedCode {
-  // Without stretches. It refers to the Dataflow.
-  ProgramCode code;
+  // It refers to the Dataflow.
+  std::shared_ptr<const ProgramCode> code;
   // By value, or kNoSlot.
   std::vector<int> slots;
   // By tally: an exchange, or a branch that was guessed.

@@ -5,7 +5,7 @@
 #include "podsim/sim/lowering/internal/hlo/dataflow.h"
 #include "podsim/sim/lowering/internal/hlo/link_survey.h"
 #include "podsim/sim/lowering/run_hlo.h"
-#include "podsim/sim/runtime/internal/execution.h"
+#include "podsim/sim/runtime/internal/tally.h"
 
 namespace podsim {
 

@@ -182,4 +182,26 @@ std::optional<KernelCost> CostOf(const Dataflow& flow, const FlowNode& node) {
   return cost;
 }
 
+std::optional<KernelCost> CostForModel(const Dataflow& flow, const FlowNode& node,
+                                       const CostModel& model) {
+  std::optional<KernelCost> cost = CostOf(flow, node);
+  if (!cost || !model.reads_signatures()) return cost;
+  const absl::Span<const FlowNode> ops = OpsOf(node);
+  const auto* const heavy =
+      std::ranges::find_if(ops, [](const FlowNode& op) { return op.primitive.is_heavy; });
+  const FlowNode& main = heavy == ops.end() ? node : *heavy;
+  const auto types_of = [&](const std::vector<int>& values) {
+    Tensors types;
+    for (const int value : values) {
+      const DType dtype = flow.values[value].is_narrow ? DType::kBf16 : flow.type(value).dtype;
+      types.push_back(Tensor::ShapeOnly(dtype, flow.type(value).dimensions).value_or(Tensor()));
+    }
+    return types;
+  };
+  const std::string_view name = main.hlo->target().empty() ? main.opcode : main.hlo->target();
+  cost->signature = std::make_shared<const OpSignature>(
+      OpSignature{std::string(name), types_of(main.inputs), types_of(main.outputs)});
+  return cost;
+}
+
 }  // namespace podsim

@@ -27,6 +27,9 @@ bool IsInDeviceMemory(const Dataflow& flow, int value);
 
 // Of an op or a fusion. Empty if no kernel runs.
 std::optional<KernelCost> CostOf(const Dataflow& flow, const FlowNode& node);
+// The same, with the signature if the model reads that.
+std::optional<KernelCost> CostForModel(const Dataflow& flow, const FlowNode& node,
+                                       const CostModel& model);
 bool IsHeavy(const FlowNode& node);
 // Whether its one result is its first input under another name.
 bool IsAlias(const Dataflow& flow, const FlowNode& node);

@@ -1,8 +1,9 @@
-#include "podsim/fakes/internal/scheduler.h"
+#include "podsim/sim/runtime/internal/scheduler.h"
 
 #include <map>
 
 #include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/runtime/internal/simulation.h"
 
 namespace podsim {
 
@@ -26,6 +27,7 @@ void Fiber::Fire(uint64_t ticket) {
 }
 
 void Scheduler::SwitchTo(Fiber& fiber) {
+  ++turns_;
   ++fiber.ticket_;
   fiber.is_woken_ = false;
   current_ = &fiber;
@@ -45,7 +47,8 @@ Fiber& Scheduler::Spawn(std::string name, int number, std::function<void()> body
     fiber.turn_.Take();
     try {
       run();
-    } catch (const ForcedUnwind&) {  // NOLINT(bugprone-empty-catch): its doom is reported.
+    } catch (
+        const ForcedUnwind&) {  // NOLINT(bugprone-empty-catch): why it was aborted is reported.
     } catch (...) {
       if (exception_ == nullptr) exception_ = std::current_exception();
     }
@@ -60,8 +63,8 @@ Fiber& Scheduler::Spawn(std::string name, int number, std::function<void()> body
 
 void Scheduler::RunFibers(const std::function<bool()>& is_expecting) {
   const auto unwind = [&](const absl::Status& why) {
-    for (size_t i = first_of_run_; i < fibers_.size(); ++i) fibers_[i]->doom.Update(why);
-    on_standstill(why);
+    for (size_t i = first_of_run_; i < fibers_.size(); ++i) fibers_[i]->abort_status.Update(why);
+    if (fail_stuck_ops) fail_stuck_ops(why);
     // The engine may have stopped, so each is run by hand. None can block again.
     for (size_t i = first_of_run_; i < fibers_.size(); ++i) {
       if (!fibers_[i]->has_ended_) SwitchTo(*fibers_[i]);
@@ -69,7 +72,7 @@ void Scheduler::RunFibers(const std::function<bool()>& is_expecting) {
   };
   while ((running_ > 0 || is_expecting()) && exception_ == nullptr) {
     if (simulation_.engine.Step()) continue;
-    unwind(Standstill());
+    unwind(ReportStall());
     break;
   }
   if (exception_ != nullptr) unwind(Refusal(Reason::kCancelled, "another host threw an exception"));
@@ -79,51 +82,53 @@ void Scheduler::RunFibers(const std::function<bool()>& is_expecting) {
   if (exception_ != nullptr) std::rethrow_exception(std::exchange(exception_, nullptr));
 }
 
-absl::Status Scheduler::Standstill() {
+absl::Status Scheduler::ReportStall() {
   std::map<std::string, std::vector<std::string>> by_cause;
-  if (main_.blockage_ != nullptr) by_cause[main_.blockage_->describe()].push_back(main_.name);
+  if (main_.waiting_for_ != nullptr && main_.waiting_for_->lists_main_thread)
+    by_cause[main_.waiting_for_->describe()].push_back(main_.name);
   for (const auto& fiber : fibers_) {
-    if (fiber->blockage_ != nullptr) by_cause[fiber->blockage_->describe()].push_back(fiber->name);
+    if (fiber->waiting_for_ != nullptr)
+      by_cause[fiber->waiting_for_->describe()].push_back(fiber->name);
   }
   std::vector<std::string> lines;
   for (const auto& [cause, names] : by_cause)
     lines.push_back(Cat(ListSome(names, 3), ": blocked in ", cause));
   const absl::Status& refusal = simulation_.engine.refusal();
   absl::Status why = refusal.ok() ? simulation_.Deadlock(lines) : refusal;
-  if (on_deadlock) on_deadlock(why);
+  stall_watchers.Tell(why);
   return why;
 }
 
-absl::Status Scheduler::BlockMain(const Blockage& blockage) {
-  while (!blockage.is_over() && !main_.has_timed_out_ && exception_ == nullptr) {
+absl::Status Scheduler::BlockMain(const WaitCondition& condition) {
+  while (!condition.is_over() && !main_.has_timed_out_ && exception_ == nullptr) {
     if (simulation_.engine.Step()) continue;
-    absl::Status why = Standstill();
-    on_standstill(why);
+    absl::Status why = ReportStall();
+    if (fail_stuck_ops) fail_stuck_ops(why);
     return why;
   }
   return absl::OkStatus();
 }
 
-absl::Status Scheduler::Block(Signal& signal, const Blockage& blockage) {
+absl::Status Scheduler::Block(Signal& signal, const WaitCondition& condition) {
   Fiber& fiber = *current_;
   if (callbacks_ > 0)
     return Refuse(Reason::kMisuse, "a callback or a kernel must not block in ",
-                  blockage.describe());
-  PODSIM_RETURN_IF_ERROR(CheckDoom());
-  if (blockage.is_over()) return absl::OkStatus();
-  fiber.blockage_ = &blockage;
+                  condition.describe());
+  PODSIM_RETURN_IF_ERROR(CheckAborted());
+  if (condition.is_over()) return absl::OkStatus();
+  fiber.waiting_for_ = &condition;
   fiber.has_timed_out_ = false;
-  const Picos deadline = blockage.timeout ? Later(simulation_.engine.now(),
-                                                  std::max<Picos>(0, blockage.timeout->count()))
-                                          : kNever;
+  const Picos deadline = condition.timeout ? Later(simulation_.engine.now(),
+                                                   std::max<Picos>(0, condition.timeout->count()))
+                                           : kNever;
   absl::Status status;
   // What it waits for may come and go before its turn.
-  while (status.ok() && !blockage.is_over() && !fiber.has_timed_out_ &&
+  while (status.ok() && !condition.is_over() && !fiber.has_timed_out_ &&
          (&fiber != &main_ || exception_ == nullptr)) {
     if (deadline != kNever)
       fiber.WakeAfter(deadline - simulation_.engine.now(), /*is_timeout=*/true);
     if (&fiber == &main_) {
-      status = BlockMain(blockage);
+      status = BlockMain(condition);
       ++main_.ticket_;
       continue;
     }
@@ -131,19 +136,19 @@ absl::Status Scheduler::Block(Signal& signal, const Blockage& blockage) {
     main_.turn_.Give();
     fiber.turn_.Take();
     std::erase(signal, &fiber);
-    status = fiber.doom;
+    status = fiber.abort_status;
   }
-  fiber.blockage_ = nullptr;
+  fiber.waiting_for_ = nullptr;
   if (&fiber == &main_ && exception_ != nullptr)
     std::rethrow_exception(std::exchange(exception_, nullptr));
-  if (!status.ok() || blockage.is_over()) return status;
-  return Refuse(Reason::kTimeout, fiber.name, ": ", blockage.describe(), " timed out after ",
-                FormatTime(*blockage.timeout));
+  if (!status.ok() || condition.is_over()) return status;
+  return Refuse(Reason::kTimeout, fiber.name, ": ", condition.describe(), " timed out after ",
+                FormatTime(*condition.timeout));
 }
 
 void Scheduler::Notify(const Signal& signal) {
   for (Fiber* fiber : signal) {
-    if (fiber->is_woken_ || !fiber->blockage_->is_over()) continue;
+    if (fiber->is_woken_ || !fiber->waiting_for_->is_over()) continue;
     fiber->is_woken_ = true;
     fiber->WakeAfter(0, /*is_timeout=*/false);
   }
@@ -155,11 +160,12 @@ absl::Status Scheduler::Sleep(Duration time) {
   return ReasonOf(status) == Reason::kTimeout ? absl::OkStatus() : status;
 }
 
-absl::Status Scheduler::CheckDoom() {
+absl::Status Scheduler::CheckAborted() {
   constexpr int kMostRefusedCalls = 100'000;
-  if (is_on_host() && !current_->doom.ok() && ++current_->refused_calls_ == kMostRefusedCalls)
+  if (is_on_host() && !current_->abort_status.ok() &&
+      ++current_->refused_calls_ == kMostRefusedCalls)
     throw ForcedUnwind();
-  return current_->doom;
+  return current_->abort_status;
 }
 
 absl::Status Scheduler::Missed(const void* thing, const char* call) {
@@ -173,7 +179,7 @@ absl::Status Scheduler::Missed(const void* thing, const char* call) {
     fiber.polling_since_ = now;
     fiber.misses_.clear();
   }
-  if (++fiber.misses_[thing] < kFreeMisses) return CheckDoom();
+  if (++fiber.misses_[thing] < kFreeMisses) return CheckAborted();
   const Duration polled(now - fiber.polling_since_);
   if (polled > kLongest) {
     return Refuse(Reason::kTimeout, fiber.name, " has done nothing but call ", call,
@@ -188,16 +194,16 @@ absl::Status Scheduler::Missed(const void* thing, const char* call) {
 
 absl::Status Scheduler::Yield() {
   Fiber& fiber = *current_;
-  if (!is_on_host() || !fiber.doom.ok()) return CheckDoom();
+  if (!is_on_host() || !fiber.abort_status.ok()) return CheckAborted();
   fiber.WakeAfter(0, /*is_timeout=*/false);
   main_.turn_.Give();
   fiber.turn_.Take();
-  return fiber.doom;
+  return fiber.abort_status;
 }
 
-void Scheduler::Doom(Fiber& fiber, const absl::Status& why) {
-  fiber.doom.Update(why);
-  if (fiber.blockage_ != nullptr) fiber.WakeAfter(0, /*is_timeout=*/false);
+void Scheduler::Abort(Fiber& fiber, const absl::Status& why) {
+  fiber.abort_status.Update(why);
+  if (fiber.waiting_for_ != nullptr) fiber.WakeAfter(0, /*is_timeout=*/false);
 }
 
 void Scheduler::Call(const VectorClock& clock, const std::function<void()>& callback) {

@@ -1,4 +1,4 @@
-#include "podsim/sim/runtime/internal/launch_queue.h"
+#include "podsim/sim/runtime/internal/op_queue.h"
 
 #include <utility>
 
@@ -6,11 +6,11 @@
 
 namespace podsim {
 
-void LaunchQueue::Add(Launch launch) {
+void OpQueue::Add(Batch batch) {
   const int64_t number = issued_++;
-  Entry& entry = launches_[number];
-  entry.launch = std::move(launch);
-  for (const Lane& lane : entry.launch.lanes) {
+  Entry& entry = batches_[number];
+  entry.batch = std::move(batch);
+  for (const Lane& lane : entry.batch.lanes) {
     std::deque<int64_t>& queue = lanes_[lane];
     if (!queue.empty()) ++entry.lanes_behind;
     queue.push_back(number);
@@ -18,27 +18,27 @@ void LaunchQueue::Add(Launch launch) {
   if (entry.lanes_behind == 0) ready_.insert(number);
 }
 
-std::optional<LaunchQueue::Launch> LaunchQueue::TakeReady() {
+std::optional<OpQueue::Batch> OpQueue::TakeReady() {
   if (ready_.empty() || running_ == max_in_flight_) return std::nullopt;
   const int64_t number = ready_.extract(ready_.begin()).value();
-  Entry& entry = launches_.at(number);
-  entry.open_ops = entry.launch.ops;
-  for (int op = 0; op < entry.launch.ops; ++op)
-    running_by_pc_.emplace(entry.launch.first_pc + op, number);
+  Entry& entry = batches_.at(number);
+  entry.open_ops = entry.batch.ops;
+  for (int op = 0; op < entry.batch.ops; ++op)
+    running_by_pc_.emplace(entry.batch.first_pc + op, number);
   ++running_;
-  return Launch{
-      .first_pc = entry.launch.first_pc, .ops = entry.launch.ops, .buffer = entry.launch.buffer};
+  return Batch{
+      .first_pc = entry.batch.first_pc, .ops = entry.batch.ops, .buffer = entry.batch.buffer};
 }
 
-void LaunchQueue::OpEnded(int pc) {
+void OpQueue::OpEnded(int pc) {
   const auto earliest = running_by_pc_.lower_bound(pc);
   PODSIM_CHECK(earliest != running_by_pc_.end() && earliest->first == pc);
   const int64_t number = running_by_pc_.extract(earliest).mapped();
-  Entry& entry = launches_.at(number);
+  Entry& entry = batches_.at(number);
   --entry.open_ops;
   if (entry.open_ops > 0) return;
 
-  for (const Lane& lane : entry.launch.lanes) {
+  for (const Lane& lane : entry.batch.lanes) {
     std::deque<int64_t>& queue = lanes_.at(lane);
     PODSIM_CHECK(queue.front() == number);
     queue.pop_front();
@@ -46,17 +46,17 @@ void LaunchQueue::OpEnded(int pc) {
       lanes_.erase(lane);
       continue;
     }
-    Entry& next = launches_.at(queue.front());
+    Entry& next = batches_.at(queue.front());
     --next.lanes_behind;
     if (next.lanes_behind == 0) ready_.insert(queue.front());
   }
-  launches_.erase(number);
+  batches_.erase(number);
   --running_;
 }
 
-const LaunchQueue::Launch* LaunchQueue::FirstHeld() const {
-  for (const auto& [number, entry] : launches_) {
-    if (entry.open_ops == 0) return &entry.launch;
+const OpQueue::Batch* OpQueue::FirstHeld() const {
+  for (const auto& [number, entry] : batches_) {
+    if (entry.open_ops == 0) return &entry.batch;
   }
   return nullptr;
 }

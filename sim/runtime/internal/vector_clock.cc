@@ -1,4 +1,4 @@
-#include "podsim/fakes/internal/vector_clock.h"
+#include "podsim/sim/runtime/internal/vector_clock.h"
 
 #include <algorithm>
 #include <set>

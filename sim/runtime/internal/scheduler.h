@@ -1,6 +1,9 @@
-// Lets ordinary blocking code run in virtual time. Each fiber is a thread, but only one thread runs
-// at a time, and the engine decides which. The thread that made the cluster blocks by running the
-// engine itself.
+// The one event loop, and the one way to wait for it: for launches, collectives, streams and host
+// code.
+//
+// It lets ordinary blocking code run in virtual time. Each fiber is a thread, but only one thread
+// runs at a time, and the engine decides which. The thread that made the cluster blocks by running
+// the engine itself.
 #pragma once
 
 #include <condition_variable>
@@ -13,12 +16,14 @@
 #include <thread>
 #include <vector>
 
-#include "podsim/fakes/internal/vector_clock.h"
-#include "podsim/sim/runtime/internal/simulation.h"
+#include "podsim/sim/engine/internal/engine.h"
+#include "podsim/sim/runtime/internal/vector_clock.h"
+#include "podsim/sim/runtime/internal/watchers.h"
 
 namespace podsim {
 
 class Scheduler;
+struct Simulation;
 
 // The right to run. A std::binary_semaphore yields before it sleeps, which on a busy machine costs
 // a time slice at every handover.
@@ -41,11 +46,13 @@ class Baton {
   bool is_given_ = false;
 };
 
-struct Blockage {
+struct WaitCondition {
   std::function<bool()> is_over;
   // For a deadlock report, such as "Get of 'step'".
   std::function<std::string()> describe;
   std::optional<Duration> timeout;
+  // Whether a deadlock report lists the main thread for it. Not so for a run that is all there is.
+  bool lists_main_thread = true;
 };
 
 // The main thread, or one run of a host's function.
@@ -59,7 +66,7 @@ class Fiber final : private EventHandler {
   // Of its host.
   int number() const { return number_; }
   // Once it is set, every blocking call returns it.
-  absl::Status doom;
+  absl::Status abort_status;
   // By number: those where it has enqueued a lambda or borrowed memory.
   std::set<int> streams_with_its_code;
 
@@ -67,6 +74,7 @@ class Fiber final : private EventHandler {
 
  private:
   friend class Scheduler;
+  struct Simulation;
 
   void Fire(uint64_t ticket) override;
   bool Wants(uint64_t ticket) const override { return ticket / 2 == ticket_; }
@@ -78,7 +86,7 @@ class Fiber final : private EventHandler {
   Baton turn_;
   // Changes each time that it runs, which voids its other events.
   uint64_t ticket_ = 0;
-  const Blockage* blockage_ = nullptr;
+  const WaitCondition* waiting_for_ = nullptr;
   bool is_woken_ = false;
   bool has_timed_out_ = false;
   bool has_ended_ = false;
@@ -98,6 +106,9 @@ class Scheduler {
 
   Fiber& current() { return *current_; }
   bool is_on_main() const { return current_ == &main_ && callbacks_ == 0; }
+  bool is_in_callback() const { return callbacks_ > 0; }
+  // How many turns fibers have had so far.
+  int64_t turns() const { return turns_; }
   bool is_on_host() const { return current_ != &main_ && callbacks_ == 0; }
 
   // It starts from the present instant, knowing what the main thread knows.
@@ -106,8 +117,8 @@ class Scheduler {
   // Rethrows the first exception of any fiber.
   void RunFibers(const std::function<bool()>& is_expecting);
 
-  // Returns a timeout, or why the fiber is doomed, unless the blockage ends first.
-  absl::Status Block(Signal& signal, const Blockage& blockage);
+  // Returns a timeout, or why the fiber was aborted, unless the condition ends first.
+  absl::Status Block(Signal& signal, const WaitCondition& condition);
   void Notify(const Signal& signal);
   absl::Status Sleep(Duration time);
   // For a poll that found nothing. A fiber that keeps asking about one thing sleeps a little, so
@@ -115,22 +126,23 @@ class Scheduler {
   absl::Status Missed(const void* thing, const char* call);
   // Lets the other fibers of this instant go first, as the seed has it.
   absl::Status Yield();
-  void Doom(Fiber& fiber, const absl::Status& why);
+  void Abort(Fiber& fiber, const absl::Status& why);
+  // Why the present fiber was aborted, if it was. One that keeps ignoring this is unwound.
+  absl::Status CheckAborted();
 
   // Runs a user's callback, which knows what `clock` does and must not block.
   void Call(const VectorClock& clock, const std::function<void()>& callback);
 
   // Called when nothing can happen any more, to end the ops that are stuck.
-  std::function<void(const absl::Status&)> on_standstill;
-  // Told of a deadlock, before anything unwinds.
-  std::function<void(const absl::Status&)> on_deadlock;
+  std::function<void(const absl::Status&)> fail_stuck_ops;
+  // Told of a deadlock, or of why the engine has stopped, before anything unwinds.
+  Watchers<absl::Status> stall_watchers;
 
  private:
   friend class Fiber;
 
-  absl::Status CheckDoom();
-  absl::Status BlockMain(const Blockage& blockage);
-  absl::Status Standstill();
+  absl::Status BlockMain(const WaitCondition& condition);
+  absl::Status ReportStall();
   void SwitchTo(Fiber& fiber);
 
   Simulation& simulation_;
@@ -139,6 +151,7 @@ class Scheduler {
   // Kept to the end, because the engine may hold events of theirs.
   std::vector<std::unique_ptr<Fiber>> fibers_;
   size_t first_of_run_ = 0;
+  int64_t turns_ = 0;
   int running_ = 0;
   int callbacks_ = 0;
   std::exception_ptr exception_;

@@ -1,0 +1,36 @@
+#include "podsim/sim/runtime/program.h"
+
+#include <algorithm>
+
+#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/runtime/internal/execution.h"
+
+namespace podsim {
+
+Program::Program(std::shared_ptr<const ProgramCode> code, const Topology& topology)
+    : code_(std::move(code)), numbered_(topology.numbered()), ids_(topology.ids()) {}
+
+absl::StatusOr<std::shared_ptr<const ProgramCode>> Program::CodeFor(
+    const Topology& topology) const {
+  const bool has_same_count = std::ssize(code_->stretches) == topology.device_count();
+  if (has_same_count && numbered_ == topology.numbered() && ids_ == topology.ids()) return code_;
+  return Refuse(Reason::kMisuse, "the program was built for a topology with other devices");
+}
+
+bool Program::UsesOnlyCalibratedOps() const {
+  return std::ranges::all_of(code_->instructions, [&](const Instruction& op) {
+    if (op.is<instr::Collective>())
+      return code_->collectives[op.as<instr::Collective>().site].call.spec.is_calibrated_kind();
+    if (op.is<instr::Compute>())
+      return code_->kernels[op.as<instr::Compute>().kernel].cost.time.has_value();
+    return !op.is_call() && !op.is_copy();
+  });
+}
+
+absl::StatusOr<RunResult> Execute(Cluster& cluster, const Program& program) {
+  PODSIM_ASSIGN_OR_RETURN(const auto code, program.CodeFor(cluster.topology()));
+  PODSIM_ASSIGN_OR_RETURN(const auto loaded, LoadedCode::Load(cluster, code));
+  return Execution::OnEveryDevice(cluster, loaded)->Run();
+}
+
+}  // namespace podsim
