@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/podsim)
 
-install(TARGETS podsim_sim podsim_fakes podsim_gtest podsim_catch2 EXPORT podsimTargets)
+install(TARGETS podsim_sim podsim_fake_devices podsim_fakes podsim_gtest podsim_catch2 EXPORT podsimTargets)
 install(EXPORT podsimTargets NAMESPACE podsim:: DESTINATION ${config_folder})
 if(PODSIM_FILES)
   install(TARGETS podsim_program EXPORT podsimTargets)
@@ -14,7 +14,13 @@ if(PODSIM_FILES)
   install(FILES sim/model/tensorflow_ops.txt DESTINATION ${CMAKE_INSTALL_DATADIR}/podsim/backends)
 endif()
 
-install(DIRECTORY sim fakes DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/podsim FILES_MATCHING PATTERN *.h)
+# Headers in any deeper folder are podsim's own.
+file(GLOB headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS
+     sim/*/*.h fakes/*.h fakes/catch2/*.h fakes/conformance/*.h fakes/gtest/*.h)
+foreach(header ${headers})
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/podsim/${folder})
+endforeach()
 install(DIRECTORY scenarios topologies DESTINATION ${CMAKE_INSTALL_DATADIR}/podsim)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})

@@ -7,8 +7,9 @@ foreach(folder sim fakes tools tests)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PODSIM_INCLUDE_ROOT}/podsim/${folder} SYMBOLIC)
 endforeach()
 
-# Unless CMAKE_UNITY_BUILD is off, the sources of each folder are compiled as one, because reading
-# headers takes most of the time. A parent project thus builds the same units that are tested.
+# Unless CMAKE_UNITY_BUILD is off, the sources of each folder of sim, fakes, tools and tests are compiled
+# as one, with its subfolders. Reading headers and instantiating templates takes most of the time.
+# A parent project thus builds the same units that are tested.
 function(podsim_unite_folders target)
   if(NOT DEFINED CMAKE_UNITY_BUILD)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON)
@@ -17,15 +18,24 @@ function(podsim_unite_folders target)
   foreach(source ${ARGN})
     cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
     cmake_path(GET source PARENT_PATH folder)
+    # TensorFlow's subfolders have the same private names as XLA's, and so are a unit of their own.
+    string(REGEX MATCH "^[^/]+(/[^/]+(/tf_)?)?" folder ${folder})
     string(MAKE_C_IDENTIFIER ${folder} group)
     set_source_files_properties(${PROJECT_SOURCE_DIR}/${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 endfunction()
 
-# Makes podsim::<name> from every source in the given folders.
+# Makes podsim::<name> from every source in and below the given folders, but for those in EXCEPT.
 function(podsim_library name)
-  list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
+  cmake_parse_arguments(PARSE_ARGV 1 library "" EXCEPT "")
+  list(TRANSFORM library_UNPARSED_ARGUMENTS PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE folders)
+  list(TRANSFORM folders REPLACE "/\\.$" "")
+  list(TRANSFORM folders APPEND /*.cc OUTPUT_VARIABLE patterns)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  if(library_EXCEPT)
+    file(GLOB_RECURSE left_out CONFIGURE_DEPENDS ${library_EXCEPT}/*.cc)
+    list(REMOVE_ITEM sources ${left_out})
+  endif()
   add_library(podsim_${name} STATIC ${sources})
   add_library(podsim::${name} ALIAS podsim_${name})
   podsim_unite_folders(podsim_${name} ${sources})

@@ -1,5 +1,9 @@
-podsim_library(fakes .)
-target_link_libraries(podsim_fakes PUBLIC podsim::sim)
+# The program needs the devices, and nothing else of the kit.
+podsim_library(fake_devices devices)
+target_link_libraries(podsim_fake_devices PUBLIC podsim::sim)
+
+podsim_library(fakes . EXCEPT devices)
+target_link_libraries(podsim_fakes PUBLIC podsim::fake_devices)
 target_include_directories(podsim_fakes SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 
 # These are headers alone, so that they work with whichever framework version the user has found.

@@ -1,7 +1,7 @@
 #include "podsim/fakes/device_set.h"
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/placement/internal/constraints.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/placement/passes/constraints.h"
 
 namespace podsim {
 

@@ -5,10 +5,10 @@
 #include <cstring>
 #include <numeric>
 
-#include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/model/arrays/indexing.h"
 #include "podsim/sim/model/device_name.h"
-#include "podsim/sim/model/internal/indexing.h"
 
 namespace podsim {
 namespace {

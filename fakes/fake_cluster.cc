@@ -2,11 +2,11 @@
 
 #include <map>
 
+#include "podsim/fakes/devices/harness.h"
 #include "podsim/fakes/internal/audit.h"
-#include "podsim/fakes/internal/harness.h"
 #include "podsim/fakes/internal/host_run.h"
-#include "podsim/sim/topology/internal/default_network.h"
-#include "podsim/sim/topology/internal/topology_json.h"
+#include "podsim/sim/topology/hardware/default_network.h"
+#include "podsim/sim/topology/json/topology_json.h"
 
 namespace podsim {
 

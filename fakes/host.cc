@@ -1,7 +1,7 @@
 #include "podsim/fakes/host.h"
 
 #include "podsim/fakes/fake_cluster.h"
-#include "podsim/sim/runtime/internal/simulation.h"
+#include "podsim/sim/runtime/simulation/simulation.h"
 
 namespace podsim {
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "podsim/fakes/internal/harness.h"
+#include "podsim/fakes/devices/harness.h"
 
 namespace podsim {
 

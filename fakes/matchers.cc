@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "podsim/fakes/internal/audit.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 namespace {

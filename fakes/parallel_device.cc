@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "podsim/fakes/internal/harness.h"
+#include "podsim/fakes/devices/harness.h"
 #include "podsim/sim/base/limits.h"
 
 namespace podsim {

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "podsim/sim/base/bad_input.h"
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/engine/internal/router.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/engine/core/router.h"
 
 namespace podsim {
 namespace {

@@ -6,7 +6,7 @@
 #include "absl/strings/numbers.h"
 
 #include "podsim/sim/base/bad_input.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 namespace {

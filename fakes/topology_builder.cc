@@ -1,7 +1,7 @@
 #include "podsim/fakes/topology_builder.h"
 
-#include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/base/support/check.h"
 
 namespace podsim {
 

@@ -1,8 +1,8 @@
 // Runs the examples in the README and the manual.
 #include "absl/strings/str_replace.h"
 
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/scenario/scenario.h"
 #include "podsim/sim/topology/topology.h"
 #include "podsim/tests/support.h"

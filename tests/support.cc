@@ -9,9 +9,9 @@
 
 #include "podsim/fakes/fake_device.h"
 #include "podsim/fakes/seeds.h"
-#include "podsim/sim/base/internal/atomic_file.h"
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/model/internal/indexing.h"
+#include "podsim/sim/base/io/atomic_file.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/model/arrays/indexing.h"
 #include "podsim/sim/scenario/scenario.h"
 #include "podsim/tools/cli/commands.h"
 

@@ -5,7 +5,7 @@ file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.cc reports/*.cc)
 list(FILTER command_sources EXCLUDE REGEX "/main\\.cc$")
 add_library(podsim_commands STATIC ${command_sources})
 podsim_unite_folders(podsim_commands ${command_sources})
-target_link_libraries(podsim_commands PUBLIC podsim::scenario podsim::fakes PRIVATE CLI11::CLI11)
+target_link_libraries(podsim_commands PUBLIC podsim::scenario podsim::fake_devices PRIVATE CLI11::CLI11)
 file(GLOB page_parts CONFIGURE_DEPENDS reports/html/*.js reports/html/*.css reports/html/*.html)
 podsim_embed(podsim_commands ReportAsset ${page_parts})
 

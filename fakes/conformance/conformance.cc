@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "podsim/fakes/conformance/internal/checks.h"
-#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/support/check.h"
 
 namespace podsim {
 namespace {

@@ -1,6 +1,6 @@
 #include "podsim/fakes/internal/audit.h"
 
-#include "podsim/fakes/internal/device_state.h"
+#include "podsim/fakes/devices/device_state.h"
 
 namespace podsim {
 namespace {

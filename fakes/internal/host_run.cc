@@ -4,7 +4,7 @@
 
 #include "absl/cleanup/cleanup.h"
 
-#include "podsim/fakes/internal/device_state.h"
+#include "podsim/fakes/devices/device_state.h"
 
 namespace podsim {
 

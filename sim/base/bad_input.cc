@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 

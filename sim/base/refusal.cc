@@ -7,7 +7,7 @@
 
 #include "absl/strings/cord.h"
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "absl/types/span.h"
 
-#include "podsim/sim/base/internal/arithmetic.h"
-#include "podsim/sim/engine/internal/link_state.h"
-#include "podsim/sim/engine/internal/router.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/engine/core/link_state.h"
+#include "podsim/sim/engine/core/router.h"
 
 namespace podsim {
 namespace {

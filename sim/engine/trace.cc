@@ -4,10 +4,10 @@
 #include <map>
 #include <tuple>
 
-#include "podsim/sim/base/internal/arithmetic.h"
-#include "podsim/sim/base/internal/json_writer.h"
-#include "podsim/sim/base/internal/text.h"
-#include "podsim/sim/engine/internal/link_state.h"
+#include "podsim/sim/base/json/json_writer.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/engine/core/link_state.h"
 
 namespace podsim {
 namespace {

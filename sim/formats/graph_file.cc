@@ -2,13 +2,13 @@
 
 #include <set>
 
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/text.h"
-#include "podsim/sim/formats/internal/checkpoint.h"
-#include "podsim/sim/formats/internal/graph_json.h"
-#include "podsim/sim/formats/internal/graph_proto.h"
-#include "podsim/sim/formats/internal/mlir_graph.h"
-#include "podsim/sim/formats/internal/proto_file.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/formats/graphs/checkpoint.h"
+#include "podsim/sim/formats/graphs/graph_json.h"
+#include "podsim/sim/formats/graphs/graph_proto.h"
+#include "podsim/sim/formats/mlir/mlir_graph.h"
+#include "podsim/sim/formats/support/proto_file.h"
 
 namespace podsim {
 namespace {

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "podsim/sim/base/bad_input.h"
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/formats/internal/hlo_proto.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/formats/hlo/hlo_proto.h"
 
 namespace podsim {
 

@@ -2,9 +2,9 @@
 
 #include <string_view>
 
-#include "podsim/sim/formats/internal/importers.h"
-#include "podsim/sim/formats/internal/machine_source.h"
-#include "podsim/sim/topology/internal/topology_json.h"
+#include "podsim/sim/formats/machines/importers.h"
+#include "podsim/sim/formats/machines/machine_source.h"
+#include "podsim/sim/topology/json/topology_json.h"
 #include "podsim/sim/topology/machine_options.h"
 #include "podsim/sim/topology/topology.h"
 

@@ -2,10 +2,10 @@
 
 #include "absl/status/status.h"
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/base/io/files.h"
 #include "podsim/sim/base/refusal.h"
-#include "podsim/sim/hlo/internal/syntax.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/hlo/syntax/syntax.h"
 
 namespace podsim {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "podsim/sim/base/internal/arithmetic.h"
 #include "podsim/sim/base/refusal.h"
+#include "podsim/sim/base/support/arithmetic.h"
 
 namespace podsim {
 

@@ -4,14 +4,14 @@
 #include <memory>
 #include <utility>
 
-#include "podsim/sim/base/internal/arithmetic.h"
-#include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
-#include "podsim/sim/lowering/internal/hlo/donations.h"
-#include "podsim/sim/lowering/internal/hlo/footprint.h"
-#include "podsim/sim/lowering/internal/hlo/prepared_module.h"
-#include "podsim/sim/lowering/internal/hlo/primitives.h"
-#include "podsim/sim/runtime/internal/executable_code.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/lowering/hlo/donations.h"
+#include "podsim/sim/lowering/hlo/footprint.h"
+#include "podsim/sim/lowering/hlo/prepared_module.h"
+#include "podsim/sim/lowering/hlo/primitives.h"
+#include "podsim/sim/runtime/executor/executable_code.h"
 
 namespace podsim {
 namespace {

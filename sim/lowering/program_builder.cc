@@ -3,8 +3,8 @@
 #include <climits>
 #include <set>
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/runtime/internal/assembler.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/runtime/code/assembler.h"
 
 namespace podsim {
 // Where the user wrote an op: its position among its neighbours, and the origin of the loop that it

@@ -6,12 +6,12 @@
 
 #include "absl/numeric/int128.h"
 
-#include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
-#include "podsim/sim/lowering/internal/hlo/findings.h"
-#include "podsim/sim/lowering/internal/hlo/prepared_module.h"
-#include "podsim/sim/lowering/internal/hlo/primitives.h"
-#include "podsim/sim/runtime/internal/execution.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/lowering/hlo/findings.h"
+#include "podsim/sim/lowering/hlo/prepared_module.h"
+#include "podsim/sim/lowering/hlo/primitives.h"
+#include "podsim/sim/runtime/executor/execution.h"
 
 namespace podsim {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 
-#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/support/check.h"
 
 namespace podsim {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 #include <string>
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <climits>
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 namespace {

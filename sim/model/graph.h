@@ -19,7 +19,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/types/span.h"
 
-#include "podsim/sim/base/internal/string_pool.h"
+#include "podsim/sim/base/string_pool.h"
 #include "podsim/sim/model/device_name.h"
 #include "podsim/sim/model/op_table.h"
 #include "podsim/sim/model/tensor_literal.h"

@@ -13,8 +13,8 @@
 
 #include <charconv>
 
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 namespace {

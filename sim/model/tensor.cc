@@ -4,11 +4,11 @@
 #include <limits>
 #include <utility>
 
-#include "podsim/sim/base/internal/arithmetic.h"
-#include "podsim/sim/base/internal/random.h"
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/base/quantity.h"
-#include "podsim/sim/model/internal/element_types.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/random.h"
+#include "podsim/sim/model/arrays/element_types.h"
 
 namespace podsim {
 namespace {

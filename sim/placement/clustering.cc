@@ -3,13 +3,13 @@
 #include <array>
 #include <utility>
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/refusal.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/model/device_name.h"
-#include "podsim/sim/model/internal/checked_graph.h"
-#include "podsim/sim/placement/internal/cluster_checked.h"
-#include "podsim/sim/placement/internal/place_checked.h"
+#include "podsim/sim/model/graphs/checked_graph.h"
+#include "podsim/sim/placement/passes/cluster_checked.h"
+#include "podsim/sim/placement/passes/place_checked.h"
 
 namespace podsim {
 

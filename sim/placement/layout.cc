@@ -6,13 +6,13 @@
 #include <set>
 #include <tuple>
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/refusal.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/model/device_name.h"
 #include "podsim/sim/model/dtype.h"
-#include "podsim/sim/model/internal/attrs.h"
-#include "podsim/sim/model/internal/checked_graph.h"
+#include "podsim/sim/model/graphs/attrs.h"
+#include "podsim/sim/model/graphs/checked_graph.h"
 #include "podsim/sim/model/tensor.h"
 #include "podsim/sim/model/tensor_literal.h"
 

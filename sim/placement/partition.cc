@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <tuple>
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/placement/internal/op_traits.h"
-#include "podsim/sim/placement/internal/place_checked.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/placement/passes/op_traits.h"
+#include "podsim/sim/placement/passes/place_checked.h"
 
 namespace podsim {
 

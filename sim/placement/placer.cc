@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/placement/internal/diagnosis.h"
-#include "podsim/sim/placement/internal/place_checked.h"
+#include "podsim/sim/placement/passes/place_checked.h"
 
 namespace podsim {
 namespace {

@@ -4,14 +4,14 @@
 
 #include "absl/status/status.h"
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/refusal.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/model/device_name.h"
-#include "podsim/sim/model/internal/checked_graph.h"
-#include "podsim/sim/replication/internal/expansion.h"
-#include "podsim/sim/replication/internal/region.h"
+#include "podsim/sim/model/graphs/checked_graph.h"
 #include "podsim/sim/replication/internal/tpu_clusters.h"
+#include "podsim/sim/replication/regions/expansion.h"
+#include "podsim/sim/replication/regions/region.h"
 
 namespace podsim {
 namespace {

@@ -5,14 +5,14 @@
 
 #include "absl/status/status.h"
 
-#include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/refusal.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/runtime/calibration/fitter.h"
 #include "podsim/sim/runtime/collective.h"
-#include "podsim/sim/runtime/internal/collective_runner.h"
-#include "podsim/sim/runtime/internal/fitter.h"
-#include "podsim/sim/runtime/internal/library_choice.h"
-#include "podsim/sim/runtime/internal/pipeline.h"
-#include "podsim/sim/runtime/internal/simulation.h"
+#include "podsim/sim/runtime/collectives/collective_runner.h"
+#include "podsim/sim/runtime/collectives/library_choice.h"
+#include "podsim/sim/runtime/collectives/pipeline.h"
+#include "podsim/sim/runtime/simulation/simulation.h"
 
 namespace podsim {
 namespace {

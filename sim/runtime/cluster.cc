@@ -1,6 +1,6 @@
 #include "podsim/sim/runtime/cluster.h"
 
-#include "podsim/sim/runtime/internal/simulation.h"
+#include "podsim/sim/runtime/simulation/simulation.h"
 
 namespace podsim {
 

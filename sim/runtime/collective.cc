@@ -1,7 +1,7 @@
 #include "podsim/sim/runtime/collective.h"
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/runtime/internal/simulation.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/runtime/simulation/simulation.h"
 
 namespace podsim {
 namespace {

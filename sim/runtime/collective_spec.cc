@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/base/internal/random.h"
-#include "podsim/sim/runtime/internal/collective_json.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/support/random.h"
+#include "podsim/sim/runtime/json/collective_json.h"
 
 namespace podsim {
 namespace {

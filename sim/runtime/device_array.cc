@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/kernels/internal/tiling.h"
-#include "podsim/sim/runtime/internal/array_data.h"
-#include "podsim/sim/runtime/internal/simulation.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/kernels/primitives/tiling.h"
+#include "podsim/sim/runtime/executor/array_data.h"
+#include "podsim/sim/runtime/simulation/simulation.h"
 
 namespace podsim {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/runtime/internal/array_binding.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/runtime/executor/array_binding.h"
 
 namespace podsim {
 

@@ -4,14 +4,14 @@
 
 #include "absl/types/span.h"
 
-#include "podsim/sim/base/internal/arithmetic.h"
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/refusal.h"
-#include "podsim/sim/engine/internal/engine.h"
-#include "podsim/sim/engine/internal/link_state.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/engine/core/engine.h"
+#include "podsim/sim/engine/core/link_state.h"
 #include "podsim/sim/runtime/collective.h"
-#include "podsim/sim/runtime/internal/simulation.h"
+#include "podsim/sim/runtime/simulation/simulation.h"
 #include "podsim/sim/sharding/device_mesh.h"
 
 namespace podsim {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/runtime/internal/execution.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/runtime/executor/execution.h"
 
 namespace podsim {
 

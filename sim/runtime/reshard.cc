@@ -2,12 +2,12 @@
 
 #include <memory>
 
-#include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
-#include "podsim/sim/model/internal/indexing.h"
-#include "podsim/sim/runtime/internal/simulation.h"
-#include "podsim/sim/sharding/internal/reshard_plan.h"
-#include "podsim/sim/sharding/internal/tile_math.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/model/arrays/indexing.h"
+#include "podsim/sim/runtime/simulation/simulation.h"
+#include "podsim/sim/sharding/tiles/reshard_plan.h"
+#include "podsim/sim/sharding/tiles/tile_math.h"
 
 namespace podsim {
 namespace {

@@ -1,6 +1,6 @@
 #include "podsim/sim/scenario/backend.h"
 
-#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/support/check.h"
 
 namespace podsim {
 namespace {

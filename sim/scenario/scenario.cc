@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "podsim/sim/scenario/internal/scenario_stream.h"
-#include "podsim/sim/scenario/internal/sweep.h"
+#include "podsim/sim/scenario/reading/scenario_stream.h"
+#include "podsim/sim/scenario/running/sweep.h"
 
 namespace podsim {
 namespace {

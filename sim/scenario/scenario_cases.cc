@@ -5,8 +5,8 @@
 
 #include "absl/strings/ascii.h"
 
-#include "podsim/sim/base/internal/text.h"
-#include "podsim/sim/scenario/internal/scenario_stream.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/scenario/reading/scenario_stream.h"
 
 namespace podsim {
 namespace {

@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 namespace {

@@ -1,8 +1,8 @@
 #include "podsim/sim/scenario/validate.h"
 
-#include "podsim/sim/scenario/internal/fuzzing/fuzzer.h"
-#include "podsim/sim/scenario/internal/scenario_stream.h"
-#include "podsim/sim/scenario/internal/validation/callback_respondent.h"
+#include "podsim/sim/scenario/fuzzing/fuzzer.h"
+#include "podsim/sim/scenario/reading/scenario_stream.h"
+#include "podsim/sim/scenario/validation/callback_respondent.h"
 
 namespace podsim {
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <set>
 
-#include "podsim/sim/base/internal/arithmetic.h"
-#include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
-#include "podsim/sim/model/internal/indexing.h"
-#include "podsim/sim/sharding/internal/mesh_text.h"
-#include "podsim/sim/sharding/internal/xla_scanner.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/model/arrays/indexing.h"
+#include "podsim/sim/sharding/xla/mesh_text.h"
+#include "podsim/sim/sharding/xla/xla_scanner.h"
 
 namespace podsim {
 namespace {

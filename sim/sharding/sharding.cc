@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "podsim/sim/base/internal/arithmetic.h"
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/model/internal/indexing.h"
-#include "podsim/sim/sharding/internal/xla_scanner.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/model/arrays/indexing.h"
+#include "podsim/sim/sharding/xla/xla_scanner.h"
 
 namespace podsim {
 namespace {

@@ -1,9 +1,9 @@
 // Reads XLA's text for a sharding.
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/sharding/internal/mesh_text.h"
-#include "podsim/sim/sharding/internal/op_sharding.h"
-#include "podsim/sim/sharding/internal/xla_scanner.h"
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/sharding/sharding.h"
+#include "podsim/sim/sharding/xla/mesh_text.h"
+#include "podsim/sim/sharding/xla/op_sharding.h"
+#include "podsim/sim/sharding/xla/xla_scanner.h"
 
 namespace podsim {
 namespace {

@@ -1,10 +1,10 @@
 #include <map>
 
-#include "podsim/sim/base/internal/arithmetic.h"
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/model/internal/indexing.h"
-#include "podsim/sim/sharding/internal/tile_math.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/model/arrays/indexing.h"
 #include "podsim/sim/sharding/sharding.h"
+#include "podsim/sim/sharding/tiles/tile_math.h"
 
 namespace podsim {
 namespace {

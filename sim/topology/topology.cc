@@ -6,13 +6,13 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/base/internal/disjoint_sets.h"
 #include "podsim/sim/base/limits.h"
-#include "podsim/sim/topology/internal/default_network.h"
-#include "podsim/sim/topology/internal/gpu_catalog.h"
-#include "podsim/sim/topology/internal/slice_shapes.h"
-#include "podsim/sim/topology/internal/tpu_generations.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/support/disjoint_sets.h"
+#include "podsim/sim/topology/hardware/default_network.h"
+#include "podsim/sim/topology/hardware/gpu_catalog.h"
+#include "podsim/sim/topology/hardware/slice_shapes.h"
+#include "podsim/sim/topology/hardware/tpu_generations.h"
 
 namespace podsim {
 namespace {

@@ -1,6 +1,6 @@
 #include "podsim/sim/tpu/assign_cores.h"
 
-#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/tpu/internal/tpu_system.h"
 
 namespace podsim {

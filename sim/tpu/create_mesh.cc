@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <map>
 
-#include "podsim/sim/base/internal/arithmetic.h"
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/model/internal/indexing.h"
-#include "podsim/sim/sharding/internal/xla_scanner.h"
-#include "podsim/sim/topology/internal/possible_kinds.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/model/arrays/indexing.h"
+#include "podsim/sim/sharding/xla/xla_scanner.h"
+#include "podsim/sim/topology/hardware/possible_kinds.h"
 #include "podsim/sim/tpu/internal/torus_mesh.h"
 
 namespace podsim {

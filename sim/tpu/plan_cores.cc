@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "podsim/sim/base/internal/arithmetic.h"
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/model/internal/indexing.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/model/arrays/indexing.h"
 #include "podsim/sim/tpu/internal/tpu_system.h"
 
 namespace podsim {

@@ -1,4 +1,4 @@
-#include "podsim/sim/base/internal/json_writer.h"
+#include "podsim/sim/base/json/json_writer.h"
 #include "podsim/sim/base/quantity.h"
 #include "podsim/tests/support.h"
 

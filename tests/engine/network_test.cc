@@ -1,5 +1,5 @@
-#include "podsim/sim/base/internal/text.h"
-#include "podsim/sim/engine/internal/engine.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/engine/core/engine.h"
 #include "podsim/tests/support.h"
 
 namespace podsim {

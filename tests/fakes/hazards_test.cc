@@ -1,5 +1,5 @@
-#include "podsim/fakes/internal/fake_memory.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/fakes/devices/fake_memory.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/tests/fakes/kit.h"
 
 namespace podsim {

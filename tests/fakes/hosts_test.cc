@@ -1,6 +1,6 @@
 #include "podsim/fakes/gtest/scenarios.h"
 #include "podsim/fakes/topology_builder.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/tests/fakes/kit.h"
 
 PODSIM_GTEST_SCENARIOS(Examples, PODSIM_ROOT "/scenarios");

@@ -1,7 +1,7 @@
 #include "podsim/sim/formats/graph_file.h"
 
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/placement/placer.h"
 #include "podsim/tests/support.h"
 

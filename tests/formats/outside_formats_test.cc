@@ -1,8 +1,8 @@
 // Corners of other people's formats, as their own writers print them.
 #include <filesystem>
 
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/formats/graph_file.h"
 #include "podsim/sim/formats/topology_file.h"
 #include "podsim/sim/sharding/sharding.h"

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/base/io/files.h"
 #include "podsim/sim/formats/graph_file.h"
-#include "podsim/sim/formats/internal/checkpoint_index.h"
+#include "podsim/sim/formats/graphs/checkpoint_index.h"
 #include "podsim/tests/graphs/support.h"
 #include "podsim/tests/support.h"
 

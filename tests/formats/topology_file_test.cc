@@ -7,10 +7,10 @@
 
 #include "absl/strings/str_replace.h"
 
-#include "podsim/sim/base/internal/json_writer.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/json/json_writer.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/engine/survey.h"
-#include "podsim/sim/topology/internal/topology_json.h"
+#include "podsim/sim/topology/json/topology_json.h"
 #include "podsim/sim/topology/machine_options.h"
 #include "podsim/sim/topology/topology.h"
 #include "podsim/tests/support.h"

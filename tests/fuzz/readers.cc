@@ -5,18 +5,18 @@
 #include <fstream>
 
 #include "podsim/fakes/fake_device.h"
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/formats/graph_file.h"
+#include "podsim/sim/formats/graphs/placement_log.h"
 #include "podsim/sim/formats/hlo_file.h"
-#include "podsim/sim/formats/internal/importers.h"
-#include "podsim/sim/formats/internal/mlir_graph.h"
-#include "podsim/sim/formats/internal/placement_log.h"
+#include "podsim/sim/formats/machines/importers.h"
+#include "podsim/sim/formats/mlir/mlir_graph.h"
 #include "podsim/sim/formats/timing_file.h"
 #include "podsim/sim/lowering/run_hlo.h"
-#include "podsim/sim/scenario/internal/fuzzing/generator.h"
-#include "podsim/sim/scenario/internal/scenario_stream.h"
-#include "podsim/sim/scenario/internal/validation/validation.h"
+#include "podsim/sim/scenario/fuzzing/generator.h"
+#include "podsim/sim/scenario/reading/scenario_stream.h"
+#include "podsim/sim/scenario/validation/validation.h"
 
 namespace podsim {
 namespace {

@@ -3,11 +3,11 @@
 #include <string>
 #include <vector>
 
-#include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/quantity.h"
-#include "podsim/sim/lowering/internal/tf/tf_kernels.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/lowering/run_graph.h"
-#include "podsim/sim/model/internal/attrs.h"
+#include "podsim/sim/lowering/tf_kernels/tf_kernels.h"
+#include "podsim/sim/model/graphs/attrs.h"
 #include "podsim/tests/graphs/support.h"
 #include "podsim/tests/support.h"
 

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/lowering/run_graph.h"
 #include "podsim/sim/model/dtype.h"
 #include "podsim/sim/model/graph.h"

@@ -1,4 +1,4 @@
-#include "podsim/sim/lowering/internal/hlo/heap_packing.h"
+#include "podsim/sim/lowering/hlo/heap_packing.h"
 #include "podsim/tests/hlo/run.h"
 
 namespace podsim {

@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_replace.h"
 
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/io/files.h"
 #include "podsim/sim/base/quantity.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/hlo/hlo_module.h"
 #include "podsim/sim/lowering/run_hlo.h"
 #include "podsim/tests/hlo/run.h"

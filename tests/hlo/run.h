@@ -8,8 +8,8 @@
 #include "absl/status/statusor.h"
 
 #include "podsim/fakes/fake_device.h"
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/engine/fault.h"
 #include "podsim/sim/formats/topology_file.h"
 #include "podsim/sim/hlo/hlo_module.h"

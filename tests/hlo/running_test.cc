@@ -5,10 +5,10 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_replace.h"
 
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/io/files.h"
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/base/refusal.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/engine/fault.h"
 #include "podsim/sim/lowering/run_hlo.h"
 #include "podsim/sim/model/dtype.h"

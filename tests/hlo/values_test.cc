@@ -2,9 +2,9 @@
 #include <string>
 #include <vector>
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/engine/fault.h"
-#include "podsim/sim/kernels/internal/window.h"
+#include "podsim/sim/kernels/primitives/window.h"
 #include "podsim/sim/lowering/run_hlo.h"
 #include "podsim/tests/hlo/run.h"
 #include "podsim/tests/support.h"

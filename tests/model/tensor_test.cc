@@ -1,4 +1,4 @@
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/model/tensor_literal.h"
 #include "podsim/tests/support.h"
 

@@ -1,6 +1,6 @@
 #include "podsim/sim/placement/placer.h"
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/placement/partition.h"
 #include "podsim/tests/support.h"
 

@@ -1,7 +1,7 @@
 #include "podsim/sim/runtime/collective.h"
 
 #include "podsim/fakes/fake_device.h"
-#include "podsim/sim/base/internal/arithmetic.h"
+#include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/runtime/reshard.h"
 #include "podsim/tests/runtime/draw_machine.h"
 #include "podsim/tests/sharding/draw_sharding.h"

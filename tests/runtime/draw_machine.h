@@ -1,6 +1,6 @@
 #pragma once
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/runtime/collective_spec.h"
 #include "podsim/sim/topology/topology.h"
 #include "podsim/tests/support.h"

@@ -1,7 +1,7 @@
 #include "podsim/fakes/fake_device.h"
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/json.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/json/json.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/lowering/program_builder.h"
 #include "podsim/tests/support.h"
 

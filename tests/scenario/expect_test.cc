@@ -1,6 +1,6 @@
-#include "podsim/sim/scenario/internal/expect.h"
+#include "podsim/sim/scenario/checking/expect.h"
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/tests/support.h"
 
 namespace podsim {

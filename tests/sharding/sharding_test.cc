@@ -1,6 +1,6 @@
 #include "podsim/sim/sharding/sharding.h"
 
-#include "podsim/sim/base/internal/arithmetic.h"
+#include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/tests/sharding/draw_sharding.h"
 
 namespace podsim {

@@ -1,9 +1,9 @@
 // Matrices, selection, sweeps, shards, baselines and shrinking, on the command line.
 #include "absl/strings/str_replace.h"
 
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/json_edit.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/json/json_edit.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/scenario/scenario_result.h"
 #include "podsim/tests/support.h"
 

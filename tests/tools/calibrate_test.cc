@@ -6,9 +6,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/io/files.h"
 #include "podsim/sim/base/quantity.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/formats/timing_file.h"
 #include "podsim/sim/formats/topology_file.h"
 #include "podsim/sim/runtime/calibration.h"

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <queue>
 
-#include "podsim/sim/base/internal/json.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/json/json.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/engine/survey.h"
-#include "podsim/sim/topology/internal/topology_json.h"
+#include "podsim/sim/topology/json/topology_json.h"
 #include "podsim/sim/topology/topology.h"
 #include "podsim/sim/tpu/create_mesh.h"
 #include "podsim/tests/support.h"

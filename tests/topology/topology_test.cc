@@ -3,9 +3,9 @@
 #include <cmath>
 #include <regex>
 
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/text.h"
-#include "podsim/sim/topology/internal/topology_json.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/topology/json/topology_json.h"
 #include "podsim/tests/support.h"
 
 namespace podsim {

@@ -1,8 +1,8 @@
 // Backends of callbacks: a right one passes, and each wrong one is caught and shrunk.
 #include "podsim/fakes/fake_device.h"
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/base/internal/json_edit.h"
-#include "podsim/sim/base/internal/random.h"
+#include "podsim/sim/base/json/json_edit.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/support/random.h"
 #include "podsim/sim/scenario/validate.h"
 #include "podsim/tests/support.h"
 

@@ -1,8 +1,8 @@
 // validate, record and fuzz on the command line, with backends that are shell scripts.
 #include "absl/strings/str_replace.h"
 
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/tests/support.h"
 #include "podsim/tools/reports/escape.h"
 

@@ -5,10 +5,10 @@
 #include <iostream>
 
 #include "podsim/fakes/fake_device.h"
-#include "podsim/sim/formats/internal/graph_json.h"
-#include "podsim/sim/lowering/internal/program_json.h"
+#include "podsim/sim/formats/graphs/graph_json.h"
+#include "podsim/sim/lowering/json/program_json.h"
 #include "podsim/sim/placement/placer.h"
-#include "podsim/sim/topology/internal/topology_json.h"
+#include "podsim/sim/topology/json/topology_json.h"
 
 namespace podsim {
 namespace {

@@ -11,10 +11,10 @@
 #include <utility>
 #include <vector>
 
-#include "podsim/sim/base/internal/arithmetic.h"
-#include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/base/refusal.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/runtime/calibration.h"
 #include "podsim/sim/runtime/collective_spec.h"
 #include "podsim/tools/cli/svg.h"

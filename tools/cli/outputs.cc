@@ -8,14 +8,14 @@
 #include "absl/strings/str_format.h"
 
 #include "podsim/sim/base/bad_input.h"
-#include "podsim/sim/base/internal/atomic_file.h"
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/json_edit.h"
-#include "podsim/sim/base/internal/random.h"
-#include "podsim/sim/base/internal/text.h"
-#include "podsim/sim/scenario/internal/folder_walk.h"
-#include "podsim/sim/scenario/internal/scenario_source.h"
+#include "podsim/sim/base/io/atomic_file.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/json/json_edit.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/support/random.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/scenario/reading/folder_walk.h"
+#include "podsim/sim/scenario/reading/scenario_source.h"
 
 namespace podsim {
 namespace {

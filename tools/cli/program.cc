@@ -5,8 +5,8 @@
 
 #include "absl/strings/numbers.h"
 
-#include "podsim/sim/runtime/internal/collective_json.h"
-#include "podsim/sim/topology/internal/topology_fields.h"
+#include "podsim/sim/runtime/json/collective_json.h"
+#include "podsim/sim/topology/json/topology_fields.h"
 #include "podsim/tools/cli/commands.h"
 #include "podsim/tools/cli/suite/flags.h"
 #include "podsim/tools/reports/printable_stream.h"

@@ -2,8 +2,8 @@
 #include <ostream>
 
 #include "podsim/fakes/fake_device.h"
-#include "podsim/sim/base/internal/json.h"
-#include "podsim/sim/base/internal/json_writer.h"
+#include "podsim/sim/base/json/json.h"
+#include "podsim/sim/base/json/json_writer.h"
 #include "podsim/sim/scenario/scenario.h"
 #include "podsim/tools/cli/commands.h"
 

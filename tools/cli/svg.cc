@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_format.h"
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/tools/reports/escape.h"
 
 namespace podsim {

@@ -10,10 +10,10 @@
 
 #include "absl/types/span.h"
 
-#include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/quantity.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/model/device_name.h"
-#include "podsim/sim/topology/internal/topology_fields.h"
+#include "podsim/sim/topology/json/topology_fields.h"
 #include "podsim/sim/topology/topology.h"
 #include "podsim/tools/cli/svg.h"
 

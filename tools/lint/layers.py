@@ -1,4 +1,4 @@
-"""Checks that each folder includes only the folders before it, and only its own libraries."""
+"""Checks that each folder includes only what the folders before it offer, and only its own libraries."""
 
 import re
 import sys
@@ -23,22 +23,89 @@ LAYERS = [
     "fakes",
     "tools",
 ]
+# A folder's own headers are for users. Its subfolders are private, but for these, each with the
+# folders that may include it.
+EVERY_FOLDER = tuple(LAYERS)
+READERS = ("sim/formats", "sim/scenario", "tools")
+OFFERED = {
+    "sim/base/support/": EVERY_FOLDER,
+    "sim/base/json/": EVERY_FOLDER,
+    "sim/base/io/": EVERY_FOLDER,
+    "sim/model/arrays/": EVERY_FOLDER,
+    "sim/model/graphs/": ("sim/placement", "sim/replication", "sim/lowering", "sim/formats"),
+    "sim/model/json/": ("sim/topology", "sim/engine", "sim/lowering", *READERS),
+    "sim/topology/hardware/": EVERY_FOLDER,
+    "sim/topology/json/": ("fakes", *READERS),
+    "sim/sharding/tiles/": ("sim/runtime", "sim/lowering", "sim/formats"),
+    "sim/sharding/json/": ("sim/lowering", *READERS),
+    "sim/sharding/xla/": ("sim/hlo", "sim/tpu", "sim/formats"),
+    "sim/hlo/syntax/": ("sim/lowering",),
+    "sim/placement/passes/": ("sim/replication", "sim/lowering", "sim/scenario", "fakes"),
+    "sim/replication/regions/": ("sim/lowering",),
+    "sim/engine/core/": ("sim/runtime", "sim/lowering", "fakes"),
+    "sim/engine/json/": ("sim/scenario",),
+    "sim/kernels/primitives/": ("sim/runtime", "sim/lowering", "sim/formats", "fakes"),
+    "sim/runtime/code/": ("sim/lowering",),
+    "sim/runtime/collectives/collective_call.h": ("sim/lowering",),
+    "sim/runtime/executor/execution.h": ("sim/lowering",),
+    "sim/runtime/executor/executable_code.h": ("sim/lowering",),
+    "sim/runtime/executor/tally.h": ("sim/lowering",),
+    "sim/runtime/simulation/": ("sim/lowering", "fakes"),
+    "sim/runtime/json/": ("sim/lowering", *READERS),
+    "sim/runtime/calibration/timing_error.h": ("tools",),
+    "sim/lowering/json/": READERS,
+    "sim/formats/graphs/graph_json.h": READERS,
+    "sim/formats/graphs/placement_log.h": READERS,
+    "sim/formats/machines/importers.h": READERS,
+    "sim/formats/support/printout.h": READERS,
+    "sim/scenario/checking/": ("tools",),
+    "sim/scenario/display/": ("tools",),
+    "sim/scenario/fuzzing/failure_shrinking.h": ("tools",),
+    "sim/scenario/fuzzing/fuzzer.h": ("tools",),
+    "sim/scenario/reading/": ("tools",),
+    "sim/scenario/running/": ("tools",),
+    "sim/scenario/steps/": ("tools",),
+    "sim/scenario/validation/": ("tools",),
+}
+# The subfolders whose headers are for users too.
+PUBLIC_SUBFOLDERS = ("fakes/catch2", "fakes/conformance", "fakes/gtest")
 # The start of an include, and the only folders that may have it.
 HOMES = {
-    "google/protobuf": ("sim/formats/internal",),
-    "pugixml": ("sim/formats/internal",),
-    "snappy": ("sim/formats/internal",),
-    "nlohmann/": ("sim/base/internal",),
-    "CLI/": ("tools/cli",),
-    "gtest/": ("fakes/gtest",),
-    "gmock/": ("fakes/gtest",),
-    "catch2/": ("fakes/catch2",),
+    "google/protobuf": ("sim/formats/",),
+    "pugixml": ("sim/formats/",),
+    "snappy": ("sim/formats/",),
+    "nlohmann/": ("sim/base/json/",),
+    "zlib": ("sim/base/io/",),
+    "pcre2": ("sim/scenario/checking/",),
+    "CLI/": ("tools/cli/",),
+    "gtest/": ("fakes/gtest/",),
+    "gmock/": ("fakes/gtest/",),
+    "catch2/": ("fakes/catch2/",),
 }
-NOT_IN_PUBLIC_HEADERS = ("Eigen/", "podsim/sim/model/internal/element_types.h")
+NOT_IN_PUBLIC_HEADERS = ("Eigen/", "google/", "pugixml", "snappy", "nlohmann/", "zlib", "pcre2")
 
 
 def layer_of(path: str) -> int | None:
     return next((i for i, layer in enumerate(LAYERS) if path.startswith(layer + "/")), None)
+
+
+def is_public(path: str) -> bool:
+    """Whether it is installed for users."""
+    folder = path.rpartition("/")[0]
+    return path.endswith(".h") and folder != "tools" and folder in (*LAYERS, *PUBLIC_SUBFOLDERS)
+
+
+def may_include(path: str, own: int, header: str) -> bool:
+    other = layer_of(header)
+    if other is None or other > own:
+        return False
+    if is_public(header):
+        return True
+    if is_public(path):
+        return False
+    return other == own or any(
+        header.startswith(start) and LAYERS[own] in users for start, users in OFFERED.items()
+    )
 
 
 def problems_of(path: str, text: str) -> list[str]:
@@ -47,14 +114,13 @@ def problems_of(path: str, text: str) -> list[str]:
         return [f"{path}: its folder is not among the layers"]
     problems = []
     for included in re.findall(r'^#include ["<](.+)[">]', text, re.MULTILINE):
-        other = layer_of(included.removeprefix("podsim/"))
-        if other is not None and other > own:
-            problems.append(f"{path}: {LAYERS[own]} may not include {included}")
+        header = included.removeprefix("podsim/")
+        if header != included and not may_include(path, own, header):
+            problems.append(f"{path}: it may not include {included}")
         for start, homes in HOMES.items():
             if included.startswith(start) and not path.startswith(homes):
                 problems.append(f"{path}: only {' and '.join(homes)} may include {included}")
-        is_public = path.endswith(".h") and "/internal/" not in path
-        if is_public and included.startswith(NOT_IN_PUBLIC_HEADERS):
+        if is_public(path) and included.startswith(NOT_IN_PUBLIC_HEADERS):
             problems.append(f"{path}: a public header may not include {included}")
     return problems
 

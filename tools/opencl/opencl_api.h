@@ -7,7 +7,7 @@
 #include <memory>
 #include <type_traits>
 
-#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/support/check.h"
 
 namespace podsim::opencl {
 

@@ -5,10 +5,10 @@
 
 #include "absl/strings/str_format.h"
 
-#include "podsim/sim/base/internal/json_edit.h"
-#include "podsim/sim/base/internal/json_writer.h"
-#include "podsim/sim/base/internal/text.h"
-#include "podsim/sim/scenario/internal/expect.h"
+#include "podsim/sim/base/json/json_edit.h"
+#include "podsim/sim/base/json/json_writer.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/scenario/checking/expect.h"
 #include "podsim/tools/reports/result_lines.h"
 
 namespace podsim {

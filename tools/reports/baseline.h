@@ -1,7 +1,7 @@
 // Compares answers with those of an earlier --json run.
 #pragma once
 
-#include "podsim/sim/base/internal/json.h"
+#include "podsim/sim/base/json/json.h"
 #include "podsim/tools/reports/report.h"
 
 namespace podsim {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/quantity.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 std::string TimeText(int64_t nanoseconds) {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <ostream>
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/tools/reports/escape.h"
 #include "podsim/tools/reports/report.h"
 #include "podsim/tools/reports/result_json.h"

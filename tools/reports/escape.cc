@@ -6,8 +6,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 
-#include "podsim/sim/base/internal/json_writer.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/json/json_writer.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 

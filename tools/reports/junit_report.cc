@@ -4,10 +4,10 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_format.h"
 
-#include "podsim/sim/base/internal/atomic_file.h"
-#include "podsim/sim/base/internal/json.h"
-#include "podsim/sim/base/internal/random.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/io/atomic_file.h"
+#include "podsim/sim/base/json/json.h"
+#include "podsim/sim/base/support/random.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/tools/reports/escape.h"
 #include "podsim/tools/reports/report.h"
 

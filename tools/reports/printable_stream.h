@@ -4,7 +4,7 @@
 #include <streambuf>
 #include <string_view>
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 

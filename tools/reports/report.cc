@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/tools/reports/escape.h"
 
 namespace podsim {

@@ -1,7 +1,7 @@
 #include "podsim/tools/reports/result_json.h"
 
-#include "podsim/sim/base/internal/fields.h"
-#include "podsim/sim/base/internal/json_edit.h"
+#include "podsim/sim/base/json/fields.h"
+#include "podsim/sim/base/json/json_edit.h"
 
 namespace podsim {
 namespace {

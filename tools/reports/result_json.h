@@ -1,7 +1,7 @@
 // A line of --json. It holds enough to write every report again.
 #pragma once
 
-#include "podsim/sim/base/internal/json.h"
+#include "podsim/sim/base/json/json.h"
 #include "podsim/tools/reports/case_report.h"
 
 namespace podsim {

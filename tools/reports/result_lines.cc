@@ -2,8 +2,8 @@
 
 #include <cerrno>
 
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/tools/reports/result_json.h"
 
 namespace podsim {

@@ -1,9 +1,9 @@
 // One Chrome trace, in which each step that took virtual time is a process.
 #include "absl/strings/str_replace.h"
 
-#include "podsim/sim/base/internal/atomic_file.h"
-#include "podsim/sim/base/internal/json_writer.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/io/atomic_file.h"
+#include "podsim/sim/base/json/json_writer.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/tools/reports/report.h"
 
 namespace podsim {

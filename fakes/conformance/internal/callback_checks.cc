@@ -1,6 +1,6 @@
 // The `done` of ops that succeed.
 #include "podsim/fakes/conformance/internal/checks.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim::conformance {
 namespace {

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "podsim/fakes/conformance/internal/checks.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim::conformance {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "podsim/sim/base/internal/random.h"
+#include "podsim/sim/base/support/random.h"
 
 namespace podsim::conformance {
 

@@ -4,7 +4,7 @@
 #include "podsim/fakes/fake_cluster.h"
 #include "podsim/fakes/seeds.h"
 #include "podsim/fakes/topology_builder.h"
-#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/support/check.h"
 
 namespace podsim::conformance {
 namespace {

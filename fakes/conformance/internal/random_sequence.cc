@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "podsim/sim/base/internal/random.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/random.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim::conformance {
 namespace {

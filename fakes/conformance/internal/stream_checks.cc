@@ -1,6 +1,6 @@
 // The order of a stream, Synchronize, and `wait_for_compute`.
 #include "podsim/fakes/conformance/internal/checks.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim::conformance {
 namespace {

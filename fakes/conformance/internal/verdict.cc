@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "podsim/sim/base/internal/check.h"
+#include "podsim/sim/base/support/check.h"
 
 namespace podsim::conformance {
 

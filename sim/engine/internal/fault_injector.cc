@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "podsim/sim/base/internal/check.h"
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/base/support/check.h"
 
 namespace podsim {
 namespace {

@@ -6,8 +6,8 @@
 #include <set>
 #include <vector>
 
+#include "podsim/sim/engine/core/router.h"
 #include "podsim/sim/engine/fault.h"
-#include "podsim/sim/engine/internal/router.h"
 
 namespace podsim {
 

@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "podsim/sim/base/internal/random.h"
+#include "podsim/sim/base/support/random.h"
 
 namespace podsim {
 namespace {

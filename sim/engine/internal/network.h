@@ -7,7 +7,7 @@
 #include <functional>
 #include <vector>
 
-#include "podsim/sim/engine/internal/router.h"
+#include "podsim/sim/engine/core/router.h"
 #include "podsim/sim/engine/internal/time_buckets.h"
 #include "podsim/sim/engine/trace.h"
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "podsim/sim/engine/internal/picos.h"
+#include "podsim/sim/engine/core/picos.h"
 
 namespace podsim {
 

@@ -1,6 +1,6 @@
 #include "podsim/sim/engine/internal/torus_routes.h"
 
-#include "podsim/sim/topology/internal/slice_shapes.h"
+#include "podsim/sim/topology/hardware/slice_shapes.h"
 
 namespace podsim {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "podsim/sim/engine/internal/link_state.h"
-#include "podsim/sim/topology/internal/twisted_torus.h"
+#include "podsim/sim/engine/core/link_state.h"
+#include "podsim/sim/topology/hardware/twisted_torus.h"
 
 namespace podsim {
 

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "podsim/sim/base/internal/random.h"
-#include "podsim/sim/engine/internal/picos.h"
+#include "podsim/sim/base/support/random.h"
+#include "podsim/sim/engine/core/picos.h"
 
 namespace podsim {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/model/internal/indexing.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/model/arrays/indexing.h"
 #include "podsim/sim/placement/internal/diagnosis.h"
 
 namespace podsim {

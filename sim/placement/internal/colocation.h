@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include "podsim/sim/model/internal/checked_graph.h"
-#include "podsim/sim/placement/internal/constraints.h"
-#include "podsim/sim/placement/internal/op_traits.h"
+#include "podsim/sim/model/graphs/checked_graph.h"
+#include "podsim/sim/placement/passes/constraints.h"
+#include "podsim/sim/placement/passes/op_traits.h"
 
 namespace podsim {
 

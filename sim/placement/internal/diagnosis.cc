@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/model/internal/indexing.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/model/arrays/indexing.h"
 
 namespace podsim {
 namespace {

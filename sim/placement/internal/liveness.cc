@@ -8,10 +8,10 @@
 #include <string_view>
 #include <utility>
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/model/graph.h"
-#include "podsim/sim/model/internal/attrs.h"
-#include "podsim/sim/placement/internal/op_traits.h"
+#include "podsim/sim/model/graphs/attrs.h"
+#include "podsim/sim/placement/passes/op_traits.h"
 
 namespace podsim {
 namespace {

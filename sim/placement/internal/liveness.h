@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "podsim/sim/model/internal/checked_graph.h"
+#include "podsim/sim/model/graphs/checked_graph.h"
 
 namespace podsim {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 

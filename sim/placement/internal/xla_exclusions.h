@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "podsim/sim/model/internal/signature.h"
+#include "podsim/sim/model/graphs/signature.h"
 
 namespace podsim {
 

@@ -13,14 +13,14 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_replace.h"
 
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/base/refusal.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/model/dtype.h"
-#include "podsim/sim/model/internal/attrs.h"
+#include "podsim/sim/model/graphs/attrs.h"
 #include "podsim/sim/model/tensor_literal.h"
-#include "podsim/sim/replication/internal/region.h"
+#include "podsim/sim/replication/regions/region.h"
 
 namespace podsim {
 namespace {

@@ -1,6 +1,6 @@
 #include "podsim/sim/replication/internal/tpu_partitions.h"
 
-#include "podsim/sim/model/internal/attrs.h"
+#include "podsim/sim/model/graphs/attrs.h"
 
 namespace podsim {
 

@@ -8,9 +8,9 @@
 
 #include "absl/container/flat_hash_set.h"
 
-#include "podsim/sim/base/internal/text.h"
 #include "podsim/sim/base/quantity.h"
-#include "podsim/sim/topology/internal/topology_fields.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/topology/json/topology_fields.h"
 
 namespace podsim {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "podsim/sim/base/internal/fields.h"
-#include "podsim/sim/base/internal/json.h"
+#include "podsim/sim/base/json/fields.h"
+#include "podsim/sim/base/json/json.h"
 #include "podsim/sim/topology/topology.h"
 
 namespace podsim {

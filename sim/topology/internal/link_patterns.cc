@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "podsim/sim/base/internal/arithmetic.h"
-#include "podsim/sim/model/internal/model_json.h"
-#include "podsim/sim/topology/internal/default_network.h"
-#include "podsim/sim/topology/internal/topology_fields.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/model/json/model_json.h"
+#include "podsim/sim/topology/hardware/default_network.h"
+#include "podsim/sim/topology/json/topology_fields.h"
 
 namespace podsim {
 namespace {

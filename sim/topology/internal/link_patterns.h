@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 
-#include "podsim/sim/base/internal/fields.h"
+#include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/topology/topology.h"
 
 namespace podsim {

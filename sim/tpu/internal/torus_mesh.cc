@@ -5,9 +5,9 @@
 #include <climits>
 #include <tuple>
 
-#include "podsim/sim/base/internal/arithmetic.h"
-#include "podsim/sim/base/internal/check.h"
-#include "podsim/sim/model/internal/indexing.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/model/arrays/indexing.h"
 #include "podsim/sim/tpu/tpu_mesh.h"
 
 namespace podsim {

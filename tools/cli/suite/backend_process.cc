@@ -1,6 +1,6 @@
 #include "podsim/tools/cli/suite/backend_process.h"
 
-#include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/base/io/files.h"
 
 namespace podsim {
 namespace {

@@ -1,7 +1,7 @@
 // A backend that is a process. It is started when first asked, and again after each failure.
 #pragma once
 
-#include "podsim/sim/scenario/internal/validation/validation.h"
+#include "podsim/sim/scenario/validation/validation.h"
 #include "podsim/tools/cli/suite/child_process.h"
 #include "podsim/tools/cli/suite/flags.h"
 

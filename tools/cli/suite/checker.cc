@@ -1,6 +1,6 @@
 #include "podsim/tools/cli/suite/checker.h"
 
-#include "podsim/sim/scenario/internal/validation/log_validation.h"
+#include "podsim/sim/scenario/validation/log_validation.h"
 
 namespace podsim {
 

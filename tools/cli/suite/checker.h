@@ -1,7 +1,7 @@
 // Does one thread's pieces of a suite: runs them, and puts them to a backend or a log.
 #pragma once
 
-#include "podsim/sim/formats/internal/placement_log.h"
+#include "podsim/sim/formats/graphs/placement_log.h"
 #include "podsim/tools/cli/suite/backend_process.h"
 #include "podsim/tools/cli/suite/plan.h"
 

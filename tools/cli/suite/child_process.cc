@@ -13,8 +13,8 @@
 #include <system_error>
 
 #include "podsim/sim/base/bad_input.h"
-#include "podsim/sim/base/internal/text.h"
-#include "podsim/sim/formats/internal/printout.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/formats/support/printout.h"
 
 namespace podsim {
 namespace {

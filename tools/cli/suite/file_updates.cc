@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "podsim/sim/base/internal/atomic_file.h"
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/text.h"
-#include "podsim/sim/scenario/internal/update.h"
+#include "podsim/sim/base/io/atomic_file.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/scenario/checking/update.h"
 
 namespace podsim {
 

@@ -1,6 +1,6 @@
 #include "podsim/tools/cli/suite/flags.h"
 
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 

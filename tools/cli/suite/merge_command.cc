@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <set>
 
-#include "podsim/sim/scenario/internal/folder_walk.h"
-#include "podsim/sim/scenario/internal/scenario_stream.h"
+#include "podsim/sim/scenario/reading/folder_walk.h"
+#include "podsim/sim/scenario/reading/scenario_stream.h"
 #include "podsim/tools/cli/suite/flags.h"
 #include "podsim/tools/reports/result_lines.h"
 

@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_format.h"
 
-#include "podsim/sim/base/internal/files.h"
-#include "podsim/sim/base/internal/json_edit.h"
-#include "podsim/sim/base/internal/random.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/json/json_edit.h"
+#include "podsim/sim/base/support/random.h"
 
 namespace podsim {
 namespace {

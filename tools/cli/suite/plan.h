@@ -3,8 +3,8 @@
 
 #include <mutex>
 
-#include "podsim/sim/scenario/internal/scenario_stream.h"
-#include "podsim/sim/scenario/internal/sweep.h"
+#include "podsim/sim/scenario/reading/scenario_stream.h"
+#include "podsim/sim/scenario/running/sweep.h"
 #include "podsim/tools/cli/suite/flags.h"
 
 namespace podsim {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "podsim/sim/base/internal/text.h"
-#include "podsim/sim/scenario/internal/validation/known_differences.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/scenario/validation/known_differences.h"
 
 namespace podsim {
 namespace {

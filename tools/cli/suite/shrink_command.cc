@@ -1,9 +1,9 @@
 #include <ostream>
 
 #include "podsim/fakes/fake_device.h"
-#include "podsim/sim/base/internal/atomic_file.h"
-#include "podsim/sim/scenario/internal/fuzzing/failure_shrinking.h"
-#include "podsim/sim/scenario/internal/scenario_stream.h"
+#include "podsim/sim/base/io/atomic_file.h"
+#include "podsim/sim/scenario/fuzzing/failure_shrinking.h"
+#include "podsim/sim/scenario/reading/scenario_stream.h"
 #include "podsim/tools/cli/suite/flags.h"
 
 namespace podsim {

@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_replace.h"
 
-#include "podsim/sim/base/internal/atomic_file.h"
-#include "podsim/sim/base/internal/files.h"
+#include "podsim/sim/base/io/atomic_file.h"
+#include "podsim/sim/base/io/files.h"
 #include "podsim/tools/cli/suite/checker.h"
 #include "podsim/tools/cli/suite/interrupt.h"
 #include "podsim/tools/cli/suite/plan.h"

@@ -4,10 +4,10 @@
 
 #include "absl/strings/str_replace.h"
 
-#include "podsim/sim/base/internal/json_edit.h"
-#include "podsim/sim/base/internal/random.h"
-#include "podsim/sim/base/internal/text.h"
-#include "podsim/sim/scenario/internal/sweep.h"
+#include "podsim/sim/base/json/json_edit.h"
+#include "podsim/sim/base/support/random.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/scenario/running/sweep.h"
 #include "podsim/tools/reports/html/drawings.h"
 #include "podsim/tools/reports/report.h"
 #include "podsim/tools/reports/result_json.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "podsim/sim/base/internal/json_writer.h"
+#include "podsim/sim/base/json/json_writer.h"
 #include "podsim/sim/topology/topology.h"
 #include "podsim/tools/reports/case_report.h"
 

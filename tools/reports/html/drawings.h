@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "podsim/sim/scenario/internal/runner.h"
+#include "podsim/sim/scenario/running/runner.h"
 
 namespace podsim {
 

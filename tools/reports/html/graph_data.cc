@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <map>
 
-#include "podsim/sim/base/internal/text.h"
-#include "podsim/sim/model/internal/model_json.h"
-#include "podsim/sim/scenario/internal/graph_fields.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/model/json/model_json.h"
+#include "podsim/sim/scenario/steps/graph_fields.h"
 #include "podsim/tools/reports/html/drawings.h"
 
 namespace podsim {

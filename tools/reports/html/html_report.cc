@@ -1,6 +1,6 @@
 // One page: its shell, then an element of data for each case, and then the scripts that show them.
-#include "podsim/sim/base/internal/atomic_file.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/io/atomic_file.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/tools/reports/html/case_writer.h"
 #include "podsim/tools/reports/report.h"
 

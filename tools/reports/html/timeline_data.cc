@@ -3,8 +3,8 @@
 #include <cmath>
 #include <map>
 
-#include "podsim/sim/base/internal/json_writer.h"
-#include "podsim/sim/base/internal/text.h"
+#include "podsim/sim/base/json/json_writer.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/tools/reports/html/drawings.h"
 
 namespace podsim {

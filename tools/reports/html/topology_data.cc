@@ -1,4 +1,4 @@
-#include "podsim/sim/base/internal/json_writer.h"
+#include "podsim/sim/base/json/json_writer.h"
 #include "podsim/tools/reports/html/drawings.h"
 
 namespace podsim {

@@ -1,0 +1,115 @@
+#include "podsim/fakes/devices/device_state.h"
+
+namespace podsim {
+namespace {
+
+DeviceSpec WithFigures(const Topology& topology, int index) {
+  DeviceSpec spec = topology.device(index);
+  // A vendor's type that is like a GPU has a GPU's figures too.
+  std::string_view type = spec.type();
+  const auto& declared = topology.spec().device_types;
+  for (auto entry = declared.find(type); entry != declared.end() && !entry->second.like.empty();
+       entry = declared.find(type)) {
+    type = entry->second.like;
+  }
+  spec.figures.FillFrom(FakeFigures(type));
+  return spec;
+}
+
+}  // namespace
+
+DeviceState::DeviceState(Cluster& cluster, int index)
+    : simulation_(cluster.simulation()),
+      harness_(Harness::Of(cluster)),
+      index_(index),
+      spec_(WithFigures(cluster.topology(), index)),
+      memory_(*this),
+      is_dead_(simulation_.engine.links().is_dead[index]) {
+  AddStream("compute");
+  simulation_.device_watches[index] = [this] { Changed(); };
+}
+
+Stream DeviceState::AddStream(std::string name) {
+  const auto handle = MakeObject<StreamHandle>();
+  const auto position = static_cast<int>(streams_.size());
+  handle->stream =
+      streams_.emplace_back(std::make_unique<FakeStream>(*this, std::move(name), position)).get();
+  return {handle};
+}
+
+absl::Status DeviceState::CheckOwner(const FakeObject* object, const char* what,
+                                     bool any_device) const {
+  if (object == nullptr)
+    return Misuse(name(), " is given a ", what, " that is empty, or that no fake device made");
+  if (object->cluster != harness_.token)
+    return Misuse(name(), " is given a ", what, " of another cluster");
+  if (any_device || object->device == this) return absl::OkStatus();
+  return Misuse(name(), " is given a ", what, " of ", object->device->name());
+}
+
+absl::StatusOr<FakeStream*> DeviceState::StreamOf(const Stream& stream) const {
+  if (stream.object == nullptr) return &compute_stream();
+  PODSIM_ASSIGN_OR_RETURN(const StreamHandle* const handle,
+                          Unwrap<StreamHandle>(stream.object, "stream"));
+  return handle->stream;
+}
+
+absl::StatusOr<FakeStream*> DeviceState::LiveStream(const Stream& stream) const {
+  PODSIM_RETURN_IF_ERROR(CheckAlive());
+  return StreamOf(stream);
+}
+
+absl::Status DeviceState::CheckAlive() const {
+  // A host that has died stays dead to its old code, even once its devices are back.
+  PODSIM_RETURN_IF_ERROR(harness_.scheduler().current().abort_status);
+  return simulation_.engine.links().is_dead[index_] ? simulation_.engine.Lost({index_})
+                                                    : absl::OkStatus();
+}
+
+absl::Status DeviceState::CheckRanges(const StreamOp& op) const {
+  for (const auto* ranges : {&op.reads, &op.writes}) {
+    const bool any_device = op.kind == StreamOp::Kind::kPeerCopy && ranges == &op.writes;
+    for (const Range& range : *ranges) {
+      const absl::StatusOr<FakeBuffer*> found =
+          Unwrap<FakeBuffer>(range.buffer.object, "buffer", any_device);
+      if (!found.ok()) return WithContext(op.Describe(), found.status());
+      const FakeBuffer& buffer = **found;
+      if (buffer.freed_at) return UseAfterFree(op, buffer);
+      if (range.offset >= 0 && range.bytes >= 0 && range.bytes <= buffer.bytes - range.offset)
+        continue;
+      return Misuse(op.Describe(), " uses ", Counted(range.bytes, "byte"), " from offset ",
+                    range.offset, ", outside the ", buffer.bytes, " of ", buffer.Describe());
+    }
+  }
+  return absl::OkStatus();
+}
+
+bool DeviceState::TakeShare(FakeStream& stream, bool is_copy) {
+  const DeviceFigures& figures = spec_.figures;
+  if (in_flight_ == figures.max_in_flight || (is_copy && copies_ == figures.copy_engines)) {
+    stalled_.push_back(&stream);
+    return false;
+  }
+  ++in_flight_;
+  copies_ += is_copy ? 1 : 0;
+  return true;
+}
+
+void DeviceState::ReturnShare(bool is_copy) {
+  --in_flight_;
+  copies_ -= is_copy ? 1 : 0;
+  for (FakeStream* stream : std::exchange(stalled_, {})) stream->Wake();
+}
+
+void DeviceState::Changed() {
+  const bool was_dead = std::exchange(is_dead_, simulation_.engine.links().is_dead[index_]);
+  // NOLINTNEXTLINE(modernize-loop-convert): a callback may add a stream.
+  for (size_t i = 0; i < streams_.size(); ++i) {
+    if (is_dead_) streams_[i]->FailAll(simulation_.engine.Lost({index_}));
+
+    streams_[i]->SpeedChanged();
+  }
+  if (is_dead_ && !was_dead) memory_.LoseContents();
+}
+
+}  // namespace podsim

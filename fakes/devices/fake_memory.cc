@@ -1,0 +1,183 @@
+#include "podsim/fakes/devices/fake_memory.h"
+
+#include "podsim/fakes/devices/device_state.h"
+#include "podsim/sim/base/limits.h"
+#include "podsim/sim/kernels/primitives/tiling.h"
+
+namespace podsim {
+namespace {
+
+std::string Label(const BufferInfo& info) {
+  return info.name.empty() ? "without a name" : Quoted(info.name);
+}
+
+}  // namespace
+
+void ByteSet::Add(int64_t begin, int64_t end) {
+  if (!FirstGap(begin, end)) return;
+  for (auto run = runs_.lower_bound(begin); run != runs_.end() && run->second <= end;
+       run = runs_.erase(run)) {
+    begin = std::min(begin, run->second);
+    end = std::max(end, run->first);
+  }
+  runs_[end] = begin;
+}
+
+void ByteSet::Remove(int64_t begin, int64_t end) {
+  for (auto run = runs_.upper_bound(begin);
+       begin < end && run != runs_.end() && run->second < end;) {
+    if (run->second < begin) runs_[begin] = run->second;
+    run->second = end;
+    run = run->first <= end ? runs_.erase(run) : runs_.end();
+  }
+}
+
+std::optional<int64_t> ByteSet::FirstGap(int64_t begin, int64_t end) const {
+  const auto run = runs_.upper_bound(begin);
+  const int64_t gap = run == runs_.end() || run->second > begin ? begin : run->first;
+  return gap < end ? std::optional(gap) : std::nullopt;
+}
+
+std::string FakeBuffer::Describe() const {
+  return Cat("the buffer ", Label(info), " of ", device->name(),
+             info.where.line() == 0 ? "" : Cat(" (allocated", At(info.where), ")"));
+}
+
+absl::StatusOr<absl::Span<std::byte>> FakeBuffer::Bytes(const Range& range) {
+  if (bytes > limits::kValueBytes) {
+    return Refuse(Reason::kLimitExceeded, Describe(), " is too large to have values: the limit is ",
+                  FormatBytes(limits::kValueBytes));
+  }
+  storage.resize(bytes);
+  return absl::MakeSpan(storage).subspan(range.offset, range.bytes);
+}
+
+void FakeBuffer::MarkWritten(const Range& range, bool with_values) {
+  const int64_t end = range.offset + range.bytes;
+  written.Add(range.offset, end);
+  if (with_values) {
+    valued.Add(range.offset, end);
+  } else {
+    valued.Remove(range.offset, end);
+  }
+}
+
+FakeMemory::FakeMemory(DeviceState& device) : device_(device) {
+  const DeviceFigures& figures = device.spec().figures;
+  if (figures.memory) stats_.capacity = *figures.memory - *figures.reserved;
+}
+
+absl::StatusOr<Buffer> FakeMemory::Allocate(Allocation allocation) {
+  const DeviceFigures& figures = device_.spec().figures;
+  int64_t padded = allocation.bytes;
+  if (allocation.shape) {
+    PODSIM_ASSIGN_OR_RETURN(const Tensor tensor,
+                            Tensor::ShapeOnly(allocation.dtype, *allocation.shape));
+    allocation.bytes = tensor.byte_size();
+    padded = *figures.tile_padding ? TiledBytes(tensor.shape(), SizeOf(tensor.dtype()))
+                                   : allocation.bytes;
+  }
+  if (allocation.bytes < 0)
+    return Misuse("the allocation", At(allocation.where), " has a negative size");
+  BufferInfo info{std::move(allocation.name),
+                  RoundUp(padded, std::max<int64_t>(1, *figures.alignment)), allocation.where};
+  Engine& engine = device_.simulation().engine;
+  if (const Fault* fault = engine.faults().Count(Fault::Kind::kFailAllocation, device_.index())) {
+    return engine.Struck(*fault, device_.index(),
+                         Cat("allocating the buffer ", Label(info), At(info.where)));
+  }
+  if (info.bytes > stats_.capacity.value_or(kSaturated - 1) - stats_.in_use)
+    return OutOfMemory(info);
+  const int64_t most =
+      std::max(limits::kLiveBuffers, 256 * int64_t{engine.topology().device_count()});
+  if (device_.harness().live_buffers == most) {
+    return Refuse(Reason::kLimitExceeded, "the cluster has more live buffers than the limit of ",
+                  most, ", and ", device_.name(), " has ", stats_.live_buffers, " of them");
+  }
+  ++device_.harness().live_buffers;
+  ChangeUse(info.bytes);
+  ++stats_.live_buffers;
+  const auto buffer = device_.MakeObject<FakeBuffer>();
+  buffer->info = std::move(info);
+  buffer->bytes = allocation.bytes;
+  buffer->is_opaque = allocation.is_opaque;
+  buffer->number = allocated_;
+  ++allocated_;
+  live_[buffer->number] = buffer;
+  return Buffer{buffer, buffer->bytes};
+}
+
+void FakeMemory::ChangeUse(int64_t bytes) {
+  stats_.in_use += bytes;
+  stats_.peak = std::max(stats_.peak, stats_.in_use);
+  Engine& engine = device_.simulation().engine;
+  if (engine.records_trace())
+    engine.Record(TraceDetails::MemoryUse{device_.index(), Duration(engine.now()), stats_.in_use});
+}
+
+absl::Status FakeMemory::OutOfMemory(const BufferInfo& wanted) const {
+  struct Total {
+    int64_t bytes = 0;
+    int64_t count = 0;
+  };
+  std::map<std::string, Total> by_origin;
+  for (const BufferInfo& info : List()) {
+    Total& total = by_origin[Label(info) + At(info.where)];
+    total.bytes += info.bytes;
+    ++total.count;
+  }
+  std::multimap<int64_t, std::string, std::greater<>> by_size;
+  for (const auto& [origin, total] : by_origin) {
+    by_size.emplace(total.bytes, Cat(FormatBytes(total.bytes), " in ",
+                                     Counted(total.count, "buffer"), " ", origin));
+  }
+  std::vector<std::string> lines;
+  for (const auto& [bytes, line] : by_size) lines.push_back(line);
+  const int64_t reserved = *device_.spec().figures.reserved;
+  return Refusal(
+      Reason::kOutOfMemory,
+      Cat(device_.name(), " is out of memory: the buffer ", Label(wanted), At(wanted.where),
+          " needs ", FormatBytes(wanted.bytes), ", with ", FormatBytes(stats_.in_use), " of ",
+          FormatBytes(stats_.capacity.value_or(kSaturated)), " in use",
+          reserved > 0 ? Cat(" and ", FormatBytes(reserved), " more reserved") : "",
+          SomeLines(lines)),
+      device_.simulation().engine.IdsOf({device_.index()}));
+}
+
+absl::Status FakeMemory::Free(FakeBuffer& buffer, const Location& where) {
+  Harness& harness = device_.harness();
+  if (buffer.freed_at) {
+    return harness.Report(Refuse(Reason::kUseAfterFree, buffer.Describe(), " is freed",
+                                 At(*buffer.freed_at), " and again", At(where)));
+  }
+  if (const Access* use = buffer.accesses.FindUnordered(harness.clock(), /*only_writes=*/false)) {
+    harness
+        .Report(Refuse(Reason::kUseAfterFree, buffer.Describe(), " is freed", At(where),
+                       " while an op may still be using it\n  ", use->Describe(),
+                       "\n  Synchronize that stream first."))
+        .IgnoreError();
+  }
+  buffer.freed_at = where;
+  buffer.storage = std::vector<std::byte>();
+  ChangeUse(-buffer.info.bytes);
+  --stats_.live_buffers;
+  --device_.harness().live_buffers;
+  live_.erase(buffer.number);
+  return absl::OkStatus();
+}
+
+void FakeMemory::LoseContents() {
+  for (const auto& [number, buffer] : live_) {
+    buffer->written = buffer->valued = {};
+    buffer->accesses.Clear();
+  }
+}
+
+std::vector<BufferInfo> FakeMemory::List(int64_t skipped) const {
+  std::vector<BufferInfo> list;
+  for (auto live = live_.lower_bound(skipped); live != live_.end(); ++live)
+    list.push_back(live->second->info);
+  return list;
+}
+
+}  // namespace podsim

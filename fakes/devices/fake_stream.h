@@ -1,0 +1,96 @@
+// Runs its ops one after another, in virtual time.
+#pragma once
+
+#include <list>
+
+#include "podsim/fakes/devices/stream_op.h"
+
+namespace podsim {
+
+class FakeStream final : private EventHandler, private FlowListener, public Waiter {
+ public:
+  // `position` is among the device's streams.
+  FakeStream(DeviceState& device, std::string name, int position);
+
+  void Enqueue(StreamOp&& op);
+  std::shared_ptr<FakeEvent> Record();
+  absl::Status Synchronize();
+  bool has_ops() const { return !ops_.empty(); }
+  void FailAll(const absl::Status& why);
+  // Cancels everything if one of the fiber's ops has a lambda or borrowed memory, which is not
+  // used.
+  void Disown(const Fiber& fiber);
+  // Destroys its ops without ending them. The stream never runs again.
+  void Drop();
+  void ClearError() { error_ = absl::OkStatus(); }
+  // Tries its first op again, once an event or a share of the device may have come.
+  void Wake();
+  // Stretches or shrinks what is left of the running kernel.
+  void SpeedChanged();
+
+  DeviceState& device() const { return device_; }
+  // In clocks.
+  int number() const { return number_; }
+  // What its first op comes after, on other streams.
+  const VectorClock& clock() const { return clock_; }
+  int64_t ended() const { return ended_; }
+  // The last op that does work, by its number and in words.
+  int64_t last_work() const { return last_work_; }
+  std::string DescribeLastWork() const { return Cat(Quoted(last_name_), At(last_where_)); }
+  // "stream 'compute' of GPU:0"
+  std::string Describe() const;
+
+ private:
+  enum class Phase : uint8_t { kIdle, kStalled, kTimed, kFlowing, kMeeting, kMessaging };
+
+  void Pump();
+  // Returns the op's status if it ends at once.
+  std::optional<absl::Status> Begin(StreamOp& op);
+  absl::Status BeginCopy(StreamOp& op);
+  std::optional<absl::Status> BeginMessages(StreamOp& op);
+  void MessageEnded(uint64_t tag, const Ending& ending);
+  void RunFor(Picos time);
+  void Finish(absl::Status status, const Tensor* output = nullptr);
+
+  void Fire(uint64_t ticket) override;
+  bool Wants(uint64_t ticket) const override { return ticket == ticket_; }
+  void FlowEnded(uint64_t ticket) override;
+  void FlowFailed(uint64_t ticket, int from, int to) override;
+  void Ended(uint64_t ticket, const Ending& ending) override;
+  std::string Locate(uint64_t ticket) const override;
+
+  DeviceState& device_;
+  Engine& engine_;
+  std::string name_;
+  uint64_t identity_;
+  int number_;
+  std::list<StreamOp> ops_;
+  // Emptied nodes, kept because allocating them was most of an op's cost.
+  std::list<StreamOp> spare_;
+  int64_t ended_ = 0;
+  absl::Status error_;
+  VectorClock clock_;
+  VectorClock last_joined_;
+  Signal synchronizers_;
+  int64_t last_work_ = 0;
+  std::string last_name_;
+  Location last_where_;
+
+  // Of the first op. A new ticket voids the events and flows of the one before.
+  Phase phase_ = Phase::kIdle;
+  uint64_t ticket_ = 0;
+  // Each message of the first op has a ticket of its own, counting from this one.
+  uint64_t first_message_ticket_ = 0;
+  bool holds_share_ = false;
+  bool is_pumping_ = false;
+  // On the network's clock.
+  Picos began_ = 0;
+  Picos ends_ = 0;
+  double slowdown_ = 1;
+};
+
+struct StreamHandle : FakeObject {
+  FakeStream* stream = nullptr;
+};
+
+}  // namespace podsim

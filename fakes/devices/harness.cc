@@ -1,0 +1,51 @@
+#include "podsim/fakes/devices/harness.h"
+
+#include "podsim/fakes/devices/fake_stream.h"
+
+namespace podsim {
+
+Harness::Harness(Simulation& simulation) : scheduler_(simulation.scheduler) {
+  scheduler_.fail_stuck_ops = [this](const absl::Status& why) {
+    // NOLINTNEXTLINE(modernize-loop-convert): a callback may add a stream.
+    for (size_t i = 0; i < streams_.size(); ++i) streams_[i]->FailAll(why);
+  };
+}
+
+Harness& Harness::Of(Cluster& cluster) {
+  std::shared_ptr<void>& shared = cluster.simulation().shared_by_devices;
+  if (shared == nullptr) shared = std::make_shared<Harness>(cluster.simulation());
+  return *static_cast<Harness*>(shared.get());
+}
+
+int Harness::AddStream(FakeStream& stream) {
+  streams_.push_back(&stream);
+  return static_cast<int>(streams_.size()) - 1;
+}
+
+void Harness::Disown(const Fiber& fiber) {
+  for (const int number : fiber.streams_with_its_code) streams_[number]->Disown(fiber);
+}
+
+void Harness::DropPendingOps() {
+  if (std::exchange(has_dropped_, true)) return;
+  // NOLINTNEXTLINE(modernize-loop-convert): a lambda's destructor may add a stream.
+  for (size_t i = 0; i < streams_.size(); ++i) streams_[i]->Drop();
+}
+
+absl::Status Harness::Report(absl::Status hazard) {
+  constexpr size_t kMostKept = 100;
+  if (on_hazard) on_hazard(hazard);
+  if (hazards_.size() < kMostKept && std::count(hazards_.begin(), hazards_.end(), hazard) == 0) {
+    hazards_.push_back(hazard);
+  }
+  return hazard;
+}
+
+std::string At(const Location& where) {
+  if (where.line() == 0) return "";
+  // The folders depend on where the build was made.
+  const std::string_view file = where.file_name();
+  return Cat(" at ", file.substr(file.rfind('/') + 1), ":", where.line());
+}
+
+}  // namespace podsim

@@ -1,0 +1,97 @@
+#include "podsim/sim/base/io/atomic_file.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <fstream>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "podsim/sim/base/bad_input.h"
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/support/text.h"
+
+namespace podsim {
+
+namespace fs = std::filesystem;
+
+bool IsReadOnly(const fs::path& path) {
+  struct stat old = {};
+  if (stat(path.c_str(), &old) != 0) return false;
+  const bool has_write_permission = (old.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) != 0;
+  return !has_write_permission || access(path.c_str(), W_OK) != 0;
+}
+
+AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
+  if (IsReadOnly(path_)) throw BadInput({.file = path_.string()}, "this file is read-only");
+  struct stat old = {};
+  const bool exists = stat(path_.c_str(), &old) == 0;
+  const bool is_regular = exists && S_ISREG(old.st_mode);
+  if (!exists || is_regular) {
+    std::error_code error;
+    target_ = fs::weakly_canonical(path_, error);
+    if (error) FailOnFile(path_, "write", error.value());
+    draft_ = Cat(target_.string(), ".podsim-", getpid());
+  }
+  file_.reset(std::fopen((draft_.empty() ? path_ : draft_).c_str(), "wbe"));
+  if (!file_) FailOnFile(path_, "write", errno);
+  if (!is_regular) return;
+
+  const bool keeps_owner = fchown(fileno(file_.get()), old.st_uid, old.st_gid) == 0;
+  const bool keeps_mode = fchmod(fileno(file_.get()), old.st_mode & ~S_IFMT) == 0;
+  can_rename_ = keeps_owner && keeps_mode && old.st_nlink == 1;
+}
+
+AtomicFile::~AtomicFile() {
+  std::error_code ignored;
+  if (!draft_.empty()) fs::remove(draft_, ignored);
+}
+
+void AtomicFile::Check(bool succeeded) {
+  if (!succeeded && error_ == 0) error_ = errno;
+}
+
+void AtomicFile::Write(std::string_view text) {
+  if (!text.empty()) Check(std::fwrite(text.data(), 1, text.size(), file_.get()) == text.size());
+}
+
+void AtomicFile::Overwrite(int64_t offset, std::string_view text) {
+  Check(fseeko(file_.get(), offset, SEEK_SET) == 0);
+  Write(text);
+  Check(fseeko(file_.get(), 0, SEEK_END) == 0);
+}
+
+void AtomicFile::CopyDraftIntoTarget() {
+  std::ifstream from(draft_, std::ios::binary);
+  if (!from) FailOnFile(draft_, "read", errno);
+  std::ofstream to(target_, std::ios::binary);
+  if (from.peek() != EOF) to << from.rdbuf();
+  to.close();
+  if (to && from.peek() == EOF) return;
+  // The draft is now the only whole copy, so it stays.
+  const std::string draft = std::exchange(draft_, {}).string();
+  throw BadInput({.file = path_.string()},
+                 Cat("cannot write this file. Its new contents are in ", draft));
+}
+
+void AtomicFile::Commit() {
+  Check(std::fflush(file_.get()) == 0);
+  if (!draft_.empty()) Check(fsync(fileno(file_.get())) == 0);
+  if (error_ != 0) FailOnFile(path_, "write", error_);
+  if (draft_.empty()) return;
+  if (!can_rename_) {
+    CopyDraftIntoTarget();
+  } else if (std::rename(draft_.c_str(), target_.c_str()) != 0) {
+    FailOnFile(path_, "write", errno);
+  }
+}
+
+void WriteFileAtomically(const fs::path& path, std::string_view contents) {
+  AtomicFile file(path);
+  file.Write(contents);
+  file.Commit();
+}
+
+}  // namespace podsim

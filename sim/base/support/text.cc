@@ -1,0 +1,208 @@
+#include "podsim/sim/base/support/text.h"
+
+#include <algorithm>
+#include <charconv>
+#include <numeric>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+
+namespace podsim {
+namespace {
+
+// Insertions, deletions, changes and swaps of neighbours cost one each.
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> older(b.size() + 1);
+  std::vector<size_t> previous(b.size() + 1);
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (size_t i = 1; i <= a.size(); ++i) {
+    older.swap(previous);
+    previous.swap(row);
+    row[0] = i;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      const size_t change = previous[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1);
+      row[j] = std::min({previous[j] + 1, row[j - 1] + 1, change});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+        row[j] = std::min(row[j], older[j - 2] + 1);
+      }
+    }
+  }
+  return row[b.size()];
+}
+
+size_t StartOfCharacter(std::string_view text, size_t offset) {
+  while (offset > 0 && (static_cast<unsigned char>(text[offset]) & 0xc0) == 0x80) --offset;
+  return offset;
+}
+
+}  // namespace
+
+void TextPiece::AppendTo(std::string& text) const {
+  switch (kind_) {
+    case Kind::kCString:
+      text.append(text_);
+      return;
+    case Kind::kText:
+      text.append(std::string_view(text_, bits_));
+      return;
+    case Kind::kSigned:
+      absl::StrAppend(&text, static_cast<int64_t>(bits_));
+      return;
+    case Kind::kUnsigned:
+      absl::StrAppend(&text, bits_);
+      return;
+    case Kind::kDouble:
+      absl::StrAppend(&text, std::bit_cast<double>(bits_));
+      return;
+  }
+}
+
+std::string CatPieces(std::initializer_list<TextPiece> pieces) {
+  std::string text;
+  AppendPieces(text, pieces);
+  return text;
+}
+
+void AppendPieces(std::string& text, std::initializer_list<TextPiece> pieces) {
+  for (const TextPiece& piece : pieces) piece.AppendTo(text);
+}
+
+std::vector<std::string_view> Split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  if (text.empty()) return pieces;
+  for (const absl::string_view piece : absl::StrSplit(ToAbsl(text), separator)) {
+    pieces.push_back(ToStd(piece));
+  }
+  return pieces;
+}
+
+std::string_view Trim(std::string_view text) {
+  return ToStd(absl::StripAsciiWhitespace(ToAbsl(text)));
+}
+
+std::string_view WithoutByteOrderMark(std::string_view text) {
+  return ToStd(absl::StripPrefix(ToAbsl(text), "\xef\xbb\xbf"));
+}
+
+std::string Lower(std::string_view text) { return absl::AsciiStrToLower(ToAbsl(text)); }
+
+bool EqualsIgnoringCase(std::string_view a, std::string_view b) {
+  return absl::EqualsIgnoreCase(ToAbsl(a), ToAbsl(b));
+}
+
+bool Consume(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+std::optional<int64_t> ConsumeDigits(std::string_view& text) {
+  if (text.empty() || text[0] == '-') return std::nullopt;
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc()) return std::nullopt;
+  text.remove_prefix(end - text.data());
+  return number;
+}
+
+std::optional<int64_t> ParseInt(std::string_view text) {
+  const bool negative = Consume(text, "-");
+  const std::optional<int64_t> number = ConsumeDigits(text);
+  if (!number || !text.empty()) return std::nullopt;
+  return negative ? -*number : *number;
+}
+
+std::string Quoted(std::string_view text) {
+  constexpr size_t kKeptAtEachEnd = 120;
+  if (text.size() <= 2 * kKeptAtEachEnd) return Cat("'", text, "'");
+  return Cat("'", Shortened(text, kKeptAtEachEnd),
+             text.substr(StartOfCharacter(text, text.size() - kKeptAtEachEnd)), "'");
+}
+
+std::string EscapeControls(std::string_view text) {
+  constexpr unsigned char kDelete = 0x7f;
+  // UTF-8 writes the controls U+0080 to U+009F as this byte and then their number.
+  constexpr unsigned char kLatinLead = 0xc2;
+  std::string escaped;
+  size_t copied = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    const bool is_ascii_control = (byte < ' ' && byte != '\n' && byte != '\t') || byte == kDelete;
+    const bool is_latin_control = byte >= 0x80 && byte <= 0x9f && i > 0 &&
+                                  static_cast<unsigned char>(text[i - 1]) == kLatinLead;
+    if (!is_ascii_control && !is_latin_control) continue;
+    const size_t start = is_latin_control ? i - 1 : i;
+    Append(escaped, text.substr(copied, start - copied), "\\u",
+           absl::StrCat(absl::Hex(byte, absl::kZeroPad4)));
+    copied = i + 1;
+  }
+  return escaped.append(text.substr(copied));
+}
+
+std::string Shortened(std::string_view text, size_t length) {
+  if (text.size() <= length) return std::string(text);
+  return Cat(text.substr(0, StartOfCharacter(text, length)), "...");
+}
+
+std::string Counted(int64_t count, std::string_view singular, std::string_view plural) {
+  if (count == 1) return Cat("1 ", singular);
+  return plural.empty() ? Cat(count, " ", singular, "s") : Cat(count, " ", plural);
+}
+
+std::string ListSome(const std::vector<std::string>& items, size_t most) {
+  if (items.empty()) return "none";
+  const size_t shown = items.size() <= most + 1 ? items.size() : most;
+  std::string text;
+  for (size_t i = 0; i < shown; ++i) {
+    const char* separator = i + 1 == items.size() ? " and " : ", ";
+    Append(text, i == 0 ? "" : separator, items[i]);
+  }
+  if (shown < items.size()) Append(text, " and ", items.size() - shown, " more");
+  return text;
+}
+
+std::string Ranges(const std::vector<int>& numbers, size_t most) {
+  std::vector<std::string> runs;
+  for (size_t first = 0; first < numbers.size();) {
+    if (runs.size() == most) return Cat(Join(runs), " and ", numbers.size() - first, " more");
+    size_t last = first;
+    while (last + 1 < numbers.size() && numbers[last + 1] - 1 == numbers[last]) ++last;
+    runs.push_back(last == first ? Cat(numbers[first]) : Cat(numbers[first], "-", numbers[last]));
+    first = last + 1;
+  }
+  return Join(runs);
+}
+
+std::string DidYouMean(std::string_view word, const std::vector<std::string_view>& known) {
+  constexpr size_t kLongestWord = 200;
+  if (word.empty() || word.size() > kLongestWord) return "";
+  const std::string typed = Lower(word);
+  size_t best_distance = (typed.size() / 3) + 2;
+  std::string_view best;
+  for (const std::string_view candidate : known) {
+    if (candidate.size() > kLongestWord) continue;
+    const std::string lower = Lower(candidate);
+    size_t distance = EditDistance(typed, lower);
+    // An abbreviation, such as "soft" for "soft_placement".
+    if (typed.size() >= 3 && lower.starts_with(typed)) distance = std::min<size_t>(distance, 2);
+    if (distance < best_distance && distance < typed.size()) {
+      best_distance = distance;
+      best = candidate;
+    }
+  }
+  return best.empty() ? "" : Cat(" Did you mean ", Quoted(best), "?");
+}
+
+std::string Unknown(std::string_view what, std::string_view word,
+                    const std::vector<std::string_view>& known) {
+  const std::string suggestion = DidYouMean(word, known);
+  const std::string head = Cat("unknown ", what, " ", Quoted(word), ".");
+  if (!suggestion.empty()) return head + suggestion;
+  return Cat(head, " Known: ", ListSome({known.begin(), known.end()}, 30), ".");
+}
+
+}  // namespace podsim

@@ -1,0 +1,35 @@
+#include "podsim/sim/engine/core/link_state.h"
+
+namespace podsim {
+
+Rate LinkState::RateOf(double bytes_per_second) {
+  return std::clamp<Rate>(SaturatingRound(bytes_per_second * 1000), 1, kSaturated / 2);
+}
+
+void LinkState::Heal(const Topology& topology) {
+  const auto healthy = [&](int channel) {
+    const Link& link = topology.links()[channel / 2];
+    return Channel{link.one_way && channel % 2 == 1 ? 0 : RateOf(link.bandwidth),
+                   link.latency.count()};
+  };
+  for (const int channel : harmed) channels[channel] = healthy(channel);
+  harmed.clear();
+  channels.reserve(2 * topology.links().size());
+  while (channels.size() < 2 * topology.links().size())
+    channels.push_back(healthy(static_cast<int>(channels.size())));
+  is_dead.assign(topology.device_count(), false);
+  severed.clear();
+  partitions.clear();
+  has_outage = false;
+  will_heal = false;
+  ++epoch;
+}
+
+bool LinkState::Separates(int a, int b) const {
+  return std::count(severed.begin(), severed.end(), std::pair(std::min(a, b), std::max(a, b))) >
+             0 ||
+         std::any_of(partitions.begin(), partitions.end(),
+                     [&](const std::vector<bool>& inside) { return inside[a] != inside[b]; });
+}
+
+}  // namespace podsim

@@ -1,0 +1,190 @@
+// The index maps a tensor's name to a BundleEntry, which points into a data file. The entry of a
+// partitioned variable lists its slices instead, and each of those has an entry under a key made
+// from the name and the slice. A model may ask for other slices than those that were saved, so the
+// box that it wants is filled from each stored box that overlaps it.
+
+#include "podsim/sim/formats/graphs/checkpoint_bundle.h"
+
+#include <algorithm>
+#include <bit>
+#include <fstream>
+#include <optional>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_format.h"
+
+#include "podsim/sim/base/bad_input.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/formats/graphs/checkpoint_index.h"
+#include "podsim/sim/model/arrays/indexing.h"
+#include "podsim/sim/model/dtype.h"
+#include "podsim/sim/sharding/sharding.h"
+#include "podsim/sim/sharding/tiles/tile_math.h"
+
+namespace podsim {
+namespace {
+
+// The length of an extent that takes all of its axis.
+constexpr int64_t kFullExtent = -1;
+
+// Slices' keys are in the "ordered code", whose bytes sort as its values do. A number of n bytes
+// starts with n ones, and keeps 7n - 1 bits. Negative numbers have every bit flipped.
+void AppendOrdered(int64_t number, std::string& key) {
+  const auto magnitude = static_cast<uint64_t>(number < 0 ? ~number : number);
+  const int length = static_cast<int>(std::bit_width(magnitude) / 7) + 1;
+  for (int byte = 0; byte < length; ++byte) {
+    const int shift = 8 * (length - 1 - byte);
+    const uint64_t bits = shift < 64 ? magnitude >> shift : 0;
+    const int ones = std::clamp(length - (8 * byte), 0, 8);
+    const uint64_t encoded = bits | (0xff00U >> ones);
+    key += static_cast<char>(number < 0 ? ~encoded : encoded);
+  }
+}
+
+int64_t LengthOf(const proto::TensorSlice::Extent& extent) {
+  return extent.has_length() ? extent.length() : kFullExtent;
+}
+
+std::string KeyOfSlice(const std::string& name, const proto::TensorSlice& slice) {
+  std::string key(1, '\0');
+  for (const char byte : name) {
+    key += byte;
+    if (byte == '\0' || byte == '\xff') key += static_cast<char>(~byte);
+  }
+  key += {'\0', '\1'};
+  // The rank is unsigned: its length in bytes, and then those bytes.
+  if (slice.extent_size() > 0) key += '\1';
+  key += static_cast<char>(slice.extent_size());
+  for (const proto::TensorSlice::Extent& extent : slice.extent()) {
+    AppendOrdered(extent.start(), key);
+    AppendOrdered(LengthOf(extent), key);
+  }
+  return key;
+}
+
+// Empty unless it lies in the shape.
+std::optional<Tile> BoxOf(const proto::TensorSlice& slice, const Shape& shape) {
+  if (slice.extent_size() != std::ssize(shape)) return std::nullopt;
+  Tile box;
+  for (int axis = 0; axis < slice.extent_size(); ++axis) {
+    const int64_t start = slice.extent(axis).start();
+    const int64_t stated = LengthOf(slice.extent(axis));
+    const int64_t length = stated == kFullExtent ? shape[axis] : stated;
+    if (start < 0 || length < 0 || length > shape[axis] - start) return std::nullopt;
+    box.offset.push_back(start);
+    box.shape.push_back(length);
+  }
+  return box;
+}
+
+// The text has the whole shape, and then a "start,length" or "-" for each axis.
+std::optional<Tile> WantedBox(std::string_view text, const Shape& shape) {
+  if (text.empty()) return Tile{Shape(shape.size()), shape};
+  if (!Consume(text, Cat(Join(shape, " "), " "))) return std::nullopt;
+  proto::TensorSlice slice;
+  for (const std::string_view range : Split(text, ':')) {
+    proto::TensorSlice::Extent& extent = *slice.add_extent();
+    if (range == "-") continue;
+    const std::vector<std::string_view> numbers = Split(range, ',');
+    if (numbers.size() != 2 || !ParseInt(numbers[0]) || !ParseInt(numbers[1])) return std::nullopt;
+    extent.set_start(*ParseInt(numbers[0]));
+    extent.set_length(*ParseInt(numbers[1]));
+  }
+  return BoxOf(slice, shape);
+}
+
+}  // namespace
+
+CheckpointBundle::CheckpointBundle(const std::filesystem::path& prefix)
+    : prefix_(prefix.string()),
+      index_path_(prefix_ + ".index"),
+      index_(ReadCheckpointIndex(index_path_)) {
+  if (!index_.contains("") || !header_.ParseFromString(index_.at("")))
+    throw BadInput({.file = index_path_}, "this checkpoint's index has no header");
+  if (header_.endianness() != 0)
+    throw BadInput({.file = index_path_}, "podsim does not read big-endian checkpoints");
+}
+
+void CheckpointBundle::Fail(const std::string& name, std::string_view problem) const {
+  throw BadInput({.file = index_path_}, Cat("the variable ", Quoted(name), " ", problem));
+}
+
+proto::BundleEntry CheckpointBundle::FindEntry(const std::string& key,
+                                               const std::string& name) const {
+  if (!index_.contains(key)) {
+    throw BadInput({.file = index_path_},
+                   Cat("the checkpoint lacks ", key == name ? "" : "a slice of ", Quoted(name),
+                       ", which the model restores"));
+  }
+  proto::BundleEntry entry;
+  if (!entry.ParseFromString(index_.at(key))) Fail(name, "has a damaged entry");
+  return entry;
+}
+
+Bytes CheckpointBundle::ReadStored(const proto::BundleEntry& entry, int64_t size,
+                                   const std::string& name) const {
+  if (entry.size() != size) Fail(name, "has a size that does not suit its shape");
+  const std::string file =
+      absl::StrFormat("%s.data-%05d-of-%05d", prefix_, entry.shard_id(), header_.num_shards());
+  const auto failure = [&](std::string_view problem) {
+    return BadInput({.file = file}, Cat("the variable ", Quoted(name), " ", problem));
+  };
+  std::error_code error;
+  const uintmax_t file_size = std::filesystem::file_size(file, error);
+  if (error || entry.offset() < 0 ||
+      std::cmp_greater(SaturatingAdd(entry.offset(), size), file_size))
+    throw failure("cannot be read: the file is missing or cut off");
+  Bytes bytes(size);
+  auto* const data = reinterpret_cast<char*>(bytes.data());
+  std::ifstream in(file, std::ios::binary);
+  if (!in.seekg(entry.offset()).read(data, size)) throw failure("cannot be read");
+  if (MaskedChecksum({data, bytes.size()}) != entry.crc32c())
+    throw failure("is damaged: its checksum is wrong");
+  return bytes;
+}
+
+Tensor CheckpointBundle::Read(const std::string& key, std::string_view slice) {
+  const proto::BundleEntry entry = FindEntry(key, key);
+  const auto dtype = static_cast<DType>(entry.dtype() % 100);
+  Shape shape;
+  for (const auto& dimension : entry.shape().dim()) shape.push_back(dimension.size());
+  if (!Tensor::ShapeOnly(dtype, shape).ok()) Fail(key, "has a damaged dtype or shape");
+  const std::optional<Tile> wanted = WantedBox(slice, shape);
+  if (!wanted)
+    Fail(key, Cat("has the shape ", Bracketed(shape), ", and so no slice ", Quoted(slice)));
+  Tensor blank = *Tensor::ShapeOnly(dtype, wanted->shape);
+  if (!HasValues(dtype) || blank.byte_size() > memory_left_) return blank;
+
+  std::vector<std::pair<Tile, std::string>> stored;
+  if (entry.slices().empty()) stored.emplace_back(Tile{Shape(shape.size()), shape}, key);
+  for (const proto::TensorSlice& saved : entry.slices()) {
+    const std::optional<Tile> box = BoxOf(saved, shape);
+    if (!box) Fail(key, "has a slice that lies outside it");
+    stored.emplace_back(*box, KeyOfSlice(key, saved));
+  }
+  std::erase_if(stored, [&](const auto& piece) { return !Overlap(piece.first, *wanted); });
+  int64_t covered = 0;
+  for (const auto& [box, piece_key] : stored) {
+    covered = SaturatingAdd(covered, Product(Overlap(box, *wanted)->shape));
+    if (Product(box.shape) * SizeOf(dtype) > limits::kValueBytes) return blank;
+  }
+  if (covered != blank.element_count()) Fail(key, "has slices that do not cover it once");
+
+  memory_left_ -= blank.byte_size();
+  Bytes bytes;
+  for (const auto& [box, piece_key] : stored) {
+    Bytes piece = ReadStored(FindEntry(piece_key, key), Product(box.shape) * SizeOf(dtype), key);
+    if (box == *wanted) return *Tensor::FromBytes(dtype, wanted->shape, std::move(piece));
+    bytes.resize(blank.byte_size());
+    const Tile part = *Overlap(box, *wanted);
+    CopyBox({piece.data(), box.shape, Within(part, box).offset},
+            {bytes.data(), wanted->shape, Within(part, *wanted).offset}, part.shape, SizeOf(dtype));
+  }
+  return *Tensor::FromBytes(dtype, wanted->shape, std::move(bytes));
+}
+
+}  // namespace podsim

@@ -1,0 +1,484 @@
+// Walks the main function, and adds a node for each op of TensorFlow's dialect. The ops around them
+// leave no node: a launch gives them its device, an island its control edges, and a replicate or a
+// TPU cluster puts them in a region's body.
+
+#include "podsim/sim/formats/mlir/mlir_graph.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+
+#include "podsim/sim/base/bad_input.h"
+#include "podsim/sim/base/json/fields.h"
+#include "podsim/sim/base/limits.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/formats/graphs/tpu_attrs.h"
+#include "podsim/sim/formats/mlir/mlir_nodes.h"
+#include "podsim/sim/formats/mlir/mlir_outlining.h"
+#include "podsim/sim/formats/mlir/mlir_syntax.h"
+#include "podsim/sim/model/device_name.h"
+#include "podsim/sim/model/dtype.h"
+#include "podsim/sim/model/graphs/attrs.h"
+#include "podsim/sim/model/op_table.h"
+
+namespace podsim {
+namespace {
+
+// Where ops are being put.
+struct Scope {
+  std::vector<NodeDef>* nodes = nullptr;
+  // Of the enclosing launch.
+  std::string device;
+  // The enclosing replicate, and its node's attrs.
+  ReplicatedRegion* region = nullptr;
+  Attrs* region_attrs = nullptr;
+  bool is_on_tpu = false;
+  // Within a tf_executor.graph, only edges order ops of different islands.
+  bool is_in_executor = false;
+  // The control inputs of the enclosing island.
+  std::vector<std::string> controls;
+  // Within a replicate: the number of the op directly in it, which is hoisted whole or not at all.
+  std::optional<int64_t> group;
+};
+// Each value's tensor, or "^node" for a control, and whether it is a resource.
+using Values = std::map<std::string, std::pair<std::string, bool>>;
+
+// The values that ops take, and the strings in their attrs, among which are the functions they use.
+void CollectUses(const MlirOp& op, std::set<std::string>& values, std::set<std::string>& texts) {
+  values.insert(op.operands.begin(), op.operands.end());
+  for (const MlirArg& arg : op.args) values.insert(arg.inputs.begin(), arg.inputs.end());
+  for (const auto& [key, value] : op.op == "func" ? Attrs() : op.attrs) {
+    for (std::string& text : NodeAttrs(op.attrs).Texts(key)) texts.insert(std::move(text));
+  }
+  for (const std::vector<MlirOp>& region : op.regions) {
+    for (const MlirOp& inner : region) CollectUses(inner, values, texts);
+  }
+}
+
+class Reader {
+ public:
+  Reader(MlirOp module, const std::string& file) : file_(file), module_(std::move(module)) {}
+
+  Graph Read(const std::string& function) && {
+    if (module_.regions.size() != 1) Fail(module_, "must have one region");
+    for (const MlirOp& op : module_.regions[0]) {
+      if (op.op != "func" || op.regions.size() != 1)
+        Fail(op, "is no func.func, and a module holds only those");
+      functions_[op.name] = &op;
+    }
+    CollectUses(module_, used_values_, attr_texts_);
+    const MlirOp* main = function.empty() ? DefaultFunction() : functions_.at(function);
+    for (const auto& [name, metadata] : MembersOf(NodeAttrs(module_.attrs).Find("tf.devices"))) {
+      const Attrs figures = MembersOf(&metadata);
+      const std::optional<int64_t> major = NodeAttrs(figures).Integer("cc_major");
+      graph_.extras.devices.emplace_back(
+          name, major ? Cat(*major, ".", NodeAttrs(figures).Integer("cc_minor").value_or(0)) : "");
+    }
+    AddMain(*main);
+    // NOLINTNEXTLINE(modernize-loop-convert): a function may add others that it calls.
+    for (size_t i = 0; i < called_.size(); ++i) AddFunction(*called_[i]);
+    return std::move(graph_);
+  }
+
+ private:
+  [[noreturn]] void Fail(const MlirOp& op, std::string_view problem) const {
+    throw BadInput({file_, op.line}, Cat(Quoted(op.op), " ", problem));
+  }
+
+  const MlirOp* DefaultFunction() const {
+    if (functions_.contains("main")) return functions_.at("main");
+    const MlirOp* first_public = nullptr;
+    for (const MlirOp& op : module_.regions[0]) {
+      if (NodeAttrs(op.attrs).Flag("is_private").value_or(false)) continue;
+      if (!attr_texts_.contains(op.name)) return &op;
+      if (first_public == nullptr) first_public = &op;
+    }
+    if (first_public == nullptr) throw BadInput({.file = file_}, "it has no public function");
+    return first_public;
+  }
+
+  // A new name, with only the characters that a node's may have.
+  std::string Name(std::string wanted) {
+    std::erase(wanted, '%');
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      const char c = wanted[i];
+      const bool is_valid = absl::ascii_isalnum(c) || c == '.' || (i > 0 && (c == '/' || c == '-'));
+      if (!is_valid) wanted[i] = '_';
+    }
+    std::string name = wanted;
+    while (!names_.emplace(name, 0).second) name = Cat(wanted, "_", ++names_[wanted]);
+    return name;
+  }
+  std::string NameFor(const MlirOp& op) {
+    const bool has_name = !op.results.empty() && !absl::ascii_isdigit(op.results[0][1]);
+    return Name(!op.name.empty() ? op.name
+                                 : (has_name ? op.results[0] : op.op.substr(op.op.rfind('.') + 1)));
+  }
+
+  const std::pair<std::string, bool>& Lookup(const MlirOp& op, const Values& values,
+                                             const std::string& value) const {
+    if (!values.contains(value)) Fail(op, Cat("uses ", value, ", which nothing before it defines"));
+    return values.at(value);
+  }
+
+  void AddMain(const MlirOp& main) {
+    std::vector<NodeDef> nodes;
+    Values values;
+    for (const MlirArg& arg : main.args) {
+      nodes.push_back(NodeForArgument(arg));
+      nodes.back().name = Name(arg.name);
+      values[arg.name] = {nodes.back().name, arg.type.dtype == DType::kResource};
+    }
+    for (const auto& [tensor, is_resource] : AddBlock(main.regions[0], {&nodes}, values)) {
+      const size_t number = graph_.extras.results.size();
+      nodes.push_back({.name = Name(Cat("result", number)),
+                       .op = "Identity",
+                       .inputs = {tensor},
+                       .device = NodeAttrs(main.attrs).Text(Cat("result ", number)).value_or("")});
+      if (!last_effect_[&nodes].empty()) nodes.back().inputs.push_back(last_effect_[&nodes]);
+      for (const std::string& control : must_run_[&nodes]) nodes.back().inputs.push_back(control);
+      graph_.extras.results.push_back(nodes.back().name);
+    }
+    for (NodeDef& node : nodes) graph_.Add(std::move(node));
+  }
+
+  void AddFunction(const MlirOp& op) {
+    names_.clear();
+    last_effect_.clear();
+    must_run_.clear();
+    FunctionDef function{
+        .signature = {.name = op.name, .has_signature = true, .is_stateful = true}};
+    Values values;
+    for (const MlirArg& arg : op.args) {
+      values[arg.name] = {function.args.emplace_back(Name(arg.name)),
+                          arg.type.dtype == DType::kResource};
+      function.signature.inputs.push_back({arg.type.dtype});
+    }
+    for (const MlirType& type : op.result_types) function.signature.outputs.push_back({type.dtype});
+    for (const auto& [tensor, is_resource] :
+         AddBlock(op.regions[0], {&function.body}, values, /*allows_regions=*/false))
+      function.results.push_back(tensor);
+    for (const std::string& control : must_run_[&function.body])
+      function.results.push_back(control);
+    graph_.AddFunction(std::move(function));
+  }
+
+  using Results = std::vector<std::pair<std::string, bool>>;
+
+  // Returns what the block returns.
+  Results AddBlock(const std::vector<MlirOp>& ops, const Scope& scope, Values& values,
+                   bool allows_regions = true) {
+    Results returned;
+    for (const MlirOp& op : ops) {
+      Results operands;
+      for (const std::string& value : op.operands) operands.push_back(Lookup(op, values, value));
+      if (IsMlirTerminator(op)) {
+        returned = operands;
+        continue;
+      }
+      if (!allows_regions && op.op == "tf_device.replicate")
+        Fail(op, "is in a function that is called, and podsim reads it only in the main one");
+      if (++ops_read_ > limits::kNodes || ++depth_ > limits::kNesting)
+        Fail(op, "is past the limit on nodes or on nesting");
+      const Results results = AddOp(op, operands, scope, values);
+      --depth_;
+      if (!op.results.empty() && results.size() != op.results.size())
+        Fail(op, Cat("gives ", results.size(), " results, and ", op.results.size(), " are named"));
+      for (size_t i = 0; i < op.results.size(); ++i) values[op.results[i]] = results[i];
+    }
+    return returned;
+  }
+
+  Results AddOp(const MlirOp& op, const Results& operands, Scope scope, Values& values) {
+    const NodeAttrs attrs(op.attrs);
+    if (op.op == "tf_device.replicate") return AddReplicate(op, scope, values);
+    if (op.op == "tf_executor.graph") return AddExecutorGraph(op, scope, values);
+    if (op.op == "tf_executor.island") return AddIsland(op, operands, scope, values);
+    if (op.op.starts_with("tf_executor.")) return AddControlFlow(op, operands, scope);
+    if (scope.region != nullptr && !scope.group) scope.group = ops_read_;
+    if (!op.op.starts_with("tf_device.")) return AddNode(op, operands, scope);
+    if (IsTpuCluster(op) && !scope.is_on_tpu) return AddTpuCluster(op, operands, scope, values);
+    const std::string_view kind = std::string_view(op.op).substr(op.op.find('.') + 1);
+    if (!kind.starts_with("cluster") && !kind.starts_with("launch") && kind != "parallel_execute")
+      Fail(op, "is outside the part of MLIR that podsim reads");
+    if (const std::string device = attrs.Text("device").value_or(""); !device.empty())
+      scope.device = device;
+    return AddInner(op, operands, scope, values);
+  }
+
+  // The op's regions, or the body of its function.
+  Results AddInner(const MlirOp& op, const Results& operands, const Scope& scope, Values& values) {
+    Results results;
+    for (const std::vector<MlirOp>& region : op.regions) {
+      for (auto& result : AddBlock(region, scope, values)) results.push_back(std::move(result));
+    }
+    if (!op.op.ends_with("_func")) return results;
+    const MlirOp& function = FunctionNamed(op, NodeAttrs(op.attrs).Text("func").value_or(""));
+    if (function.args.size() != operands.size())
+      Fail(op, Cat("gives ", operands.size(), " operands to a function of ", function.args.size()));
+    Values own;
+    for (size_t i = 0; i < operands.size(); ++i) own[function.args[i].name] = operands[i];
+    return AddBlock(function.regions[0], scope, own);
+  }
+
+  // The controls that it fetches are no results, and must run.
+  Results AddExecutorGraph(const MlirOp& op, Scope scope, Values& values) {
+    scope.is_in_executor = true;
+    Results results;
+    for (auto& fetched : AddInner(op, {}, scope, values)) {
+      if (fetched.first.starts_with('^')) {
+        must_run_[scope.nodes].push_back(fetched.first);
+      } else {
+        results.push_back(std::move(fetched));
+      }
+    }
+    return results;
+  }
+
+  // Each of its nodes waits for its operands. Its last result is a control that follows them all.
+  Results AddIsland(const MlirOp& op, const Results& operands, Scope scope, Values& values) {
+    for (const auto& [control, is_resource] : operands) {
+      if (!control.starts_with('^')) Fail(op, "takes only controls as operands");
+      scope.controls.push_back(control);
+    }
+    const size_t first = scope.nodes->size();
+    Results results = AddInner(op, {}, scope, values);
+    last_effect_.erase(scope.nodes);
+    if (scope.nodes->size() == first && !scope.controls.empty()) {
+      for (auto& [tensor, is_resource] : results)
+        tensor = Push({.name = Name("Identity"), .op = "Identity", .inputs = {tensor}}, scope);
+    }
+    std::vector<std::string> ends;
+    for (size_t i = first; i < scope.nodes->size(); ++i)
+      ends.push_back(Cat("^", (*scope.nodes)[i].name));
+    const bool is_awaited = !op.results.empty() && used_values_.contains(op.results.back());
+    if (ends.size() != 1 && is_awaited)
+      ends = {Cat("^", Push({.name = Name("island"), .op = "NoOp", .inputs = ends}, scope))};
+    results.emplace_back(ends.empty() ? "" : ends[0], false);
+    return results;
+  }
+
+  // Each is TensorFlow's op of that name, with a control as its last result. A NextIteration has
+  // two halves: the Source names the node, and hands the Sink that name as its token.
+  Results AddControlFlow(MlirOp op, Results operands, const Scope& scope) {
+    std::erase_if(op.result_types, [](const MlirType& type) { return type.is_control; });
+    if (op.op.ends_with(".Source")) {
+      op.op = "tf.NextIteration";
+      const std::string name = NameFor(op);
+      const bool is_resource =
+          !op.result_types.empty() && op.result_types[0].dtype == DType::kResource;
+      return {{name, is_resource}, {name, false}, {Cat("^", name), false}};
+    }
+    if (op.op.ends_with(".Sink")) {
+      if (operands.size() < 2) Fail(op, "needs a token and a value");
+      NodeDef node{.name = operands[0].first,
+                   .op = "NextIteration",
+                   .device = NodeAttrs(op.attrs).Text("device").value_or("")};
+      for (size_t i = 1; i < operands.size(); ++i) node.inputs.push_back(operands[i].first);
+      Push(std::move(node), scope);
+      return {};
+    }
+    op.op = Cat("tf.", op.op.substr(op.op.find('.') + 1));
+    if (OpTable().Find(op.op.substr(3)) == nullptr) Fail(op, "is no op of the executor dialect");
+    Results results = AddNode(op, operands, scope);
+    last_effect_.erase(scope.nodes);
+    results.emplace_back(Cat("^", scope.nodes->back().name), false);
+    return results;
+  }
+
+  // Returns its name.
+  static std::string Push(NodeDef node, const Scope& scope) {
+    node.inputs.insert(node.inputs.end(), scope.controls.begin(), scope.controls.end());
+    if (scope.group) SetAttr(node.attrs, "_hoisted_with", {*scope.group});
+    return scope.nodes->emplace_back(std::move(node)).name;
+  }
+
+  const MlirOp& FunctionNamed(const MlirOp& op, const std::string& name) const {
+    if (!functions_.contains(name))
+      Fail(op, Cat("names the function ", Quoted(name), ", which the module lacks"));
+    return *functions_.at(name);
+  }
+
+  // `fill` adds the region's body, and returns its results.
+  Results AddRegion(const MlirOp& op, const Scope& outer, ReplicatedRegion region,
+                    const std::function<Results(const Scope&)>& fill) {
+    if (outer.region != nullptr) Fail(op, "is within a replicate, and those do not nest");
+    NodeDef node{.name = NameFor(op), .op = "Replicate"};
+    Results results;
+    for (const auto& [tensor, is_resource] : fill({&region.body, "", &region, &node.attrs})) {
+      region.outputs.push_back(tensor);
+      for (int replica = 0; replica < region.replicas; ++replica)
+        results.emplace_back(Cat(node.name, ":", results.size()), is_resource);
+    }
+    // What a TPU's cluster leaves out runs on the host.
+    for (NodeDef& inner : region.body) {
+      if (region.cores_per_replica && !on_tpu_.contains(inner.name))
+        SetAttr(inner.attrs, "_xla_outside_compilation", {true});
+    }
+    if (last_effect_.erase(&region.body) > 0) KeepInOrder(node, outer);
+    if (must_run_.erase(&region.body) > 0) MustRun(node, outer);
+    DecodeTpuAttrs(node);
+    node.region = std::make_shared<const ReplicatedRegion>(std::move(region));
+    Push(std::move(node), outer);
+    return results;
+  }
+
+  Results AddReplicate(const MlirOp& op, const Scope& scope, Values& values) {
+    const NodeAttrs attrs(op.attrs);
+    const int64_t replicas = attrs.Integer("n").value_or(0);
+    if (replicas < 1 || replicas > limits::kDevices || op.regions.size() != 1)
+      Fail(op, "needs its n, and one region");
+    ReplicatedRegion region{.replicas = static_cast<int>(replicas)};
+    const Attrs devices = MembersOf(attrs.Find("devices"));
+    for (const auto& [name, list] : devices) {
+      const std::vector<std::string> entries = NodeAttrs(devices).Texts(name);
+      region.devices.emplace_back(name, std::vector<DeviceRef>(entries.begin(), entries.end()));
+    }
+    for (const MlirArg& arg : op.args) {
+      ReplicatedRegion::Arg& own =
+          region.args.emplace_back(ReplicatedRegion::Arg{Name(arg.name), {}, arg.is_packed});
+      for (const std::string& input : arg.inputs)
+        own.inputs.push_back(Lookup(op, values, input).first);
+      values[arg.name] = {own.name, arg.type.dtype == DType::kResource};
+    }
+    return AddRegion(op, scope, std::move(region),
+                     [&](const Scope& inner) { return AddBlock(op.regions[0], inner, values); });
+  }
+
+  Results AddTpuCluster(const MlirOp& op, Results operands, Scope scope, Values& values) {
+    if (scope.region == nullptr)
+      return AddRegion(op, scope, {.replicas = 1}, [&](const Scope& inner) {
+        return AddTpuCluster(op, operands, inner, values);
+      });
+    const NodeAttrs attrs(op.attrs);
+    if (scope.region->cores_per_replica)
+      Fail(op, "is a second TPU cluster in one replicate, and podsim reads only one");
+    scope.region->cores_per_replica = std::clamp<int64_t>(
+        attrs.Integer("num_cores_per_replica").value_or(1), 0, limits::kDevices);
+    *scope.region_attrs = op.attrs;
+    if (const std::string mistake = MistakeInTpuCluster(op); !mistake.empty())
+      SetAttr(*scope.region_attrs, "_mistake", {mistake});
+    scope.is_on_tpu = true;
+    const auto annotate = [&](const char* key, Results& tensors) {
+      const std::vector<std::string> shardings = attrs.Texts(key);
+      for (size_t i = 0; i < std::min(shardings.size(), tensors.size()); ++i) {
+        tensors[i].first = Push({.name = Name("XlaSharding"),
+                                 .op = "XlaSharding",
+                                 .inputs = {tensors[i].first},
+                                 .attrs = {{"sharding", {ShardingText(shardings[i])}}}},
+                                scope);
+        on_tpu_.insert(tensors[i].first);
+      }
+    };
+    for (auto& [tensor, is_resource] : operands) {
+      const auto& args = scope.region->args;
+      const bool is_inner =
+          std::any_of(args.begin(), args.end(),
+                      [&](const auto& arg) { return arg.name == tensor; }) ||
+          std::any_of(scope.nodes->begin(), scope.nodes->end(),
+                      [&](const NodeDef& node) { return node.name == SplitInput(tensor).first; });
+      if (!is_inner)
+        tensor = scope.region->args
+                     .emplace_back(ReplicatedRegion::Arg{Name(Cat(tensor, "_in")), {tensor}, true})
+                     .name;
+    }
+    annotate("input_sharding_configuration", operands);
+    Results results = AddInner(op, operands, scope, values);
+    annotate("output_sharding_configuration", results);
+    return results;
+  }
+
+  // The order of the text is that of the effects.
+  void KeepInOrder(NodeDef& node, const Scope& scope) {
+    std::string& last = last_effect_[scope.nodes];
+    if (!last.empty()) node.inputs.push_back(last);
+    last = Cat("^", node.name);
+  }
+
+  // The function's results wait for it.
+  void MustRun(const NodeDef& node, const Scope& scope) {
+    if (!scope.is_in_executor) must_run_[scope.nodes].push_back(Cat("^", node.name));
+  }
+
+  Results AddNode(const MlirOp& op, const Results& operands, const Scope& scope) {
+    const NodeAttrs attrs(op.attrs);
+    if ((!op.op.starts_with("tf.") && op.op != "call") || !op.regions.empty())
+      Fail(op, "is outside the part of MLIR that podsim reads");
+    const std::string device = attrs.Text("device").value_or("");
+    NodeDef node{.name = NameFor(op),
+                 .op = op.op == "call" ? FunctionNamed(op, attrs.Text("callee").value_or("")).name
+                                       : op.op.substr(3),
+                 .device = device.empty() ? scope.device : device,
+                 .attrs = op.attrs};
+    bool has_effects = op.op == "call";
+    for (const auto& [tensor, is_resource] : operands) {
+      node.inputs.push_back(tensor);
+      has_effects |= is_resource;
+    }
+    for (const char* key :
+         {"callee", "f", "then_branch", "else_branch", "cond", "body", "branches"}) {
+      for (const std::string& name : attrs.Texts(key)) {
+        if (functions_.contains(name) &&
+            std::count(called_.begin(), called_.end(), functions_[name]) == 0)
+          called_.push_back(functions_[name]);
+      }
+    }
+    const std::shared_ptr<const OpDef> def = op.op == "call" ? nullptr : FindMlirOpDef(node.op, op);
+    if (def != nullptr) {
+      DeriveAttrs(*def, op, node);
+      const auto is_used = [&](const std::string& result) { return used_values_.contains(result); };
+      if (def->is_stateful && !has_effects && std::ranges::none_of(op.results, is_used))
+        MustRun(node, scope);
+    } else if (op.op != "call") {
+      const OpDef stand_in = StandInDef(node.op);
+      if (graph_.FindFunction(node.op) == nullptr)
+        graph_.AddFunction({.signature = stand_in, .is_opaque = true});
+      DeriveAttrs(stand_in, op, node);
+    }
+    if (has_effects) KeepInOrder(node, scope);
+    if (scope.is_on_tpu) on_tpu_.insert(node.name);
+    DecodeTpuAttrs(node);
+    Results results;
+    for (const MlirType& type : op.result_types)
+      results.emplace_back(results.empty() ? node.name : Cat(node.name, ":", results.size()),
+                           type.dtype == DType::kResource);
+    Push(std::move(node), scope);
+    return results;
+  }
+
+  const std::string& file_;
+  const MlirOp module_;
+  Graph graph_;
+  std::map<std::string, const MlirOp*> functions_;
+  std::vector<const MlirOp*> called_;
+  // Each with how many others have wanted it.
+  std::map<std::string, int> names_;
+  std::set<std::string> on_tpu_;
+  // By list of nodes: a control edge from the last that uses a variable.
+  std::map<const std::vector<NodeDef>*, std::string> last_effect_;
+  // By list of nodes: control edges from those that nothing else would make run.
+  std::map<const std::vector<NodeDef>*, std::vector<std::string>> must_run_;
+  // Of the whole module.
+  std::set<std::string> used_values_;
+  std::set<std::string> attr_texts_;
+  int64_t ops_read_ = 0;
+  int depth_ = 0;
+};
+
+}  // namespace
+
+Graph ReadMlirGraph(std::string_view text, const std::string& file, const std::string& function) {
+  MlirOp module = ParseMlir(text, file, function);
+  OutlineControlFlow(module, file);
+  return Reader(std::move(module), file).Read(function);
+}
+
+}  // namespace podsim

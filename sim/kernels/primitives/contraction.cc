@@ -1,0 +1,151 @@
+#include "podsim/sim/kernels/primitives/contraction.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/kernels/primitives/elements.h"
+#include "podsim/sim/kernels/primitives/movement.h"
+
+namespace podsim {
+namespace {
+
+// Calls `contract(a, b, sums)` on doubles, or on integers that wrap.
+template <typename Contract>
+Tensor SumProducts(const Tensor& a, const Tensor& b, const Tensor& blank,
+                   const Contract& contract) {
+  if (!a.has_values() || !b.has_values()) return blank;
+  const size_t count = RoomFor(blank).size() / SizeOf(blank.dtype());
+  if (IsFloat(blank.dtype())) {
+    std::vector<double> sums(count);
+    contract(a.ToDoubles(), b.ToDoubles(), sums);
+    return WithReals(blank, sums);
+  }
+  const std::vector<int64_t> x = IntegersOf(a);
+  const std::vector<int64_t> y = IntegersOf(b);
+  std::vector<uint64_t> sums(count);
+  contract(std::vector<uint64_t>(x.begin(), x.end()), std::vector<uint64_t>(y.begin(), y.end()),
+           sums);
+  return WithIntegers(blank, {sums.begin(), sums.end()});
+}
+
+template <typename T>
+void AddScaled(T factor, const T* row, T* sums, int64_t length) {
+  for (int64_t i = 0; i < length; ++i) sums[i] += factor * row[i];
+}
+
+// The sizes of a convolution, with its operands' dimensions in the spec's order.
+struct ConvolutionSizes {
+  ConvolutionSizes(const Shape& input, const Shape& kernel, const ConvolutionSpec& spec) {
+    const size_t rank = spec.window.size() + 2;
+    for (const Shape* sizes : {&input, &kernel, &spec.input, &spec.kernel, &spec.output}) {
+      Need(sizes->size() == rank, "the operands, the labels and the window differ in rank");
+    }
+    for (const Shape* order : {&spec.input, &spec.kernel, &spec.output})
+      NeedDimensions(*order, rank);
+    Need(spec.feature_groups >= 1 && spec.batch_groups >= 1 &&
+             std::min(spec.feature_groups, spec.batch_groups) == 1,
+         "the group counts are invalid");
+    const Shape image = Pick(input, spec.input);
+    const Shape taps = Pick(kernel, spec.kernel);
+    space.assign(image.begin() + 1, image.end() - 1);
+    output_space = WindowedShape(space, spec.window);
+    groups = std::max(spec.feature_groups, spec.batch_groups);
+    batch = image.front() / spec.batch_groups;
+    features = taps[rank - 2];
+    outputs = taps[rank - 1];
+    Need(image.front() % spec.batch_groups == 0 && outputs % groups == 0 &&
+             SaturatingMultiply(features, spec.feature_groups) == image.back(),
+         "the features or the batch do not suit the kernel and the groups");
+    for (size_t i = 0; i < space.size(); ++i)
+      Need(taps[i] == spec.window[i].size, "the window is not the kernel's size");
+  }
+
+  Shape space;
+  Shape output_space;
+  int64_t groups;
+  // Of the result.
+  int64_t batch;
+  int64_t outputs;
+  // Of one group.
+  int64_t features;
+};
+
+}  // namespace
+
+Shape InverseOrder(const Shape& order) {
+  Shape inverse(order.size());
+  for (int64_t i = 0; i < std::ssize(order); ++i) inverse[order[i]] = i;
+  return inverse;
+}
+
+Tensor Dot(const Tensor& lhs, const Tensor& rhs, const DotDimensions& dimensions, DType result) {
+  const Shape lhs_named = Joined(dimensions.lhs_batch, dimensions.lhs_contracting);
+  const Shape rhs_named = Joined(dimensions.rhs_batch, dimensions.rhs_contracting);
+  NeedDimensions(lhs_named, lhs.shape().size());
+  NeedDimensions(rhs_named, rhs.shape().size());
+  Need(dimensions.lhs_batch.size() == dimensions.rhs_batch.size() &&
+           Pick(lhs.shape(), lhs_named) == Pick(rhs.shape(), rhs_named),
+       "the batch or contracting dimensions differ in size");
+  const Shape lhs_free = Others(lhs_named, lhs.shape().size());
+  const Shape rhs_free = Others(rhs_named, rhs.shape().size());
+  const Shape lhs_kept = Joined(dimensions.lhs_batch, lhs_free);
+  const int64_t all_rows = Product(Pick(lhs.shape(), lhs_kept));
+  const int64_t rows = Product(Pick(lhs.shape(), lhs_free));
+  const int64_t depth = Product(Pick(lhs.shape(), dimensions.lhs_contracting));
+  const int64_t columns = Product(Pick(rhs.shape(), rhs_free));
+  return SumProducts(
+      Transpose(lhs, Joined(lhs_kept, dimensions.lhs_contracting)),
+      Transpose(rhs, Joined(rhs_named, rhs_free)),
+      Blank(result, Joined(Pick(lhs.shape(), lhs_kept), Pick(rhs.shape(), rhs_free))),
+      [&](const auto& a, const auto& b, auto& sums) {
+        for (int64_t row = 0; row < all_rows && !sums.empty(); ++row) {
+          for (int64_t k = 0; k < depth; ++k) {
+            AddScaled(a[(row * depth) + k], &b[((row / rows * depth) + k) * columns],
+                      &sums[row * columns], columns);
+          }
+        }
+      });
+}
+
+Tensor Convolution(const Tensor& input, const Tensor& kernel, const ConvolutionSpec& spec,
+                   DType result) {
+  const ConvolutionSizes n(input.shape(), kernel.shape(), spec);
+  const int64_t pixels = Product(n.space);
+  const int64_t output_pixels = Product(n.output_space);
+  const int64_t width = n.outputs / n.groups;
+  const auto contract = [&](const auto& image, const auto& taps, auto& sums) {
+    if (sums.empty()) return;
+    ForEachLanding(n.space, spec.window, [&](int64_t output, int64_t tap, int64_t pixel) {
+      for (int64_t batch = 0; batch < n.batch; ++batch) {
+        for (int64_t group = 0; group < n.groups; ++group) {
+          const int64_t from_batch = (group % spec.batch_groups * n.batch) + batch;
+          const int64_t from = ((((from_batch * pixels) + pixel) * spec.feature_groups) +
+                                (group % spec.feature_groups)) *
+                               n.features;
+          auto* to = &sums[(((batch * output_pixels) + output) * n.outputs) + (group * width)];
+          for (int64_t feature = 0; feature < n.features; ++feature) {
+            AddScaled(image[from + feature],
+                      &taps[(((tap * n.features) + feature) * n.outputs) + (group * width)], to,
+                      width);
+          }
+        }
+      }
+    });
+  };
+  const Tensor blank = Blank(result, Joined(Joined({n.batch}, n.output_space), {n.outputs}));
+  return Transpose(
+      SumProducts(Transpose(input, spec.input), Transpose(kernel, spec.kernel), blank, contract),
+      InverseOrder(spec.output));
+}
+
+double ConvolutionFlops(const Shape& input, const Shape& kernel, const ConvolutionSpec& spec) {
+  const ConvolutionSizes n(input, kernel, spec);
+  double flops = 2 * static_cast<double>(n.batch) * static_cast<double>(n.outputs) *
+                 static_cast<double>(n.features);
+  for (size_t i = 0; i < n.space.size(); ++i)
+    flops *= spec.window[i].CountLandings(n.space[i], n.output_space[i]);
+  return flops;
+}
+
+}  // namespace podsim

@@ -1,0 +1,141 @@
+// An HLO module without its tuples and calls: nodes that read and write numbered arrays. Each
+// array is written in one place, but for those that a loop carries.
+
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "absl/types/span.h"
+
+#include "podsim/sim/hlo/syntax/participants.h"
+#include "podsim/sim/hlo/syntax/syntax.h"
+#include "podsim/sim/kernels/cost.h"
+#include "podsim/sim/kernels/primitives/elements.h"
+#include "podsim/sim/runtime/collective_spec.h"
+#include "podsim/sim/sharding/device_mesh.h"
+
+namespace podsim {
+
+struct FlowValue {
+  const HloArray* type = nullptr;
+  // Null for the device's position.
+  const HloInstruction* origin = nullptr;
+  // An f32 array that is timed and sized as the bf16 that it stands for.
+  bool is_narrow = false;
+};
+
+using ValueFunction = std::function<Tensors(const Tensors&)>;
+
+struct Primitive {
+  // Null where podsim cannot compute the values.
+  ValueFunction apply;
+  double flops = 0;
+  // In place of the size of the operands and results.
+  std::optional<int64_t> bytes;
+  // A matrix product, a convolution or a kernel that states its cost.
+  bool is_heavy = false;
+  // It names other bytes, or was done before the run.
+  bool is_free = false;
+  // It may do far more work than moving its bytes, and podsim cannot tell how much.
+  bool is_uncosted = false;
+};
+
+// What a collective, a send or a recv does.
+struct Exchange {
+  CollectiveSpec spec;
+  // Positions. A permute and a message have their pairs.
+  DeviceGroups groups;
+  int channel = 0;
+  // From the operands to the one flat tensor that is moved, and from that to the results. Null
+  // where podsim cannot compute the values.
+  ValueFunction pack;
+  ValueFunction unpack;
+  // Whether `unpack` gets the operands too, after the flat tensor.
+  bool unpack_takes_operands = false;
+};
+
+struct FlowRegion;
+
+struct FlowNode {
+  enum class Kind : uint8_t {
+    kOp,
+    // One kernel, whose region reads the node's inputs and writes its outputs.
+    kFusion,
+    kCollective,
+    kSend,
+    kReceive,
+    // For the exchanges with its handle, or for all if it has none.
+    kWait,
+    // The outputs are what it carries, and the inputs their first values. The regions are the
+    // condition, and the body with the next values.
+    kLoop,
+    // The first input picks a region, whose results become the outputs.
+    kBranch,
+  };
+
+  bool is_op_or_fusion() const { return kind == Kind::kOp || kind == Kind::kFusion; }
+
+  Kind kind = Kind::kOp;
+  const HloInstruction* hlo = nullptr;
+  // Without any "-start".
+  std::string_view opcode;
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+  std::vector<FlowRegion> regions;
+  Primitive primitive;
+  std::shared_ptr<const Exchange> exchange;
+  // Of an asynchronous exchange and its wait; otherwise 0.
+  int handle = 0;
+  // Outputs that the compiler has put in an input's buffer, each with that input.
+  std::vector<std::pair<int, int>> in_place;
+  // What the user says that this kernel costs.
+  std::optional<KernelCost> given_cost;
+};
+
+struct FlowRegion {
+  std::vector<FlowNode> nodes;
+  std::vector<int> results;
+};
+
+struct Dataflow {
+  // A hidden s32 input.
+  static constexpr int kPosition = 0;
+
+  const HloArray& type(int value) const { return *values[value].type; }
+
+  const HloSyntax* module = nullptr;
+  HloDevices devices;
+  std::vector<FlowValue> values;
+  // The arrays of the entry's parameters, in order.
+  std::vector<int> parameters;
+  // By number.
+  std::vector<const HloInstruction*> parameter_ops;
+  FlowRegion main;
+  int handles = 0;
+};
+
+// Checks each instruction, and throws BadInput for a malformed one. `offered_devices` is as in
+// HloDevices::Of.
+Dataflow Flatten(const HloSyntax& module, int offered_devices);
+
+// An op is a fusion of itself.
+inline absl::Span<const FlowNode> OpsOf(const FlowNode& node) {
+  return node.kind == FlowNode::Kind::kFusion ? absl::MakeConstSpan(node.regions[0].nodes)
+                                              : absl::MakeConstSpan(&node, 1);
+}
+
+// Calls `visit` on each node, and then on those of its regions.
+template <typename Visitor>
+void ForEachNode(const FlowRegion& region, const Visitor& visit) {
+  for (const FlowNode& node : region.nodes) {
+    visit(node);
+    for (const FlowRegion& inner : node.regions) ForEachNode(inner, visit);
+  }
+}
+
+}  // namespace podsim

@@ -1,0 +1,50 @@
+// Writes a Dataflow as the executor's code.
+
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "podsim/sim/hlo/syntax/syntax.h"
+#include "podsim/sim/lowering/hlo/dataflow.h"
+#include "podsim/sim/lowering/run_hlo.h"
+#include "podsim/sim/runtime/cluster.h"
+#include "podsim/sim/runtime/code/program_code.h"
+#include "podsim/sim/runtime/collective.h"
+#include "podsim/sim/topology/topology.h"
+
+namespace podsim {
+
+struct EmitRequest {
+  const Dataflow& flow;
+  const Cluster& cluster;
+  const HloOptions& options;
+  // The id at each position.
+  const std::vector<int>& order;
+  // By value.
+  const std::vector<bool>& is_needed;
+};
+
+struct EmittedCode {
+  // It refers to the Dataflow.
+  std::shared_ptr<const ProgramCode> code;
+  // By value, or kNoSlot.
+  std::vector<int> slots;
+  // By tally: an exchange, or a branch that was guessed.
+  std::vector<const FlowNode*> tallied;
+};
+
+EmittedCode Emit(const EmitRequest& request);
+
+// An exchange's spec and groups, with ids for positions. Pairs go into the spec, and their group is
+// every device of the run.
+CollectiveRequest RequestFor(const Dataflow& flow, const FlowNode& exchange,
+                             const std::vector<int>& order);
+// The one that a run takes when the condition has no value: that with the most arithmetic and
+// bytes.
+int CostliestBranch(const Dataflow& flow, const FlowNode& branch);
+// Such as "all-reduce.3 (line 812, from train.py:40)".
+std::string PlaceOf(const Dataflow& flow, const HloInstruction& op);
+
+}  // namespace podsim

@@ -1,0 +1,21 @@
+// HLO's collectives, as the runtime's.
+
+#pragma once
+
+#include <cstdint>
+
+#include "podsim/sim/kernels/primitives/elementwise.h"
+#include "podsim/sim/lowering/hlo/dataflow.h"
+
+namespace podsim {
+
+// `reducer` is the plain op of its `to_apply`, if it has one. Throws BadInput.
+Exchange BindCollective(const Dataflow& flow, const FlowNode& node, const ElementwiseOp* reducer);
+
+// The wait for an asynchronous exchange. It reads all of the exchange's arrays, which keeps them.
+FlowNode WaitFor(const FlowNode& start);
+
+// The size as nccl-tests gives it: what an all-gather writes, or what any other reads.
+int64_t BytesOf(const Dataflow& flow, const FlowNode& exchange);
+
+}  // namespace podsim

@@ -1,0 +1,156 @@
+#include "podsim/sim/lowering/hlo/findings.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/numeric/int128.h"
+
+#include "podsim/sim/base/quantity.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/lowering/hlo/emit.h"
+#include "podsim/sim/lowering/hlo/exchanges.h"
+#include "podsim/sim/lowering/hlo/footprint.h"
+#include "podsim/sim/model/dtype.h"
+#include "podsim/sim/sharding/device_mesh.h"
+
+namespace podsim {
+namespace {
+
+using Kind = FlowNode::Kind;
+constexpr size_t kMostFlagged = 5;
+
+HloCollective Describe(const Dataflow& flow, const FlowNode& node, const Tally& tally,
+                       LinkSurvey& survey) {
+  const DeviceGroups& groups = node.exchange->groups;
+  const int64_t callers =
+      node.kind == Kind::kCollective ? flow.devices.count() : std::ssize(groups);
+  const auto mean = [&](absl::int128 sum) {
+    return static_cast<int64_t>(std::min<absl::int128>((sum + callers - 1) / callers, kSaturated));
+  };
+  size_t group_size = 0;
+  for (const std::vector<int>& group : groups) group_size = std::max(group_size, group.size());
+  return {std::string(node.hlo->name),
+          std::string(node.opcode),
+          BytesOf(flow, node),
+          static_cast<int>(group_size),
+          mean(tally.count),
+          Duration(mean(tally.picoseconds)),
+          survey.Of(node),
+          node.hlo->line,
+          flow.module->SourceOf(*node.hlo)};
+}
+
+std::vector<HloShapeOnlyOp> ListShapeOnlyOps(const Dataflow& flow) {
+  std::vector<HloShapeOnlyOp> ops;
+  std::map<std::pair<std::string, std::string_view>, size_t> positions;
+  ForEachNode(flow.main, [&](const FlowNode& node) {
+    const bool is_listed = node.kind == Kind::kCollective
+                               ? !node.exchange->pack
+                               : node.kind == Kind::kOp && !node.primitive.apply &&
+                                     !node.exchange && node.opcode != "after-all";
+    if (!is_listed) return;
+    std::string name(node.hlo->target().empty() ? node.opcode : node.hlo->target());
+    for (const auto* values : {&node.outputs, &node.inputs}) {
+      const auto odd = std::find_if(values->begin(), values->end(), [&](int value) {
+        return !HasValues(flow.type(value).dtype) && flow.type(value).element_bits > 0;
+      });
+      if (odd == values->end() || !node.hlo->target().empty()) continue;
+      Append(name, " of ", flow.type(*odd).element);
+      break;
+    }
+    std::string_view cost = node.primitive.is_heavy ? "flops" : "bytes";
+    if (node.primitive.is_uncosted) cost = "unknown";
+    if (node.given_cost) cost = "given";
+    if (node.primitive.is_free) cost = "none";
+    if (node.kind == Kind::kCollective) cost = "collective";
+    const auto [position, is_new] = positions.try_emplace({name, cost}, ops.size());
+    if (is_new) ops.push_back({name, std::string(cost), 0, node.hlo->line});
+    ++ops[position->second].count;
+  });
+  return ops;
+}
+
+// Keeps the largest few of a kind.
+class Flags {
+ public:
+  void Add(int64_t bytes, std::string text) { texts_.emplace(bytes, std::move(text)); }
+
+  void AppendTo(std::vector<std::string>& warnings, std::string_view singular) const {
+    size_t count = 0;
+    for (const auto& [bytes, text] : texts_) {
+      if (++count <= kMostFlagged) warnings.push_back(Cat("large ", singular, ": ", text));
+    }
+    if (count > kMostFlagged)
+      warnings.push_back(Cat("and ", Counted(static_cast<int64_t>(count - kMostFlagged),
+                                             Cat("more large ", singular))));
+  }
+
+ private:
+  std::multimap<int64_t, std::string, std::greater<>> texts_;
+};
+
+void FlagLargeArrays(const Dataflow& flow, int64_t large_bytes,
+                     std::vector<std::string>& warnings) {
+  Flags gathers;
+  Flags replicated;
+  const int devices = flow.devices.count();
+  const auto check_replicated = [&](int value, std::string_view role) {
+    const FlowValue& array = flow.values[value];
+    if (devices == 1 || DenseBytes(array) < large_bytes) return;
+    replicated.Add(DenseBytes(array),
+                   Cat("all ", devices, " devices hold the same ", FormatBytes(DenseBytes(array)),
+                       ", ", TypeOf(array), ", in ", role, PlaceOf(flow, *array.origin)));
+  };
+  for (const int parameter : flow.parameters) {
+    const std::string_view sharding = flow.values[parameter].origin->Find("sharding").value_or("");
+    const bool is_replicated =
+        sharding.starts_with("{replicated") ||
+        (sharding.starts_with("{mesh[") && sharding.ends_with(", replicated}"));
+    if (is_replicated && flow.devices.partitions > 1) check_replicated(parameter, "the argument ");
+  }
+  ForEachNode(flow.main, [&](const FlowNode& node) {
+    if (node.kind != Kind::kCollective ||
+        (node.opcode != "all-gather" && node.opcode != "all-reduce"))
+      return;
+    const size_t members = node.exchange->groups[0].size();
+    if (const int64_t bytes = BytesOf(flow, node);
+        node.opcode == "all-gather" && bytes >= large_bytes) {
+      gathers.Add(bytes, Cat(PlaceOf(flow, *node.hlo), " builds ", FormatBytes(bytes), " from ",
+                             members, " devices"));
+    }
+    if (node.exchange->groups.size() > 1) return;
+    for (const int output : node.outputs) check_replicated(output, "the result of ");
+  });
+  gathers.AppendTo(warnings, "all-gather");
+  replicated.AppendTo(warnings, "replicated array");
+}
+
+}  // namespace
+
+void AddFindings(const Dataflow& flow, const std::vector<const FlowNode*>& tallied,
+                 const std::vector<Tally>& tallies, LinkSurvey& survey, const HloOptions& options,
+                 HloResult& result) {
+  for (size_t i = 0; i < tallied.size(); ++i) {
+    const FlowNode& node = *tallied[i];
+    if (tallies[i].count == 0 || node.kind == Kind::kReceive) continue;
+    if (node.kind != Kind::kBranch) {
+      result.collectives.push_back(Describe(flow, node, tallies[i], survey));
+      continue;
+    }
+    result.warnings.push_back(
+        Cat(PlaceOf(flow, *node.hlo),
+            " has no value to decide by, so it took its costliest branch, number ",
+            CostliestBranch(flow, node), ". \"branches\" or --branch picks one."));
+  }
+  result.shape_only_ops = ListShapeOnlyOps(flow);
+
+  FlagLargeArrays(flow, options.large_bytes, result.warnings);
+}
+
+}  // namespace podsim

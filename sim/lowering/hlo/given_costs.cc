@@ -1,0 +1,96 @@
+#include "podsim/sim/lowering/hlo/given_costs.h"
+
+#include <algorithm>
+#include <set>
+#include <string_view>
+
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/lowering/hlo/footprint.h"
+
+namespace podsim {
+namespace {
+
+// "splash_mha_fwd" for "splash_mha_fwd.12".
+std::string_view WithoutNumber(std::string_view name) {
+  const size_t dot = name.rfind('.');
+  const bool is_numbered = dot != std::string_view::npos && ParseInt(name.substr(dot + 1));
+  return is_numbered ? name.substr(0, dot) : name;
+}
+
+// Traffic with the host, or with another slice by way of the host, is not timed on its links.
+bool CrossesToHost(const Dataflow& flow, const FlowNode& op) {
+  const auto is_on_host = [&](int value) {
+    return flow.type(value).memory_space == kHostMemorySpace;
+  };
+  if (op.exchange != nullptr || op.primitive.is_free) return false;
+  return std::ranges::any_of(op.inputs, is_on_host) || std::ranges::any_of(op.outputs, is_on_host);
+}
+
+// One target stands for every Pallas or Triton kernel, so these go by their own names.
+std::string_view KindOf(const FlowNode& op) {
+  const std::string_view target = op.hlo->target();
+  const bool is_generic = target == "tpu_custom_call" || target.starts_with("mosaic_gpu") ||
+                          target.find("triton") != std::string_view::npos;
+  return target.empty() || is_generic ? WithoutNumber(op.hlo->name) : target;
+}
+
+class CostApplier {
+ public:
+  CostApplier(const OpCosts& costs, Dataflow& flow) : costs_(costs), flow_(flow) {}
+
+  absl::StatusOr<std::vector<std::string>> Run() {
+    Visit(flow_.main);
+    for (const auto& [key, cost] : costs_) {
+      if (keys_.contains(key)) continue;
+      return Refuse(Reason::kInvalidProgram, "a cost is given for ", Quoted(key),
+                    ", but no kernel has that name, target or opcode.",
+                    DidYouMean(key, {keys_.begin(), keys_.end()}));
+    }
+    return std::vector<std::string>(uncosted_.begin(), uncosted_.end());
+  }
+
+ private:
+  void Visit(FlowRegion& region) {
+    for (FlowNode& node : region.nodes) {
+      if (node.kind == FlowNode::Kind::kOp || node.kind == FlowNode::Kind::kFusion) {
+        Apply(node);
+        continue;
+      }
+      for (FlowRegion& inner : node.regions) Visit(inner);
+    }
+  }
+
+  void Match(const FlowNode& op, FlowNode& kernel) {
+    if (costs_.empty()) return;
+    for (const std::string_view key :
+         {op.hlo->name, WithoutNumber(op.hlo->name), op.hlo->target(), op.opcode}) {
+      keys_.insert(key);
+      const auto given = costs_.find(std::string(key));
+      if (given != costs_.end() && !kernel.given_cost) kernel.given_cost = given->second;
+    }
+  }
+
+  // The cost of a heavy op within a fusion is that of the whole fusion.
+  void Apply(FlowNode& kernel) {
+    Match(kernel, kernel);
+    for (const FlowNode& op : OpsOf(kernel)) {
+      const bool is_uncosted = op.primitive.is_uncosted || CrossesToHost(flow_, op);
+      if (is_uncosted || op.primitive.is_heavy) Match(op, kernel);
+      if (is_uncosted && !kernel.given_cost) uncosted_.insert(KindOf(op));
+    }
+  }
+
+  const OpCosts& costs_;
+  Dataflow& flow_;
+  std::set<std::string_view> keys_;
+  std::set<std::string_view> uncosted_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> ApplyGivenCosts(const OpCosts& costs, Dataflow& flow) {
+  return CostApplier(costs, flow).Run();
+}
+
+}  // namespace podsim

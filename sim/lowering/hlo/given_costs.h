@@ -1,0 +1,18 @@
+// The costs that the user gives to a module's kernels, and the kernels that still lack one.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+#include "podsim/sim/lowering/hlo/dataflow.h"
+
+namespace podsim {
+
+// A key of `costs` is an instruction's name, that name without its number, a custom call's target
+// or an opcode, and the first of these that is there counts. Refuses a key that names no kernel.
+// Returns a key for each kind of kernel whose cost is still unknown.
+absl::StatusOr<std::vector<std::string>> ApplyGivenCosts(const OpCosts& costs, Dataflow& flow);
+
+}  // namespace podsim

@@ -1,0 +1,175 @@
+#include "podsim/sim/lowering/hlo/overlap.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+
+#include "podsim/sim/base/bad_input.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/engine/core/picos.h"
+#include "podsim/sim/lowering/hlo/exchanges.h"
+#include "podsim/sim/lowering/hlo/footprint.h"
+
+namespace podsim {
+namespace {
+
+using Kind = FlowNode::Kind;
+using Estimate = std::function<Duration(const FlowNode&)>;
+
+// Follows the compiler's order, against estimated clocks of the compute and of the links. It leaves
+// that order in two ways. A collective starts early, with the light ops that feed it, if the links
+// would be idle. And where the next op would wait, a later heavy one that need not goes first.
+class Reorder {
+ public:
+  Reorder(Dataflow& flow, FlowRegion& region, const Estimate& estimate)
+      : flow_(flow), region_(region), nodes_(std::move(region.nodes)), states_(nodes_.size()) {
+    region.nodes.clear();
+    absl::flat_hash_map<int, int> makers;
+    for (int i = 0; i < std::ssize(nodes_); ++i) {
+      const FlowNode& node = nodes_[i];
+      for (const int input : node.inputs) {
+        if (const auto maker = makers.find(input); maker != makers.end())
+          states_[i].needs.push_back(maker->second);
+      }
+      for (const int output : node.outputs) makers[output] = i;
+      states_[i].time = estimate(node).count();
+      if (IsCollective(i)) {
+        collectives_.push_back(i);
+        budget_ = std::max(budget_, SaturatingMultiply(BytesOf(flow, node), 2));
+      }
+      if (IsHeavy(node)) heavy_.push_back(i);
+    }
+  }
+
+  void Run() && {
+    for (int next = 0; next < std::ssize(nodes_);) {
+      if (states_[next].is_placed) {
+        early_bytes_ -= states_[next++].early_bytes;
+      } else if (!StartEarly(next) && !(IsBlocked(next) && RunLaterHeavyOp(next))) {
+        Place(next);
+      }
+    }
+    for (const int collective : collectives_) Await(collective);
+  }
+
+ private:
+  static constexpr size_t kMostFeeders = 32;
+  static constexpr int kMostHeavyOpsTried = 8;
+
+  struct State {
+    std::vector<int> needs;
+    Picos time = 0;
+    Picos ends = 0;
+    int64_t early_bytes = 0;
+    bool is_placed = false;
+    std::optional<FlowNode> wait;
+  };
+
+  bool IsCollective(int i) const { return nodes_[i].kind == Kind::kCollective; }
+  bool IsLight(int i) const { return nodes_[i].kind <= Kind::kFusion && !IsHeavy(nodes_[i]); }
+
+  bool IsBlocked(int i) const {
+    const std::vector<int>& needs = states_[i].needs;
+    return std::any_of(needs.begin(), needs.end(),
+                       [&](int need) { return states_[need].ends > now_; });
+  }
+
+  // Places a node and its missing feeders, unless one of those is not light, or any would wait.
+  bool PlaceWithFeeders(int target) {
+    std::set<int> missing = {target};
+    for (auto node = missing.rbegin(); node != missing.rend(); ++node) {
+      if ((*node != target && !IsLight(*node)) || IsBlocked(*node) || missing.size() > kMostFeeders)
+        return false;
+      for (const int need : states_[*node].needs) {
+        if (!states_[need].is_placed) missing.insert(need);
+      }
+    }
+    for (const int node : missing) Place(node);
+    return true;
+  }
+
+  bool StartEarly(int next) {
+    while (started_ < collectives_.size() && states_[collectives_[started_]].is_placed) ++started_;
+    if (started_ == collectives_.size() || links_free_ > Later(now_, states_[next].time))
+      return false;
+    const int collective = collectives_[started_];
+    const int64_t bytes = BytesOf(flow_, nodes_[collective]);
+    if (bytes > budget_ - early_bytes_ || !PlaceWithFeeders(collective)) return false;
+    early_bytes_ += states_[collective].early_bytes = bytes;
+    return true;
+  }
+
+  bool RunLaterHeavyOp(int next) {
+    int tried = 0;
+    for (auto heavy = std::upper_bound(heavy_.begin(), heavy_.end(), next);
+         heavy != heavy_.end() && tried < kMostHeavyOpsTried; ++heavy, ++tried) {
+      if (!states_[*heavy].is_placed && PlaceWithFeeders(*heavy)) return true;
+    }
+    return false;
+  }
+
+  void Await(int i) {
+    if (!states_[i].wait) return;
+    now_ = std::max(now_, states_[i].ends);
+    region_.nodes.push_back(*std::exchange(states_[i].wait, std::nullopt));
+  }
+
+  void Place(int i) {
+    State& state = states_[i];
+    for (const int need : state.needs) Await(need);
+    state.is_placed = true;
+    if (IsCollective(i)) {
+      // One at a time, so that they do not slow one another.
+      if (in_flight_) Await(*in_flight_);
+      in_flight_ = i;
+      nodes_[i].handle = ++flow_.handles;
+      state.wait = WaitFor(nodes_[i]);
+      state.ends = links_free_ = Later(now_, state.time);
+    } else {
+      // A loop or a branch has collectives of its own.
+      if (nodes_[i].kind >= Kind::kLoop && in_flight_) Await(*in_flight_);
+      state.ends = now_ = Later(now_, state.time);
+    }
+    region_.nodes.push_back(nodes_[i]);
+  }
+
+  Dataflow& flow_;
+  FlowRegion& region_;
+  std::vector<FlowNode> nodes_;
+  std::vector<State> states_;
+  std::vector<int> collectives_;
+  std::vector<int> heavy_;
+  size_t started_ = 0;
+  std::optional<int> in_flight_;
+  Picos now_ = 0;
+  Picos links_free_ = 0;
+  // What collectives that started early hold, until the compiler's order reaches them.
+  int64_t early_bytes_ = 0;
+  int64_t budget_ = 0;
+};
+
+void Overlap(Dataflow& flow, FlowRegion& region, const Estimate& estimate) {
+  bool has_collectives = false;
+  bool is_asynchronous = false;
+  for (FlowNode& node : region.nodes) {
+    has_collectives |= node.kind == Kind::kCollective;
+    is_asynchronous |= node.handle != 0 || node.kind == Kind::kWait;
+    if (node.kind < Kind::kLoop) continue;
+    for (FlowRegion& inner : node.regions) Overlap(flow, inner, estimate);
+  }
+  // A compiler that made some of them asynchronous has chosen its order.
+  if (has_collectives && !is_asynchronous) Reorder(flow, region, estimate).Run();
+}
+
+}  // namespace
+
+void OverlapCollectives(Dataflow& flow, const Estimate& estimate) {
+  Overlap(flow, flow.main, estimate);
+}
+
+}  // namespace podsim

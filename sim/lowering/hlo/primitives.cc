@@ -1,0 +1,429 @@
+#include "podsim/sim/lowering/hlo/primitives.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "absl/types/span.h"
+
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/hlo/syntax/attributes.h"
+#include "podsim/sim/hlo/syntax/scanner.h"
+#include "podsim/sim/hlo/syntax/syntax.h"
+#include "podsim/sim/kernels/primitives/contraction.h"
+#include "podsim/sim/kernels/primitives/elementwise.h"
+#include "podsim/sim/kernels/primitives/gather_scatter.h"
+#include "podsim/sim/kernels/primitives/movement.h"
+#include "podsim/sim/kernels/primitives/window.h"
+#include "podsim/sim/lowering/hlo/op_costs.h"
+#include "podsim/sim/lowering/hlo/windows.h"
+#include "podsim/sim/model/dtype.h"
+#include "podsim/sim/model/tensor.h"
+
+namespace podsim {
+namespace {
+
+// What a binder has to go by. The functions that it makes must not refer to this.
+struct Op : HloAttributes {
+  Op(const Dataflow& dataflow, const FlowNode& own, const ScalarFunction& scalar)
+      : HloAttributes(*dataflow.module, *own.hlo), flow(dataflow), node(own), function(scalar) {}
+
+  const HloArray& input(size_t i) const {
+    if (i >= node.inputs.size()) Fail("it has too few operands");
+    return flow.type(node.inputs[i]);
+  }
+  const HloArray& output() const {
+    if (node.outputs.empty()) Fail("it has no result");
+    return flow.type(node.outputs[0]);
+  }
+  double Elements() const { return static_cast<double>(output().element_count()); }
+
+  const Dataflow& flow;
+  const FlowNode& node;
+  const ScalarFunction& function;
+};
+
+Tensors From(const Tensors& all, size_t first, size_t count = SIZE_MAX) {
+  const absl::Span<const Tensor> part = absl::MakeConstSpan(all).subspan(first, count);
+  return {part.begin(), part.end()};
+}
+
+// For a kernel with one result, and at least that many operands.
+template <typename Function>
+Primitive Single(const Op& op, size_t operands, Function function, double flops = 0) {
+  if (operands > 0) op.input(operands - 1);
+  return {[function = std::move(function)](const Tensors& in) { return Tensors{function(in)}; },
+          flops};
+}
+
+Primitive Free(Primitive primitive) {
+  primitive.is_free = true;
+  return primitive;
+}
+
+// Whether a bitcast gives the same elements as it would without tiles, whose order and padding
+// could otherwise show through.
+bool KeepsOrderThroughTiles(const HloArray& from, const HloArray& to) {
+  if (from.tile.empty() && to.tile.empty()) return true;
+  Shape before = Pick(from.dimensions, from.MemoryOrder());
+  Shape after = Pick(to.dimensions, to.MemoryOrder());
+  // Whole tiles may be regrouped, as long as the rows stay as they are.
+  const auto has_whole_tiles = [&](const Shape& sizes) {
+    return sizes.size() >= 2 && from.tile[0] > 0 && sizes[sizes.size() - 2] % from.tile[0] == 0;
+  };
+  if (from.tile == to.tile && from.tile.size() == 2 && has_whole_tiles(before) &&
+      has_whole_tiles(after) && before.back() == after.back())
+    return true;
+  std::erase(before, 1);
+  std::erase(after, 1);
+  return before == after;
+}
+
+Primitive BindBitcast(const Op& op) {
+  const HloArray& from = op.input(0);
+  const HloArray& to = op.output();
+  if (!KeepsOrderThroughTiles(from, to)) return Free({});
+  if (!CanHoldValues(op.flow, op.node)) return Free({});
+  return Free(Single(
+      op, 1, [from_order = from.MemoryOrder(), order = to.MemoryOrder(), &to](const Tensors& in) {
+        return Transpose(
+            Reinterpret(Transpose(in[0], from_order), to.dtype, Pick(to.dimensions, order)),
+            InverseOrder(order));
+      }));
+}
+
+Primitive BindConstant(const Op& op) {
+  const std::optional<Tensor> literal = op.Literal();
+  return Free(literal ? Single(op, 0, [literal](const Tensors&) { return *literal; })
+                      : Primitive());
+}
+
+Primitive BindId(const Op& op) {
+  return Free(Single(op, 1,
+                     [is_replica = op.node.opcode == "replica-id",
+                      count = op.flow.devices.partitions](const Tensors& in) {
+                       Tensor blank = Blank(DType::kU32, {});
+                       if (!in[0].has_values()) return blank;
+                       const int64_t position = IntegersOf(in[0])[0];
+                       return WithIntegers(blank,
+                                           {is_replica ? position / count : position % count});
+                     }));
+}
+
+Primitive BindCompare(const Op& op) {
+  constexpr std::array<std::string_view, 6> kNames = {"EQ", "NE", "LT", "LE", "GT", "GE"};
+  const auto* name = std::find(kNames.begin(), kNames.end(), op.Text("direction"));
+  if (name == kNames.end())
+    op.Fail(Unknown("direction", op.Text("direction"), {kNames.begin(), kNames.end()}));
+  const bool is_total =
+      op.node.hlo->Find("type") == "TOTALORDER" || op.node.hlo->Find("order") == "TOTAL";
+  return Single(
+      op, 2,
+      [=, how = static_cast<Comparison>(name - kNames.begin())](const Tensors& in) {
+        return Compare(in[0], in[1], how, is_total);
+      },
+      op.Elements());
+}
+
+Primitive BindClamp(const Op& op) {
+  return Single(
+      op, 3,
+      [](const Tensors& in) {
+        const auto bound = [&](const Tensor& given) {
+          return given.shape().empty() ? Broadcast(given, in[1].shape(), {}) : given;
+        };
+        return Elementwise("minimum",
+                           {Elementwise("maximum", {in[1], bound(in[0])}), bound(in[2])});
+      },
+      op.Elements());
+}
+
+Primitive BindSlice(const Op& op) {
+  HloScanner scanner = op.Scan("slice");
+  scanner.Expect("{");
+  std::vector<SliceRange> ranges;
+  for (; scanner.Take("["); scanner.Take(",")) {
+    SliceRange& range = ranges.emplace_back();
+    range.start = scanner.Integer();
+    scanner.Expect(":");
+    range.limit = scanner.Integer();
+    if (scanner.Take(":")) range.stride = scanner.Integer();
+    scanner.Expect("]");
+  }
+  return Single(op, 1, [ranges](const Tensors& in) { return Slice(in[0], ranges); });
+}
+
+Primitive BindPad(const Op& op) {
+  std::vector<Padding> paddings;
+  if (!op.output().dimensions.empty()) {
+    HloScanner scanner = op.Scan("padding");
+    for (const Shape& numbers : ScanByDimension(scanner)) {
+      if (numbers.size() < 2) op.Fail("a padding needs its two edges");
+      paddings.push_back({numbers[0], numbers[1], numbers.size() > 2 ? numbers[2] : 0});
+    }
+  }
+  return Single(op, 2, [paddings](const Tensors& in) { return Pad(in[0], in[1], paddings); });
+}
+
+Primitive BindDot(const Op& op) {
+  const DotDimensions dimensions{op.Integers("lhs_batch_dims"), op.Integers("rhs_batch_dims"),
+                                 op.Integers("lhs_contracting_dims"),
+                                 op.Integers("rhs_contracting_dims")};
+  Primitive dot = Single(
+      op, 2,
+      [dimensions, dtype = op.output().dtype](const Tensors& in) {
+        return Dot(in[0], in[1], dimensions, dtype);
+      },
+      DotFlops(op.input(0), dimensions.lhs_contracting, op.output()));
+  dot.is_heavy = true;
+  return dot;
+}
+
+Primitive BindConvolution(const Op& op) {
+  const ConvolutionSpec spec = ReadConvolution(op, *op.node.hlo);
+  Primitive convolution = Single(
+      op, 2,
+      [spec, dtype = op.output().dtype](const Tensors& in) {
+        return Convolution(in[0], in[1], spec, dtype);
+      },
+      ConvolutionFlops(op.input(0).dimensions, op.input(1).dimensions, spec));
+  convolution.is_heavy = true;
+  return convolution;
+}
+
+Primitive BindGather(const Op& op) {
+  const IndexDimensions dimensions{op.Integers("offset_dims"),
+                                   op.Integers("collapsed_slice_dims"),
+                                   op.Integers("start_index_map"),
+                                   op.Integers("operand_batching_dims"),
+                                   op.Integers("start_indices_batching_dims"),
+                                   op.Integer("index_vector_dim")};
+  return Single(op, 2, [dimensions, sizes = op.Integers("slice_sizes")](const Tensors& in) {
+    return Gather(in[0], in[1], dimensions, sizes);
+  });
+}
+
+// For an op that calls its `to_apply` that many times.
+template <typename Function>
+Primitive Folding(const Op& op, double calls, Function function) {
+  op.Text("to_apply");
+  Primitive primitive{.flops = calls * op.function.flops};
+  if (!op.function.combiner.apply) return primitive;
+  primitive.apply = [function = std::move(function), combiner = op.function.combiner](
+                        const Tensors& in) { return function(in, combiner); };
+  return primitive;
+}
+
+Primitive BindScatter(const Op& op) {
+  const IndexDimensions dimensions{op.Integers("update_window_dims"),
+                                   op.Integers("inserted_window_dims"),
+                                   op.Integers("scatter_dims_to_operand_dims"),
+                                   op.Integers("input_batching_dims"),
+                                   op.Integers("scatter_indices_batching_dims"),
+                                   op.Integer("index_vector_dim")};
+  const size_t count = op.node.inputs.size() / 2;
+  return Folding(op, static_cast<double>(op.input(count + 1).element_count()),
+                 [=](const Tensors& in, const Combiner& combiner) {
+                   return Scatter(From(in, 0, count), in[count], From(in, count + 1), dimensions,
+                                  combiner);
+                 });
+}
+
+Primitive BindReduce(const Op& op) {
+  const double calls =
+      std::max(0.0, static_cast<double>(op.input(0).element_count()) - op.Elements());
+  return Folding(
+      op, calls,
+      [dimensions = op.Integers("dimensions")](const Tensors& in, const Combiner& combiner) {
+        return Reduce(From(in, 0, in.size() / 2), From(in, in.size() / 2), dimensions, combiner);
+      });
+}
+
+Primitive BindReduceWindow(const Op& op) {
+  const Window window = ReadWindow(op, *op.node.hlo);
+  double taps = 1;
+  for (const WindowDimension& dimension : window) taps *= static_cast<double>(dimension.size);
+  return Folding(op, op.Elements() * std::max(0.0, taps - 1),
+                 [window](const Tensors& in, const Combiner& combiner) {
+                   return ReduceWindow(From(in, 0, in.size() / 2), From(in, in.size() / 2), window,
+                                       combiner);
+                 });
+}
+
+Primitive BindSort(const Op& op) {
+  const int64_t dimension = op.Dimension();
+  NeedDimensions({dimension}, op.output().dimensions.size());
+  const auto passes = std::bit_width(static_cast<uint64_t>(op.output().dimensions[dimension]));
+  return Folding(
+      op, op.Elements() * static_cast<double>(passes),
+      [=](const Tensors& in, const Combiner& is_less) { return Sort(in, dimension, is_less); });
+}
+
+Primitive BindTopK(const Op& op) {
+  const Shape& shape = op.output().dimensions;
+  return {
+      [count = shape.empty() ? 0 : shape.back(), largest = op.node.hlo->Find("largest") != "false"](
+          const Tensors& in) { return TopK(in[0], count, largest); },
+      static_cast<double>(op.input(0).element_count())};
+}
+
+Primitive BindIota(const Op& op) {
+  const int64_t dimension = op.Integer("iota_dimension");
+  NeedDimensions({dimension}, op.output().dimensions.size());
+  return Single(op, 0, [&type = op.output(), dimension](const Tensors&) {
+    return Iota(type.dtype, type.dimensions, dimension);
+  });
+}
+
+// The ops whose kernel takes an operand or two, and little else.
+std::optional<Primitive> BindSimple(const Op& op) {
+  const std::string_view opcode = op.node.opcode;
+  if (op.node.outputs.size() != 1) return std::nullopt;
+  const HloArray& type = op.output();
+  using In = const Tensors&;
+  if (const ElementwiseOp* kernel = FindElementwise(opcode)) {
+    return Single(
+        op, 1, [kernel, &type](In in) { return Elementwise(*kernel, in, type.dtype); },
+        kernel->is_transcendental ? 0 : op.Elements());
+  }
+  if (opcode == "convert")
+    return Single(op, 1, [&type](In in) { return Convert(in[0], type.dtype); }, op.Elements());
+  if (opcode == "select")
+    return Single(op, 3, [](In in) { return Select(in[0], in[1], in[2]); }, op.Elements());
+  if (opcode == "reshape")
+    return Single(op, 1, [&type](In in) { return Reshape(in[0], type.dimensions); });
+  if (opcode == "dynamic-update-slice")
+    return Single(op, 2, [](In in) { return DynamicUpdateSlice(in[0], in[1], From(in, 2)); });
+  if (opcode == "dynamic-slice") {
+    return Single(op, 1, [sizes = op.Integers("dynamic_slice_sizes")](In in) {
+      return DynamicSlice(in[0], From(in, 1), sizes);
+    });
+  }
+  if (opcode == "bitcast-convert" && CanHoldValues(op.flow, op.node)) {
+    return Single(op, 1,
+                  [&type](In in) { return Reinterpret(in[0], type.dtype, type.dimensions); });
+  }
+  if (opcode == "reduce-precision") {
+    return Single(
+        op, 1,
+        [exponent = op.Integer("exponent_bits"), mantissa = op.Integer("mantissa_bits")](In in) {
+          return ReducePrecision(in[0], exponent, mantissa);
+        },
+        op.Elements());
+  }
+  if (opcode == "concatenate")
+    return Single(op, 1, [along = op.Dimension()](In in) { return Concatenate(in, along); });
+  if (opcode == "broadcast")
+    return Single(op, 1, [&type, along = op.Integers("dimensions")](In in) {
+      return Broadcast(in[0], type.dimensions, along);
+    });
+  if (opcode == "transpose")
+    return Single(op, 1,
+                  [order = op.Integers("dimensions")](In in) { return Transpose(in[0], order); });
+  if (opcode == "reverse")
+    return Single(op, 1,
+                  [along = op.Integers("dimensions")](In in) { return Reverse(in[0], along); });
+  return std::nullopt;
+}
+
+Primitive Bind(const Op& op) {
+  constexpr auto kBinders = std::to_array<std::pair<std::string_view, Primitive (*)(const Op&)>>({
+      {"bitcast", BindBitcast},
+      {"constant", BindConstant},
+      {"partition-id", BindId},
+      {"replica-id", BindId},
+      {"compare", BindCompare},
+      {"clamp", BindClamp},
+      {"slice", BindSlice},
+      {"pad", BindPad},
+      {"dot", BindDot},
+      {"convolution", BindConvolution},
+      {"gather", BindGather},
+      {"scatter", BindScatter},
+      {"reduce", BindReduce},
+      {"reduce-window", BindReduceWindow},
+      {"sort", BindSort},
+      {"topk", BindTopK},
+      {"iota", BindIota},
+  });
+  for (const auto& [opcode, bind] : kBinders) {
+    if (opcode == op.node.opcode) return bind(op);
+  }
+  const std::string_view target = op.node.hlo->target();
+  if (target == "TopK" && op.node.inputs.size() == 1) return BindTopK(op);
+  if (op.node.opcode == "copy") return {[](const Tensors& in) { return in; }};
+  if (target == "AssumeGatherIndicesInBound") return Free({[](const Tensors& in) { return in; }});
+  std::optional<Primitive> simple = BindSimple(op);
+  return simple ? *std::move(simple) : CostOnly(op.flow, op.node);
+}
+
+// A TPU's fusions mix precisions without saying so, and a result always has its own type.
+ValueFunction Converting(const Dataflow& flow, const FlowNode& node, ValueFunction function) {
+  std::vector<DType> dtypes;
+  for (const int output : node.outputs) dtypes.push_back(flow.type(output).dtype);
+  return [function = std::move(function), dtypes](const Tensors& in) {
+    Tensors results = function(in);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (results[i].dtype() != dtypes[i]) results[i] = Convert(results[i], dtypes[i]);
+    }
+    return results;
+  };
+}
+
+template <typename Test>
+bool AllArrays(const Dataflow& flow, const FlowNode& node, const Test& test) {
+  const auto passes = [&](int value) { return test(flow.type(value)); };
+  return std::all_of(node.inputs.begin(), node.inputs.end(), passes) &&
+         std::all_of(node.outputs.begin(), node.outputs.end(), passes);
+}
+
+}  // namespace
+
+Tensors BlanksOf(const Dataflow& flow, const std::vector<int>& values) {
+  Tensors blanks;
+  blanks.reserve(values.size());
+  for (const int value : values)
+    blanks.push_back(Blank(flow.type(value).dtype, flow.type(value).dimensions));
+  return blanks;
+}
+
+bool CanHoldValues(const Dataflow& flow, const FlowNode& node) {
+  return AllArrays(flow, node, [](const HloArray& array) {
+    return HasValues(array.dtype) && !array.is_dynamic;
+  });
+}
+
+void CheckShapes(const Dataflow& flow, const FlowNode& node, const ValueFunction& function) {
+  if (!AllArrays(flow, node, [](const HloArray& array) { return !array.is_dynamic; })) return;
+  const Tensors results = function(BlanksOf(flow, node.inputs));
+  Need(results.size() == node.outputs.size(), "it gives ", results.size(),
+       " arrays, and its type has ", node.outputs.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    const HloArray& type = flow.type(node.outputs[i]);
+    if (results[i].shape() != type.dimensions)
+      Need(false, "its operands give the shape ", Bracketed(results[i].shape()),
+           ", and its type is ", type.ToString());
+  }
+}
+
+Primitive BindPrimitive(const Dataflow& flow, const FlowNode& node,
+                        const ScalarFunction& function) {
+  try {
+    Primitive primitive = Bind(Op(flow, node, function));
+    const bool is_source = node.opcode == "iota" || node.opcode == "constant";
+    if (primitive.apply && !is_source) CheckShapes(flow, node, primitive.apply);
+    Need(!primitive.apply || !is_source || node.outputs.size() == 1, "its type must be one array");
+    primitive.apply = primitive.apply && CanHoldValues(flow, node)
+                          ? Converting(flow, node, std::move(primitive.apply))
+                          : nullptr;
+    return primitive;
+  } catch (const KernelError& error) {
+    flow.module->Fail(*node.hlo, error.what());
+  }
+}
+
+}  // namespace podsim

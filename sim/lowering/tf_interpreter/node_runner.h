@@ -1,0 +1,117 @@
+// Records what one node does, unless it is control flow, a call or a collective. Failures are
+// KernelError.
+
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "podsim/sim/base/json/fields.h"
+#include "podsim/sim/lowering/run_graph.h"
+#include "podsim/sim/lowering/tf_interpreter/graph_compiles.h"
+#include "podsim/sim/lowering/tf_interpreter/graph_trace.h"
+#include "podsim/sim/lowering/tf_interpreter/spmd.h"
+#include "podsim/sim/lowering/tf_interpreter/stated_costs.h"
+#include "podsim/sim/lowering/tf_kernels/tf_kernels.h"
+#include "podsim/sim/model/graph.h"
+#include "podsim/sim/model/graphs/attrs.h"
+#include "podsim/sim/model/graphs/checked_graph.h"
+#include "podsim/sim/model/graphs/signature.h"
+#include "podsim/sim/model/tensor.h"
+#include "podsim/sim/model/tensor_literal.h"
+#include "podsim/sim/runtime/reshard.h"
+
+namespace podsim {
+
+// One execution of a node.
+struct NodeRun {
+  const Graph& graph() const { return checked->graph(); }
+  std::string_view op() const { return graph().op(node); }
+  NodeAttrs attrs() const { return {graph(), node}; }
+  const Signature& signature() const { return checked->signature(node); }
+
+  const CheckedGraph* checked = nullptr;
+  int node = 0;
+  const TfKernel* kernel = nullptr;
+  // It has the node's control edges.
+  Step step;
+  GraphValues inputs;
+  // In a TPU region: the logical cores that it may use.
+  std::vector<int> cores;
+  // Its XLA cluster or -1, and which turn of a loop this is.
+  int cluster = -1;
+  int instance = 0;
+  // XLA must compile it: it is on a TPU region's cores, or in a function with jit_compile.
+  bool is_compiled = false;
+};
+
+struct NodeResult {
+  GraphValues outputs;
+  // What a control edge from it follows.
+  Numbers ends;
+};
+
+struct GraphVariable {
+  std::string name;
+  int device = 0;
+  // That of its node, if that is complete.
+  std::optional<Shape> shape;
+  // Unset until it is assigned.
+  std::optional<GraphValue> value;
+  // In the order of the run: the op, and whether it writes.
+  std::vector<std::pair<int, bool>> accesses;
+};
+
+class NodeRunner {
+ public:
+  // Sources that are larger than `most_elements` are shape-only.
+  NodeRunner(GraphTrace& trace, GraphCompiles& compiles, const GraphRunOptions& options,
+             int64_t most_elements)
+      : trace_(trace),
+        compiles_(compiles),
+        options_(options),
+        most_elements_(most_elements),
+        costs_(options.op_costs) {}
+
+  NodeResult Run(NodeRun& run);
+  // A handle to the node's variable. `initial` is its value, if it has none yet.
+  NodeResult Variable(const NodeRun& run, const Tensor* initial);
+  NodeResult Source(const NodeRun& run, const Tensor& data);
+  // A snapshot of a variable's value.
+  GraphValue Read(const GraphValue& handle, Step step);
+  // The same value, once the step has been passed.
+  GraphValue Forward(GraphValue value, const Step& step);
+
+  const std::vector<GraphVariable>& variables() const { return variables_; }
+  const StatedCosts& costs() const { return costs_; }
+
+ private:
+  NodeResult RunKernel(NodeRun& run);
+  NodeResult RunOnVariables(NodeRun& run);
+  NodeResult Assign(const NodeRun& run);
+  NodeResult Pass(const NodeRun& run);
+  NodeResult Reshard(const NodeRun& run);
+  NodeResult Constant(const NodeRun& run);
+  NodeResult Opaque(const NodeRun& run, const std::string& why);
+  std::vector<Piece> Launch(const NodeRun& run, const CoreShare& share, const TfKernel& kernel);
+  int GapOf(const NodeRun& run, const std::string& why);
+  GraphVariable& Access(const GraphValue& handle, Step& step, bool needs_value);
+
+  GraphTrace& trace_;
+  GraphCompiles& compiles_;
+  const GraphRunOptions& options_;
+  int64_t most_elements_;
+  StatedCosts costs_;
+  std::vector<GraphVariable> variables_;
+  std::map<std::tuple<int, std::string, std::string>, int> variable_numbers_;
+  // Replicas share their constants.
+  std::map<const TensorLiteral*, Tensor> constants_;
+};
+
+}  // namespace podsim

@@ -1,0 +1,337 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/types/span.h"
+
+#include "podsim/sim/base/limits.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/kernels/primitives/elements.h"
+#include "podsim/sim/kernels/primitives/elementwise.h"
+#include "podsim/sim/kernels/primitives/movement.h"
+#include "podsim/sim/lowering/tf_kernels/tf_kernels.h"
+#include "podsim/sim/model/dtype.h"
+#include "podsim/sim/model/tensor.h"
+
+namespace podsim {
+namespace {
+
+using Op = const TfOp&;
+using enum TfKernel::Kind;
+
+Tensors Spread(Op op, const Tensor& tensor, const Shape& shape) {
+  return {BroadcastTo(op.Fills(Blank(tensor.dtype(), shape).shape())
+                          ? tensor
+                          : Blank(tensor.dtype(), tensor.shape()),
+                      shape)};
+}
+
+Tensors Fill(Op op) {
+  Need(op.in(1).element_count() == 1, "its value must be one number");
+  return Spread(op, Reshape(op.in(1), {}), op.Vector(0));
+}
+
+Tensors ReshapeOp(Op op) {
+  Shape shape = op.Vector(1);
+  if (const auto open = std::find(shape.begin(), shape.end(), -1); open != shape.end()) {
+    *open = 1;
+    Shape given = op.in(0).shape();
+    Shape wanted = shape;
+    // As in TensorFlow, a 0 in the new shape stands against those of the old.
+    if (std::erase(wanted, 0) > 0) std::erase(given, 0);
+    *open = Blank(DType::kU8, given).element_count() / Blank(DType::kU8, wanted).element_count();
+  }
+  if (Blank(DType::kU8, shape).element_count() != op.in(0).element_count())
+    Need(false, "it cannot reshape ", op.in(0).TypeString(), " to ", Bracketed(op.Vector(1)));
+  return {Reshape(op.in(0), shape)};
+}
+
+Tensor WithAxis(const Tensor& tensor, int64_t axis) {
+  Shape shape = tensor.shape();
+  shape.insert(shape.begin() + TfOp::Axis(axis, shape.size() + 1), 1);
+  return Reshape(tensor, shape);
+}
+
+Tensors Squeeze(Op op) {
+  const Shape& shape = op.in(0).shape();
+  Shape dropped = op.attrs.Integers("squeeze_dims").value_or(Shape());
+  for (int64_t& axis : dropped)
+    Need(shape[axis = TfOp::Axis(axis, shape.size())] == 1, "it can drop only an axis of size 1");
+  Shape kept = Pick(shape, Others(dropped, shape.size()));
+  if (dropped.empty()) std::erase(kept, 1);
+  return {Reshape(op.in(0), kept)};
+}
+
+Tensors Pack(Op op) {
+  const int64_t axis =
+      TfOp::Axis(op.attrs.Integer("axis").value_or(0), op.in(0).shape().size() + 1);
+  Tensors pieces;
+  for (const Tensor& input : op.inputs) pieces.push_back(WithAxis(input, axis));
+  return {Concatenate(pieces, axis)};
+}
+
+Tensors Unpack(Op op) {
+  const Shape& shape = op.in(0).shape();
+  const int64_t axis = TfOp::Axis(op.attrs.Integer("axis").value_or(0), shape.size());
+  Need(std::cmp_equal(shape[axis], op.outputs), "it gives ", op.outputs,
+       " tensors, and the axis has size ", shape[axis]);
+  Tensors pieces = op.outputs == 0 ? Tensors() : SplitEvenly(op.in(0), axis, shape[axis]);
+  for (Tensor& piece : pieces) piece = Reshape(piece, Pick(shape, Others({axis}, shape.size())));
+  return pieces;
+}
+
+Tensors SliceOp(Op op) {
+  const Shape begin = op.Vector(1);
+  const Shape size = op.Vector(2);
+  Need(begin.size() == op.in(0).shape().size() && size.size() == begin.size(),
+       "it needs a start and a size for each axis");
+  std::vector<SliceRange> ranges;
+  for (size_t i = 0; i < begin.size(); ++i)
+    ranges.push_back({begin[i], size[i] == -1 ? op.in(0).shape()[i] : begin[i] + size[i]});
+  return {Slice(op.in(0), ranges)};
+}
+
+// Python's x[begin:end:stride], as a range of the axis, which a negative stride has reversed.
+SliceRange PythonRange(std::optional<int64_t> begin, std::optional<int64_t> end, int64_t stride,
+                       int64_t size) {
+  Need(stride != 0, "a stride is 0");
+  const auto place = [&](std::optional<int64_t> given, int64_t otherwise) {
+    if (!given) return otherwise;
+    const int64_t at = *given < 0 ? *given + size : *given;
+    return std::clamp<int64_t>(stride > 0 ? at : size - 1 - at, 0, size);
+  };
+  return {place(begin, 0), std::max(place(begin, 0), place(end, size)), std::abs(stride)};
+}
+
+Tensors StridedSlice(Op op) {
+  const Shape& shape = op.in(0).shape();
+  const Shape begin = op.Vector(1);
+  const Shape end = op.Vector(2);
+  const Shape strides = op.Vector(3);
+  Need(begin.size() == end.size() && end.size() == strides.size() && begin.size() < 62,
+       "its begin, end and strides differ in length");
+  const auto has = [&](const char* mask, size_t i) {
+    return ((op.attrs.Integer(mask).value_or(0) >> i) & 1) != 0;
+  };
+  Need(std::popcount(static_cast<uint64_t>(op.attrs.Integer("ellipsis_mask").value_or(0))) <= 1,
+       "it has more than one ellipsis");
+  size_t named = 0;
+  for (size_t i = 0; i < begin.size(); ++i)
+    named += has("ellipsis_mask", i) || has("new_axis_mask", i) ? 0 : 1;
+  Need(named <= shape.size(), "it slices more axes than there are");
+  std::vector<SliceRange> ranges;
+  Shape reversed;
+  Shape result;
+  const auto take_whole = [&](size_t count) {
+    for (; count > 0; --count)
+      result.push_back(ranges.emplace_back(SliceRange{0, shape[ranges.size()]}).limit);
+  };
+  for (size_t i = 0; i < begin.size(); ++i) {
+    if (has("ellipsis_mask", i)) {
+      take_whole(shape.size() - named);
+    } else if (has("new_axis_mask", i)) {
+      result.push_back(1);
+    } else if (const int64_t size = shape[ranges.size()]; has("shrink_axis_mask", i)) {
+      Need(strides[i] > 0, "an axis that it drops needs a positive stride");
+      const int64_t at = begin[i] < 0 ? begin[i] + size : begin[i];
+      ranges.push_back({at, at + 1});
+    } else {
+      if (strides[i] < 0) reversed.push_back(std::ssize(ranges));
+      const SliceRange range =
+          PythonRange(has("begin_mask", i) ? std::nullopt : std::optional(begin[i]),
+                      has("end_mask", i) ? std::nullopt : std::optional(end[i]), strides[i], size);
+      ranges.push_back(range);
+      result.push_back(CeilDivide(range.limit - range.start, range.stride));
+    }
+  }
+  take_whole(shape.size() - ranges.size());
+  return {
+      Reshape(Slice(reversed.empty() ? op.in(0) : Reverse(op.in(0), reversed), ranges), result)};
+}
+
+Tensors PadOp(Op op) {
+  NeedShape(op.in(1), {std::ssize(op.in(0).shape()), 2});
+  const Shape edges = op.Integers(1);
+  std::vector<Padding> paddings;
+  for (size_t i = 0; i < edges.size(); i += 2) {
+    Need(edges[i] >= 0 && edges[i + 1] >= 0, "a padding is negative");
+    paddings.push_back({edges[i], edges[i + 1]});
+  }
+  return {Pad(op.in(0), op.inputs.size() > 2 ? op.in(2) : ScalarLike(op.in(0), 0), paddings)};
+}
+
+Tensors TileOp(Op op) {
+  const Shape times = op.Vector(1);
+  Need(times.size() == op.in(0).shape().size(), "it needs a count for each axis");
+  Shape narrow;
+  Shape wide;
+  Shape shape;
+  for (size_t i = 0; i < times.size(); ++i) {
+    narrow.insert(narrow.end(), {1, op.in(0).shape()[i]});
+    wide.insert(wide.end(), {times[i], narrow.back()});
+    shape.push_back(SaturatingMultiply(times[i], narrow.back()));
+  }
+  return {Reshape(Spread(op, Reshape(op.in(0), narrow), wide)[0], shape)};
+}
+
+// Exact, since the distance between two 64-bit integers fits in an unsigned one.
+double CountIntegerSteps(int64_t start, int64_t limit, int64_t delta) {
+  const auto low = static_cast<uint64_t>(std::min(start, limit));
+  const auto high = static_cast<uint64_t>(std::max(start, limit));
+  const uint64_t stride = delta < 0 ? 0 - static_cast<uint64_t>(delta) : delta;
+  const uint64_t count = low == high ? 0 : ((high - low - 1) / stride) + 1;
+  return static_cast<double>(count);
+}
+
+// The count is worked out in the op's own dtype, whose rounding may add or drop an element.
+Tensors RangeOp(Op op) {
+  if (!AllHaveValues(op.inputs))
+    TfOp::Unsupported("its result's shape depends on the values of its inputs");
+  for (const Tensor& input : op.inputs) NeedShape(input, {});
+  const Tensor& start = op.in(0);
+  const Tensor& limit = op.in(1);
+  const Tensor& delta = op.in(2);
+  const double step = delta.ToDoubles()[0];
+  const Tensor leads = Compare(start, limit, step > 0 ? Comparison::kLe : Comparison::kGe);
+  Need(step != 0 && IntegersOf(leads)[0] != 0,
+       "its delta does not lead from its start to its limit");
+  const double count =
+      IsFloat(start.dtype())
+          ? Map("divide", Map("subtract", limit, start), delta).ToDoubles()[0]
+          : CountIntegerSteps(IntegersOf(start)[0], IntegersOf(limit)[0], IntegersOf(delta)[0]);
+  Need(count <= static_cast<double>(limits::kElements), "it has more elements than 2^56");
+  const Shape shape = {static_cast<int64_t>(std::ceil(count))};
+  if (!op.Fills(shape)) return {Blank(start.dtype(), shape)};
+  return {Map("add", Map("multiply", Iota(start.dtype(), shape, 0), delta), start)};
+}
+
+// One size may be -1, which takes the rest.
+Tensors SplitV(Op op) {
+  const Shape& shape = op.in(0).shape();
+  const int64_t axis = TfOp::Axis(op.Integer(2), shape.size());
+  NeedShape(op.in(1), {static_cast<int64_t>(op.outputs)});
+  Shape sizes = op.Vector(1);
+  int64_t rest = shape[axis];
+  for (const int64_t size : sizes) {
+    Need(size >= -1 && size <= rest, "its sizes do not add up to ", shape[axis]);
+    rest -= std::max<int64_t>(size, 0);
+  }
+  const auto open = std::ranges::count(sizes, -1);
+  Need(open == 1 || (open == 0 && rest == 0), "its sizes do not add up to ", shape[axis]);
+  std::ranges::replace(sizes, -1, rest);
+  std::vector<SliceRange> ranges;
+  for (const int64_t size : shape) ranges.push_back({0, size});
+  Tensors pieces;
+  int64_t start = 0;
+  for (const int64_t size : sizes) {
+    ranges[axis] = {start, start + size};
+    pieces.push_back(Slice(op.in(0), ranges));
+    start += size;
+  }
+  return pieces;
+}
+
+Tensors TransposeOp(Op op) { return {Transpose(op.in(0), op.Vector(1))}; }
+
+Tensors OneHot(Op op) {
+  for (const size_t i : {1, 2, 3}) NeedShape(op.in(i), {});
+  const int64_t axis =
+      TfOp::Axis(op.attrs.Integer("axis").value_or(-1), op.in(0).shape().size() + 1);
+  const Tensor indices = Convert(WithAxis(op.in(0), axis), DType::kS64);
+  Shape classes(indices.shape().size(), 1);
+  classes[axis] = op.Integer(1);
+  return {
+      Where(indices, Comparison::kEq,
+            indices.has_values() ? Iota(DType::kS64, classes, axis) : Blank(DType::kS64, classes),
+            op.in(2), op.in(3))};
+}
+
+// For each of two shapes, the axes along which broadcasting repeats it.
+Tensors BroadcastGradientArgs(Op op) {
+  const Shape whole = BroadcastShapes(op.Vector(0), op.Vector(1));
+  Tensors results;
+  for (const size_t side : {0, 1}) {
+    const Shape own = Joined(Shape(whole.size() - op.Vector(side).size(), 1), op.Vector(side));
+    Shape axes;
+    for (int64_t i = 0; i < std::ssize(own) && op.Vector(0) != op.Vector(1); ++i) {
+      if (own[i] == 1) axes.push_back(i);
+    }
+    results.push_back(IntegerTensor(op.dtype, {std::ssize(axes)}, axes));
+  }
+  return results;
+}
+
+Tensors Shapes(Op op) {
+  Tensors shapes;
+  for (const Tensor& input : op.inputs)
+    shapes.push_back(IntegerTensor(op.dtype, {std::ssize(input.shape())}, input.shape()));
+  return shapes;
+}
+
+// TensorFlow's generator is not reproduced, so only the shape is known.
+Tensors Random(Op op) { return {Blank(op.dtype, op.Vector(0))}; }
+
+constexpr auto kArrayKernels = std::to_array<TfKernel>({
+    {"Shape", kFree, Shapes},
+    {"ShapeN", kFree, Shapes},
+    {"VariableShape", kFree, Shapes},
+    {"Size", kFree,
+     [](Op op) -> Tensors { return {IntegerTensor(op.dtype, {}, {op.in(0).element_count()})}; }},
+    {"Rank", kFree,
+     [](Op op) -> Tensors {
+       return {IntegerTensor(op.dtype, {}, {std::ssize(op.in(0).shape())})};
+     }},
+    {"Reshape", kFree, ReshapeOp},
+    {"Squeeze", kFree, Squeeze},
+    {"ExpandDims", kFree, [](Op op) -> Tensors { return {WithAxis(op.in(0), op.Integer(1))}; }},
+    {"BroadcastGradientArgs", kFree, BroadcastGradientArgs},
+    {"Fill", kPlain, Fill},
+    {"BroadcastTo", kPlain, [](Op op) { return Spread(op, op.in(0), op.Vector(1)); }},
+    {"ZerosLike", kElementwise,
+     [](Op op) { return Spread(op, ScalarLike(op.in(0), 0), op.in(0).shape()); }},
+    {"OnesLike", kElementwise,
+     [](Op op) { return Spread(op, ScalarLike(op.in(0), 1), op.in(0).shape()); }},
+    {"Transpose", kPlain, TransposeOp},
+    {"ConcatV2", kPlain,
+     [](Op op) -> Tensors {
+       return {Concatenate({op.inputs.begin(), op.inputs.end() - 1},
+                           TfOp::Axis(op.Integer(op.inputs.size() - 1), op.in(0).shape().size()))};
+     }},
+    {"Split", kPlain,
+     [](Op op) {
+       return SplitEvenly(op.in(1), TfOp::Axis(op.Integer(0), op.in(1).shape().size()),
+                          static_cast<int64_t>(op.outputs));
+     }},
+    {"SplitV", kPlain, SplitV},
+    {"Concat", kPlain,
+     [](Op op) -> Tensors {
+       return {Concatenate({op.inputs.begin() + 1, op.inputs.end()},
+                           TfOp::Axis(op.Integer(0), op.in(1).shape().size()))};
+     }},
+    {"Pack", kPlain, Pack},
+    {"Unpack", kPlain, Unpack},
+    {"Slice", kPlain, SliceOp},
+    {"StridedSlice", kPlain, StridedSlice},
+    {"Pad", kPlain, PadOp},
+    {"PadV2", kPlain, PadOp},
+    {"Tile", kPlain, TileOp},
+    {"Range", kPlain, RangeOp},
+    {"OneHot", kPlain, OneHot},
+    {"RandomUniform", kPlain, Random},
+    {"RandomStandardNormal", kPlain, Random},
+    {"TruncatedNormal", kPlain, Random},
+    {"StatelessRandomUniformV2", kPlain, Random},
+    {"StatelessRandomNormalV2", kPlain, Random},
+});
+
+}  // namespace
+
+absl::Span<const TfKernel> TfArrayKernels() { return kArrayKernels; }
+
+}  // namespace podsim

@@ -1,0 +1,91 @@
+// TensorFlow's ops, in terms of the kernels. One throws KernelError for bad operands, and with the
+// reason kUnsupported where it cannot tell the shapes of its results.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "absl/types/span.h"
+
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/kernels/primitives/elements.h"
+#include "podsim/sim/kernels/primitives/elementwise.h"
+#include "podsim/sim/model/dtype.h"
+#include "podsim/sim/model/graphs/attrs.h"
+#include "podsim/sim/model/tensor.h"
+
+namespace podsim {
+
+struct TfOp {
+  const Tensor& in(size_t i) const { return inputs.at(i); }
+  // The values of an input that gives sizes or axes.
+  Shape Integers(size_t i) const;
+  // The same, of one that may not have several axes.
+  Shape Vector(size_t i) const;
+  int64_t Integer(size_t i) const;
+  // One that is negative counts from the end.
+  static int64_t Axis(int64_t axis, size_t rank);
+  // Whether a result of this shape, made from next to nothing, gets values.
+  bool Fills(const Shape& shape) const { return Product(shape) <= most_elements; }
+  // By its data_format.
+  bool IsChannelsFirst() const;
+  [[noreturn]] static void Unsupported(std::string_view what);
+
+  const Tensors& inputs;
+  NodeAttrs attrs;
+  // Of output 0.
+  DType dtype = DType::kUnknown;
+  size_t outputs = 1;
+  int64_t most_elements = kSaturated;
+  // A kernel sets this if it does more than one operation for each element.
+  mutable std::optional<double> flops;
+  // And this, if it does not read all of its inputs and write all of its results.
+  mutable std::optional<int64_t> bytes;
+};
+
+struct TfKernel {
+  enum class Kind : uint8_t {
+    kPlain,
+    // Its arithmetic outgrows its bytes, so its time is unknown unless the kernel has counted it.
+    kHeavy,
+    // Its operands broadcast together, and each element of the result needs one of each.
+    kElementwise,
+    // No kernel runs: it names bytes anew, or reads only a shape.
+    kFree,
+    // It takes the values of its variables, and gives their new values.
+    kUpdate,
+  };
+
+  std::string_view name;
+  Kind kind;
+  Tensors (*apply)(const TfOp&);
+};
+
+// Null if there is none.
+const TfKernel* FindTfKernel(std::string_view op);
+absl::Span<const TfKernel> TfMathKernels();
+absl::Span<const TfKernel> TfArrayKernels();
+absl::Span<const TfKernel> TfNeuralKernels();
+absl::Span<const TfKernel> TfProductKernels();
+absl::Span<const TfKernel> TfWindowKernels();
+absl::Span<const TfKernel> TfEmbeddingKernels();
+
+// NumPy's rule.
+Shape BroadcastShapes(const Shape& a, const Shape& b);
+Tensor BroadcastTo(const Tensor& tensor, const Shape& shape);
+Tensor WithoutValues(const Tensor& tensor);
+Tensor ScalarLike(const Tensor& like, double value);
+// An element-wise kernel by its name, on operands that broadcast together.
+Tensor Map(std::string_view name, const Tensor& a, const Tensor& b);
+Tensor Map(std::string_view name, const Tensor& a, double b);
+Tensor Map(std::string_view name, const Tensor& a);
+Tensor Where(const Tensor& a, Comparison comparison, const Tensor& b, const Tensor& if_true,
+             const Tensor& if_false);
+// With "add", "multiply", "maximum" or "minimum".
+Tensor ReduceAxes(std::string_view name, const Tensor& tensor, const Shape& axes,
+                  bool keeps_axes = false);
+Tensor IntegerTensor(DType dtype, const Shape& shape, const Shape& values);
+
+}  // namespace podsim

@@ -1,0 +1,158 @@
+// Matrix products, and the linear algebra and transforms whose cost follows from their shapes.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <utility>
+
+#include "absl/types/span.h"
+
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/kernels/primitives/contraction.h"
+#include "podsim/sim/kernels/primitives/einsum.h"
+#include "podsim/sim/kernels/primitives/elements.h"
+#include "podsim/sim/kernels/primitives/elementwise.h"
+#include "podsim/sim/lowering/tf_kernels/tf_kernels.h"
+#include "podsim/sim/model/dtype.h"
+#include "podsim/sim/model/tensor.h"
+
+namespace podsim {
+namespace {
+
+using Op = const TfOp&;
+using enum TfKernel::Kind;
+
+Shape BatchOf(const Tensor& matrices) {
+  Need(matrices.shape().size() >= 2, "its operands must be matrices");
+  return {matrices.shape().begin(), matrices.shape().end() - 2};
+}
+
+Shape MatrixOf(const Tensor& matrices) {
+  return {matrices.shape().begin() + std::ssize(BatchOf(matrices)), matrices.shape().end()};
+}
+
+Tensors Multiply(Op op, const char* first_flag, const char* second_flag) {
+  const Shape batch = BroadcastShapes(BatchOf(op.in(0)), BatchOf(op.in(1)));
+  const int64_t rank = std::ssize(batch);
+  const int64_t lhs_depth = op.attrs.Flag(first_flag).value_or(false) ? rank : rank + 1;
+  const int64_t rhs_depth = op.attrs.Flag(second_flag).value_or(false) ? rank + 1 : rank;
+  const DType dtype = op.dtype == DType::kUnknown ? op.in(0).dtype() : op.dtype;
+  const bool has_values = AllHaveValues(op.inputs) && HasValues(dtype);
+  const auto spread = [&](const Tensor& x) {
+    const Shape shape = Joined(batch, MatrixOf(x));
+    return has_values ? BroadcastTo(Convert(x, dtype), shape) : Blank(dtype, shape);
+  };
+  const Tensor lhs = spread(op.in(0));
+  const Tensor rhs = spread(op.in(1));
+  if (lhs.shape()[lhs_depth] != rhs.shape()[rhs_depth])
+    Need(false, "it cannot multiply ", op.in(0).TypeString(), " by ", op.in(1).TypeString());
+  const Shape leading = Others({}, rank);
+  Tensor product = Dot(lhs, rhs, {leading, leading, {lhs_depth}, {rhs_depth}}, dtype);
+  op.flops = 2 * static_cast<double>(product.element_count()) *
+             static_cast<double>(lhs.shape()[lhs_depth]);
+  return {std::move(product)};
+}
+
+Tensors MatMul(Op op) {
+  Need(op.in(0).shape().size() == 2 && op.in(1).shape().size() == 2,
+       "its operands must be matrices");
+  return Multiply(op, "transpose_a", "transpose_b");
+}
+
+Tensors BatchMatMul(Op op) { return Multiply(op, "adj_x", "adj_y"); }
+
+Tensors BatchMatMulV1(Op op) {
+  Need(BatchOf(op.in(0)) == BatchOf(op.in(1)),
+       "its operands' batches differ, and only BatchMatMulV2 broadcasts");
+  return BatchMatMul(op);
+}
+
+Tensors EinsumOp(Op op) {
+  EinsumResult result = Einsum(op.attrs.Text("equation").value_or(""), op.inputs);
+  op.flops = result.flops;
+  return {std::move(result.tensor)};
+}
+
+// The rest have a shape and a cost, and no values. The counts are the leading terms of the usual
+// algorithms on real numbers: LU and Cholesky factorisation, substitution, and a radix-2 FFT.
+
+Tensors FusedMatMul(Op op) { return {WithoutValues(MatMul(op)[0])}; }
+
+double OrderOf(const Tensor& squares) {
+  const Shape matrix = MatrixOf(squares);
+  Need(matrix[0] == matrix[1], "it needs square matrices, and gets ", squares.TypeString());
+  return static_cast<double>(matrix[0]);
+}
+
+// n^3 for each matrix.
+double CubeOf(const Tensor& squares) {
+  return OrderOf(squares) * static_cast<double>(squares.element_count());
+}
+
+Tensors Cholesky(Op op) {
+  op.flops = CubeOf(op.in(0)) / 3;
+  return {WithoutValues(op.in(0))};
+}
+
+Tensors MatrixInverse(Op op) {
+  op.flops = 2 * CubeOf(op.in(0));
+  return {WithoutValues(op.in(0))};
+}
+
+Tensors MatrixDeterminant(Op op) {
+  op.flops = 2 * CubeOf(op.in(0)) / 3;
+  return Tensors(op.outputs, Blank(op.in(0).dtype(), BatchOf(op.in(0))));
+}
+
+Tensors TriangularSolve(Op op) {
+  Need(MatrixOf(op.in(0))[0] == MatrixOf(op.in(1))[0], "its operands differ in their rows");
+  const Shape batch = BroadcastShapes(BatchOf(op.in(0)), BatchOf(op.in(1)));
+  Tensor solution = Blank(op.in(1).dtype(), Joined(batch, MatrixOf(op.in(1))));
+  op.flops = OrderOf(op.in(0)) * static_cast<double>(solution.element_count());
+  return {std::move(solution)};
+}
+
+Tensors MatrixSolve(Op op) {
+  Tensors solution = TriangularSolve(op);
+  op.flops = (2 * CubeOf(op.in(0)) / 3) + (2 * *op.flops);
+  return solution;
+}
+
+template <size_t kAxes>
+Tensors Fourier(Op op) {
+  const Shape& shape = op.in(0).shape();
+  Need(shape.size() >= kAxes, "its input needs at least ", Counted(kAxes, "axis", "axes"));
+  const int64_t length = std::max<int64_t>(Product(Shape(shape.end() - kAxes, shape.end())), 1);
+  op.flops = 5 * static_cast<double>(op.in(0).element_count()) * std::log2(length);
+  return {WithoutValues(op.in(0))};
+}
+
+constexpr auto kProductKernels = std::to_array<TfKernel>({
+    {"MatMul", kHeavy, MatMul},
+    {"SparseMatMul", kHeavy, MatMul},
+    {"_FusedMatMul", kHeavy, FusedMatMul},
+    {"BatchMatMul", kHeavy, BatchMatMulV1},
+    {"BatchMatMulV2", kHeavy, BatchMatMul},
+    {"BatchMatMulV3", kHeavy, BatchMatMul},
+    {"Einsum", kHeavy, EinsumOp},
+    {"XlaEinsum", kHeavy, EinsumOp},
+    {"Cholesky", kHeavy, Cholesky},
+    {"MatrixInverse", kHeavy, MatrixInverse},
+    {"MatrixDeterminant", kHeavy, MatrixDeterminant},
+    {"LogMatrixDeterminant", kHeavy, MatrixDeterminant},
+    {"MatrixSolve", kHeavy, MatrixSolve},
+    {"MatrixTriangularSolve", kHeavy, TriangularSolve},
+    {"FFT", kHeavy, Fourier<1>},
+    {"IFFT", kHeavy, Fourier<1>},
+    {"FFT2D", kHeavy, Fourier<2>},
+    {"IFFT2D", kHeavy, Fourier<2>},
+    {"FFT3D", kHeavy, Fourier<3>},
+    {"IFFT3D", kHeavy, Fourier<3>},
+});
+
+}  // namespace
+
+absl::Span<const TfKernel> TfProductKernels() { return kProductKernels; }
+
+}  // namespace podsim

@@ -1,0 +1,258 @@
+// Convolutions and pools over one to three spatial axes. A gradient has the shape of what it is
+// taken for and the FLOPs of its forward op, and no values.
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/types/span.h"
+
+#include "podsim/sim/base/limits.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/text.h"
+#include "podsim/sim/kernels/primitives/contraction.h"
+#include "podsim/sim/kernels/primitives/elements.h"
+#include "podsim/sim/kernels/primitives/elementwise.h"
+#include "podsim/sim/kernels/primitives/folds.h"
+#include "podsim/sim/kernels/primitives/movement.h"
+#include "podsim/sim/kernels/primitives/window.h"
+#include "podsim/sim/lowering/tf_kernels/tf_kernels.h"
+#include "podsim/sim/model/dtype.h"
+#include "podsim/sim/model/tensor.h"
+
+namespace podsim {
+namespace {
+
+using Op = const TfOp&;
+using enum TfKernel::Kind;
+
+// The axes of the batch, of space, and of the channels.
+Shape ImageOrder(Op op, size_t rank) {
+  Shape order = Others({}, rank);
+  if (op.IsChannelsFirst()) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+Shape PerAxis(Op op, std::string_view name, size_t rank) {
+  Shape numbers = op.attrs.Integers(name).value_or(Shape());
+  if (name == "dilations" && numbers.empty()) numbers.assign(rank, 1);
+  const auto is_valid = [](int64_t number) { return number >= 1 && number <= INT_MAX; };
+  Need(numbers.size() == rank && std::ranges::all_of(numbers, is_valid), "its ", name, " must be ",
+       rank, " positive numbers");
+  return numbers;
+}
+
+// Over all axes, in the order of the data.
+Window WindowOver(Op op, const Shape& image, const Shape& sizes, const Shape& dilations) {
+  const size_t rank = sizes.size();
+  Need(image.size() == rank, "its input must have ", rank, " axes");
+  const std::string padding = op.attrs.Text("padding").value_or("");
+  const Shape edges = op.attrs.Integers("explicit_paddings").value_or(Shape());
+  Need(padding == "EXPLICIT" ? edges.size() == 2 * rank
+                             : (padding == "SAME" || padding == "VALID") && edges.empty(),
+       "its padding must be SAME or VALID, or else EXPLICIT with ", 2 * rank, " explicit_paddings");
+  const Shape strides = PerAxis(op, "strides", rank);
+  Window window;
+  for (size_t i = 0; i < rank; ++i) {
+    WindowDimension axis{.size = sizes[i], .stride = strides[i], .window_dilation = dilations[i]};
+    const int64_t span = SaturatingMultiply(std::max<int64_t>(axis.size - 1, 0), dilations[i]);
+    Need(span < limits::kElements, "its window is too large");
+    if (padding == "SAME") {
+      const int64_t last_start = (CeilDivide(image[i], axis.stride) - 1) * axis.stride;
+      const int64_t missing = std::max<int64_t>(0, last_start + span + 1 - image[i]);
+      axis.low = missing / 2;
+      axis.high = missing - axis.low;
+    } else if (padding == "EXPLICIT") {
+      axis.low = edges[2 * i];
+      axis.high = edges[(2 * i) + 1];
+    }
+    Need(std::min(axis.low, axis.high) >= 0 && std::max(axis.low, axis.high) < limits::kElements &&
+             (padding == "SAME" || image[i] + axis.low + axis.high > span),
+         "its window does not fit in axis ", i);
+    window.push_back(axis);
+  }
+  const Shape order = ImageOrder(op, rank);
+  for (const int64_t i : {order.front(), order.back()}) {
+    Need(padding != "EXPLICIT" || window[i].low + window[i].high == 0,
+         "it cannot pad the batch or the channels");
+  }
+  return window;
+}
+
+enum class Filter : uint8_t { k2D, k3D, kDepthwise };
+
+// A depthwise filter is that of a grouped convolution, with a group for each input channel.
+Shape GroupedFilter(Filter kind, const Shape& filter) {
+  const size_t rank = kind == Filter::k3D ? 5 : 4;
+  Need(filter.size() == rank && filter[rank - 2] > 0, "its filter must have ", rank,
+       " axes, and some input channels");
+  if (kind != Filter::kDepthwise) return filter;
+  return {filter[0], filter[1], 1, SaturatingMultiply(filter[2], filter[3])};
+}
+
+ConvolutionSpec SpecOf(Op op, const Shape& image, const Shape& filter) {
+  const size_t rank = filter.size();
+  const Shape order = ImageOrder(op, rank);
+  const Shape taps = Joined(Joined({1}, {filter.begin(), filter.end() - 2}), {1});
+  const Window window =
+      WindowOver(op, image, Pick(taps, InverseOrder(order)), PerAxis(op, "dilations", rank));
+  for (const int64_t i : {order.front(), order.back()}) {
+    Need(window[i].stride == 1 && window[i].window_dilation == 1,
+         "it cannot stride or dilate over the batch or the channels");
+  }
+  ConvolutionSpec spec{.input = order, .kernel = Others({}, rank), .output = order};
+  for (size_t i = 1; i + 1 < rank; ++i) spec.window.push_back(window[order[i]]);
+  spec.feature_groups = std::max<int64_t>(1, image[order.back()] / filter[rank - 2]);
+  op.flops = ConvolutionFlops(image, filter, spec);
+  return spec;
+}
+
+Tensor Convolve(Op op, Filter kind, const Tensor& image, const Tensor& filter) {
+  const Shape grouped = GroupedFilter(kind, filter.shape());
+  const ConvolutionSpec spec = SpecOf(op, image.shape(), grouped);
+  Need(kind != Filter::kDepthwise || spec.feature_groups == filter.shape()[2],
+       "its input and its filter differ in their channels");
+  return Convolution(image, Reshape(filter, grouped), spec, image.dtype());
+}
+
+template <Filter kKind>
+Tensors Forward(Op op) {
+  return {Convolve(op, kKind, op.in(0), op.in(1))};
+}
+
+// The op Conv, which takes its rank from its filter.
+Tensors ConvolveAnyRank(Op op) {
+  if (op.attrs.Integer("batch_dims").value_or(1) != 1)
+    TfOp::Unsupported("podsim has no kernel for its batch_dims");
+  const Shape& filter = op.in(1).shape();
+  const Shape grouped = GroupedFilter(filter.size() == 5 ? Filter::k3D : Filter::k2D, filter);
+  const ConvolutionSpec spec = SpecOf(op, op.in(0).shape(), grouped);
+  Need(spec.feature_groups == op.attrs.Integer("groups").value_or(1),
+       "its groups do not suit the channels of its input and its filter");
+  return {Convolution(op.in(0), op.in(1), spec, op.in(0).dtype())};
+}
+
+Tensors FusedConv2D(Op op) {
+  if (op.attrs.Text("filter_format").value_or("HWIO") != "HWIO")
+    TfOp::Unsupported("podsim has no kernel for its filter_format");
+  return {Convolve(op, Filter::k2D, WithoutValues(op.in(0)), op.in(1))};
+}
+
+// Some gradient ops take an operand of the forward op, and others take only its sizes.
+enum class Given : uint8_t { kSizes, kTensor };
+
+Tensor OperandOf(Op op, size_t input, Given given) {
+  return Blank(op.in(2).dtype(), given == Given::kSizes ? op.Vector(input) : op.in(input).shape());
+}
+
+// The sizes of a two-dimensional input may be just its height and width.
+Tensor ImageOfGradient(Op op, Filter kind, Given given) {
+  const Tensor image = OperandOf(op, 0, given);
+  if (kind != Filter::k2D || image.shape().size() != 2 || op.in(2).shape().size() != 4)
+    return image;
+  const int64_t channels = GroupedFilter(kind, op.in(1).shape())[2];
+  const Shape sizes = {op.in(2).shape()[0], image.shape()[0], image.shape()[1], channels};
+  return Blank(image.dtype(), Pick(sizes, InverseOrder(ImageOrder(op, 4))));
+}
+
+template <Filter kKind, Given kGiven>
+Tensors InputGradient(Op op) {
+  const Tensor image = ImageOfGradient(op, kKind, kGiven);
+  NeedShape(op.in(2), Convolve(op, kKind, image, op.in(1)).shape());
+  return {image};
+}
+
+template <Filter kKind, Given kGiven>
+Tensors FilterGradient(Op op) {
+  const Tensor filter = OperandOf(op, 1, kGiven);
+  NeedShape(op.in(2), Convolve(op, kKind, op.in(0), filter).shape());
+  return {filter};
+}
+
+// A maximum over a window starts from the lowest finite number.
+double LowestOf(DType dtype) {
+  if (dtype == DType::kF16) return -0x1.ffcp15;
+  if (dtype == DType::kBf16) return -0x1.fep127;
+  if (dtype == DType::kF32) return std::numeric_limits<float>::lowest();
+  return std::numeric_limits<double>::lowest();
+}
+
+Tensor Pool(Op op, std::string_view name, const Tensor& image, size_t rank) {
+  const Shape sizes = PerAxis(op, "ksize", rank);
+  const Window window = WindowOver(op, image.shape(), sizes, Shape(rank, 1));
+  if (window[0].size != 1 || window[0].stride != 1)
+    TfOp::Unsupported("neither TensorFlow nor podsim pools over the batch");
+  const Tensor start = ScalarLike(image, name == "add" ? 0 : LowestOf(image.dtype()));
+  Tensor result = ReduceWindow({image}, {start}, window, {FindElementwise(name)})[0];
+  op.flops = static_cast<double>(result.element_count()) * static_cast<double>(Product(sizes));
+  return result;
+}
+
+Tensor Average(Op op, const Tensor& image, size_t rank) {
+  Need(op.attrs.Text("padding") != "EXPLICIT", "its padding must be SAME or VALID");
+  const Tensor ones = BroadcastTo(ScalarLike(image, 1), image.shape());
+  return Map("divide", Pool(op, "add", image, rank), Pool(op, "add", ones, rank));
+}
+
+template <size_t kRank>
+Tensors MaxPool(Op op) {
+  return {Pool(op, "maximum", op.in(0), kRank)};
+}
+
+template <size_t kRank>
+Tensors AvgPool(Op op) {
+  return {Average(op, op.in(0), kRank)};
+}
+
+template <size_t kRank>
+Tensors MaxPoolGradient(Op op) {
+  const Tensor image = WithoutValues(op.in(0));
+  NeedShape(op.in(2), Pool(op, "maximum", image, kRank).shape());
+  return {image};
+}
+
+template <size_t kRank>
+Tensors AvgPoolGradient(Op op) {
+  const Tensor image = Blank(op.in(1).dtype(), op.Vector(0));
+  NeedShape(op.in(1), Average(op, image, kRank).shape());
+  return {image};
+}
+
+constexpr auto kWindowKernels = std::to_array<TfKernel>({
+    {"Conv", kHeavy, ConvolveAnyRank},
+    {"Conv2D", kHeavy, Forward<Filter::k2D>},
+    {"_FusedConv2D", kHeavy, FusedConv2D},
+    {"Conv2DBackpropInput", kHeavy, InputGradient<Filter::k2D, Given::kSizes>},
+    {"Conv2DBackpropInputV2", kHeavy, InputGradient<Filter::k2D, Given::kTensor>},
+    {"Conv2DBackpropFilter", kHeavy, FilterGradient<Filter::k2D, Given::kSizes>},
+    {"Conv2DBackpropFilterV2", kHeavy, FilterGradient<Filter::k2D, Given::kTensor>},
+    {"Conv3D", kHeavy, Forward<Filter::k3D>},
+    {"Conv3DBackpropInput", kHeavy, InputGradient<Filter::k3D, Given::kTensor>},
+    {"Conv3DBackpropInputV2", kHeavy, InputGradient<Filter::k3D, Given::kSizes>},
+    {"Conv3DBackpropFilter", kHeavy, FilterGradient<Filter::k3D, Given::kTensor>},
+    {"Conv3DBackpropFilterV2", kHeavy, FilterGradient<Filter::k3D, Given::kSizes>},
+    {"DepthwiseConv2dNative", kHeavy, Forward<Filter::kDepthwise>},
+    {"DepthwiseConv2dNativeBackpropInput", kHeavy,
+     InputGradient<Filter::kDepthwise, Given::kSizes>},
+    {"DepthwiseConv2dNativeBackpropFilter", kHeavy,
+     FilterGradient<Filter::kDepthwise, Given::kSizes>},
+    {"MaxPool", kHeavy, MaxPool<4>},
+    {"MaxPool3D", kHeavy, MaxPool<5>},
+    {"AvgPool", kHeavy, AvgPool<4>},
+    {"AvgPool3D", kHeavy, AvgPool<5>},
+    {"MaxPoolGrad", kHeavy, MaxPoolGradient<4>},
+    {"MaxPool3DGrad", kHeavy, MaxPoolGradient<5>},
+    {"AvgPoolGrad", kHeavy, AvgPoolGradient<4>},
+    {"AvgPool3DGrad", kHeavy, AvgPoolGradient<5>},
+});
+
+}  // namespace
+
+absl::Span<const TfKernel> TfWindowKernels() { return kWindowKernels; }
+
+}  // namespace podsim

@@ -1,0 +1,165 @@
+#include "podsim/sim/runtime/collectives/collective_runner.h"
+
+#include "podsim/sim/base/limits.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/runtime/collectives/uneven_all_to_all.h"
+
+namespace podsim {
+
+CollectiveRunner::CollectiveRunner(Engine& engine, bool fast_paths)
+    : engine_(engine), fast_paths_(fast_paths) {
+  engine.network().on_trespass = [this](int job) { RunPlainly(job, jobs_.at(job)); };
+}
+
+absl::StatusOr<std::shared_ptr<CollectiveRunner::Plan>> CollectiveRunner::PlanFor(
+    const Group& group, const CollectiveSpec& spec, int64_t bytes, const PeerBytes& uneven) {
+  constexpr int64_t kMostMembersKept = int64_t{1} << 21;
+  if (plans_epoch_ != engine_.links().epoch || planned_members_ > kMostMembersKept) {
+    plans_.clear();
+    plans_epoch_ = engine_.links().epoch;
+    planned_members_ = 0;
+  }
+  PlanKey key(group.number, spec.op, spec.algorithm, bytes, spec.schedule.get(), spec.pairs,
+              spec.root, uneven);
+  if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
+  auto plan = std::make_shared<Plan>();
+  PODSIM_ASSIGN_OR_RETURN(plan->schedule, uneven.empty()
+                                              ? MakeSchedule(spec, group.members, bytes, engine_)
+                                              : MakeUnevenSchedule(uneven, group.members, engine_));
+  plan->custom = spec.schedule;
+  for (const int member : group.members) {
+    const std::optional<Duration>& overhead =
+        engine_.topology().device(member).figures.launch_overhead;
+    if (overhead && spec.op != CollectiveOp::kBarrier)
+      plan->overhead = std::max(plan->overhead, overhead->count());
+  }
+  if (plan->schedule.pipeline) plan->overhead = plan->schedule.pipeline->fill;
+  planned_members_ += std::ssize(group.members) * (1 + std::ssize(uneven));
+  return plans_[std::move(key)] = plan;
+}
+
+absl::StatusOr<int> CollectiveRunner::Start(const Group& group, const CollectiveSpec& spec,
+                                            int64_t bytes, const PeerBytes& uneven,
+                                            std::function<void(const Result&)> done) {
+  PODSIM_ASSIGN_OR_RETURN(std::shared_ptr<Plan> plan, PlanFor(group, spec, bytes, uneven));
+  const int number = next_job_++;
+  engine_.After(plan->overhead, Who(Actor::kCollective, group.number), this, number);
+  jobs_[number] = {&group, bytes, std::move(plan), std::move(done)};
+  return number;
+}
+
+// A job's first event begins it, and its second, if it holds a claim, ends it.
+bool CollectiveRunner::Wants(uint64_t job) const {
+  const auto found = jobs_.find(static_cast<int>(job));
+  return found != jobs_.end() && found->second.run == nullptr;
+}
+
+void CollectiveRunner::Fire(uint64_t tag) {
+  std::erase_if(ended_, [](const Job& job) { return !job.run->has_flows(); });
+  const auto number = static_cast<int>(tag);
+  Job& job = jobs_.at(number);
+  if (job.claimed_at) {
+    const Traffic& traffic = job.plan->alone->traffic;
+    engine_.network().Release(traffic);
+    for (const auto& [channel, bytes] : traffic) {
+      engine_.network().AddCarried(channel, bytes);
+      if (!engine_.records_trace()) continue;
+      engine_.Record(TraceDetails::Transfer{
+          -1, -1, {channel}, bytes, Duration(*job.claimed_at), Duration(engine_.now())});
+    }
+    Finish(number, absl::OkStatus());
+  } else if (!TryToClaim(number, job)) {
+    RunPlainly(number, job);
+  }
+}
+
+bool CollectiveRunner::TryToClaim(int number, Job& job) {
+  // A fault that counts transfers has to see each of them.
+  if (!fast_paths_ || engine_.faults().is_counting()) return false;
+  Plan& plan = *job.plan;
+  if (engine_.records_trace() && engine_.Traces(plan.schedule.TimedTransfers())) return false;
+  if (std::exchange(plan.epoch, engine_.links().epoch) != engine_.links().epoch) {
+    plan.alone.reset();
+    const std::unique_ptr<ScheduleRun> run = RunAlone(job, 0, kNever);
+    if (run->is_finished()) plan.alone = {private_network_->now(), private_network_->Carried()};
+  }
+  if (!plan.alone || !engine_.network().Claim(plan.alone->traffic, number)) return false;
+  engine_.AddWork(std::ssize(plan.alone->traffic) / 16);
+  job.claimed_at = engine_.network().now();
+  engine_.After(plan.alone->duration, Who(Actor::kCollectiveEnd, job.group->number), this, number);
+  return true;
+}
+
+std::unique_ptr<ScheduleRun> CollectiveRunner::RunAlone(const Job& job, Picos start,
+                                                        Picos horizon) {
+  if (!private_network_) private_network_.emplace(engine_.network().router(), engine_.links());
+  Network& network = *private_network_;
+  network.Clear(start);
+  const Schedule& schedule = job.plan->schedule;
+  auto run = std::make_unique<ScheduleRun>(schedule, job.group->members, job.bytes);
+  run->Attach(network, nullptr);
+  const int64_t work_before = network.work();
+  // One that is too long to run whole must show soon that it repeats.
+  const int64_t budget =
+      schedule.TimedTransfers() > limits::kWork ? limits::kTransfers : limits::kWork;
+  run->Begin();
+  while (network.NextTime() < horizon && !run->failed()) {
+    if (network.work() - work_before > budget) {
+      engine_.Stop(TooMuchWork());
+      break;
+    }
+    network.Advance(network.NextTime());
+    network.Settle();
+    if (network.NextTime() > network.now()) run->SkipRepeats(horizon);
+  }
+  engine_.AddWork(network.work() - work_before);
+  return run;
+}
+
+void CollectiveRunner::RunPlainly(int number, Job& job) {
+  Network& network = engine_.network();
+  if (job.plan->schedule.TimedTransfers() > limits::kWork) engine_.Stop(TooMuchWork());
+  if (job.claimed_at) {
+    network.Release(job.plan->alone->traffic);
+    job.run = RunAlone(job, *job.claimed_at, network.now());
+    network.Adopt(*private_network_);
+  } else {
+    job.run = std::make_unique<ScheduleRun>(job.plan->schedule, job.group->members, job.bytes);
+  }
+  ScheduleRun& run = *job.run;
+  run.Attach(network, &engine_.faults());
+  run.on_end = [this, number, &run] {
+    const auto& ends = run.failed();
+    Finish(number, ends ? engine_.FlowFailure(ends->first, ends->second) : absl::OkStatus());
+  };
+  if (!std::exchange(job.claimed_at, std::nullopt)) run.Begin();
+}
+
+void CollectiveRunner::ResumeAllPlainly() {
+  for (auto& [number, job] : jobs_) {
+    // One with no transfers has nothing to resume.
+    if (job.claimed_at && !job.plan->alone->traffic.empty()) RunPlainly(number, job);
+  }
+}
+
+void CollectiveRunner::Finish(int number, absl::Status status) {
+  Job job = std::move(jobs_.extract(number).mapped());
+  const std::shared_ptr<const Plan> plan = job.plan;
+  const auto done = std::move(job.done);
+  const Result result{std::move(status), &plan->schedule, job.run ? job.run->flips() : Flips()};
+  if (job.run != nullptr) ended_.push_back(std::move(job));
+  done(result);
+}
+
+void CollectiveRunner::Abandon(int number) {
+  Job& job = jobs_.at(number);
+  // Transfers under way run their course, so a claim has to become real ones.
+  if (job.claimed_at && !job.plan->alone->traffic.empty()) RunPlainly(number, job);
+  if (job.run != nullptr) {
+    job.run->Abandon();
+    ended_.push_back(std::move(job));
+  }
+  jobs_.erase(number);
+}
+
+}  // namespace podsim

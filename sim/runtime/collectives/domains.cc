@@ -1,0 +1,142 @@
+#include "podsim/sim/runtime/collectives/domains.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+
+#include "podsim/sim/base/support/disjoint_sets.h"
+#include "podsim/sim/engine/core/link_state.h"
+#include "podsim/sim/model/arrays/indexing.h"
+#include "podsim/sim/topology/topology.h"
+
+namespace podsim {
+namespace {
+
+using Rings = std::vector<std::vector<int>>;
+// By sender and receiver: how many rings the links between them can carry.
+using Lanes = std::vector<std::vector<int>>;
+
+constexpr size_t kMostWiredMembers = 16;
+
+// Looks for as many rings as fit, depth first, within a budget of steps.
+class RingSearch {
+ public:
+  RingSearch(Lanes lanes, int most) : lanes_(std::move(lanes)), wanted_(most) {
+    for (const std::vector<int>& row : lanes_)
+      wanted_ = std::min(wanted_, std::accumulate(row.begin(), row.end(), 0));
+  }
+
+  Rings Run() && {
+    BeginRing();
+    return std::move(best_);
+  }
+
+ private:
+  // Each returns whether the search is over.
+  bool BeginRing() {
+    if (rings_.size() > best_.size()) best_ = rings_;
+    if (std::ssize(best_) >= wanted_) return true;
+    rings_.push_back({0});
+    const bool is_over = Extend(1);
+    rings_.pop_back();
+    return is_over;
+  }
+
+  bool Extend(uint32_t visited) {
+    if (--steps_ < 0) return true;
+    const int last = rings_.back().back();
+    const int size = static_cast<int>(lanes_.size());
+    const bool closes = std::ssize(rings_.back()) == size;
+    for (int next = closes ? 0 : 1; next < (closes ? 1 : size); ++next) {
+      if (lanes_[last][next] == 0 || (!closes && (visited >> next & 1) != 0)) continue;
+      --lanes_[last][next];
+      if (!closes) rings_.back().push_back(next);
+      if (closes ? BeginRing() : Extend(visited | 1U << next)) return true;
+      if (!closes) rings_.back().pop_back();
+      ++lanes_[last][next];
+    }
+    return false;
+  }
+
+  Lanes lanes_;
+  int wanted_;
+  int steps_ = 50000;
+  Rings rings_;
+  Rings best_;
+};
+
+// The narrowest link counts as one lane. A slowed link counts in full: a library cannot see that.
+Lanes LanesAmong(const std::vector<int>& devices, Engine& engine) {
+  std::vector<std::vector<double>> rates(devices.size(), std::vector<double>(devices.size()));
+  double narrowest = std::numeric_limits<double>::max();
+  for (size_t from = 0; from < devices.size(); ++from) {
+    for (const int channel : engine.network().router().ChannelsFrom(devices[from])) {
+      const Link& link = engine.topology().links()[channel / 2];
+      const auto to =
+          std::find(devices.begin(), devices.end(), TargetOf(engine.topology(), channel));
+      if (to == devices.end() || link.kind != LinkKind::kFabric ||
+          engine.links().channels[channel].capacity == 0)
+        continue;
+      rates[from][to - devices.begin()] = link.bandwidth;
+      narrowest = std::min(narrowest, link.bandwidth);
+    }
+  }
+  Lanes lanes;
+  for (const std::vector<double>& row : rates) {
+    lanes.emplace_back();
+    for (const double rate : row)
+      lanes.back().push_back(static_cast<int>(std::min(rate / narrowest, 256.0)));
+  }
+  return lanes;
+}
+
+// The members of each domain, in the topology's order.
+Rings SplitIntoDomains(const std::vector<int>& members, Engine& engine) {
+  std::vector<int> order = CountUp(std::ssize(members));
+  std::sort(order.begin(), order.end(), [&](int a, int b) { return members[a] < members[b]; });
+  DisjointSets sets(members.size());
+  absl::flat_hash_map<int, int> first_on_host;
+  absl::flat_hash_map<int, int> first_on_fabric;
+  for (int rank = 0; rank < std::ssize(order); ++rank) {
+    const int device = members[order[rank]];
+    sets.Join(rank,
+              first_on_host.try_emplace(engine.topology().host_of(device), rank).first->second);
+    sets.Join(rank, first_on_fabric.try_emplace(engine.network().router().fabric_of(device), rank)
+                        .first->second);
+  }
+  Rings parts(members.size());
+  for (int rank = 0; rank < std::ssize(order); ++rank)
+    parts[sets.Find(rank)].push_back(order[rank]);
+  std::erase_if(parts, [](const std::vector<int>& part) { return part.empty(); });
+  return parts;
+}
+
+}  // namespace
+
+std::vector<Domain> FindDomains(const std::vector<int>& members, int most_rings, Engine& engine) {
+  std::vector<Domain> domains;
+  std::map<Lanes, Rings> searched;
+  for (const std::vector<int>& part : SplitIntoDomains(members, engine)) {
+    Rings rings;
+    if (part.size() > 2 && part.size() <= kMostWiredMembers) {
+      std::vector<int> devices;
+      for (const int member : part) devices.push_back(members[member]);
+      const auto [entry, is_new] = searched.try_emplace(LanesAmong(devices, engine));
+      if (is_new) entry->second = RingSearch(entry->first, most_rings).Run();
+      rings = entry->second;
+    }
+    for (std::vector<int>& ring : rings) {
+      for (int& member : ring) member = part[member];
+    }
+    if (rings.empty()) rings = {part};
+    domains.push_back({std::move(rings)});
+  }
+  return domains;
+}
+
+}  // namespace podsim

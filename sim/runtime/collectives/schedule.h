@@ -1,0 +1,142 @@
+// A collective as transfers. One schedule both takes the time and moves the values.
+//
+// Each of the N members holds N blocks. The data may be dealt into lanes, which take different
+// paths: a lane has a piece of every block, in slots of an order of its own.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "podsim/sim/engine/core/engine.h"
+#include "podsim/sim/runtime/collective_spec.h"
+
+namespace podsim {
+
+// One transfer in each round of its strand.
+struct Edge {
+  // Positions in the group.
+  int from = 0;
+  int to = 0;
+  int lane = 0;
+  // From `base`, the slots are `digits` runs of `count`. Round r sends run digit + r * turn.
+  int base = 0;
+  int digit = 0;
+  int digits = 1;
+  int turn = 0;
+  int count = 1;
+  // The same run of this many such stretches, one after another.
+  int stretches = 1;
+  // The run that it lands in, or -1 for the one that it came from.
+  int landing = -1;
+  bool reduces = false;
+
+  int64_t slots() const { return int64_t{count} * stretches; }
+};
+
+// Rounds with the same transfers. A transfer starts when both its ends have reached its round, and
+// a member moves on when all its transfers have ended.
+struct Strand {
+  std::vector<Edge> edges;
+  int rounds = 1;
+};
+
+// Strands that run side by side. A member goes to the next stage when it has finished them all.
+using Stage = std::vector<Strand>;
+
+// A schedule with all its rounds under way at once; see pipeline.h.
+struct Pipeline {
+  struct Flow {
+    // Positions in the group.
+    int from = 0;
+    int to = 0;
+    int64_t bytes = 0;
+    // The stage, strand, round and edge of its first transfer.
+    std::array<int, 4> first{};
+  };
+
+  // Before the flows start.
+  Picos fill = 0;
+  std::vector<Flow> flows;
+};
+
+struct Schedule {
+  std::string algorithm;
+  int members = 0;
+  int lanes = 1;
+  // By lane, the slot of each block. Empty is in order.
+  std::vector<std::vector<int>> slots;
+  // Whether transfers carry the inputs, and not what earlier rounds left.
+  bool reads_inputs = false;
+  // Made only as a run reaches them.
+  std::vector<std::function<Stage()>> stages;
+
+  // If set, it takes the time, and the stages only move the values.
+  std::optional<Pipeline> pipeline;
+  // Of an uneven schedule, which has one strand: each edge's bytes in place of its slots, and the
+  // collective's size, of which they are shares.
+  std::vector<int64_t> edge_bytes;
+  int64_t edge_bytes_of = 0;
+  // Counted ahead, to refuse what is too large: of all rounds, of first rounds, and of one round.
+  int64_t transfers = 0;
+  int64_t distinct = 0;
+  int64_t widest = 0;
+
+  void Add(int64_t edges, int rounds, std::function<Stage()> stage);
+  int64_t TimedTransfers() const { return pipeline ? std::ssize(pipeline->flows) : transfers; }
+};
+
+// As [from][to], by position.
+using PeerBytes = std::vector<std::vector<int64_t>>;
+
+// Members arranged along axes, which a collective crosses one after another.
+struct Grid {
+  struct Axis {
+    int size = 1;
+    // By member.
+    std::vector<int> coords;
+    // Whether each member exchanges with all the others at once, or else round a ring.
+    bool is_direct = false;
+  };
+  struct Lane {
+    std::vector<int> axis_order;
+    int direction = 1;
+  };
+
+  std::vector<Axis> axes;
+  std::vector<Lane> lanes;
+};
+
+// Each adds its stages to a schedule that has its `members`.
+void AddGridStages(CollectiveOp op, Grid grid, Schedule& schedule);
+void AddTreeStages(CollectiveOp op, Schedule& schedule);
+// All-to-all, with the member 1 on, then 2 on...
+void AddShiftStages(bool both_ways, Schedule& schedule);
+// A broadcast, pipelined a block at a time.
+void AddChainStages(Schedule& schedule);
+// Each member's whole data, to one other.
+void AddPairsStage(std::vector<std::pair<int, int>> positions, Schedule& schedule);
+// Each member's own block, straight to the root or from it.
+void AddRootStage(int root, bool gathers, Schedule& schedule);
+// Runs the stages from `first` on backwards, which turns a broadcast into a reduce and a scatter
+// into a gather. Each must have one round.
+void ReverseStages(size_t first, bool reduces, Schedule& schedule);
+void AddCustomStages(const std::shared_ptr<const CustomSchedule>& custom, Schedule& schedule);
+
+absl::Status CheckScheduleSize(const Schedule& schedule, CollectiveOp op);
+// Where the spec's root is among `members`, which are device indices. The schedules of a broadcast
+// and of a reduce take the first member for the root, so their group is turned to start there.
+absl::StatusOr<int> RootPosition(const CollectiveSpec& spec, const std::vector<int>& members,
+                                 const Topology& topology);
+
+// As MakeSchedule, for a machine with no CollectiveModel.
+absl::StatusOr<Schedule> MakePlainSchedule(const CollectiveSpec& spec,
+                                           const std::vector<int>& members, int64_t bytes,
+                                           Engine& engine);
+// `members` are device indices. For `auto`, it chooses by the machine and by `bytes`.
+absl::StatusOr<Schedule> MakeSchedule(const CollectiveSpec& spec, const std::vector<int>& members,
+                                      int64_t bytes, Engine& engine);
+
+}  // namespace podsim

@@ -1,0 +1,80 @@
+#include "podsim/sim/runtime/executor/array_binding.h"
+
+#include "podsim/sim/base/quantity.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
+
+namespace podsim {
+
+absl::Status ArrayBinding::DeviceBegins(int rank, ValueStore& values) {
+  Share& share = shares_[rank];
+  for (size_t i = 0; i < share.arguments.size(); ++i) {
+    PODSIM_RETURN_IF_ERROR(share.arguments[i]->Check(cluster_.simulation()));
+    PODSIM_RETURN_IF_ERROR(
+        values.Set(rank, variant_.parameter_slots[i], &share.arguments[i]->value));
+  }
+  if (variant_.position_slot != instr::kNoSlot) {
+    const Tensor position = *Tensor::Of<int32_t>({}, {share.participant->position});
+    PODSIM_RETURN_IF_ERROR(values.Set(rank, variant_.position_slot, &position));
+  }
+  PODSIM_RETURN_IF_ERROR(CheckPool(*share.participant));
+  return Allocate(share);
+}
+
+absl::Status ArrayBinding::CheckPool(const ExecutableCode::Participant& participant) const {
+  const ExecutableCode::MemoryNeeds& needs = participant.memory;
+  if (!needs.pool) return absl::OkStatus();
+  int64_t wanted = needs.temporaries;
+  for (size_t i = 0; i < needs.results.size(); ++i) {
+    if (!code_->donors[i]) wanted = SaturatingAdd(wanted, needs.results[i]);
+  }
+  Simulation& simulation = cluster_.simulation();
+  const int64_t in_use = simulation.array_bytes[participant.device_index];
+  if (wanted <= *needs.pool - in_use) return absl::OkStatus();
+  return Refusal(Reason::kOutOfMemory,
+                 Cat(simulation.engine.NameDevices({participant.device_index}),
+                     " is out of memory: ", Quoted(code_->name), " needs ", FormatBytes(wanted),
+                     " for results and temporaries, and arrays take ", FormatBytes(in_use),
+                     " of JAX's pool of ", FormatBytes(*needs.pool)),
+                 simulation.engine.IdsOf({participant.device_index}));
+}
+
+absl::Status ArrayBinding::Allocate(Share& share) {
+  const ExecutableCode::MemoryNeeds& needs = share.participant->memory;
+  const auto allocate = [&](const char* what, int64_t bytes) {
+    return ArrayMemory::Allocate(cluster_, share.participant->device_index, what + code_->name,
+                                 bytes, Location());
+  };
+  for (size_t i = 0; i < share.results.size(); ++i) {
+    if (const std::optional<int> donor = code_->donors[i]) {
+      share.results[i]->memory = share.arguments[*donor]->memory;
+      continue;
+    }
+    PODSIM_ASSIGN_OR_RETURN(share.results[i]->memory, allocate("output of ", needs.results[i]));
+  }
+  if (needs.temporaries > 0) {
+    PODSIM_ASSIGN_OR_RETURN(share.temporaries, allocate("temporaries of ", needs.temporaries));
+  }
+  return absl::OkStatus();
+}
+
+void ArrayBinding::DeviceEnds(int rank, ValueStore& values) {
+  Share& share = shares_[rank];
+  for (size_t i = 0; i < share.results.size(); ++i) {
+    const Tensor* value = values.Find(rank, variant_.result_slots[i]);
+    share.results[i]->SetReady(cluster_.simulation(),
+                               value != nullptr ? *value : code_->results[i]);
+  }
+  values.Clear(rank);
+  share = Share();
+}
+
+void ArrayBinding::Failed(const absl::Status& why) {
+  for (Share& share : shares_) {
+    for (const std::shared_ptr<ArrayData>& result : share.results)
+      result->SetFailed(cluster_.simulation(), why);
+    share = Share();
+  }
+}
+
+}  // namespace podsim

@@ -1,0 +1,44 @@
+// Joins a launch to its arrays. When a device's turn comes, its arguments have been settled by the
+// launches before it, since an array lives on one device. So a launch never waits for an argument.
+#pragma once
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "podsim/sim/runtime/executor/array_data.h"
+#include "podsim/sim/runtime/executor/executable_code.h"
+#include "podsim/sim/runtime/executor/execution.h"
+
+namespace podsim {
+
+class ArrayBinding final : public ExecutionClient {
+ public:
+  // One device's part.
+  struct Share {
+    const ExecutableCode::Participant* participant = nullptr;
+    std::vector<std::shared_ptr<ArrayData>> arguments;
+    std::vector<std::shared_ptr<ArrayData>> results;
+    std::shared_ptr<ArrayMemory> temporaries;
+  };
+
+  // `variant` is one of the code's. `shares` are by rank.
+  ArrayBinding(Cluster& cluster, std::shared_ptr<const ExecutableCode> code,
+               const ExecutableCode::Variant& variant, std::vector<Share> shares)
+      : cluster_(cluster), code_(std::move(code)), variant_(variant), shares_(std::move(shares)) {}
+
+  absl::Status DeviceBegins(int rank, ValueStore& values) override;
+  void DeviceEnds(int rank, ValueStore& values) override;
+  void Failed(const absl::Status& why) override;
+
+ private:
+  absl::Status CheckPool(const ExecutableCode::Participant& participant) const;
+  absl::Status Allocate(Share& share);
+
+  Cluster& cluster_;
+  std::shared_ptr<const ExecutableCode> code_;
+  const ExecutableCode::Variant& variant_;
+  std::vector<Share> shares_;
+};
+
+}  // namespace podsim

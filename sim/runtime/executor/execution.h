@@ -1,0 +1,174 @@
+// One launch of some code on some devices. This is the executor: a state machine for each device,
+// which the engine's events drive and which never blocks.
+//
+// A device runs its launches one after another, in the order in which they were started. The first
+// failure ends a launch on all its devices. Its calls are cancelled, its kernels and transfers run
+// their course, and the cluster goes on.
+//
+// execution.cc has a launch's life, execution_steps.cc the instructions that take no time, and
+// execution_ops.cc those that do.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+#include "podsim/sim/runtime/executor/device_run.h"
+#include "podsim/sim/runtime/executor/fast_forward.h"
+#include "podsim/sim/runtime/executor/loaded_code.h"
+#include "podsim/sim/runtime/executor/op_queue.h"
+#include "podsim/sim/runtime/executor/order_watch.h"
+#include "podsim/sim/runtime/executor/tally.h"
+#include "podsim/sim/runtime/executor/value_store.h"
+#include "podsim/sim/runtime/program.h"
+#include "podsim/sim/runtime/simulation/simulation.h"
+
+namespace podsim {
+
+// Whoever gives a launch its arguments, and takes its results. A *rank* is a device's place among
+// those of the launch.
+class ExecutionClient {
+ public:
+  virtual ~ExecutionClient() = default;
+  // The device's earlier launches have ended.
+  virtual absl::Status DeviceBegins(int rank, ValueStore& values) = 0;
+  virtual void DeviceEnds(int rank, ValueStore& values) = 0;
+  // No other call follows.
+  virtual void Failed(const absl::Status& why) = 0;
+};
+
+class Execution final : public std::enable_shared_from_this<Execution>,
+                        private EventHandler,
+                        private Waiter {
+ public:
+  // It must be owned by a shared_ptr. `devices` are distinct indices, by rank.
+  Execution(Cluster& cluster, std::shared_ptr<const LoadedCode> loaded, std::vector<int> devices,
+            std::unique_ptr<ExecutionClient> client = nullptr);
+  // On all the code's devices, so that a rank is a LoadedCode's place.
+  static std::shared_ptr<Execution> OnEveryDevice(Cluster& cluster,
+                                                  const std::shared_ptr<const LoadedCode>& loaded);
+
+  // Without a client, inputs are set before the start, and outputs read after the end.
+  ValueStore& values() { return values_; }
+  const std::vector<Tally>& tallies() const { return tallies_; }
+
+  // Returns at once.
+  void Start();
+  void Cancel(const absl::Status& why) { End(why); }
+  bool is_over() const { return unfinished_ == 0 || !failure_.ok(); }
+  // Blocks until it is over, and its kernels and copies have ended.
+  absl::StatusOr<RunResult> Await();
+  // Starts it and awaits it. It is cancelled if its caller is.
+  absl::StatusOr<RunResult> Run();
+
+ private:
+  // An op's tag is its device's rank and its pc. An event's is a rank, perhaps with this flag.
+  static constexpr uint64_t kBeginsDevice = uint64_t{1} << 32;
+  static uint64_t TagOf(int rank, int pc) {
+    return (static_cast<uint64_t>(rank) << 32) | static_cast<uint64_t>(pc);
+  }
+  static int RankOf(uint64_t tag) { return static_cast<int>(tag >> 32); }
+  static int PcOf(uint64_t tag) { return static_cast<int>(tag & 0xffffffff); }
+
+  void Fire(uint64_t tag) override;
+  bool Wants(uint64_t tag) const override { return failure_.ok() || (tag & kBeginsDevice) != 0; }
+  std::string Locate(uint64_t tag) const override { return code_.Locate(PcOf(tag)); }
+  void NoteActivity();
+
+  // In execution.cc.
+  void QueueOnDevice(int rank);
+  void BeginDevice(int rank);
+  void FinishDevice(int rank);
+  void HandOverDevice(int rank);
+  void Close();
+  void Fail(uint64_t tag, const absl::Status& status);
+  void FailIfLost();
+  void FailForStall(const absl::Status& why);
+  void End(const absl::Status& failure);
+  void FreeBuffers();
+  absl::StatusOr<RunResult> AwaitEnd(bool drains);
+
+  // In execution_steps.cc.
+  enum class Next : uint8_t { kGoOn, kBlock, kNewTurn };
+  void Advance(int rank);
+  void Resume(int rank);
+  Next Step(int rank, int pc, const instr::Allocate& op);
+  Next Step(int rank, int pc, const instr::Free& op);
+  Next Step(int rank, int pc, const instr::Wait& op);
+  Next Step(int rank, int pc, const instr::Repeat& op);
+  Next Step(int rank, int pc, const instr::EndRepeat& op);
+  Next Step(int rank, int pc, const instr::Evaluate& op);
+  Next Step(int rank, int pc, const instr::Switch& op);
+  Next Step(int rank, int pc, const instr::Jump& op);
+  template <typename TimedOp>
+  Next Step(int rank, int pc, const TimedOp& op);
+  void BeginTurn(DeviceRun& run);
+  Next BlockOn(DeviceRun& run, int handle) const;
+  static int& OpenOn(DeviceRun& run, int handle);
+  absl::Status NoBuffer(int name) const;
+
+  // In execution_ops.cc.
+  void PrepareQueues();
+  absl::Status Issue(int rank, int pc);
+  absl::Status Queue(int rank, OpQueue::Batch batch);
+  bool StartReady(int rank);
+  absl::Status StartOp(int rank, int pc, const Buffer& buffer);
+  std::optional<int> PeerOf(int rank, const instr::Message& message) const;
+  absl::StatusOr<const Group*> GroupOf(int rank, const ProgramCode::CollectiveSite& site) const;
+  absl::StatusOr<Communicator> CommunicatorOf(int rank, const Instruction& call) const;
+  void Post(const Caller& caller, const Instruction& op);
+  absl::Status Meet(const Caller& caller, const ProgramCode::CollectiveSite& site);
+  absl::Status Enqueue(const Caller& caller, const Instruction& op, const Buffer& buffer);
+  void DeviceOpEnded(uint64_t tag, const absl::Status& status);
+  void Ended(uint64_t tag, const Ending& ending) override;
+  void AccountBlockedTime(DeviceRun& run) const;
+  void WatchOrder(uint64_t tag, const Ending& ending);
+  absl::Status Deliver(uint64_t tag, const Instruction& op, const Ending& ending);
+  void Trace(uint64_t tag, const Instruction& op, Picos running_time);
+  absl::Status WithHeldOps(const absl::Status& deadlock) const;
+
+  Cluster& cluster_;
+  Simulation& simulation_;
+  Engine& engine_;
+  std::shared_ptr<const LoadedCode> loaded_;
+  const ProgramCode& code_;
+  std::unique_ptr<ExecutionClient> client_;
+
+  // These three are by rank. There are no queues where every op can start as it is issued.
+  std::vector<int> devices_;
+  std::vector<DeviceRun> runs_;
+  std::vector<OpQueue> queues_;
+  ValueStore values_;
+  std::vector<Tally> tallies_;
+  // By switch: how often its loop has turned since a device last left it.
+  std::vector<int64_t> loop_turns_;
+  FastForward fast_forward_;
+  std::optional<OrderWatch> order_watch_;
+  // By device index, and whether it copies to the device.
+  std::map<std::pair<int, bool>, Stream> copy_streams_;
+  std::multimap<uint64_t, Picos> started_at_;
+  // The open calls that carry values.
+  std::multimap<uint64_t, CollectiveCall> valued_calls_;
+
+  Picos start_ = 0;
+  Picos end_ = 0;
+  int unfinished_ = 0;
+  // Ops that were issued and have not ended, and those of them that are on a device's stream.
+  int64_t open_ = 0;
+  int64_t open_on_streams_ = 0;
+  int64_t executed_ = 0;
+  int64_t activity_ = 0;
+  absl::Status failure_;
+  std::vector<std::string> warnings_;
+  Signal waiting_;
+  Watch device_watch_;
+  Watch stall_watch_;
+};
+
+}  // namespace podsim

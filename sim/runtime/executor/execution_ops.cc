@@ -1,0 +1,354 @@
+// The instructions that take time. An op is *issued* when its device reaches it, *starts* when its
+// queue lets it, and *ends* when the rendezvous, the network or a stream says so.
+#include <algorithm>
+
+#include "podsim/sim/base/limits.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/support/random.h"
+#include "podsim/sim/runtime/executor/execution.h"
+#include "podsim/sim/runtime/simulation/deadlock.h"
+
+namespace podsim {
+namespace {
+
+// Reports give an op's place in the program, and not a line of this file.
+constexpr Location kNowhere;
+
+// A device's `open_hash` sums these, for each op that is open and for each batch that is held back.
+uint64_t OpenHash(uint64_t tag) { return Mix(tag, uint64_t{0}); }
+uint64_t HeldHash(uint64_t tag) { return Mix(tag, uint64_t{1}); }
+
+bool IsAwaited(const DeviceRun& run, const Instruction& op) {
+  return run.blocked_on == op.handle || run.blocked_on == instr::kEveryHandle;
+}
+
+int CopiedBuffer(const Instruction& copy) {
+  if (copy.is<instr::CopyToDevice>()) return copy.as<instr::CopyToDevice>().buffer_name;
+  return copy.as<instr::CopyToHost>().buffer_name;
+}
+
+OpQueue::DeviceLane DeviceLaneOf(const Instruction& op) {
+  if (op.is<instr::Compute>()) return OpQueue::DeviceLane::kCompute;
+  return op.is<instr::CopyToDevice>() ? OpQueue::DeviceLane::kCopyToDevice
+                                      : OpQueue::DeviceLane::kCopyToHost;
+}
+
+}  // namespace
+
+// Where every op blocks, none has to wait for another, and no queue is needed.
+void Execution::PrepareQueues() {
+  const std::optional<Ordering> ordering = code_.dialect.ordering;
+  if (!ordering || !code_.has_async_ops) return;
+  const Topology& topology = engine_.topology();
+  const auto limit_of = [&](int device) { return topology.device(device).figures.max_in_flight; };
+  const bool has_limit =
+      std::ranges::any_of(devices_, [&](int device) { return limit_of(device).has_value(); });
+  if (ordering != Ordering::kNccl && !has_limit) return;
+  for (const int device : devices_) queues_.emplace_back(limit_of(device));
+  // The watch needs every member of a communicator.
+  const bool has_every_device = devices_.size() == loaded_->devices.size();
+  if (ordering == Ordering::kNccl && has_every_device)
+    order_watch_.emplace(topology.device_count());
+}
+
+absl::Status Execution::Issue(int rank, int pc) {
+  const Instruction& op = code_.instructions[pc];
+  DeviceRun& run = runs_[rank];
+  if (op.is<instr::Send, instr::Receive>() && !PeerOf(rank, op.message())) return absl::OkStatus();
+  constexpr int64_t kOpsForEachDevice = 16;
+  const int64_t most = std::max(limits::kOpsAtOnce, kOpsForEachDevice * std::ssize(runs_));
+  ++open_;
+  if (open_ > most)
+    return Refuse(Reason::kLimitExceeded, "more ops are in flight than the limit of ", most);
+  ++run.open;
+  ++OpenOn(run, op.handle);
+  run.open_hash += OpenHash(TagOf(rank, pc));
+
+  Buffer buffer;
+  if (op.is_copy()) {
+    const auto found = run.buffers.find(CopiedBuffer(op));
+    if (found == run.buffers.end()) return NoBuffer(CopiedBuffer(op));
+    buffer = found->second;
+  }
+  if (queues_.empty()) return StartOp(rank, pc, buffer);
+
+  ++run.joined_ops;
+  if (op.joins_next) return absl::OkStatus();
+  const int ops = std::exchange(run.joined_ops, 0);
+  PODSIM_RETURN_IF_ERROR(Queue(rank, {.first_pc = pc + 1 - ops, .ops = ops, .buffer = buffer}));
+  StartReady(rank);
+  return absl::OkStatus();
+}
+
+absl::Status Execution::Queue(int rank, OpQueue::Batch batch) {
+  DeviceRun& run = runs_[rank];
+  ++run.batches;
+  for (int pc = batch.first_pc; pc < batch.first_pc + batch.ops; ++pc) {
+    const Instruction& op = code_.instructions[pc];
+    if (!op.is_call()) {
+      batch.lanes.emplace(DeviceLaneOf(op));
+    } else if (code_.dialect.ordering == Ordering::kNccl) {
+      PODSIM_ASSIGN_OR_RETURN(const Communicator communicator, CommunicatorOf(rank, op));
+      batch.lanes.emplace(communicator);
+      if (order_watch_) order_watch_->Issued(devices_[rank], communicator, run.batches, pc);
+    }
+  }
+  run.open_hash += HeldHash(TagOf(rank, batch.first_pc));
+  queues_[rank].Add(std::move(batch));
+  return absl::OkStatus();
+}
+
+// Returns whether any of them is an op that the device is waiting for.
+bool Execution::StartReady(int rank) {
+  DeviceRun& run = runs_[rank];
+  bool is_awaited = false;
+  while (const std::optional<OpQueue::Batch> batch = queues_[rank].TakeReady()) {
+    run.open_hash -= HeldHash(TagOf(rank, batch->first_pc));
+    is_awaited |= IsAwaited(run, code_.instructions[batch->first_pc]);
+    for (int pc = batch->first_pc; pc < batch->first_pc + batch->ops && failure_.ok(); ++pc) {
+      const absl::Status status = StartOp(rank, pc, batch->buffer);
+      if (!status.ok()) Fail(TagOf(rank, pc), status);
+    }
+  }
+  return is_awaited;
+}
+
+// `buffer` is that of a copy.
+absl::Status Execution::StartOp(int rank, int pc, const Buffer& buffer) {
+  const Instruction& op = code_.instructions[pc];
+  const Caller caller{devices_[rank], this, TagOf(rank, pc)};
+  if (!op.is_call()) {
+    ++open_on_streams_;
+    const absl::Status enqueued = Enqueue(caller, op, buffer);
+    if (!enqueued.ok()) --open_on_streams_;
+    return enqueued;
+  }
+  engine_.trace_hash().Add(caller.tag, engine_.now());
+  if (engine_.records_trace()) started_at_.emplace(caller.tag, engine_.now());
+  if (op.is<instr::Collective>())
+    return Meet(caller, code_.collectives[op.as<instr::Collective>().site]);
+  Post(caller, op);
+  return absl::OkStatus();
+}
+
+// An index. Empty for a device that the message leaves out.
+std::optional<int> Execution::PeerOf(int rank, const instr::Message& message) const {
+  if (const auto* fixed = std::get_if<instr::FixedPeer>(&message.peer)) return fixed->device_index;
+  if (const auto* relative = std::get_if<instr::PeerAtDistance>(&message.peer)) {
+    const int64_t count = std::ssize(loaded_->devices);
+    const int64_t place = loaded_->places[devices_[rank]] + int64_t{relative->distance};
+    return loaded_->devices[((place % count) + count) % count];
+  }
+  const auto& peers = code_.peer_tables[std::get<instr::PeerByTable>(message.peer).peer_table];
+  const auto found = peers.find(devices_[rank]);
+  if (found == peers.end()) return std::nullopt;
+  return found->second;
+}
+
+absl::StatusOr<const Group*> Execution::GroupOf(int rank,
+                                                const ProgramCode::CollectiveSite& site) const {
+  if (site.grouping == ProgramCode::kEveryDevice) return simulation_.rendezvous.Everyone();
+  const auto& groups = loaded_->groups[site.grouping];
+  const auto own = groups.find(devices_[rank]);
+  if (own != groups.end()) return own->second;
+  return Refuse(Reason::kInvalidCollective, "the device is not in the group of its ",
+                site.call.ToString());
+}
+
+absl::StatusOr<Communicator> Execution::CommunicatorOf(int rank, const Instruction& call) const {
+  if (!call.is<instr::Collective>()) {
+    const instr::Message& message = call.message();
+    return Communicator::OfPair(devices_[rank], *PeerOf(rank, message), message.channel);
+  }
+  const ProgramCode::CollectiveSite& site = code_.collectives[call.as<instr::Collective>().site];
+  PODSIM_ASSIGN_OR_RETURN(const Group* group, GroupOf(rank, site));
+  return Communicator::OfGroup(*group, site.channel);
+}
+
+void Execution::Post(const Caller& caller, const Instruction& op) {
+  const int rank = RankOf(caller.tag);
+  const instr::Message& message = op.message();
+  Messages::Half half{caller, op.is<instr::Send>(), *PeerOf(rank, message), message.channel,
+                      message.bytes};
+  half.is_plain_copy = code_.dialect.messages_are_plain_copies;
+  const Tensor* value = half.is_send ? values_.Find(rank, message.slot) : nullptr;
+  if (value != nullptr) half.value = std::make_shared<const Tensor>(*value);
+  simulation_.messages.Post(half);
+}
+
+absl::Status Execution::Meet(const Caller& caller, const ProgramCode::CollectiveSite& site) {
+  const int rank = RankOf(caller.tag);
+  PODSIM_ASSIGN_OR_RETURN(const Group* group, GroupOf(rank, site));
+  const CollectiveCall* call = &site.call;
+  if (const Tensor* input = values_.Find(rank, site.slot)) {
+    const auto valued =
+        valued_calls_.emplace(caller.tag, CollectiveCall{call->spec, *input, call->bytes});
+    call = &valued->second;
+  }
+  simulation_.rendezvous.Arrive({caller, group, call}, site.channel);
+  return absl::OkStatus();
+}
+
+absl::Status Execution::Enqueue(const Caller& caller, const Instruction& op, const Buffer& buffer) {
+  Device& device = cluster_.device(caller.device);
+  const auto done = [this, tag = caller.tag](const absl::Status& status) {
+    DeviceOpEnded(tag, status);
+  };
+  if (op.is<instr::Compute>()) {
+    const auto& [name, cost] = code_.kernels[op.as<instr::Compute>().kernel];
+    DeviceUsage& usage = runs_[RankOf(caller.tag)].usage;
+    usage.flops = SaturatingAdd(usage.flops, SaturatingRound(cost.flops));
+    return device.Launch({.name = name, .cost = cost, .done = done, .where = kNowhere});
+  }
+  // A stream for each direction lets copies overlap compute, and each other.
+  const bool is_to_device = op.is<instr::CopyToDevice>();
+  Stream& stream = copy_streams_[{caller.device, is_to_device}];
+  if (stream.object == nullptr) {
+    PODSIM_ASSIGN_OR_RETURN(stream, device.CreateStream(is_to_device ? "copy in" : "copy out"));
+  }
+  const HostBuffer host = HostBuffer::SizeOnly(buffer.bytes);
+  if (is_to_device)
+    return device.CopyToDevice(
+        {.from = host, .to = buffer, .stream = stream, .done = done, .where = kNowhere});
+  return device.CopyToHost(
+      {.from = buffer, .to = host, .stream = stream, .done = done, .where = kNowhere});
+}
+
+void Execution::DeviceOpEnded(uint64_t tag, const absl::Status& status) {
+  DeviceRun& run = runs_[RankOf(tag)];
+  run.clock = run.clock.Joined(simulation_.scheduler.current().clock);
+  --open_on_streams_;
+  // The error is this launch's alone, and must not fail the kernels of the next.
+  if (!status.ok()) cluster_.device(run.usage.device).ClearError(Stream());
+  // A stream's op waits for no peer, so it counts as running for as long as the device waits for
+  // it.
+  Ended(tag, {.status = status, .running_time = kNever});
+  if (failure_.ok() || open_on_streams_ > 0) return;
+  FreeBuffers();
+  simulation_.scheduler.Notify(waiting_);
+}
+
+void Execution::Ended(uint64_t tag, const Ending& ending) {
+  NoteActivity();
+  if (!ending.status.ok()) Fail(tag, ending.status);
+  if (!failure_.ok()) return;
+  const int rank = RankOf(tag);
+  const Instruction& op = code_.instructions[PcOf(tag)];
+  DeviceRun& run = runs_[rank];
+  const Picos now = engine_.now();
+  if (op.tally != instr::kNoTally) {
+    Tally& tally = tallies_[op.tally];
+    ++tally.count;
+    if (op.is_call()) tally.picoseconds += ending.running_time;
+    tally.last_end = now;
+  }
+  // Devices trace their own ops.
+  if (op.is_call()) {
+    Trace(tag, op, ending.running_time);
+    const absl::Status delivered = Deliver(tag, op, ending);
+    if (!delivered.ok()) Fail(tag, delivered);
+  }
+  PODSIM_CHECK(run.open > 0);
+  --open_;
+  --run.open;
+  --OpenOn(run, op.handle);
+  run.open_hash -= OpenHash(tag);
+
+  bool starts_awaited_op = false;
+  if (!queues_.empty()) {
+    if (order_watch_ && op.is_call()) WatchOrder(tag, ending);
+    queues_[rank].OpEnded(PcOf(tag));
+    starts_awaited_op = StartReady(rank);
+  }
+  if (!IsAwaited(run, op) && !starts_awaited_op) return;
+  run.last_start = std::max(run.last_start, now - ending.running_time);
+  if (op.is<instr::Compute>()) run.last_compute_end = engine_.network().now();
+  const bool goes_on = OpenOn(run, *run.blocked_on) == 0;
+  // Time spent behind an op of the device's own is that op's, and no wait for peers.
+  if (goes_on || starts_awaited_op) AccountBlockedTime(run);
+  if (!goes_on) return;
+  run.blocked_on.reset();
+  Resume(rank);
+}
+
+void Execution::AccountBlockedTime(DeviceRun& run) const {
+  const Picos now = engine_.now();
+  run.usage.waiting += Duration(run.last_start - run.blocked_since);
+  // The op that ends last gets the rest of the time, and compute wins a tie.
+  const bool ends_in_compute = run.last_compute_end == engine_.network().now();
+  Duration& busy = ends_in_compute ? run.usage.computing : run.usage.transferring;
+  busy += Duration(now - run.last_start);
+  run.blocked_since = now;
+  run.last_start = now;
+}
+
+// One finding is enough, so the watch ends with it.
+void Execution::WatchOrder(uint64_t tag, const Ending& ending) {
+  const auto is_own = [this](const Caller* member) { return member->waiter == this; };
+  const bool is_told_first = ending.members[0]->tag == tag;
+  const bool is_checked = is_told_first && std::ranges::all_of(ending.members, is_own);
+  const Communicator communicator = *CommunicatorOf(RankOf(tag), code_.instructions[PcOf(tag)]);
+  const std::optional<OppositeOrders> found =
+      is_checked ? order_watch_->Check(communicator) : std::nullopt;
+  order_watch_->Ended(devices_[RankOf(tag)], communicator);
+  if (!found) return;
+  warnings_.push_back(
+      Cat("two communicators are called in opposite orders, which can hang on NCCL: ",
+          engine_.NameDevices({found->device}), " issues ", code_.Locate(found->other_pc),
+          " before ", code_.Locate(found->pc), ", but ", engine_.NameDevices({found->peer}),
+          " issues its side of the latter, ", code_.Locate(found->peer_pc), ", first. ",
+          "Use one order, or put the calls in one \"group\"."));
+  order_watch_.reset();
+}
+
+absl::Status Execution::Deliver(uint64_t tag, const Instruction& op, const Ending& ending) {
+  int slot = instr::kNoSlot;
+  if (op.is<instr::Collective>()) slot = code_.collectives[op.as<instr::Collective>().site].slot;
+  if (op.is<instr::Receive>()) slot = op.message().slot;
+  if (slot == instr::kNoSlot) return absl::OkStatus();
+  if (valued_calls_.contains(tag)) valued_calls_.erase(valued_calls_.lower_bound(tag));
+  return values_.Set(RankOf(tag), slot, ending.output);
+}
+
+void Execution::Trace(uint64_t tag, const Instruction& op, Picos running_time) {
+  const Picos now = engine_.now();
+  engine_.trace_hash().Add(~tag, now);
+  if (!engine_.records_trace()) return;
+  const Picos started = started_at_.extract(started_at_.lower_bound(tag)).mapped();
+  std::string_view track = "collectives";
+  std::string name;
+  if (op.is<instr::Collective>()) {
+    name = code_.collectives[op.as<instr::Collective>().site].call.ToString();
+  } else {
+    track = op.is<instr::Send>() ? "send" : "recv";
+    name = Cat(track, " of ", FormatBytes(op.message().bytes));
+  }
+  const std::string handle = op.handle < std::ssize(code_.names) ? code_.names[op.handle] : "async";
+  const Duration waiting(std::max<Picos>(0, now - started - running_time));
+  engine_.Record(TraceEvent{devices_[RankOf(tag)], Cat(track, " ", handle), name, Duration(started),
+                            Duration(now), waiting});
+}
+
+// The calls that a deadlock's report lists have started. This adds those that never could.
+absl::Status Execution::WithHeldOps(const absl::Status& deadlock) const {
+  std::map<std::pair<int, bool>, std::vector<int>> holders;
+  for (size_t rank = 0; rank < queues_.size(); ++rank) {
+    const OpQueue::Batch* held = queues_[rank].FirstHeld();
+    if (held != nullptr)
+      holders[{held->first_pc, queues_[rank].is_full()}].push_back(devices_[rank]);
+  }
+  if (holders.empty()) return deadlock;
+  std::vector<std::string> lines;
+  for (const auto& [key, devices] : holders) {
+    const auto& [pc, is_full] = key;
+    lines.push_back(Cat(engine_.NameDevices(devices), ": ", code_.Locate(pc),
+                        " has not started, since ",
+                        is_full ? "max_in_flight allows no more"
+                                : "an earlier call of its communicator has not ended"));
+  }
+  return WithMessage(deadlock, Cat(deadlock.message(), SomeLines(lines),
+                                   "\n  Calls that must progress together go in one \"group\"."));
+}
+
+}  // namespace podsim

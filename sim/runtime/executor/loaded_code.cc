@@ -1,0 +1,50 @@
+#include "podsim/sim/runtime/executor/loaded_code.h"
+
+#include <utility>
+
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/runtime/simulation/simulation.h"
+
+namespace podsim {
+namespace {
+
+absl::Status InternGroups(Simulation& simulation, LoadedCode& loaded) {
+  Rendezvous& rendezvous = simulation.rendezvous;
+  const bool are_indices = loaded.code->dialect.groups_by_index;
+  for (const auto& grouping : loaded.code->groupings) {
+    auto& by_device = loaded.groups.emplace_back();
+    for (const std::vector<int>& members : grouping) {
+      PODSIM_ASSIGN_OR_RETURN(const Group* group, are_indices ? rendezvous.Intern(members)
+                                                              : rendezvous.GroupOf(members));
+      for (const int member : group->members) {
+        const bool is_new = by_device.emplace(member, group).second;
+        if (is_new) continue;
+        return Refuse(Reason::kInvalidCollective, simulation.engine.NameDevices({member}),
+                      " is in two groups of one op");
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const LoadedCode>> LoadedCode::Load(
+    Cluster& cluster, std::shared_ptr<const ProgramCode> code) {
+  PODSIM_RETURN_IF_ERROR(cluster.simulation().engine.refusal());
+  const Topology& topology = cluster.topology();
+  PODSIM_CHECK(std::ssize(code->stretches) == topology.device_count());
+  LoadedCode loaded{.code = std::move(code),
+                    .devices = topology.numbered(),
+                    .places = std::vector(topology.device_count(), -1)};
+  for (int device = 0; device < topology.device_count(); ++device) {
+    const bool has_id = topology.device(device).id.has_value();
+    if (!has_id && !loaded.code->stretches[device].empty()) loaded.devices.push_back(device);
+  }
+  for (int place = 0; place < std::ssize(loaded.devices); ++place)
+    loaded.places[loaded.devices[place]] = place;
+  PODSIM_RETURN_IF_ERROR(InternGroups(cluster.simulation(), loaded));
+  return std::make_shared<const LoadedCode>(std::move(loaded));
+}
+
+}  // namespace podsim

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+
+#include "podsim/sim/runtime/cluster.h"
+#include "podsim/sim/runtime/code/program_code.h"
+
+namespace podsim {
+
+// Code with its groups looked up in one cluster, ready to be launched there any number of times.
+struct LoadedCode {
+  // Refuses a group with an unknown or repeated device.
+  static absl::StatusOr<std::shared_ptr<const LoadedCode>> Load(
+      Cluster& cluster, std::shared_ptr<const ProgramCode> code);
+
+  std::shared_ptr<const ProgramCode> code;
+  // Indices: the devices that have an id, in its order, and then any other that has instructions.
+  std::vector<int> devices;
+  // By index: the place in `devices`, or -1.
+  std::vector<int> places;
+  // By grouping, and then by device index.
+  std::vector<absl::flat_hash_map<int, const Group*>> groups;
+};
+
+}  // namespace podsim

@@ -1,0 +1,78 @@
+#include "podsim/sim/runtime/simulation/simulation.h"
+
+#include "podsim/sim/base/support/check.h"
+
+namespace podsim {
+
+Simulation::Simulation(Topology topology, const ClusterOptions& chosen,
+                       std::unique_ptr<EventOrder> order)
+    : options(chosen),
+      engine(std::move(topology), options.seed,
+             options.record_trace ? std::optional(options.trace_limit) : std::nullopt,
+             std::move(order)),
+      collectives(engine, options.fast_paths),
+      rendezvous(engine, collectives),
+      messages(engine) {
+  engine.before_links_change = [this] { collectives.ResumeAllPlainly(); };
+  engine.on_devices_changed = [this](const std::vector<int>& devices) { DevicesChanged(devices); };
+}
+
+void Simulation::DevicesChanged(const std::vector<int>& devices) {
+  if (devices.empty()) return;
+  for (const int device : devices) {
+    if (!engine.links().is_dead[device]) {
+      dead_.erase(device);
+    } else if (dead_.insert(device).second) {
+      ++deaths_[device];
+    }
+  }
+  device_watchers.Tell(devices);
+  rendezvous.FailLost();
+  messages.FailLost();
+  for (const int device : devices) {
+    const auto watch = device_watches.find(device);
+    if (watch != device_watches.end()) watch->second();
+  }
+}
+
+int Simulation::DeathsOf(int device) const {
+  const auto found = deaths_.find(device);
+  return found == deaths_.end() ? 0 : found->second;
+}
+
+void Simulation::Keep(std::shared_ptr<void> object) {
+  void* const address = object.get();
+  kept_.emplace(address, std::move(object));
+}
+
+void Simulation::Retire(void* object) {
+  PODSIM_CHECK(kept_.contains(object));
+  retired_.push_back(std::move(kept_.extract(object).mapped()));
+}
+
+void Simulation::DropRetired() {
+  if (!scheduler.is_in_callback()) std::exchange(retired_, {}).clear();
+}
+
+absl::Status Simulation::Deadlock(const std::vector<std::string>& more) {
+  std::vector<StalledOp> stalled_ops;
+  rendezvous.AddStalledOps(stalled_ops);
+  messages.AddStalledOps(stalled_ops);
+  return ReportDeadlock(engine, stalled_ops, more);
+}
+
+std::optional<BusiestLink> Simulation::FindBusiestLink() {
+  const Topology& topology = engine.topology();
+  std::optional<BusiestLink> busiest;
+  std::pair<double, int> most;
+  for (const auto& [channel, bytes] : engine.network().Carried()) {
+    const double bandwidth = topology.links()[channel / 2].bandwidth;
+    const std::pair load(static_cast<double>(bytes) / bandwidth, -channel);
+    if (bytes == 0 || load < most) continue;
+    most = load;
+    busiest = {SourceOf(topology, channel), TargetOf(topology, channel), bytes, bandwidth};
+  }
+  return busiest;
+}
+
+}  // namespace podsim

@@ -1,0 +1,29 @@
+// Puts generated scenarios to a backend, and shrinks those that differ.
+#pragma once
+
+#include "podsim/sim/scenario/fuzzing/generator.h"
+#include "podsim/sim/scenario/validation/validation.h"
+
+namespace podsim {
+
+class Fuzzer {
+ public:
+  Fuzzer(const ScenarioGenerator& generator, Respondent& backend, ValidationRules rules)
+      : generator_(generator), backend_(backend), rules_(std::move(rules)) {}
+
+  ScenarioResult Try(int64_t number) { return Judge(generator_.Generate(number)); }
+  // `result` is what Try gave.
+  Finding Shrink(int64_t number, const ScenarioResult& result);
+
+ private:
+  std::string ShrinkChoices(int64_t number,
+                            const std::function<bool(const std::string&)>& still_fails) const;
+  ScenarioResult Judge(const std::string& scenario);
+
+  const ScenarioGenerator& generator_;
+  Respondent& backend_;
+  ValidationRules rules_;
+  TopologyCache topologies_;
+};
+
+}  // namespace podsim

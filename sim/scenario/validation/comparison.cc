@@ -1,0 +1,296 @@
+#include "podsim/sim/scenario/validation/comparison.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "podsim/sim/base/json/json_edit.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/scenario/validation/margins.h"
+
+namespace podsim {
+namespace {
+
+// Prose, and what only a simulation has.
+constexpr auto kNeverCompared = std::to_array<std::string_view>(
+    {"warnings", "explanations", "left_out", "calibrated", "trace_hash", "critical_path",
+     "critical_path_steps", "busiest_link", "bus_bandwidth", "shape_only_ops", "races"});
+// A record in a core key must have those of these that podsim's has.
+constexpr auto kCoreFields = std::to_array<std::string_view>(
+    {"nodes", "device", "tensor", "from", "to", "offset", "shape", "dtype", "values"});
+
+std::string ShowValue(Json value) {
+  const std::string text = Preview(value, 200);
+  return value.is_array() ? Cat(text, " (", Counted(std::ssize(value), "element"), ")") : text;
+}
+
+std::string CodeOf(Json answer) {
+  const std::optional<Json> error = answer.Given("error");
+  if (!error) return "no error";
+  const std::optional<Json> code = error->Find("code");
+  return code && code->is_string() ? std::string(code->AsString()) : "an error without a code";
+}
+
+bool IsErrorCode(std::string_view name) {
+  const int first = static_cast<int>(absl::StatusCode::kCancelled);
+  const int last = static_cast<int>(absl::StatusCode::kUnauthenticated);
+  for (int code = first; code <= last; ++code) {
+    if (absl::StatusCodeToString(static_cast<absl::StatusCode>(code)) == name) return true;
+  }
+  return false;
+}
+
+// Whether two values could answer one question. Null stands for "none", and "nan" for a number.
+bool AreOfOneForm(Json ours, Json theirs) {
+  const auto is_numeric = [](Json value) {
+    const std::string_view text = value.is_string() ? value.AsString() : "";
+    return value.is_number() || text == "nan" || text == "inf" || text == "-inf";
+  };
+  if (ours.is_null() || theirs.is_null()) return true;
+  return ours.type() == theirs.type() || (is_numeric(ours) && is_numeric(theirs));
+}
+
+std::string ShowOutcome(Json answer) {
+  const std::optional<Json> error = answer.Given("error");
+  if (!error) return Cat("no error, but ", ShowValue(answer));
+  const std::optional<Json> message = error->Find("message");
+  return Cat(
+      CodeOf(answer), ": ",
+      message && message->is_string() ? Shortened(message->AsString(), 400) : ShowValue(*error));
+}
+
+// Each Visit returns the value's part of the expectation, or "" for none.
+class Comparer {
+ public:
+  Comparer(const PlainRun& plain, const AskedStep& step, const CompareOptions& options)
+      : kind_(step.kind->name), options_(options), margins_(plain, step) {}
+
+  Compared Run(Json ours, Json theirs) && {
+    if (!theirs.is_object()) {
+      result_.is_whole = false;
+      Differ(ShowValue(ours), ShowValue(theirs));
+    } else if (ours.Find("error") || theirs.Given("error")) {
+      CompareErrors(ours, theirs);
+    } else {
+      core_ = CoreKeys(kind_, ours);
+      result_.expectation = VisitObject(ours, theirs, Kind::kAnswer);
+    }
+    result_.not_compared.assign(skipped_.begin(), skipped_.end());
+    return std::move(result_);
+  }
+
+ private:
+  // A map's keys are the user's names, and a record's are podsim's.
+  enum class Kind : uint8_t { kAnswer, kMap, kRecord };
+
+  void CompareErrors(Json ours, Json theirs) {
+    result_.compared_something = true;
+    const std::string code = CodeOf(theirs);
+    if (theirs.Given("error")) {
+      result_.is_whole = IsErrorCode(code);
+      result_.expectation = Cat(R"({"error":{"code":)", JsonQuote(code), "}}");
+    } else {
+      std::vector<std::pair<std::string_view, std::string>> kept;
+      const std::vector<std::string_view> core = CoreKeys(kind_, theirs);
+      for (const Json member : theirs) {
+        if (std::ranges::count(core, member.key()) == 0) kept.emplace_back(member.key(), "");
+      }
+      result_.is_whole = theirs.size() == kept.size() + core.size();
+      result_.expectation = WithMembers(theirs, kept);
+    }
+    if (CodeOf(ours) == code || options_.excuses("error.code")) return;
+    result_.difference = {"error.code", ShowOutcome(ours), ShowOutcome(theirs)};
+    result_.cause = Cat(kind_, ": ", CodeOf(ours), " against ", code);
+  }
+
+  void Differ(std::string ours, std::string theirs) {
+    result_.compared_something = true;
+    if (options_.excuses(path_) || result_.difference) return;
+    result_.difference = {path_.empty() ? "the answer" : path_, std::move(ours), std::move(theirs)};
+    result_.cause = Cat(kind_, ": ", top_key_, " differs");
+  }
+
+  void Skip(std::string_view key) {
+    const std::string name = Shortened(key, 40);
+    skipped_.insert(key == top_key_ ? name : Cat(top_key_, ".*.", name));
+  }
+
+  std::string Kept(Json theirs) const { return options_.wants_expectation ? JsonText(theirs) : ""; }
+
+  std::string Visit(Json ours, Json theirs, Kind kind_if_object) {
+    if (ours.is_object() && theirs.is_object()) return VisitObject(ours, theirs, kind_if_object);
+    if (ours.is_array() && theirs.is_array() && ours.size() == theirs.size())
+      return VisitList(ours, theirs);
+    result_.compared_something = true;
+    if (is_time_ && ours.is_number() && theirs.is_number()) return CompareTimes(ours, theirs);
+    const bool is_same_dtype = ours.key() == "dtype" && ours.is_string() && theirs.is_string() &&
+                               ParseDType(ours.AsString()) &&
+                               ParseDType(ours.AsString()) == ParseDType(theirs.AsString());
+    if (is_same_dtype) return Kept(ours);
+    result_.is_whole &= AreOfOneForm(ours, theirs);
+    // Only a device, a tile or a part of a name can be missing, and never a whole list or map.
+    result_.is_whole &= !theirs.is_null() || path_ != top_key_ || ours.size() == 0;
+    if (ours.is_object() || ours.is_array() || !Matches(ours, theirs, {1e-9, 0}))
+      Differ(ShowValue(ours), ShowValue(theirs));
+    return Kept(theirs);
+  }
+
+  std::string CompareTimes(Json ours, Json theirs) {
+    const double band = *options_.time_band;
+    if (std::abs(theirs.AsDouble() - ours.AsDouble()) > band * ours.AsDouble())
+      Differ(Cat(Preview(ours), ", give or take ", band * 100, "%"), Preview(theirs));
+    const int64_t least = SaturatingRound(std::floor(theirs.AsDouble() / (1 + band)));
+    if (band >= 1) return Cat(R"({"$ge":)", least, "}");
+    return Cat(R"({"$ge":)", least, R"(,"$le":)",
+               SaturatingRound(std::ceil(theirs.AsDouble() / (1 - band))), "}");
+  }
+
+  std::string VisitList(Json ours, Json theirs) {
+    result_.compared_something |= ours.size() == 0;
+    std::vector<std::string> kept;
+    const size_t length = path_.size();
+    const size_t outer = position_;
+    size_t position = 0;
+    for (auto mine = ours.begin(), other = theirs.begin(); mine != ours.end(); ++mine, ++other) {
+      Append(path_, "[", position, "]");
+      position_ = position++;
+      std::string text = Visit(*mine, *other, top_key_ == "replicas" ? Kind::kMap : Kind::kRecord);
+      if (options_.wants_expectation) kept.push_back(std::move(text));
+      path_.resize(length);
+    }
+    position_ = outer;
+    return Bracketed(kept);
+  }
+
+  std::string VisitValues(Json tensor, Json theirs) {
+    const Json ours = tensor["values"];
+    result_.compared_something = true;
+    if (!theirs.is_array() || theirs.size() != ours.size()) return Visit(ours, theirs, Kind::kMap);
+    std::vector<std::string> kept;
+    std::vector<double> margins;
+    size_t i = 0;
+    for (auto mine = ours.begin(), other = theirs.begin(); mine != ours.end();
+         ++mine, ++other, ++i) {
+      if (options_.wants_expectation) kept.push_back(JsonText(*other));
+      if (Matches(*mine, *other, {0, 0})) continue;
+      result_.is_whole &= !(*other).is_null() && AreOfOneForm(*mine, *other);
+      if (margins.empty()) margins = margins_.Of(tensor, position_);
+      const bool is_near = margins[i] > 0 && (*mine).is_number() && (*other).is_number() &&
+                           std::abs((*mine).AsDouble() - (*other).AsDouble()) <= margins[i];
+      if (!is_near && !result_.difference) {
+        const std::string whole = std::exchange(path_, Cat(path_, "[", i, "]"));
+        Differ(Cat(Preview(*mine), margins[i] > 0 ? Cat(", give or take ", margins[i]) : ""),
+               Preview(*other));
+        path_ = whole;
+      }
+      if (!is_near || !options_.wants_expectation || Matches(*other, *mine, {})) continue;
+      const double value = (*other).AsDouble();
+      kept.back() = JsonWriter()
+                        .BeginObject()
+                        .Member("$ge", value - margins[i])
+                        .Member("$le", value + margins[i])
+                        .EndObject()
+                        .Take();
+    }
+    return Bracketed(kept);
+  }
+
+  bool IsRequired(std::string_view key, Kind kind) const {
+    if (kind == Kind::kMap) return true;
+    if (kind == Kind::kAnswer) return std::ranges::count(core_, key) > 0;
+    return std::ranges::count(core_, top_key_) > 0 && std::ranges::count(kCoreFields, key) > 0;
+  }
+
+  std::string VisitMember(Json ours, Json member, const std::optional<Json>& other, Kind kind) {
+    const std::string_view key = member.key();
+    const bool is_time = is_time_ || (kind != Kind::kMap && key.ends_with("_ns"));
+    if (!other && IsRequired(key, kind)) {
+      // Parts go by the names of devices, which another placement may leave unused.
+      result_.is_whole &= top_key_ == "parts" && kind == Kind::kMap;
+      Differ(ShowValue(member), "no such key");
+      return "";
+    }
+    if (!other || (is_time && !options_.time_band) ||
+        (kind == Kind::kAnswer && std::ranges::count(kNeverCompared, key) > 0)) {
+      Skip(key);
+      return "";
+    }
+    if (kind == Kind::kRecord && key == "values") return VisitValues(ours, *other);
+    const bool was_time = std::exchange(is_time_, is_time);
+    std::string text = Visit(
+        member, *other, kind == Kind::kMap && top_key_ == "outputs" ? Kind::kRecord : Kind::kMap);
+    is_time_ = was_time;
+    return text;
+  }
+
+  std::string VisitObject(Json ours, Json theirs, Kind kind) {
+    result_.compared_something |= kind == Kind::kMap;
+    const MemberIndex mine(ours);
+    const MemberIndex others(theirs);
+    std::vector<std::string> kept;
+    const size_t length = path_.size();
+    const auto enter = [&](Json member) {
+      path_.resize(length);
+      AppendKeyToPath(path_, member.key());
+      if (kind == Kind::kAnswer) top_key_ = member.key();
+    };
+    for (const Json member : ours) {
+      enter(member);
+      const std::string text = VisitMember(ours, member, others.Find(member.key()), kind);
+      if (options_.wants_expectation && !text.empty())
+        kept.push_back(Cat(JsonQuote(member.key()), ":", text));
+    }
+    for (const Json member : theirs) {
+      if (mine.Find(member.key())) continue;
+      enter(member);
+      kind == Kind::kMap ? Differ("no such key", ShowValue(member)) : Skip(member.key());
+      if (kind == Kind::kMap && options_.wants_expectation)
+        kept.push_back(Cat(JsonQuote(member.key()), ":", Kept(member)));
+    }
+    path_.resize(length);
+    return Cat("{", Join(kept), "}");
+  }
+
+  std::string_view kind_;
+  const CompareOptions& options_;
+  Margins margins_;
+  std::vector<std::string_view> core_;
+  std::string path_;
+  std::string_view top_key_;
+  // In the nearest list.
+  size_t position_ = 0;
+  bool is_time_ = false;
+  std::set<std::string> skipped_;
+  Compared result_;
+};
+
+}  // namespace
+
+std::vector<std::string_view> CoreKeys(std::string_view kind, Json ours) {
+  constexpr auto kKeys = std::to_array<std::pair<std::string_view, std::string_view>>(
+      {{"device_name", "job replica task type id canonical"},
+       {"devices", "devices"},
+       {"place", "devices"},
+       {"partition", "parts transfers"},
+       {"pick_xla_device", "device"},
+       {"cluster", "clusters"},
+       {"layout", "formats"},
+       {"replicate", "hoisted replicas"},
+       {"tpu_rewrite", "compilation_device devices core_args"},
+       {"assign_cores", "compilation_device devices hosts"},
+       {"plan_cores", "coords"},
+       {"mesh", "device_ids"},
+       {"shard", "tiles"},
+       {"reshard", "tiles"}});
+  for (const auto& [step, keys] : kKeys) {
+    if (step == kind) return Split(keys, ' ');
+  }
+  return {ours.Find("outputs") ? "outputs" : "time_ns"};
+}
+
+Compared CompareAnswers(const PlainRun& plain, const AskedStep& step, Json ours, Json theirs,
+                        const CompareOptions& options) {
+  return Comparer(plain, step, options).Run(ours, theirs);
+}
+
+}  // namespace podsim

@@ -1,0 +1,108 @@
+#include "podsim/sim/sharding/tiles/reshard_plan.h"
+
+#include <algorithm>
+#include <map>
+
+#include "podsim/sim/base/limits.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/model/arrays/indexing.h"
+#include "podsim/sim/sharding/tiles/tile_math.h"
+
+namespace podsim {
+namespace {
+
+struct Holders {
+  std::vector<int> devices;
+  size_t turn = 0;
+
+  int Next() { return devices[turn++ % devices.size()]; }
+};
+
+class SourceGrid {
+ public:
+  SourceGrid(const Tiles& tiles, const std::vector<int>& hosts) : tiles_(tiles), hosts_(hosts) {
+    for (int device = 0; device < std::ssize(tiles); ++device) {
+      const std::optional<Tile>& tile = tiles[device];
+      if (!tile || Product(tile->shape) == 0) continue;
+      holders_[tile->offset][kAnyHost].devices.push_back(device);
+      holders_[tile->offset][hosts[device]].devices.push_back(device);
+      starts_.resize(tile->offset.size());
+      for (size_t i = 0; i < starts_.size(); ++i) starts_[i].push_back(tile->offset[i]);
+    }
+    for (Shape& starts : starts_) {
+      std::sort(starts.begin(), starts.end());
+      starts.erase(std::unique(starts.begin(), starts.end()), starts.end());
+    }
+  }
+
+  // The first tile along each dimension that `wanted` overlaps, and how many it does.
+  Tile Overlapped(const Tile& wanted) const {
+    Tile span;
+    for (size_t i = 0; i < starts_.size(); ++i) {
+      const auto first =
+          std::upper_bound(starts_[i].begin(), starts_[i].end(), wanted.offset[i]) - 1;
+      span.offset.push_back(first - starts_[i].begin());
+      span.shape.push_back(
+          std::lower_bound(first, starts_[i].end(), wanted.offset[i] + wanted.shape[i]) - first);
+    }
+    return span;
+  }
+
+  void AddMoves(int device, const Tile& wanted, std::vector<TileMove>& moves) {
+    const Tile span = Overlapped(wanted);
+    Shape index(starts_.size());
+    Shape offset(starts_.size());
+    do {
+      for (size_t i = 0; i < offset.size(); ++i) offset[i] = starts_[i][span.offset[i] + index[i]];
+      const int holder = Holder(offset, device);
+      moves.push_back({holder, device, *Overlap(*tiles_[holder], wanted)});
+    } while (NextIndex(span.shape, index));
+  }
+
+ private:
+  static constexpr int kAnyHost = -1;
+
+  int Holder(const Shape& offset, int receiver) {
+    const std::optional<Tile>& own = tiles_[receiver];
+    if (own && own->offset == offset && Product(own->shape) > 0) return receiver;
+    std::map<int, Holders>& by_host = holders_.at(offset);
+    const auto near = by_host.find(hosts_[receiver]);
+    return (near == by_host.end() ? by_host[kAnyHost] : near->second).Next();
+  }
+
+  const Tiles& tiles_;
+  const std::vector<int>& hosts_;
+  // By dimension: where tiles start.
+  std::vector<Shape> starts_;
+  // By offset, and then by host.
+  std::map<Shape, std::map<int, Holders>> holders_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<TileMove>> PlanReshard(const Tiles& from, const Tiles& to,
+                                                  const std::vector<int>& hosts) {
+  if (from.size() != to.size() || from.size() != hosts.size()) {
+    return Refuse(Reason::kInvalidSharding, "both shardings must be over the same devices");
+  }
+  SourceGrid grid(from, hosts);
+  const auto needs_data = [](const std::optional<Tile>& tile) {
+    return tile && Product(tile->shape) > 0;
+  };
+  int64_t count = 0;
+  for (const std::optional<Tile>& tile : to)
+    count += needs_data(tile) ? Product(grid.Overlapped(*tile).shape) : 0;
+  if (count > limits::kTransfersAtOnce) {
+    return Refuse(Reason::kLimitExceeded, "the resharding takes ", count,
+                  " transfers, past the limit of ", limits::kTransfersAtOnce);
+  }
+  std::vector<TileMove> moves;
+  moves.reserve(count);
+  for (int device = 0; device < std::ssize(to); ++device) {
+    if (needs_data(to[device])) grid.AddMoves(device, *to[device], moves);
+  }
+  return moves;
+}
+
+}  // namespace podsim

@@ -1,0 +1,142 @@
+#include "podsim/sim/topology/hardware/tpu_generations.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/topology/json/topology_fields.h"
+
+namespace podsim {
+
+template <>
+struct Table<TpuChip> {
+  static constexpr std::string_view kName = "tpu_chip";
+  static Fields<TpuChip> Make() {
+    return {Required<&TpuChip::ici, BandwidthCodec>("ici", ""),
+            Optional<&TpuChip::die_to_die, BandwidthCodec>("die_to_die", ""),
+            Required<&TpuChip::pcie, BandwidthCodec>("pcie", ""),
+            Required<&TpuChip::network, BandwidthCodec>("network", "")};
+  }
+};
+
+template <>
+struct Table<TpuGeneration> {
+  static constexpr std::string_view kName = "tpu_generation";
+  static Fields<TpuGeneration> Make() {
+    using G = TpuGeneration;
+    return {Required<&G::names>("names", ""),
+            Required<&G::kinds>("kinds", ""),
+            Required<&G::devices_per_chip>("devices_per_chip", ""),
+            Required<&G::cores_per_chip>("cores_per_chip", ""),
+            Required<&G::shapes>("shapes", ""),
+            Optional<&G::most_cubes>("most_cubes", ""),
+            Optional<&G::sides_ascend>("sides_ascend", ""),
+            Optional<&G::wraps_at>("wraps_at", ""),
+            Optional<&G::most_chips_on_one_host>("most_chips_on_one_host", ""),
+            Required<&G::device>("device", ""),
+            Required<&G::chip>("chip", "")};
+  }
+};
+
+namespace {
+
+constexpr int kCubeSide = 4;
+constexpr int kMostCubesAlongAnAxis = 64;
+
+int SumOfSides(const SliceShape& shape) { return shape[0] + shape[1] + shape[2]; }
+
+// By size; among equals, the one nearest a cube, with ascending sides, comes first. That one is
+// what a Cloud name means.
+std::vector<SliceShape> AllSlices(const TpuGeneration& generation) {
+  std::vector<SliceShape> slices;
+  for (const std::vector<int>& shape : generation.shapes) {
+    slices.push_back({shape[0], shape[1], shape.size() == 3 ? shape[2] : 1});
+  }
+  const auto most = [&](int so_far) {
+    return std::min(kMostCubesAlongAnAxis, generation.most_cubes / so_far);
+  };
+  for (int x = 1; x <= most(1); ++x) {
+    for (int y = 1; y <= most(x); ++y) {
+      for (int z = 1; z <= most(x * y); ++z) {
+        if (generation.sides_ascend && (x > y || y > z)) continue;
+        slices.push_back({x * kCubeSide, y * kCubeSide, z * kCubeSide});
+      }
+    }
+  }
+  std::sort(slices.begin(), slices.end(), [](const SliceShape& a, const SliceShape& b) {
+    return std::tuple(Product(a), SumOfSides(a), a) < std::tuple(Product(b), SumOfSides(b), b);
+  });
+  return slices;
+}
+
+std::string Spell(const TpuGeneration& generation, const SliceShape& shape, bool by_shape) {
+  const std::string sides =
+      Join(absl::MakeConstSpan(shape).first(generation.shapes[0].size()), "x");
+  const std::string prefix = Cat("tpu-", generation.names[0], "-");
+  if (by_shape) return prefix + sides;
+  return Cat(prefix, Product(shape) * generation.cores_per_chip, " (", sides, ")");
+}
+
+// The slices of the next smaller, the same and the next larger size.
+std::vector<std::string> Nearest(const TpuGeneration& generation,
+                                 const std::vector<SliceShape>& slices, int64_t cores,
+                                 bool by_shape) {
+  std::array<const SliceShape*, 3> nearest = {};
+  for (const SliceShape& slice : slices) {
+    const int64_t size = Product(slice) * generation.cores_per_chip;
+    const SliceShape*& slot = nearest[(size >= cores ? 1 : 0) + (size > cores ? 1 : 0)];
+    if (slot == nullptr || (size < cores && Product(*slot) < Product(slice))) slot = &slice;
+  }
+  std::vector<std::string> names;
+  for (const SliceShape* slice : nearest) {
+    if (slice != nullptr) names.push_back(Spell(generation, *slice, by_shape));
+  }
+  return names;
+}
+
+}  // namespace
+
+bool TpuGeneration::Wraps(const SliceShape& shape, int axis) const {
+  if (most_cubes == 0) return shape[axis] == wraps_at;
+  return std::all_of(shape.begin(), shape.end(), [](int side) { return side % kCubeSide == 0; });
+}
+
+absl::StatusOr<SliceShape> TpuGeneration::FindSlice(std::string_view size) const {
+  std::vector<int64_t> numbers;
+  for (const std::string_view side : Split(size, 'x')) {
+    numbers.push_back(std::max<int64_t>(ParseInt(side).value_or(0), 0));
+  }
+  const bool by_shape = numbers.size() > 1;
+  const int64_t cores = SaturatingMultiply(Product(numbers), by_shape ? cores_per_chip : 1);
+  if (numbers.size() == 2) numbers.push_back(1);
+  const std::vector<SliceShape> slices = AllSlices(*this);
+  for (const SliceShape& slice : slices) {
+    if (by_shape ? std::equal(slice.begin(), slice.end(), numbers.begin(), numbers.end())
+                 : !numbers.empty() && Product(slice) * cores_per_chip == cores) {
+      return slice;
+    }
+  }
+  return absl::InvalidArgumentError(
+      Cat("there is no TPU ", names[0], " slice of ", by_shape ? "shape " : "size ", Quoted(size),
+          ". The nearest that exist: ", Join(Nearest(*this, slices, cores, by_shape)), "."));
+}
+
+const std::vector<TpuGeneration>& TpuGenerations() {
+  static const auto kGenerations = Read<std::vector<TpuGeneration>>(
+      JsonDocument::Parse(std::string(EmbeddedFile("topologies/tpu.json")))->root());
+  return kGenerations;
+}
+
+const TpuGeneration* GenerationOfKind(std::string_view kind) {
+  if (kind.empty()) return nullptr;
+  for (const TpuGeneration& generation : TpuGenerations()) {
+    for (const std::string& known : generation.kinds) {
+      if (EqualsIgnoringCase(known, kind)) return &generation;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace podsim

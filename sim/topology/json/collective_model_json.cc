@@ -1,0 +1,132 @@
+#include "podsim/sim/topology/json/collective_model_json.h"
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "podsim/sim/topology/json/topology_fields.h"
+
+namespace podsim {
+namespace {
+
+constexpr std::array<std::string_view, 3> kCalibrationNames = {"none", "fabric", "network"};
+
+struct ShareCodec : Codec<double> {
+  static double Read(Json json) {
+    const double share = json.AsDouble();
+    if (share < 0.001 || share > 1) json.FailExpecting("a share from 0.001 to 1");
+    return share;
+  }
+};
+
+struct OptionalProtocolCodec {
+  static Json Read(Json json) { return json; }
+  static std::string Schema(SchemaDefinitions& definitions);
+};
+
+struct ModelInput : CollectiveModel {
+  std::optional<Json> ll_json;
+  std::optional<Json> ll128_json;
+  std::optional<Json> simple_json;
+  std::optional<Json> in_switch_json;
+};
+
+void WriteProtocol(std::string_view key, const Protocol& protocol, JsonWriter& out) {
+  out.Key(key).BeginObject();
+  WriteNanoseconds("setup", protocol.setup, out);
+  WriteNanoseconds("hop_latency", protocol.hop_latency, out);
+  WriteNanoseconds("network_hop_latency", protocol.network_hop_latency, out);
+  out.Member("efficiency", protocol.efficiency).EndObject();
+}
+
+}  // namespace
+
+template <>
+struct Table<Protocol> {
+  static constexpr std::string_view kName = "protocol";
+  static Fields<Protocol> Make() {
+    using P = Protocol;
+    return {
+        Optional<&P::setup>("setup", "Once for each collective."),
+        Optional<&P::hop_latency>("hop_latency", "What software adds to each hop."),
+        Optional<&P::network_hop_latency>("network_hop_latency", "More, off the fabric."),
+        Optional<&P::efficiency, ShareCodec>("efficiency", "The share of a link that is data.")};
+  }
+};
+
+template <>
+struct Table<ModelInput> {
+  static constexpr std::string_view kName = "collectives";
+  static Fields<ModelInput> Make() {
+    using M = ModelInput;
+    using ProtocolCodec = Unread<Codec<Protocol>>;
+    return {
+        Optional<&M::launch_overhead>("launch_overhead", "Before any collective starts."),
+        Optional<&M::ll_json, ProtocolCodec>("ll", "The protocol for small sizes."),
+        Optional<&M::ll128_json, ProtocolCodec>("ll128", "The protocol for middling sizes."),
+        Optional<&M::simple_json, ProtocolCodec>("simple", "The protocol for large sizes."),
+        Optional<&M::in_switch_json, OptionalProtocolCodec>("in_switch",
+                                                            "Reduction in the switch, or false."),
+        Optional<&M::channels, RangeCodec<1, 256>>("channels", "The most rings at once."),
+        Optional<&M::channel_bandwidth, BandwidthCodec>(
+            "channel_bandwidth", "How fast a channel copies within its device."),
+        Optional<&M::network_efficiency, ShareCodec>(
+            "network_efficiency", "The share of a PCIe or network link that is data."),
+        Optional<&M::tree_efficiency, ShareCodec>(
+            "tree_efficiency", "A factor on the fabric's efficiency under a tree."),
+        Optional<&M::all_to_all_efficiency, ShareCodec>(
+            "all_to_all_efficiency", "A factor on the efficiency of all_to_all."),
+        Optional<&M::calibrated, EnumCodec<CalibrationReach, kCalibrationNames>>(
+            "calibrated", "How far measurements back these figures."),
+    };
+  }
+};
+
+std::string OptionalProtocolCodec::Schema(SchemaDefinitions& definitions) {
+  return AnyOfSchema({R"({"type":"boolean"})", Codec<Protocol>::Schema(definitions)});
+}
+
+Json CollectiveModelCodec::Read(Json json) { return json.Members(); }
+std::string CollectiveModelCodec::Schema(SchemaDefinitions& definitions) {
+  return Codec<ModelInput>::Schema(definitions);
+}
+
+void OverrideModel(Json json, CollectiveModel& model) {
+  model.calibrated = CalibrationReach::kNone;
+  ModelInput input{model};
+  ReadFields(json, FieldsOf<ModelInput>(), &input);
+  model = static_cast<const CollectiveModel&>(input);
+  const auto read = [](const std::optional<Json>& given, Protocol& protocol) {
+    if (given && !given->is_bool()) ReadFields(*given, FieldsOf<Protocol>(), &protocol);
+  };
+  for (const auto& given : {input.ll_json, input.ll128_json, input.simple_json}) {
+    if (given) given->Members();
+  }
+  read(input.ll_json, model.ll);
+  read(input.ll128_json, model.ll128);
+  read(input.simple_json, model.simple);
+  if (!input.in_switch_json) return;
+  if (input.in_switch_json->is_bool() && !input.in_switch_json->AsBool()) {
+    model.in_switch.reset();
+    return;
+  }
+  read(input.in_switch_json, model.in_switch.emplace(model.in_switch.value_or(model.simple)));
+}
+
+void WriteModel(const CollectiveModel& model, JsonWriter& out) {
+  WriteNanoseconds("launch_overhead", model.launch_overhead, out.BeginObject());
+  WriteProtocol("ll", model.ll, out);
+  WriteProtocol("ll128", model.ll128, out);
+  WriteProtocol("simple", model.simple, out);
+  model.in_switch ? WriteProtocol("in_switch", *model.in_switch, out)
+                  : void(out.Member("in_switch", false));
+  WriteRate("channel_bandwidth", model.channel_bandwidth, out.Member("channels", model.channels));
+  out.Member("network_efficiency", model.network_efficiency)
+      .Member("tree_efficiency", model.tree_efficiency)
+      .Member("all_to_all_efficiency", model.all_to_all_efficiency)
+      .Member("calibrated", kCalibrationNames.at(static_cast<size_t>(model.calibrated)))
+      .EndObject();
+}
+
+}  // namespace podsim
