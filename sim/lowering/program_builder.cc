@@ -122,7 +122,10 @@ struct ProgramBuilder::Draft {
   }
 
   instr::Message Resolve(const MessageStep& message) {
-    return {.bytes = message.bytes, .peer = ResolvePeer(message.peer), .channel = message.channel};
+    return {.bytes = message.bytes,
+            .peer = ResolvePeer(message.peer),
+            .channel = message.channel,
+            .dtype = message.dtype};
   }
 
   void EndList() {

@@ -33,6 +33,8 @@ struct MessageStep {
   DeviceRef peer;
   int64_t bytes = 0;
   int channel = 0;
+  // If both sides give one, they must agree.
+  DType dtype = DType::kUnknown;
 };
 
 class ProgramBuilder {

@@ -19,6 +19,8 @@ double BusFactor(CollectiveOp op, double members) {
   return (op == CollectiveOp::kAllReduce ? 2 : 1) * (members - 1) / members;
 }
 
+// Makes the call of every member of every group, and waits for them all. A call's tag is its
+// group's number and its device's index.
 class CollectiveDriver final : private Waiter {
  public:
   CollectiveDriver(Simulation& simulation, const CollectiveRequest& request)
@@ -36,7 +38,7 @@ class CollectiveDriver final : private Waiter {
       for (const int member : groups_[number]->members) {
         ++open_;
         simulation_.rendezvous.Arrive(
-            {{member, this, (number << 32) | member}, groups_[number], &CallOf(member)}, 0);
+            {{member, this, TagOf(number, member)}, groups_[number], &CallOf(member)}, 0);
       }
     }
     const WaitCondition ended{.is_over = [&] { return open_ == 0 || !failure_.ok(); },
@@ -59,6 +61,10 @@ class CollectiveDriver final : private Waiter {
   CollectiveDriver& operator=(const CollectiveDriver&) = delete;
 
  private:
+  static uint64_t TagOf(size_t group, int device) { return (group << 32) | device; }
+  static size_t GroupIn(uint64_t tag) { return tag >> 32; }
+  static int DeviceIn(uint64_t tag) { return static_cast<int>(tag & 0xffffffff); }
+
   absl::Status FindGroups() {
     if (topology_.numbered().empty()) return Invalid("no device has an id");
     if (request_.groups.empty()) groups_ = {simulation_.rendezvous.Everyone()};
@@ -116,16 +122,16 @@ class CollectiveDriver final : private Waiter {
 
   const CollectiveCall& CallOf(int device) const { return calls_.at(SharesOneCall() ? 0 : device); }
 
-  std::string Locate(uint64_t tag) const override { return Cat("group ", tag >> 32); }
+  std::string Locate(uint64_t tag) const override { return Cat("group ", GroupIn(tag)); }
 
   void Ended(uint64_t tag, const Ending& ending) override {
     --open_;
     failure_.Update(ending.status);
     simulation_.scheduler.Notify(waiting_);
     if (!failure_.ok()) return;
-    const auto device = static_cast<int>(tag & 0xffffffff);
+    const int device = DeviceIn(tag);
     const CollectiveCall& call = CallOf(device);
-    const auto members = static_cast<int>(groups_[tag >> 32]->members.size());
+    const auto members = static_cast<int>(groups_[GroupIn(tag)]->members.size());
     if (call.input && ending.has_result) {
       result_.outputs[*topology_.device(device).id] =
           ending.output != nullptr
@@ -145,9 +151,9 @@ class CollectiveDriver final : private Waiter {
     result_.time = Duration(engine_.now() - start_);
     result_.algorithm = ending.algorithm;
     const double seconds = std::chrono::duration<double>(result_.time).count();
-    result_.bus_bandwidth = seconds == 0 ? 0
-                                         : static_cast<double>(call.BytesAmong(members)) *
-                                               BusFactor(call.spec.op, members) / seconds;
+    const double bus_bytes =
+        static_cast<double>(call.BytesAmong(members)) * BusFactor(call.spec.op, members);
+    result_.bus_bandwidth = seconds == 0 ? 0 : bus_bytes / seconds;
   }
 
   Simulation& simulation_;

@@ -20,8 +20,12 @@ namespace {
 DeviceGroups GroupsAlong(size_t axis, const Shape& shape, const std::vector<int>& ids) {
   const int64_t stride = Product(absl::MakeConstSpan(shape).subspan(axis + 1));
   DeviceGroups groups(ids.size() / shape[axis]);
-  for (int64_t i = 0; i < std::ssize(ids); ++i)
-    groups[(i / stride / shape[axis] * stride) + (i % stride)].push_back(ids[i]);
+  for (int64_t i = 0; i < std::ssize(ids); ++i) {
+    // A group is named by the place on the axes before this one, and that on the axes after it.
+    const int64_t outer = i / stride / shape[axis];
+    const int64_t inner = i % stride;
+    groups[(outer * stride) + inner].push_back(ids[i]);
+  }
   return groups;
 }
 
@@ -32,9 +36,9 @@ void CountHops(const DeviceGroups& groups, Engine& engine, AxisQuality& quality)
   for (const std::vector<int>& group : groups) {
     for (size_t i = 0; i < group.size(); ++i) {
       const int from = *engine.topology().IndexOfId(group[i]);
-      if (!engine.network().router().Find(
-              from, *engine.topology().IndexOfId(group[(i + 1) % group.size()]), route))
-        return;
+      const int to = *engine.topology().IndexOfId(group[(i + 1) % group.size()]);
+      const bool has_route = engine.network().router().Find(from, to, route);
+      if (!has_route) return;
       total += std::ssize(route);
       most = std::max(most, static_cast<int>(route.size()));
     }

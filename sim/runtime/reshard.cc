@@ -12,6 +12,8 @@
 namespace podsim {
 namespace {
 
+// Each new tile is cut into the parts that old tiles hold. Every part is a flow, and the flows go
+// in waves of a bounded size. When all have arrived, the new tiles' values are put together.
 class Resharder final : private FlowListener {
  public:
   Resharder(Simulation& simulation, const Tensor& tensor, const Tiles& from, const Tiles& to)

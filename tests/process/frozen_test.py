@@ -1,7 +1,7 @@
 """What each release stored and printed, against this program. usage: frozen_test.py PODSIM
 
 tools/freeze makes a release's folder under tests/frozen. It is never changed afterwards.
-Values are not held to, since a wrong one may be corrected: only what programs rely on.
+Every verdict and value is held, but for wording and for a model's estimates, which may improve.
 """
 
 import json
@@ -13,6 +13,12 @@ from pathlib import Path
 
 PODSIM = str(Path(sys.argv.pop(1)).resolve())
 RELEASES = sorted((Path(__file__).resolve().parents[1] / "frozen").iterdir())
+# Times, memory and what follows from them. Their keys and types are held all the same.
+ESTIMATES = re.compile(
+    r"_ns$|_range$|bandwidth|_percent$|^trace_hash$|^(max_|peak_)?memory$|^busiest_link$|^critical_path$"
+    r"|^flops$|^calibrated$|^algorithm$|^links$"
+)
+WORDING = {"message", "warnings", "notes", "failures", "replay", "why"}
 # Their members are users' names and figures, and may come and go with a corrected result.
 MAPS = {"parts", "hosts", "left_out", "peak_memory", "wait_ns", "transfer_ns", "compute_ns"}
 
@@ -56,8 +62,14 @@ def with_keys_of(then, now):
     return now
 
 
-def refusal_of(answer):
-    return {key: answer.get("error", {}).get(key) for key in ("code", "reason")}
+def facts_of(value):
+    """The value without its estimates and wording."""
+    if isinstance(value, list):
+        return list(map(facts_of, value))
+    if not isinstance(value, dict):
+        return value
+    held = (key for key in value if key not in WORDING and not ESTIMATES.search(key))
+    return {key: facts_of(value[key]) for key in held}
 
 
 class FrozenTest(unittest.TestCase):
@@ -65,16 +77,16 @@ class FrozenTest(unittest.TestCase):
         self.assertTrue(RELEASES)
         return RELEASES
 
-    def test_scenarios_open_and_keep_their_answers_keys(self):
+    def test_scenarios_open_and_keep_their_answers(self):
         for release in self.each_release():
             run = podsim(release, "run", "--json", "scenarios")
-            self.assertIn(run.returncode, (0, 1), run.stderr)
             stored = lines_of((release / "results.jsonl").read_text())
+            status = 0 if all(line["passed"] for line in stored) else 1
+            self.assertEqual(run.returncode, status, run.stderr)
             for then, now in zip(stored, lines_of(run.stdout), strict=True):
-                self.assertEqual((then["name"], then["file"]), (now["name"], now["file"]))
                 self.assertEqual(keys_of(then) - keys_of(now), set(), then["name"])
-                refusals = [list(map(refusal_of, line["answers"])) for line in (then, now)]
-                self.assertEqual(*refusals, then["name"])
+                facts = facts_of(then)
+                self.assertEqual(with_keys_of(facts, now), facts, then["name"])
 
     def test_topologies_open_whole(self):
         for release in self.each_release():

@@ -216,7 +216,9 @@ class ChecksTest(InFolder):
         self.assertIn("--filter 'x'", self.podsim("run a.json --filter kno --filter x", 2))
 
     def test_a_reply_that_is_no_answer_is_not_recorded(self):
-        path = self.write("a.json", scenario({"do": "shard", "shape": [4], "sharding": "{replicated}"}))
+        path = self.write(
+            "a.json", scenario({"do": "shard", "shape": [4], "sharding": "{replicated}"})
+        )
         before = path.read_text()
         for answer in (
             {"tiles": [{}, {}]},
@@ -227,11 +229,18 @@ class ChecksTest(InFolder):
         ):
             reply = json.dumps({"answers": [answer]})
             self.write("backend.sh", f"while read -r line; do echo '{reply}'; done")
-            self.assertIn("is not recorded", self.podsim("record --backend 'sh backend.sh' a.json", 1))
+            self.assertIn(
+                "is not recorded", self.podsim("record --backend 'sh backend.sh' a.json", 1)
+            )
             self.assertEqual(path.read_text(), before)
 
     def test_a_pattern_keeps_lookahead_and_has_a_limit(self):
-        for pattern, status in (("job:(?=a{9})", 0), ("a.*z", 1), ("(a|aa)+[yz]", 2), ("a+[yz]", 2)):
+        for pattern, status in (
+            ("job:(?=a{9})", 0),
+            ("a.*z", 1),
+            ("(a|aa)+[yz]", 2),
+            ("a+[yz]", 2),
+        ):
             expect = {"canonical": {"$matches": pattern}}
             step = {"do": "device_name", "name": "/job:" + "a" * 20000, "expect": expect}
             self.write("a.json", scenario(step))
@@ -251,7 +260,9 @@ class NamesTest(InFolder):
         self.assertIn("0 passed, 1 failed", again.stdout)
 
     def test_junit_names_never_collide(self):
-        self.write("s/a.json", [{**PASSING, "name": name} for name in ("x", "x", "x #2", "x\x01#2")])
+        self.write(
+            "s/a.json", [{**PASSING, "name": name} for name in ("x", "x", "x #2", "x\x01#2")]
+        )
         self.write("s/a.jsonl", {**PASSING, "name": "x"})
         self.podsim("run s s --junit report.xml", 0)
         cases = ElementTree.parse(self.folder / "report.xml").iter("testcase")

@@ -1,10 +1,15 @@
-"""JAX's side of the HLO benchmark. Prints wall seconds: `large` to compile a training step for 256
-devices, or `small` to compile and run one small sharded program, as a mean over several."""
+"""JAX's side of the HLO benchmark. usage: jax_programs.py large|small FOLDER
 
+Prints wall seconds: `large` to compile a training step for 256 devices, or `small` to compile and
+run nine small sharded programs. It leaves the modules in the folder, the small ones with scenarios.
+"""
+
+import json
 import os
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -18,6 +23,7 @@ from jax.sharding import Mesh, NamedSharding  # noqa: E402
 from jax.sharding import PartitionSpec as P  # noqa: E402
 
 Array = Any
+FOLDER = Path(sys.argv[2])
 LAYERS, WIDTH, HEADS, HIDDEN, VOCABULARY, BATCH, LENGTH = 80, 8192, 64, 28672, 131072, 64, 4096
 
 
@@ -60,8 +66,29 @@ def compile_large() -> float:
     weights = {"layers": layers, "table": array((VOCABULARY, WIDTH), "model", "fsdp")}
     tokens = array((BATCH, LENGTH), ("data", "fsdp"), dtype="int32")
     start = time.perf_counter()
-    jax.jit(adam_step, donate_argnums=(0, 1, 2)).lower(weights, weights, weights, tokens).compile()
-    return time.perf_counter() - start
+    step = jax.jit(adam_step, donate_argnums=(0, 1, 2))
+    compiled = step.lower(weights, weights, weights, tokens).compile()
+    seconds = time.perf_counter() - start
+    (FOLDER / "large.hlo").write_text(compiled.as_text())
+    return seconds
+
+
+def by_device(arrays: list[Array]) -> list[list[dict[str, object]]]:
+    def part(array: Array, device: Any) -> dict[str, object]:
+        [data] = [shard.data for shard in array.addressable_shards if shard.device == device]
+        dtype = {"float32": "f32", "int32": "s32"}[data.dtype.name]
+        return {"dtype": dtype, "shape": data.shape, "values": np.ravel(data).tolist()}
+
+    return [[part(array, device) for array in arrays] for device in jax.devices()]
+
+
+def write_scenario(name: str, compiled: Any, x: Array) -> None:
+    """It expects the values that JAX computed."""
+    (FOLDER / f"{name}.hlo").write_text(compiled.as_text())
+    step = {"do": "run", "hlo": f"{name}.hlo", "inputs": by_device([x])}
+    outputs = by_device(jax.tree.leaves(compiled(x)))
+    check = {"tolerance": {"rel": 1e-4, "abs": 1e-5}, "expect": {"outputs": outputs}}
+    (FOLDER / f"{name}.json").write_text(json.dumps({"topology": "cpu-8", "steps": [step | check]}))
 
 
 def run_small() -> float:
@@ -77,13 +104,16 @@ def run_small() -> float:
         jax.grad(lambda x: jnp.square(jnp.tanh(x @ x) @ x).mean()),
     ]
     sharding = NamedSharding(Mesh(np.array(jax.devices()).reshape(2, 4), ("a", "b")), P("a", "b"))
-    x = jax.device_put(np.ones((8, 8), np.float32), sharding)
+    x = jax.device_put(np.cos(np.arange(64, dtype=np.float32)).reshape(8, 8) + 0.5, sharding)
     # The first compile of a process also starts the compiler.
     jax.block_until_ready(jax.jit(jnp.sum)(x))
     start = time.perf_counter()
-    for program in programs:
-        jax.block_until_ready(jax.jit(program)(x))
-    return (time.perf_counter() - start) / len(programs)
+    modules = [jax.jit(program).lower(x).compile() for program in programs]
+    jax.block_until_ready([compiled(x) for compiled in modules])
+    seconds = time.perf_counter() - start
+    for number, compiled in enumerate(modules):
+        write_scenario(f"small_{number}", compiled, x)
+    return seconds
 
 
 print(compile_large() if sys.argv[1] == "large" else run_small())

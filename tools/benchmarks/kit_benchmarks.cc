@@ -3,6 +3,7 @@
 
 #include "podsim/fakes/fake_cluster.h"
 #include "podsim/fakes/topology_builder.h"
+#include "podsim/sim/lowering/compile_hlo.h"
 
 namespace podsim {
 namespace {
@@ -42,6 +43,35 @@ void StreamOps(benchmark::State& state) {
   state.SetItemsProcessed(state.iterations() * 8 * kBatch);
 }
 BENCHMARK(StreamOps)->Unit(benchmark::kMillisecond);
+
+// A step with values on 8 devices: two kernels and an all-reduce, on donated weights.
+void Launches(benchmark::State& state) {
+  constexpr int kBatch = 100;
+  const absl::StatusOr<HloModule> module = HloModule::Parse(R"(
+    HloModule step, input_output_alias={ {}: (0, {}, may-alias) }, replica_count=8
+    add {
+      a = f32[] parameter(0)
+      b = f32[] parameter(1)
+      ROOT sum = f32[] add(a, b)
+    }
+    ENTRY main {
+      w = f32[8]{0} parameter(0)
+      slope = f32[8]{0} multiply(w, w)
+      total = f32[8]{0} all-reduce(slope), replica_groups={}, to_apply=add
+      ROOT next = f32[8]{0} subtract(w, total)
+    })");
+  FakeCluster cluster("gpu-8");
+  const Executable step = CompileHlo(cluster.cluster(), module.value()).value();
+  DeviceArrays weights;
+  for (const int id : step.devices())
+    weights[id] = {PutArray(cluster.cluster(), id, *Tensor::Filled(DType::kF32, {8}, 0)).value()};
+  while (state.KeepRunning()) {
+    for (int i = 0; i < kBatch; ++i) weights = step.Launch(weights).value().outputs();
+    for (const auto& [id, arrays] : weights) Require(state, arrays[0].Wait());
+  }
+  state.SetItemsProcessed(state.iterations() * std::ssize(weights) * kBatch);
+}
+BENCHMARK(Launches)->Unit(benchmark::kMillisecond);
 
 absl::Status ComputeAndReduce(Host& host) {
   Device& gpu = *host.devices()[0];

@@ -25,12 +25,19 @@ class Cost:
 
 
 def build() -> None:
+    targets = ("podsim_program", "podsim_benchmarks", "podsim_simgrid")
     for command in (
         ["tools/setup", "benchmark"],
         ["cmake", "--preset", "release", "-DPODSIM_BUILD_BENCHMARKS=ON"],
-        ["cmake", "--build", "build", "--target", "podsim_program", "podsim_benchmarks"],
+        ["cmake", "--build", "build", "--target", *targets],
     ):
         subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
+
+
+def script_in(backend: str, script: str) -> list[str | Path]:
+    """The command that runs a script of this folder with JAX or TensorFlow, which it sets up."""
+    subprocess.run([ROOT / "tools/backends/setup", backend], check=True)
+    return [ROOT / "tools/backends/start", backend, "--python", Path(__file__).with_name(script)]
 
 
 def run_once(command: Sequence[str | Path], output: Path, stdin: Path | None) -> Cost:

@@ -1,30 +1,60 @@
 """Runs podsim beside SimGrid on the same traffic, and checks that their simulated times agree."""
 
-import argparse
 import json
-import subprocess
+import math
+import random
 import sys
 import tempfile
 from pathlib import Path
 
-from measure import PODSIM, Cost, Report, best_of, build, step_seconds
+from measure import PODSIM, ROOT, Cost, Report, best_of, build, step_seconds
 
 GIB = 1 << 30
-# JAX's rate on the recorded collectives, from when they were recorded.
-JAX_COLLECTIVES_A_SECOND = 32
+ROUNDS = 200
+
+
+def write_irregular(sizes: list[int], folder: Path) -> tuple[Path, Path]:
+    """The same traffic as a scenario and as the SimGrid driver's input.
+
+    In each round the devices form one random cycle, and each sends the next from 64 KiB to 4 MiB.
+    Every other device of the cycle sends before it receives, so blocking calls cannot deadlock.
+    """
+    draws = random.Random(1)
+    devices = math.prod(sizes)
+    programs: list[list[dict[str, object]]] = [[] for _ in range(devices)]
+    plan = []
+    for _ in range(ROUNDS):
+        cycle = draws.sample(range(devices), devices)
+        sent = [draws.randint(64 << 10, 4 << 20) for _ in cycle]
+        lines = {}
+        for place, device in enumerate(cycle):
+            receiver = cycle[(place + 1) % devices]
+            send = {"op": "send", "to": receiver, "bytes": sent[place]}
+            receive = {"op": "recv", "from": cycle[place - 1], "bytes": sent[place - 1]}
+            sends_first = place % 2 == 0
+            programs[device] += [send, receive] if sends_first else [receive, send]
+            lines[device] = f"{receiver} {sent[place]} {int(sends_first)}\n"
+        plan += [lines[device] for device in range(devices)]
+    step = {"do": "run", "programs": dict(enumerate(programs))}
+    scenario = {"topology": {"preset": "torus", "dims": sizes}, "steps": [step]}
+    (folder / "irregular.json").write_text(json.dumps(scenario, separators=(",", ":")))
+    (folder / "irregular.txt").write_text("".join(plan))
+    return folder / "irregular.json", folder / "irregular.txt"
 
 
 class Comparison:
-    def __init__(self, simgrid: Path, folder: Path) -> None:
-        self.simgrid = simgrid
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.report = Report()
 
     def podsim(self, scenario: Path) -> Cost:
         return best_of([PODSIM, "run", "--json", "--jobs=1", scenario], self.folder / "podsim.out")
 
-    def peer(self, workload: str, topology: str) -> Cost:
-        return best_of([self.simgrid, workload, topology], self.folder / f"{workload}.out")
+    def peer(self, workload: str, *numbers: int, stdin: Path | None = None) -> Cost:
+        driver = ROOT / "build/podsim_simgrid"
+        return best_of(
+            [driver, workload, *map(str, numbers)], self.folder / f"{workload}.out", stdin
+        )
 
     def collective(self, topology: dict[str, object], **step: object) -> Cost:
         path = self.folder / "collective.json"
@@ -40,9 +70,9 @@ class Comparison:
             "  its simulated time differs by", abs(simulated / true - 1) * 100, "%", percent
         )
 
-    def run(self, recorded: Path | None) -> None:
+    def run(self) -> None:
         switch: dict[str, object] = {"preset": "switch", "count": 1024}
-        ring = self.peer("ring", "switch:1024")
+        ring = self.peer("ring", 1024, GIB)
         ours = self.collective(switch, op="all_reduce", algorithm="ring")
         self.beside("ring all-reduce, switch of 1,024", ours, ring, 200, 1)
         ours = self.collective(switch, op="all_reduce", algorithm="ring", fast_paths=False)
@@ -52,13 +82,11 @@ class Comparison:
             {"preset": "torus", "dims": [7, 5, 5]}, op="all_to_all", algorithm="direct"
         )
         self.beside(
-            "direct all-to-all, torus 7x5x5", ours, self.peer("direct", "torus:7x5x5"), 30, 1
+            "direct all-to-all, torus 7x5x5", ours, self.peer("direct", 7, 5, 5, GIB), 30, 1
         )
 
-        irregular = self.folder / "irregular.json"
-        command: list[str | Path] = [self.simgrid, "blocking", "torus:7x7x5", "print=scenario"]
-        irregular.write_bytes(subprocess.check_output(command))
-        blocking = self.peer("blocking", "torus:7x7x5")
+        irregular, plan = write_irregular([7, 7, 5], self.folder)
+        blocking = self.peer("blocking", 7, 7, 5, ROUNDS, stdin=plan)
         self.beside("irregular blocking, torus 7x7x5", self.podsim(irregular), blocking, 6, 3)
         self.report.speedup(
             "the same, the engine alone", step_seconds(irregular), blocking.cpu_seconds, 8
@@ -75,30 +103,19 @@ class Comparison:
             self.report.at_most(f"auto all-reduce, {name}", ours.cpu_seconds, "s", ring.cpu_seconds)
             self.report.at_most("  its peak memory", ours.peak_megabytes, "MB", 2000)
             empty = self.folder / "empty.json"
-            empty.write_text(json.dumps({"topology": topology, "steps": [{"do": "device_name", "name": "CPU:0"}]}))
-            self.report.at_most("  loading it", self.podsim(empty).cpu_seconds, "s", 1)
-
-        if recorded is not None:
-            count = len(recorded.read_text().splitlines())
-            seconds = self.podsim(recorded).cpu_seconds
-            self.report.speedup(
-                f"{count} recorded collectives, against JAX",
-                seconds,
-                count / JAX_COLLECTIVES_A_SECOND,
-                100,
+            empty.write_text(
+                json.dumps(
+                    {"topology": topology, "steps": [{"do": "device_name", "name": "CPU:0"}]}
+                )
             )
+            self.report.at_most("  loading it", self.podsim(empty).cpu_seconds, "s", 1)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", type=Path, help="the folder of the SimGrid peer's sources")
-    parser.add_argument("--recorded", type=Path, help="a .jsonl file of collectives that JAX ran")
-    arguments = parser.parse_args()
     build()
     with tempfile.TemporaryDirectory() as folder:
-        simgrid = subprocess.check_output(["sh", arguments.peer / "build.sh", folder], text=True)
-        comparison = Comparison(Path(simgrid.strip()), Path(folder))
-        comparison.run(arguments.recorded)
+        comparison = Comparison(Path(folder))
+        comparison.run()
         return 1 if comparison.report.missed else 0
 
 

@@ -1,4 +1,4 @@
-"""Checks that each folder includes only what the folders before it offer, and only its own libraries."""
+"""Checks that each folder includes only what earlier folders offer, and its own libraries."""
 
 import re
 import sys

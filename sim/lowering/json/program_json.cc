@@ -178,7 +178,9 @@ enum class OpName : uint8_t {
   kCopyOut,
   kWait,
   kGroup,
-  kRepeat
+  kRepeat,
+  // Any of them.
+  kCollective,
 };
 
 // Those of OpName, and then the collectives.
@@ -213,8 +215,11 @@ class OpReader {
       : topology_(topology), builder_(builder) {}
 
   void AddAll(Json ops) {
-    for (const Json op : ops.Elements())
-      Add(op, static_cast<OpName>(ReadChoice(op["op"], OpNames())));
+    for (const Json op : ops.Elements()) {
+      const size_t choice = ReadChoice(op["op"], OpNames());
+      const bool is_collective = choice >= OpNames().size() - kCollectiveNames.size();
+      Add(op, is_collective ? OpName::kCollective : static_cast<OpName>(choice));
+    }
   }
 
  private:
@@ -226,39 +231,74 @@ class OpReader {
   }
 
   void Add(Json op, OpName name) {
-    if (name <= OpName::kSendRecv) {
-      AddMessage(op, name != OpName::kRecv, name != OpName::kSend);
-    } else if (name > OpName::kRepeat) {
-      AddCollective(op);
-    } else if (name == OpName::kCompute) {
-      const auto input = Begin<ComputeInput>(op);
-      if (input.time.has_value() == (op.Find("flops") || op.Find("bytes"))) {
-        op.Fail("give either 'time', or 'flops' or 'bytes'");
-      }
-      builder_.Compute(input, input.name);
-    } else if (name == OpName::kAlloc) {
-      const auto input = Begin<AllocInput>(op);
-      input.Require(op);
-      builder_.Allocate(
-          {input.name, input.bytes.value_or(0), input.shape, input.dtype.value_or(DType::kU8)});
-    } else if (name == OpName::kGroup) {
-      const auto input = Begin<GroupInput>(op);
-      builder_.BeginGroup();
-      AddAll(*input.body);
-      builder_.EndGroup();
-    } else if (name == OpName::kRepeat) {
-      const auto input = Begin<RepeatInput>(op);
-      builder_.BeginRepeat(input.times);
-      AddAll(*input.body);
-      builder_.EndRepeat();
-    } else {
-      const auto input = Begin<NameInput>(op);
-      if (name != OpName::kWait && input.name.empty()) op.Fail("give the buffer's 'name'");
-      if (name == OpName::kWait) builder_.Wait(input.name);
-      if (name == OpName::kFree) builder_.Free(input.name);
-      if (name == OpName::kCopyIn) builder_.CopyToDevice(input.name);
-      if (name == OpName::kCopyOut) builder_.CopyToHost(input.name);
+    switch (name) {
+      case OpName::kSend:
+      case OpName::kRecv:
+      case OpName::kSendRecv:
+        AddMessage(op, /*sends=*/name != OpName::kRecv, /*receives=*/name != OpName::kSend);
+        break;
+      case OpName::kCollective:
+        AddCollective(op);
+        break;
+      case OpName::kCompute:
+        AddCompute(op);
+        break;
+      case OpName::kAlloc:
+        AddAllocation(op);
+        break;
+      case OpName::kFree:
+        builder_.Free(BufferName(op));
+        break;
+      case OpName::kCopyIn:
+        builder_.CopyToDevice(BufferName(op));
+        break;
+      case OpName::kCopyOut:
+        builder_.CopyToHost(BufferName(op));
+        break;
+      case OpName::kWait:
+        builder_.Wait(Begin<NameInput>(op).name);
+        break;
+      case OpName::kGroup:
+        AddGroup(op);
+        break;
+      case OpName::kRepeat:
+        AddRepeat(op);
+        break;
     }
+  }
+
+  std::string_view BufferName(Json op) {
+    const auto input = Begin<NameInput>(op);
+    if (input.name.empty()) op.Fail("give the buffer's 'name'");
+    return input.name;
+  }
+
+  void AddCompute(Json op) {
+    const auto input = Begin<ComputeInput>(op);
+    const bool is_modelled = op.Find("flops") || op.Find("bytes");
+    if (input.time.has_value() == is_modelled) op.Fail("give either 'time', or 'flops' or 'bytes'");
+    builder_.Compute(input, input.name);
+  }
+
+  void AddAllocation(Json op) {
+    const auto input = Begin<AllocInput>(op);
+    input.Require(op);
+    builder_.Allocate(
+        {input.name, input.bytes.value_or(0), input.shape, input.dtype.value_or(DType::kU8)});
+  }
+
+  void AddGroup(Json op) {
+    const auto input = Begin<GroupInput>(op);
+    builder_.BeginGroup();
+    AddAll(*input.body);
+    builder_.EndGroup();
+  }
+
+  void AddRepeat(Json op) {
+    const auto input = Begin<RepeatInput>(op);
+    builder_.BeginRepeat(input.times);
+    AddAll(*input.body);
+    builder_.EndRepeat();
   }
 
   void AddMessage(Json op, bool sends, bool receives) {
@@ -273,13 +313,15 @@ class OpReader {
       builder_.Refuse(tensor.status());
       bytes = tensor.value_or(Tensor()).byte_size();
     }
+    const auto with = [&](const DeviceRef& peer) {
+      return MessageStep{peer, bytes, input.channel, input.dtype.value_or(DType::kUnknown)};
+    };
     if (sends && receives) {
-      builder_.SendAndReceive({*input.to, bytes, input.channel},
-                              {*input.from, bytes, input.channel});
+      builder_.SendAndReceive(with(*input.to), with(*input.from));
     } else if (sends) {
-      builder_.Send({*input.to, bytes, input.channel});
+      builder_.Send(with(*input.to));
     } else {
-      builder_.Receive({*input.from, bytes, input.channel});
+      builder_.Receive(with(*input.from));
     }
   }
 

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <variant>
 
+#include "podsim/sim/model/dtype.h"
+
 namespace podsim::instr {
 
 // As a source it is shape-only, and as a target it drops the value.
@@ -34,6 +36,7 @@ struct Message {
   Peer peer;
   int channel = 0;
   int slot = kNoSlot;
+  DType dtype = DType::kUnknown;
 };
 
 // These six take time, and so can be asynchronous.

@@ -22,13 +22,12 @@ struct Communicator {
   }
 
   bool is_pair() const { return members == nullptr; }
-  bool Has(int device) const {
-    return is_pair() ? device == low || device == high
-                     : std::ranges::binary_search(*members, device);
+  size_t size() const {
+    if (!is_pair()) return members->size();
+    return low == high ? 1 : 2;
   }
   std::vector<int> Members() const { return is_pair() ? std::vector{low, high} : *members; }
 
-  // Groups come before pairs, and the channels of one pair lie together.
   auto operator<=>(const Communicator&) const = default;
 
   int low = -1;

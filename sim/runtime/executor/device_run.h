@@ -38,8 +38,7 @@ struct DeviceRun {
   // A turn that computes values may differ from the next, so it is never skipped.
   int64_t evaluated = 0;
 
-  // Batches so far, and how many ops the present one has that wait for its last.
-  int64_t batches = 0;
+  // How many ops of the present group wait for its last.
   int joined_ops = 0;
   // Ops that were issued and have not ended: in all, by handle, and as a sum of hashes.
   int open = 0;

@@ -131,6 +131,7 @@ void Execution::Close() {
   device_watch_.reset();
   stall_watch_.reset();
   client_.reset();
+  if (failure_.ok() && order_watch_) WarnOfOppositeOrders();
   if (failure_.ok()) simulation_.Retire(this);
   simulation_.scheduler.Notify(waiting_);
 }

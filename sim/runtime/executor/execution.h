@@ -120,6 +120,7 @@ class Execution final : public std::enable_shared_from_this<Execution>,
   bool StartReady(int rank);
   absl::Status StartOp(int rank, int pc, const Buffer& buffer);
   std::optional<int> PeerOf(int rank, const instr::Message& message) const;
+  std::optional<int> SenderOf(int rank, const Instruction& call) const;
   absl::StatusOr<const Group*> GroupOf(int rank, const ProgramCode::CollectiveSite& site) const;
   absl::StatusOr<Communicator> CommunicatorOf(int rank, const Instruction& call) const;
   void Post(const Caller& caller, const Instruction& op);
@@ -128,7 +129,7 @@ class Execution final : public std::enable_shared_from_this<Execution>,
   void DeviceOpEnded(uint64_t tag, const absl::Status& status);
   void Ended(uint64_t tag, const Ending& ending) override;
   void AccountBlockedTime(DeviceRun& run) const;
-  void WatchOrder(uint64_t tag, const Ending& ending);
+  void WarnOfOppositeOrders();
   absl::Status Deliver(uint64_t tag, const Instruction& op, const Ending& ending);
   void Trace(uint64_t tag, const Instruction& op, Picos running_time);
   absl::Status WithHeldOps(const absl::Status& deadlock) const;

@@ -83,7 +83,7 @@ absl::Status Execution::Issue(int rank, int pc) {
 
 absl::Status Execution::Queue(int rank, OpQueue::Batch batch) {
   DeviceRun& run = runs_[rank];
-  ++run.batches;
+  std::vector<OrderWatch::Call> calls;
   for (int pc = batch.first_pc; pc < batch.first_pc + batch.ops; ++pc) {
     const Instruction& op = code_.instructions[pc];
     if (!op.is_call()) {
@@ -91,9 +91,10 @@ absl::Status Execution::Queue(int rank, OpQueue::Batch batch) {
     } else if (code_.dialect.ordering == Ordering::kNccl) {
       PODSIM_ASSIGN_OR_RETURN(const Communicator communicator, CommunicatorOf(rank, op));
       batch.lanes.emplace(communicator);
-      if (order_watch_) order_watch_->Issued(devices_[rank], communicator, run.batches, pc);
+      calls.push_back({communicator, SenderOf(rank, op), op.is<instr::Send>(), pc});
     }
   }
+  if (order_watch_) order_watch_->Issued(devices_[rank], std::move(calls));
   run.open_hash += HeldHash(TagOf(rank, batch.first_pc));
   queues_[rank].Add(std::move(batch));
   return absl::OkStatus();
@@ -146,6 +147,12 @@ std::optional<int> Execution::PeerOf(int rank, const instr::Message& message) co
   return found->second;
 }
 
+// An index. Empty for a collective.
+std::optional<int> Execution::SenderOf(int rank, const Instruction& call) const {
+  if (call.is<instr::Collective>()) return std::nullopt;
+  return call.is<instr::Send>() ? devices_[rank] : PeerOf(rank, call.message());
+}
+
 absl::StatusOr<const Group*> Execution::GroupOf(int rank,
                                                 const ProgramCode::CollectiveSite& site) const {
   if (site.grouping == ProgramCode::kEveryDevice) return simulation_.rendezvous.Everyone();
@@ -171,6 +178,7 @@ void Execution::Post(const Caller& caller, const Instruction& op) {
   const instr::Message& message = op.message();
   Messages::Half half{caller, op.is<instr::Send>(), *PeerOf(rank, message), message.channel,
                       message.bytes};
+  half.dtype = message.dtype;
   half.is_plain_copy = code_.dialect.messages_are_plain_copies;
   const Tensor* value = half.is_send ? values_.Find(rank, message.slot) : nullptr;
   if (value != nullptr) half.value = std::make_shared<const Tensor>(*value);
@@ -257,7 +265,6 @@ void Execution::Ended(uint64_t tag, const Ending& ending) {
 
   bool starts_awaited_op = false;
   if (!queues_.empty()) {
-    if (order_watch_ && op.is_call()) WatchOrder(tag, ending);
     queues_[rank].OpEnded(PcOf(tag));
     starts_awaited_op = StartReady(rank);
   }
@@ -283,23 +290,20 @@ void Execution::AccountBlockedTime(DeviceRun& run) const {
   run.last_start = now;
 }
 
-// One finding is enough, so the watch ends with it.
-void Execution::WatchOrder(uint64_t tag, const Ending& ending) {
-  const auto is_own = [this](const Caller* member) { return member->waiter == this; };
-  const bool is_told_first = ending.members[0]->tag == tag;
-  const bool is_checked = is_told_first && std::ranges::all_of(ending.members, is_own);
-  const Communicator communicator = *CommunicatorOf(RankOf(tag), code_.instructions[PcOf(tag)]);
-  const std::optional<OppositeOrders> found =
-      is_checked ? order_watch_->Check(communicator) : std::nullopt;
-  order_watch_->Ended(devices_[RankOf(tag)], communicator);
-  if (!found) return;
-  warnings_.push_back(
-      Cat("two communicators are called in opposite orders, which can hang on NCCL: ",
-          engine_.NameDevices({found->device}), " issues ", code_.Locate(found->other_pc),
-          " before ", code_.Locate(found->pc), ", but ", engine_.NameDevices({found->peer}),
-          " issues its side of the latter, ", code_.Locate(found->peer_pc), ", first. ",
-          "Use one order, or put the calls in one \"group\"."));
+void Execution::WarnOfOppositeOrders() {
+  const std::vector<OrderWatch::Waiter> cycle = order_watch_->Finish();
   order_watch_.reset();
+  if (cycle.empty()) return;
+  std::vector<std::string> waits;
+  for (size_t i = 0; i < cycle.size(); ++i) {
+    const int next = cycle[(i + 1) % cycle.size()].device;
+    waits.push_back(Cat(engine_.NameDevices({cycle[i].device}), " would wait at ",
+                        code_.Locate(cycle[i].pc), " for ", engine_.NameDevices({next})));
+  }
+  warnings_.push_back(
+      Cat("communicators are called in opposite orders, which can hang on NCCL. If each device ran "
+          "one call at a time, ",
+          ListSome(waits), ". Use one order, or put the calls in one \"group\"."));
 }
 
 absl::Status Execution::Deliver(uint64_t tag, const Instruction& op, const Ending& ending) {

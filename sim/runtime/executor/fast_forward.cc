@@ -28,17 +28,16 @@ FastForward::FastForward(Simulation& simulation, const ProgramCode& code,
       code_(code),
       runs_(runs),
       tallies_(tallies),
-      start_work_(engine_.work()),
-      checked_work_(start_work_) {}
+      forecast_(simulation, code, runs) {}
 
 void FastForward::AfterTurn(int64_t executed, int64_t activity_of_others) {
   // A sample costs about as much as an op of every device.
   if (executed - sampled_at_ < std::ssize(runs_)) return;
   sampled_at_ = executed;
   const ClusterOptions& options = simulation_.options;
-  const bool may_skip =
-      options.fast_paths && !options.record_trace && (options.jitter == 0 || options.seed == 0);
-  RefuseIfEndless(executed, may_skip);
+  const bool has_jitter = options.jitter != 0 && options.seed != 0;
+  const bool may_skip = options.fast_paths && !options.record_trace && !has_jitter;
+  forecast_.RefuseIfEndless(executed, may_skip);
   if (!may_skip || engine_.faults().is_counting()) {
     for (CycleFinder<Sample>& finder : finders_) finder.Reset();
     return;
@@ -48,7 +47,8 @@ void FastForward::AfterTurn(int64_t executed, int64_t activity_of_others) {
     Sample now = TakeSample();
     now.state = Mix(now.state, activity_of_others);
     const std::optional<Sample>& before = finders_[level].kept();
-    const int64_t times = before && before->state == now.state ? CountRepeats(*before, now) : 0;
+    const bool has_recurred = before && before->state == now.state;
+    const int64_t times = has_recurred ? CountRepeats(*before, now) : 0;
     if (times <= 0) {
       finders_[level].Pass(std::move(now));
       return;
@@ -64,13 +64,19 @@ FastForward::Sample FastForward::TakeSample() const {
   sample.tallies = tallies_;
   sample.devices.reserve(runs_.size());
   for (const DeviceRun& run : runs_) {
-    sample.state = Mix(Mix(Mix(sample.state, run.pc), run.open_hash), run.blocked_on ? 1 : 0);
+    const bool is_blocked = run.blocked_on.has_value();
+    const bool has_just_computed = run.last_compute_end == engine_.network().now();
+    sample.state = Mix(sample.state, run.pc);
+    sample.state = Mix(sample.state, run.open_hash);
+    sample.state = Mix(sample.state, is_blocked ? 1 : 0);
     sample.state = Mix(sample.state, run.evaluated);
-    sample.state = Mix(sample.state, run.last_compute_end == engine_.network().now() ? 1 : 0);
+    sample.state = Mix(sample.state, has_just_computed ? 1 : 0);
     sample.state = Mix(sample.state, run.buffers_hash);
-    sample.devices.push_back({run.loops, run.executed,
-                              run.blocked_on ? sample.time - run.blocked_since : 0,
-                              run.blocked_on ? run.last_start - run.blocked_since : 0, run.usage});
+    sample.devices.push_back({.loops = run.loops,
+                              .executed = run.executed,
+                              .blocked_for = is_blocked ? sample.time - run.blocked_since : 0,
+                              .waited_for = is_blocked ? run.last_start - run.blocked_since : 0,
+                              .usage = run.usage});
     engine_.AddWork(1);
   }
   return sample;
@@ -91,6 +97,7 @@ int64_t FastForward::CountRepeats(const Sample& before, const Sample& now) const
       if (then.loops[inner].turns_left != since.loops[inner].turns_left) return 0;
     }
     const DeviceRun::Loop& loop = since.loops[level];
+    // The last turn is always run, and so is one that a fault waits for.
     int64_t turns = loop.turns_left - 1;
     if (level == 0) {
       const int64_t step = code_.instructions[loop.pc].as<instr::Repeat>().turns - loop.turns_left;
@@ -135,54 +142,6 @@ void FastForward::Skip(const Sample& before, const Sample& now, int64_t times) {
       run.usage.*part += times * (run.usage.*part - then.usage.*part);
     }
   }
-}
-
-void FastForward::CountOpsBefore() {
-  // One count for each loop that is open, and one for the code outside them.
-  std::vector<int64_t> counts = {0};
-  for (const Instruction& op : code_.instructions) {
-    counts.back() = SaturatingAdd(counts.back(), 1);
-    ops_before_.push_back(counts.back());
-    if (op.is<instr::Repeat>()) counts.push_back(0);
-    if (!op.is<instr::EndRepeat>()) continue;
-    counts.pop_back();
-    const Instruction& begin = code_.instructions[op.as<instr::EndRepeat>().begin_pc];
-    const int64_t in_loop = SaturatingMultiply(ops_before_.back(), begin.as<instr::Repeat>().turns);
-    counts.back() = SaturatingAdd(counts.back(), in_loop);
-  }
-}
-
-int64_t FastForward::OpsLeft(const DeviceRun& run) const {
-  // Only whole turns count, which is near enough for a run of this length.
-  int64_t ops = 0;
-  for (const DeviceRun::Loop& loop : run.loops) {
-    const int end = code_.instructions[loop.pc].as<instr::Repeat>().end_pc;
-    ops = SaturatingAdd(ops, SaturatingMultiply(loop.turns_left - 1, ops_before_[end]));
-  }
-  return ops;
-}
-
-void FastForward::RefuseIfEndless(int64_t executed, bool may_skip) {
-  // A pattern, a fault or a leak gets this long to end the run. Work is slower with a trace, and
-  // one of a small limit is meant to be filled.
-  const FaultInjector& faults = engine_.faults();
-  const bool is_settled = !may_skip && faults.NextTime() == kNever &&
-                          faults.NextStep() == kSaturated && !faults.is_counting();
-  const bool watches_trace = is_settled && engine_.records_trace() &&
-                             simulation_.options.trace_limit >= limits::kTraceEvents;
-  const int64_t patience = int64_t{1} << (watches_trace ? 18 : is_settled ? 22 : 23);
-  if (engine_.work() - checked_work_ < std::max(patience, 64 * std::ssize(runs_))) return;
-  checked_work_ = engine_.work();
-  if (ops_before_.empty()) CountOpsBefore();
-  double left = 0;
-  for (const DeviceRun& run : runs_) left += static_cast<double>(OpsLeft(run));
-  const double stretch = left / static_cast<double>(executed);
-  const size_t trace_limit = simulation_.options.trace_limit;
-  if (watches_trace &&
-      stretch * static_cast<double>(engine_.trace().size()) > static_cast<double>(trace_limit))
-    engine_.Stop(TraceTooLong(trace_limit));
-  if (stretch * static_cast<double>(checked_work_ - start_work_) > limits::kWork)
-    engine_.Stop(TooMuchWork());
 }
 
 }  // namespace podsim

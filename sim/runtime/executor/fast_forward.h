@@ -1,10 +1,10 @@
-// Skips turns of loops once the whole simulation repeats, and refuses a run that is far too long
-// and does not.
+// Skips turns of loops once the whole simulation repeats.
 #pragma once
 
 #include "podsim/sim/runtime/code/program_code.h"
 #include "podsim/sim/runtime/executor/device_run.h"
 #include "podsim/sim/runtime/executor/tally.h"
+#include "podsim/sim/runtime/executor/work_forecast.h"
 #include "podsim/sim/runtime/simulation/cycle_finder.h"
 #include "podsim/sim/runtime/simulation/simulation.h"
 
@@ -41,10 +41,6 @@ class FastForward {
   // How many more times the stretch between two samples is sure to happen.
   int64_t CountRepeats(const Sample& before, const Sample& now) const;
   void Skip(const Sample& before, const Sample& now, int64_t times);
-  void RefuseIfEndless(int64_t executed, bool may_skip);
-  void CountOpsBefore();
-  int64_t OpsLeft(const DeviceRun& run) const;
-
   Simulation& simulation_;
   Engine& engine_;
   const ProgramCode& code_;
@@ -54,11 +50,7 @@ class FastForward {
   // skipped.
   std::vector<CycleFinder<Sample>> finders_;
   int64_t sampled_at_ = 0;
-  // The engine's, when the launch began and when it was last checked.
-  int64_t start_work_;
-  int64_t checked_work_;
-  // By pc: the ops before it, with loops unrolled. For a pc in a loop, from that loop's start.
-  std::vector<int64_t> ops_before_;
+  WorkForecast forecast_;
 };
 
 }  // namespace podsim

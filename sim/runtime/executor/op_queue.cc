@@ -7,7 +7,8 @@
 namespace podsim {
 
 void OpQueue::Add(Batch batch) {
-  const int64_t number = issued_++;
+  const int64_t number = issued_;
+  ++issued_;
   Entry& entry = batches_[number];
   entry.batch = std::move(batch);
   for (const Lane& lane : entry.batch.lanes) {

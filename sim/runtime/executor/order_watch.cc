@@ -1,71 +1,106 @@
 #include "podsim/sim/runtime/executor/order_watch.h"
 
 #include <algorithm>
-#include <limits>
-#include <utility>
+
+#include "podsim/sim/base/support/check.h"
 
 namespace podsim {
+namespace {
 
-void OrderWatch::Issued(int device, const Communicator& communicator, int64_t batch, int pc) {
-  open_[device][communicator].push_back({batch, pc});
+size_t SideCount(const OrderWatch::Call& call) {
+  return call.sender ? 2 : call.communicator.size();
 }
 
-void OrderWatch::Ended(int device, const Communicator& communicator) {
-  std::deque<Call>& calls = open_[device].at(communicator);
-  calls.pop_front();
-  if (calls.empty()) open_[device].erase(communicator);
+}  // namespace
+
+void OrderWatch::Issued(int device, std::vector<Call> batch) {
+  if (batch.empty() || !cycle_.empty()) return;
+  Line& line = lines_[device];
+  line.batches.push_back(std::move(batch));
+  ++waiting_batches_;
+  if (line.batches.size() == 1) LaunchFirstBatch(device);
+  // Behind a cycle the lines only grow. Looking each time that they double keeps time and memory
+  // small.
+  constexpr int64_t kBatchesForEachDevice = 16;
+  if (waiting_batches_ < std::max(next_look_at_, kBatchesForEachDevice * std::ssize(lines_)))
+    return;
+  next_look_at_ = 2 * waiting_batches_;
+  LookForCycle();
 }
 
-int64_t OrderWatch::CountBefore(int device, const Communicator& other, const Communicator& ending,
-                                bool with_group) const {
-  const auto found = open_[device].find(other);
-  if (found == open_[device].end()) return 0;
-  const int64_t end = open_[device].at(ending).front().batch + (with_group ? 1 : 0);
-  const std::deque<Call>& calls = found->second;
-  return std::ranges::lower_bound(calls, end, {}, &Call::batch) - calls.begin();
+std::vector<OrderWatch::Waiter> OrderWatch::Finish() {
+  if (cycle_.empty() && waiting_batches_ > 0) LookForCycle();
+  return cycle_;
 }
 
-// The device's communicators with open calls that may have a second member of `ending`. A device
-// can have thousands of pairs open, and the two of a pair share only their own.
-std::vector<Communicator> OrderWatch::SharedCandidates(int device,
-                                                       const Communicator& ending) const {
-  std::vector<Communicator> candidates;
-  const OpenCalls& open = open_[device];
-  auto next = open.begin();
-  for (; next != open.end() && (!ending.is_pair() || !next->first.is_pair()); ++next)
-    candidates.push_back(next->first);
-  if (!ending.is_pair()) return candidates;
-  next = open.lower_bound(
-      Communicator::OfPair(ending.low, ending.high, std::numeric_limits<int>::min()));
-  for (; next != open.end() && next->first.low == ending.low && next->first.high == ending.high;
-       ++next)
-    candidates.push_back(next->first);
-  return candidates;
-}
-
-std::optional<OppositeOrders> OrderWatch::Check(const Communicator& ending) const {
-  // For each other communicator: the most calls that a member issued first, and that member.
-  std::map<Communicator, std::pair<int64_t, int>> leaders;
-  const std::vector<int> members = ending.Members();
-  for (const int device : members) {
-    for (const Communicator& other : SharedCandidates(device, ending)) {
-      const int64_t before = CountBefore(device, other, ending, /*with_group=*/false);
-      if (before > 0 && before > leaders[other].first) leaders[other] = {before, device};
+// And then the next batch of each device whose first has ended by that.
+void OrderWatch::LaunchFirstBatch(int device) {
+  std::vector<int> to_launch = {device};
+  while (!to_launch.empty()) {
+    const int next = to_launch.back();
+    to_launch.pop_back();
+    Line& line = lines_[next];
+    line.open = static_cast<int>(line.batches.front().size());
+    std::vector<int> freed;
+    for (const Call& call : line.batches.front()) LaunchCall(next, call, freed);
+    for (const int other : freed) {
+      lines_[other].batches.pop_front();
+      --waiting_batches_;
+      if (!lines_[other].batches.empty()) to_launch.push_back(other);
     }
   }
-  for (const auto& [other, leader] : leaders) {
-    const auto& [most, device] = leader;
-    for (const int peer : ending.is_pair() ? members : other.Members()) {
-      if (!other.Has(peer) || !ending.Has(peer)) continue;
-      if (CountBefore(peer, other, ending, /*with_group=*/true) >= most) continue;
-      return OppositeOrders{.device = device,
-                            .pc = open_[device].at(ending).front().pc,
-                            .other_pc = open_[device].at(other)[most - 1].pc,
-                            .peer = peer,
-                            .peer_pc = open_[peer].at(ending).front().pc};
+}
+
+void OrderWatch::LaunchCall(int device, const Call& call, std::vector<int>& freed) {
+  const auto entry = launched_.try_emplace({call.communicator, call.sender}).first;
+  std::map<Side, int>& sides = entry->second;
+  ++sides[{device, call.is_send}];
+  if (sides.size() < SideCount(call)) return;
+  for (auto& [side, count] : sides) {
+    --count;
+    Line& line = lines_[side.first];
+    PODSIM_CHECK(line.open > 0);
+    --line.open;
+    if (line.open == 0) freed.push_back(side.first);
+  }
+  std::erase_if(sides, [](const auto& side) { return side.second == 0; });
+  if (sides.empty()) launched_.erase(entry);
+}
+
+std::optional<std::pair<int, int>> OrderWatch::FindBlocker(int device) const {
+  for (const Call& call : lines_[device].batches.front()) {
+    const auto entry = launched_.find({call.communicator, call.sender});
+    if (entry == launched_.end() || !entry->second.contains({device, call.is_send})) continue;
+    for (const int member : call.communicator.Members()) {
+      const bool sends = call.sender == member;
+      const bool is_missing = member == device ? call.communicator.size() == 1
+                                               : !entry->second.contains({member, sends});
+      // One with an empty line may yet issue the call.
+      if (is_missing && !lines_[member].batches.empty()) return std::pair(call.pc, member);
     }
   }
   return std::nullopt;
+}
+
+// Follows each device to one that it waits for. A walk that comes back to itself is a cycle.
+void OrderWatch::LookForCycle() {
+  constexpr int kUnvisited = -1;
+  std::vector<int> visited_from(lines_.size(), kUnvisited);
+  for (int start = 0; start < std::ssize(lines_); ++start) {
+    std::vector<Waiter> walk;
+    std::optional<int> device = start;
+    while (device && visited_from[*device] == kUnvisited) {
+      visited_from[*device] = start;
+      const auto blocker = lines_[*device].batches.empty() ? std::nullopt : FindBlocker(*device);
+      if (blocker) walk.push_back({*device, blocker->first});
+      device = blocker ? std::optional(blocker->second) : std::nullopt;
+    }
+    if (!device || visited_from[*device] != start) continue;
+    cycle_.assign(std::ranges::find(walk, *device, &Waiter::device), walk.end());
+    lines_.clear();
+    launched_.clear();
+    return;
+  }
 }
 
 }  // namespace podsim

@@ -1,15 +1,18 @@
-// Finds two devices that call two communicators in opposite orders. Such a run ends in podsim,
-// where kernels always have room beside each other, but NCCL does not promise that.
+// Finds devices that call communicators in opposite orders, two of them or a whole cycle. Such a
+// run ends in podsim, where kernels always have room beside each other, but NCCL does not promise
+// that. It is safe only if it would also end with each device running its calls one at a time, as
+// issued.
 //
-// A communicator's calls end in order, and at once for all its members. So when a call ends, the
-// members that share another communicator must each have issued as many of its open calls before
-// this one. Calls of one group count as neither before nor after each other.
+// So the watch plays that stricter run beside the real one, without a clock. Each device has a line
+// of batches, and only the calls of its first batch are launched. A call ends once all its sides
+// are launched, and a batch once all its calls have. Whatever is left in the lines has met a cycle.
 #pragma once
 
 #include <cstdint>
 #include <deque>
 #include <map>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "podsim/sim/runtime/executor/communicator.h"
@@ -17,40 +20,52 @@
 namespace podsim {
 
 // Devices are indices.
-struct OppositeOrders {
-  // It issues `other_pc` before `pc`.
-  int device = 0;
-  int pc = 0;
-  int other_pc = 0;
-  // It issues its side of `pc` first.
-  int peer = 0;
-  int peer_pc = 0;
-};
-
 class OrderWatch {
  public:
-  explicit OrderWatch(int devices) : open_(devices) {}
-
-  // `batch` rises with each of the device's batches.
-  void Issued(int device, const Communicator& communicator, int64_t batch, int pc);
-  // Of the communicator's first open call, before any member's Ended.
-  std::optional<OppositeOrders> Check(const Communicator& ending) const;
-  void Ended(int device, const Communicator& communicator);
-
- private:
   struct Call {
-    int64_t batch = 0;
+    Communicator communicator;
+    // Of a message. A collective has none.
+    std::optional<int> sender;
+    bool is_send = false;
     int pc = 0;
   };
-  using OpenCalls = std::map<Communicator, std::deque<Call>>;
 
-  // The device's open calls on `other` that it issued before its call on `ending`, or with it.
-  int64_t CountBefore(int device, const Communicator& other, const Communicator& ending,
-                      bool with_group) const;
-  std::vector<Communicator> SharedCandidates(int device, const Communicator& ending) const;
+  // A device that would wait for the next one's, and the last for the first's.
+  struct Waiter {
+    int device = 0;
+    int pc = 0;
+  };
 
-  // By device.
-  std::vector<OpenCalls> open_;
+  explicit OrderWatch(int devices) : lines_(devices) {}
+
+  // The calls of one op or group.
+  void Issued(int device, std::vector<Call> batch);
+  // Call it when every device has issued all its calls. Empty if the order is safe.
+  std::vector<Waiter> Finish();
+
+ private:
+  struct Line {
+    std::deque<std::vector<Call>> batches;
+    // The calls of the first batch that have not ended.
+    int open = 0;
+  };
+  // What matches the sides of a call.
+  using Key = std::pair<Communicator, std::optional<int>>;
+  // A device, and whether it sends. A message to the device itself has two sides too.
+  using Side = std::pair<int, bool>;
+
+  void LaunchFirstBatch(int device);
+  void LaunchCall(int device, const Call& call, std::vector<int>& freed);
+  // The first of the device's launched calls that a stuck device lacks, and that device.
+  std::optional<std::pair<int, int>> FindBlocker(int device) const;
+  void LookForCycle();
+
+  std::vector<Line> lines_;
+  // How many launched calls of each side have not met the other sides.
+  std::map<Key, std::map<Side, int>> launched_;
+  int64_t waiting_batches_ = 0;
+  int64_t next_look_at_ = 0;
+  std::vector<Waiter> cycle_;
 };
 
 }  // namespace podsim

@@ -28,9 +28,14 @@ struct SendCost {
 };
 
 // A send costs what a collective_permute of its one pair does.
-SendCost CostOfSend(const Messages::Half& send, Engine& engine) {
+SendCost CostOfSend(const Messages::Half& send, Engine& engine, const CostModel& cost_model) {
   if (send.is_plain_copy) return {0, send.bytes};
   const Topology& topology = engine.topology();
+  if (send.peer == send.device) {
+    // A kernel reads and writes it, and no link carries it.
+    const KernelCost copy{.bytes = SaturatingMultiply(send.bytes, 2)};
+    return {cost_model.TimeOf(copy, topology.device(send.device)).count(), 0};
+  }
   if (const std::optional<CollectiveModel>& library = topology.spec().collectives) {
     const Demand demand = DemandOfTransfer(send.device, send.peer, engine);
     const Pace pace = FastestPace(demand, *library, send.bytes);
@@ -59,11 +64,13 @@ void Messages::Post(const Half& half) {
     queue.halves.push_back(half);
     return;
   }
-  const Half other = queue.halves[queue.taken++];
+  const Half other = queue.halves[queue.taken];
+  ++queue.taken;
   if (queue.taken == queue.halves.size()) {
     waiting_.erase(entry);
   } else if (2 * queue.taken > queue.halves.size()) {
-    queue.halves.erase(queue.halves.begin(), queue.halves.begin() + std::exchange(queue.taken, 0));
+    queue.halves.erase(queue.halves.begin(), queue.halves.begin() + queue.taken);
+    queue.taken = 0;
   }
   if (half.is_send) {
     Begin(half, other);
@@ -85,14 +92,17 @@ void Messages::Withdraw(const Waiter* waiter) {
 
 void Messages::Begin(const Half& send, const Half& receive) {
   Transfer transfer{send, receive, engine_.network().now(), send.value, send.attachment};
-  if (send.bytes != receive.bytes) {
-    End(transfer,
-        Refusal(
-            Reason::kCollectiveMismatch,
-            Cat("a send and its recv do not agree",
-                SomeLines({Cat(engine_.NameDevices({send.device}), ": ", Describe(send)),
-                           Cat(engine_.NameDevices({receive.device}), ": ", Describe(receive))})),
-            engine_.IdsOf({send.device, receive.device})));
+  const bool knows_dtypes = send.dtype != DType::kUnknown && receive.dtype != DType::kUnknown;
+  const bool dtypes_differ = knows_dtypes && send.dtype != receive.dtype;
+  if (send.bytes != receive.bytes || dtypes_differ) {
+    std::vector<std::string> lines;
+    for (const Half* half : {&send, &receive}) {
+      lines.push_back(Cat(engine_.NameDevices({half->device}), ": ", Describe(*half)));
+      if (dtypes_differ) Append(lines.back(), ", as ", NameOf(half->dtype));
+    }
+    End(transfer, Refusal(Reason::kCollectiveMismatch,
+                          Cat("a send and its recv do not agree", SomeLines(lines)),
+                          engine_.IdsOf({send.device, receive.device})));
     return;
   }
   if (const Fault* fault = engine_.faults().Count(Fault::Kind::kFailCopy, send.device)) {
@@ -100,8 +110,8 @@ void Messages::Begin(const Half& send, const Half& receive) {
     return;
   }
   // A message without values takes its turn in the count too.
-  if (const Fault* flip = engine_.faults().Count(Fault::Kind::kFlipBit, send.device);
-      flip != nullptr && send.value != nullptr) {
+  const Fault* flip = engine_.faults().Count(Fault::Kind::kFlipBit, send.device);
+  if (flip != nullptr && send.value != nullptr) {
     Bytes bytes(send.value->bytes().begin(), send.value->bytes().end());
     FlipBit(absl::MakeSpan(bytes), flip->bit);
     transfer.value = std::make_shared<const Tensor>(WithBytes(*send.value, std::move(bytes)));
@@ -112,7 +122,7 @@ void Messages::Begin(const Half& send, const Half& receive) {
   }
   const size_t slot = free_.back();
   free_.pop_back();
-  const SendCost cost = CostOfSend(send, engine_);
+  const SendCost cost = CostOfSend(send, engine_, cost_model_);
   transfer.wire_bytes = cost.wire_bytes;
   transfers_[slot] = std::move(transfer);
   if (cost.launch == 0) {

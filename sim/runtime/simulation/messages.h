@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 
+#include "podsim/sim/kernels/cost.h"
 #include "podsim/sim/runtime/simulation/deadlock.h"
 #include "podsim/sim/runtime/simulation/waiter.h"
 
@@ -24,9 +25,12 @@ class Messages final : private EventHandler, private FlowListener {
     bool is_plain_copy = false;
     // Of a send: what its receiver is handed in Ending::attachment.
     std::shared_ptr<const void> attachment;
+    // If both sides know it, they must agree.
+    DType dtype = DType::kUnknown;
   };
 
-  explicit Messages(Engine& engine) : engine_(engine) {}
+  Messages(Engine& engine, const CostModel& cost_model)
+      : engine_(engine), cost_model_(cost_model) {}
 
   void Post(const Half& half);
   // Drops the waiter's halves that have not met theirs, without telling it.
@@ -63,6 +67,7 @@ class Messages final : private EventHandler, private FlowListener {
   std::vector<Half> Waiting() const;
 
   Engine& engine_;
+  const CostModel& cost_model_;
   absl::flat_hash_map<Key, Queue> waiting_;
   std::vector<Transfer> transfers_;
   std::vector<size_t> free_;

@@ -6,6 +6,7 @@
 namespace podsim {
 namespace {
 
+// Its place among the members, or where it would come.
 size_t RankOf(int device, const Group& sorted) {
   return std::lower_bound(sorted.members.begin(), sorted.members.end(), device) -
          sorted.members.begin();
@@ -110,10 +111,13 @@ void Rendezvous::Arrive(const Arrival& arrival, int channel) {
   Line& line = lines_[{sorted.number, channel}];
   line.sorted = &sorted;
   line.joined.resize(sorted.members.size());
-  const size_t turn = line.joined[rank]++;
+  // The member's nth open call belongs to the nth open meeting.
+  const size_t turn = line.joined[rank];
+  ++line.joined[rank];
   if (turn == line.open.size()) line.open.emplace_back();
   line.open[turn].arrivals.push_back(arrival);
   if (line.open[0].arrivals.size() < sorted.members.size()) return;
+  PODSIM_CHECK(line.open[0].arrivals.size() == sorted.members.size());
   Meeting meeting = std::move(line.open[0]);
   line.open.pop_front();
   for (int& joined : line.joined) --joined;
@@ -126,7 +130,8 @@ void Rendezvous::Begin(Meeting meeting, int channel) {
   std::sort(arrivals.begin(), arrivals.end(),
             [](const Arrival& a, const Arrival& b) { return a.device < b.device; });
   meeting.started = engine_.network().now();
-  const int64_t number = begun_++;
+  const int64_t number = begun_;
+  ++begun_;
   const absl::StatusOr<int> job = Start(meeting, channel, number);
   if (!job.ok()) {
     End(meeting, {job.status()});
@@ -142,8 +147,8 @@ absl::StatusOr<int> Rendezvous::Start(Meeting& meeting, int channel, int64_t num
   const CollectiveCall& call = *arrivals[0].call;
   const CollectiveSpec& spec = call.spec;
   const auto members = static_cast<int>(arrivals.size());
-  if (call.input && call.input->dtype() == DType::kPred && spec.reduces() &&
-      spec.reduce == Reduction::kAvg)
+  const bool averages = spec.reduces() && spec.reduce == Reduction::kAvg;
+  if (averages && call.input && call.input->dtype() == DType::kPred)
     return Refuse(Reason::kInvalidCollective, "there is no average of pred");
 
   meeting.order = arrivals[0].group;
@@ -234,7 +239,9 @@ void Rendezvous::AddStalledOps(std::vector<StalledOp>& stalled_ops) const {
     const CollectiveCall* described = nullptr;
     std::string call;
     for (const Arrival& arrival : line.open[0].arrivals) {
-      if (std::exchange(described, arrival.call) != arrival.call) call = arrival.call->ToString();
+      // Thousands of members may share one call.
+      if (described != arrival.call) call = arrival.call->ToString();
+      described = arrival.call;
       stalled.waiting.emplace_back(arrival.device, Cat(call, " on channel ", key.second, " at ",
                                                        arrival.waiter->Locate(arrival.tag)));
     }

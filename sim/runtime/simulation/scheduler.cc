@@ -162,9 +162,10 @@ absl::Status Scheduler::Sleep(Duration time) {
 
 absl::Status Scheduler::CheckAborted() {
   constexpr int kMostRefusedCalls = 100'000;
-  if (is_on_host() && !current_->abort_status.ok() &&
-      ++current_->refused_calls_ == kMostRefusedCalls)
-    throw ForcedUnwind();
+  if (is_on_host() && !current_->abort_status.ok()) {
+    ++current_->refused_calls_;
+    if (current_->refused_calls_ == kMostRefusedCalls) throw ForcedUnwind();
+  }
   return current_->abort_status;
 }
 
@@ -175,19 +176,25 @@ absl::Status Scheduler::Missed(const void* thing, const char* call) {
   Fiber& fiber = *current_;
   if (callbacks_ > 0) return absl::OkStatus();
   const Picos now = simulation_.engine.now();
-  if (std::exchange(fiber.polled_until_, now) != now) {
+  const bool is_new_run_of_polls = fiber.polled_until_ != now;
+  fiber.polled_until_ = now;
+  if (is_new_run_of_polls) {
     fiber.polling_since_ = now;
     fiber.misses_.clear();
   }
-  if (++fiber.misses_[thing] < kFreeMisses) return CheckAborted();
+  int& misses = fiber.misses_[thing];
+  ++misses;
+  if (misses < kFreeMisses) return CheckAborted();
   const Duration polled(now - fiber.polling_since_);
   if (polled > kLongest) {
     return Refuse(Reason::kTimeout, fiber.name, " has done nothing but call ", call,
                   " in vain for ", FormatTime(kLongest));
   }
   fiber.misses_.clear();
+  // It oversleeps what it polls for by a small share of its wait.
+  constexpr int kPollsInAWait = 16;
   absl::Status status =
-      Sleep(std::clamp<Duration>(polled / 16, microseconds(1), microseconds(1000)));
+      Sleep(std::clamp<Duration>(polled / kPollsInAWait, microseconds(1), microseconds(1000)));
   fiber.polled_until_ = simulation_.engine.now();
   return status;
 }

@@ -12,7 +12,7 @@ Simulation::Simulation(Topology topology, const ClusterOptions& chosen,
              std::move(order)),
       collectives(engine, options.fast_paths),
       rendezvous(engine, collectives),
-      messages(engine) {
+      messages(engine, *options.cost_model) {
   engine.before_links_change = [this] { collectives.ResumeAllPlainly(); };
   engine.on_devices_changed = [this](const std::vector<int>& devices) { DevicesChanged(devices); };
 }

@@ -2,6 +2,7 @@
 //
 // Attrs are read only through the library: protobuf's inline map code, when compiled here, does not
 // find the keys that the library stored.
+#include <ctime>
 #include <unordered_map>
 
 #include "bridge.h"
@@ -26,6 +27,9 @@ struct PlacementRequest {
 
 namespace {
 
+// In CPU time, for the benchmark.
+double last_placer_seconds = 0;
+
 absl::Status Place(const PlacementRequest& request, std::unique_ptr<tf::Graph>& graph) {
   tf::GraphDef parsed;
   if (!parsed.ParseFromArray(request.graph_def, request.graph_def_size)) {
@@ -44,7 +48,10 @@ absl::Status Place(const PlacementRequest& request, std::unique_ptr<tf::Graph>& 
   tf::Placer placer(graph.get(), "", &graph->flib_def(), &devices.Set(),
                     devices.Set().FindDeviceByName(request.default_device),
                     request.soft_placement != 0, /*log_device_placement=*/false);
-  return placer.Run();
+  const std::clock_t start = std::clock();
+  absl::Status status = placer.Run();
+  last_placer_seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+  return status;
 }
 
 std::string HostOf(const tf::Node* node) {
@@ -72,6 +79,13 @@ extern "C" const char* PodsimPlace(const PlacementRequest* request) {
     for (const tf::Node* node : graph->op_nodes()) {
       rows.Add({node->name(), node->assigned_device_name()});
     }
+    return absl::OkStatus();
+  });
+}
+
+extern "C" const char* PodsimLastPlacerSeconds() {
+  return Reply([](Rows& rows) {
+    rows.Add({std::to_string(last_placer_seconds)});
     return absl::OkStatus();
   });
 }
