@@ -44,6 +44,11 @@ absl::Status Audit::Verdict(bool allow_leaks) const {
     if (harness.clock().Knows(stream->number(), stream->last_work())) continue;
     pending.push_back(Cat(stream->DescribeLastWork(), " on ", stream->Describe()));
   }
+  const Simulation& simulation = cluster_.simulation();
+  for (int device = 0; device < std::ssize(simulation.last_launches); ++device) {
+    if (simulation.last_launches[device].execution == nullptr) continue;
+    pending.push_back(Cat("a launch on ", cluster_.topology().ShortName(device)));
+  }
   if (!pending.empty()) {
     return Refuse(Reason::kPendingWork, "no host waited for some work", SomeLines(pending),
                   "\n  Synchronize before the end.");

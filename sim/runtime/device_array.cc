@@ -34,7 +34,10 @@ absl::Status AwaitSettled(Simulation& simulation, ArrayData& array) {
   const WaitCondition settled{.is_over = [&] { return array.is_settled; },
                               .describe = [] { return "the wait for an array"; }};
   const absl::Status waited = simulation.scheduler.Block(array.waiting, settled);
-  if (array.is_settled) PODSIM_RETURN_IF_ERROR(array.Check(simulation));
+  if (!array.is_settled) return waited;
+  VectorClock& known = simulation.scheduler.current().clock;
+  known = known.Joined(array.clock);
+  PODSIM_RETURN_IF_ERROR(array.Check(simulation));
   return waited;
 }
 

@@ -351,9 +351,20 @@ TEST(Launch, HostCodeMayExecuteAProgramBesideOtherHosts) {
     }
     slept[host.index()] = host.Sleep(10ms);
   });
-  EXPECT_THAT(outcome, Succeeds());
+  EXPECT_THAT(outcome, FailsWith(Reason::kDeviceLost, OnDevices(0, 1)));
   EXPECT_THAT(slept[0], FailsWith(Reason::kDeviceLost));
   EXPECT_THAT(slept[1], Succeeds());
+}
+
+TEST(Launch, OneThatNoHostWaitsForIsReported) {
+  FakeCluster cluster("gpu-1");
+  const Program program =
+      ProgramBuilder(cluster.topology()).On("*").Compute({.time = 1ms}).Build().value();
+  const Executable work = Executable::Load(cluster.cluster(), program).value();
+  EXPECT_THAT(cluster.Run([&](Host&) { return work.Launch({{0, {}}})->Wait().status(); }),
+              Succeeds());
+  EXPECT_THAT(cluster.Run([&](Host&) { return work.Launch({{0, {}}}).status(); }),
+              FailsWith(Reason::kPendingWork));
 }
 
 class RecordingModel final : public CostModel {

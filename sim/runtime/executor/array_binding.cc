@@ -58,10 +58,15 @@ absl::Status ArrayBinding::Allocate(Share& share) {
   return absl::OkStatus();
 }
 
-void ArrayBinding::DeviceEnds(int rank, ValueStore& values) {
+void ArrayBinding::DeviceEnds(int rank, ValueStore& values, const VectorClock& clock) {
   Share& share = shares_[rank];
+  // A launch without kernels still comes after those that made its arguments.
+  VectorClock known = clock;
+  for (const std::shared_ptr<ArrayData>& argument : share.arguments)
+    known = known.Joined(argument->clock);
   for (size_t i = 0; i < share.results.size(); ++i) {
     const Tensor* value = values.Find(rank, variant_.result_slots[i]);
+    share.results[i]->clock = known;
     share.results[i]->SetReady(cluster_.simulation(),
                                value != nullptr ? *value : code_->results[i]);
   }

@@ -28,7 +28,7 @@ class ArrayBinding final : public ExecutionClient {
       : cluster_(cluster), code_(std::move(code)), variant_(variant), shares_(std::move(shares)) {}
 
   absl::Status DeviceBegins(int rank, ValueStore& values) override;
-  void DeviceEnds(int rank, ValueStore& values) override;
+  void DeviceEnds(int rank, ValueStore& values, const VectorClock& clock) override;
   void Failed(const absl::Status& why) override;
 
  private:

@@ -67,6 +67,8 @@ struct ArrayData {
   std::shared_ptr<ArrayMemory> memory;
   // Of its device, when it became ready.
   int deaths = 0;
+  // The ops that whoever has waited for it knows to have ended.
+  VectorClock clock;
   Signal waiting;
 };
 

@@ -105,7 +105,7 @@ void Execution::BeginDevice(int rank) {
 
 void Execution::FinishDevice(int rank) {
   PODSIM_CHECK(runs_[rank].is_finished());
-  if (client_ != nullptr) client_->DeviceEnds(rank, values_);
+  if (client_ != nullptr) client_->DeviceEnds(rank, values_, runs_[rank].clock);
   HandOverDevice(rank);
   --unfinished_;
   if (unfinished_ == 0) Close();

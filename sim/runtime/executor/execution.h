@@ -38,7 +38,8 @@ class ExecutionClient {
   virtual ~ExecutionClient() = default;
   // The device's earlier launches have ended.
   virtual absl::Status DeviceBegins(int rank, ValueStore& values) = 0;
-  virtual void DeviceEnds(int rank, ValueStore& values) = 0;
+  // `clock` knows every op of the launch on that device.
+  virtual void DeviceEnds(int rank, ValueStore& values, const VectorClock& clock) = 0;
   // No other call follows.
   virtual void Failed(const absl::Status& why) = 0;
 };
