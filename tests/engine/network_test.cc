@@ -8,7 +8,7 @@ namespace {
 class Stopwatch final : public FlowListener {
  public:
   explicit Stopwatch(const std::string& topology)
-      : engine(Topology::FromJson(topology), 0, false) {}
+      : engine(Topology::FromJson(topology), /*seed=*/0, /*trace_limit=*/std::nullopt) {}
 
   void Start(int from, int to, int64_t bytes) {
     engine.network().Start(from, to, bytes, this, ends.size());

@@ -94,8 +94,8 @@ TEST(Library, NoHostHasTwoChildrenInBothTrees) {
     std::vector<int> children(hosts);
     const Schedule trees = MakeDoubleTrees(domains).value();
     for (const auto& stage : trees.stages) {
-      for (const Strand& strand : stage()) {
-        for (const Edge& edge : strand.edges) children[edge.to] += edge.reduces ? 1 : 0;
+      for (const TransferPattern& pattern : stage()) {
+        for (const Edge& edge : pattern.edges) children[edge.to] += edge.reduces ? 1 : 0;
       }
     }
     EXPECT_THAT(children, ::testing::Each(::testing::Le(hosts % 2 == 0 ? 2 : 3))) << hosts;

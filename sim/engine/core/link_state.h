@@ -17,6 +17,8 @@ using Route = absl::InlinedVector<int, 6>;
 // In thousandths of a byte a second. Integers make max-min shares independent of the order in
 // which they are worked out, so that symmetric flows end at one instant.
 using Rate = int64_t;
+// A byte, as a Rate times picoseconds.
+inline constexpr double kRatePicosPerByte = 1e15;
 
 struct LinkState {
   struct Channel {
@@ -48,13 +50,16 @@ struct LinkState {
   int64_t epoch = 0;
 };
 
+// The other direction of the same link.
+inline int ReverseOf(int channel) { return channel ^ 1; }
+
 inline int SourceOf(const Topology& topology, int channel) {
   const Link& link = topology.links()[channel / 2];
   return channel % 2 == 0 ? link.from : link.to;
 }
 
 inline int TargetOf(const Topology& topology, int channel) {
-  return SourceOf(topology, channel ^ 1);
+  return SourceOf(topology, ReverseOf(channel));
 }
 
 }  // namespace podsim

@@ -29,6 +29,9 @@ class Router {
   int64_t work() const { return work_; }
 
  private:
+  static constexpr int kNoUplink = -1;
+  static constexpr int kNoSingleUplink = -2;
+
   // How one side of a search reached a node.
   struct Visit {
     uint32_t search = 0;
@@ -38,7 +41,7 @@ class Router {
     // A route would rather cross the network's spine than detour through a host to another NIC.
     int network_links = 0;
     // Decides between routes that are otherwise equal.
-    uint64_t lot = 0;
+    uint64_t tie_break = 0;
   };
   struct Side {
     std::vector<Visit> visits;
@@ -49,21 +52,29 @@ class Router {
 
   // Equal routes are chosen by a hash of their ends, which spreads flows as ECMP does. A route
   // within a host hashes labels that are local to it, so that equal hosts route alike.
-  struct Lots {
+  struct EcmpHash {
     uint64_t salt = 0;
     bool is_within_host = false;
   };
 
+  void IndexChannelsBySource();
+  void FindFabrics();
+
   bool FindByRule(int from, int to, Route& route) const;
   bool Search(int from, int to, bool fabric_only, Route& route);
-  // Adds a level to a side. Returns the best node that both sides have reached, or -1.
-  int Expand(int side, bool fabric_only, const Lots& lots);
+  void BeginSide(Side& side, int start);
+  // Adds a level to a side.
+  void Expand(Side& side, bool fabric_only, const EcmpHash& ecmp);
+  // The best node of the side's frontier that the other side has reached too.
+  std::optional<int> FindMeeting(const Side& side, const Side& other, const EcmpHash& ecmp) const;
+  void TraceRoute(int from, int meeting, int to, Route& route) const;
   // The same for nodes that have the same place in different hosts.
   uint64_t LabelWithinHost(int node) const;
 
   Topology topology_;
   const LinkState* links_;
   std::optional<TorusRoutes> torus_;
+  // The channels by source, as compressed rows: a node's begin at `starts_[node]` in `leaving_`.
   std::vector<int> starts_;
   std::vector<int> leaving_;
   // By channel.
@@ -71,13 +82,15 @@ class Router {
   std::vector<LinkKind> kinds_;
   // By node: which nodes fabric links alone join it to.
   std::vector<int> fabric_of_;
-  // By device: its one fabric channel, or a negative number if it has none or several.
+  // By device: its one two-way fabric channel, or else kNoUplink or kNoSingleUplink.
   std::vector<int> uplink_;
 
-  std::array<Side, 2> sides_;
+  Side from_source_;
+  Side from_target_;
   std::vector<int> reached_;
   uint32_t search_ = 0;
   int64_t work_ = 0;
+  // What searches have found since the links last changed. An empty route means that there is none.
   absl::flat_hash_map<std::pair<int, int>, Route> found_;
   int64_t found_epoch_ = 0;
 };

@@ -1,18 +1,20 @@
 // The life of a flow. Rates are worked out in network_sharing.cc.
+//
+//   Start -> kWaiting -> kDraining -> FlowEnded
+//         -> kParked, until LinksChanged finds it a route
+//         -> kFailing -> FlowFailed
+//
+// A flow whose route breaks is launched again with the bytes that it has left. Flows live in the
+// slots of a vector, so a reference to one does not survive a call that may start another.
 #include "podsim/sim/engine/internal/network.h"
 
+#include <algorithm>
 #include <bit>
 
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/random.h"
 
 namespace podsim {
-namespace {
-
-// A byte, in rate times picoseconds.
-constexpr double kByte = 1e15;
-
-}  // namespace
-
 Network::Network(Router& router, const LinkState& links)
     : router_(router), links_(links), channels_(links.channels.size()) {}
 
@@ -30,7 +32,7 @@ void Network::Start(int from, int to, int64_t bytes, FlowListener* listener, uin
   ++started_;
   const int index = NewFlow();
   Flow& flow = flows_[index];
-  flow.left = static_cast<double>(bytes) * kByte;
+  flow.left = static_cast<double>(bytes) * kRatePicosPerByte;
   flow.listener = listener;
   flow.tag = tag;
   flow.from = from;
@@ -41,21 +43,28 @@ void Network::Start(int from, int to, int64_t bytes, FlowListener* listener, uin
 void Network::Launch(int index, int64_t bytes) {
   Flow* flow = &flows_[index];
   flow->rate = 0;
-  flow->launched = flow->since = flow->due = now_;
+  flow->launched = now_;
+  flow->since = now_;
+  flow->due = now_;
   flow->bytes = bytes;
   flow->is_queued = false;
   if (!router_.Find(flow->from, flow->to, flow->route)) {
-    const bool waits = links_.will_heal && !links_.is_dead[flow->from] && !links_.is_dead[flow->to];
+    const bool has_dead_end = links_.is_dead[flow->from] || links_.is_dead[flow->to];
     flow->route.clear();
-    flow->phase = waits ? Phase::kParked : Phase::kFailing;
-    if (!waits) Enqueue(index);
+    if (links_.will_heal && !has_dead_end) {
+      flow->phase = Phase::kParked;
+    } else {
+      flow->phase = Phase::kFailing;
+      Enqueue(index);
+    }
     return;
   }
   flow->phase = Phase::kWaiting;
   for (size_t hop = 0; hop < flow->route.size(); ++hop) {
     const int channel = flow->route[hop];
-    if (channels_[channel].claim >= 0) {
-      on_trespass(channels_[channel].claim);
+    if (channels_[channel].claim != kUnclaimed) {
+      on_claim_conflict(channels_[channel].claim);
+      // The claim has turned into flows, which may have moved this one in memory.
       flow = &flows_[index];
     }
     ++channels_[channel].users;
@@ -71,9 +80,11 @@ void Network::Enqueue(int index) {
 }
 
 Picos Network::NextTime() {
-  for (; !queue_.empty(); queue_.Pop()) {
+  while (!queue_.empty()) {
     const Flow& flow = flows_[queue_.first()];
-    if (flow.is_queued && flow.due == queue_.first_time()) return flow.due;
+    const bool is_current = flow.is_queued && flow.due == queue_.first_time();
+    if (is_current) return flow.due;
+    queue_.Pop();
   }
   return kNever;
 }
@@ -85,25 +96,37 @@ void Network::Advance(Picos time) {
     queue_.Pop();
     Flow& flow = flows_[index];
     flow.is_queued = false;
-    if (flow.phase == Phase::kWaiting && flow.left > 0 && !flow.route.empty()) {
+    const bool has_data_to_drain =
+        flow.phase == Phase::kWaiting && flow.left > 0 && !flow.route.empty();
+    if (has_data_to_drain) {
       BeginDraining(index);
-      continue;
+    } else {
+      End(index);
     }
-    const bool failed = flow.phase == Phase::kFailing;
-    if (on_delivery && !failed && !flow.route.empty()) {
-      on_delivery({flow.from,
-                   flow.to,
-                   {flow.route.begin(), flow.route.end()},
-                   flow.bytes,
-                   Duration(flow.launched),
-                   Duration(now_)});
-    }
-    Remove(index);
-    failed ? flow.listener->FlowFailed(flow.tag, flow.from, flow.to)
-           : flow.listener->FlowEnded(flow.tag);
   }
 }
 
+void Network::End(int index) {
+  const Flow& flow = flows_[index];
+  const bool has_failed = flow.phase == Phase::kFailing;
+  if (on_delivery && !has_failed && !flow.route.empty()) {
+    on_delivery({flow.from,
+                 flow.to,
+                 {flow.route.begin(), flow.route.end()},
+                 flow.bytes,
+                 Duration(flow.launched),
+                 Duration(now_)});
+  }
+  // The slot keeps its contents until a new flow takes it.
+  Remove(index);
+  if (has_failed) {
+    flow.listener->FlowFailed(flow.tag, flow.from, flow.to);
+  } else {
+    flow.listener->FlowEnded(flow.tag);
+  }
+}
+
+// A flow that has its channels to itself needs no solver. Any other gets its rate in Settle.
 void Network::BeginDraining(int index) {
   Flow& flow = flows_[index];
   flow.phase = Phase::kDraining;
@@ -114,18 +137,22 @@ void Network::BeginDraining(int index) {
     auto& flows = channels_[channel].flows;
     flows.push_back(index);
     narrowest = std::min(narrowest, links_.channels[channel].capacity);
-    if (flows.size() == 1) continue;
-    is_alone = false;
-    MarkDirty(channel);
+    if (flows.size() > 1) {
+      is_alone = false;
+      MarkDirty(channel);
+    }
   }
-  if (!is_alone) return;
-  SetRate(flow, narrowest);
-  Enqueue(index);
+  if (is_alone) {
+    SetRate(flow, narrowest);
+    Enqueue(index);
+  }
 }
 
+// Erasing flows from a shared channel one by one would be quadratic, so Settle erases all of an
+// instant's at once. Until then their slots cannot be reused.
 void Network::Remove(int index) {
   Flow& flow = flows_[index];
-  bool is_listed = false;
+  bool is_still_listed = false;
   for (const int number : flow.route) {
     Channel& channel = channels_[number];
     --channel.users;
@@ -133,17 +160,30 @@ void Network::Remove(int index) {
     if (channel.flows.size() == 1) {
       channel.flows.pop_back();
     } else {
-      is_listed = true;
+      is_still_listed = true;
       MarkDirty(number);
     }
   }
   flow.phase = Phase::kFree;
   flow.is_queued = false;
-  (is_listed ? free_after_settle_ : free_).push_back(index);
+  if (is_still_listed) {
+    free_after_settle_.push_back(index);
+  } else {
+    free_.push_back(index);
+  }
 }
 
 void Network::MarkDirty(int channel) {
-  if (!std::exchange(channels_[channel].is_dirty, true)) dirty_.push_back(channel);
+  if (channels_[channel].is_dirty) return;
+  channels_[channel].is_dirty = true;
+  dirty_.push_back(channel);
+}
+
+bool Network::NeedsNewRoute(const Flow& flow) const {
+  if (flow.phase == Phase::kParked) return true;
+  if (links_.is_dead[flow.from] || links_.Separates(flow.from, flow.to)) return true;
+  const auto is_down = [&](int channel) { return links_.channels[channel].capacity == 0; };
+  return std::ranges::any_of(flow.route, is_down);
 }
 
 void Network::LinksChanged() {
@@ -152,12 +192,7 @@ void Network::LinksChanged() {
   for (int index = 0; index < std::ssize(flows_); ++index) {
     Flow& flow = flows_[index];
     if (flow.phase == Phase::kFree || flow.phase == Phase::kFailing) continue;
-    const bool is_blocked = flow.phase == Phase::kParked || links_.is_dead[flow.from] ||
-                            links_.Separates(flow.from, flow.to) ||
-                            std::any_of(flow.route.begin(), flow.route.end(), [&](int channel) {
-                              return links_.channels[channel].capacity == 0;
-                            });
-    if (is_blocked) {
+    if (NeedsNewRoute(flow)) {
       displaced.push_back(flow);
       Remove(index);
     } else if (flow.phase == Phase::kDraining) {
@@ -165,11 +200,10 @@ void Network::LinksChanged() {
     }
   }
   for (Flow& flow : displaced) {
-    flow.left = std::max(
-        0.0, flow.left - (static_cast<double>(flow.rate) * static_cast<double>(now_ - flow.since)));
+    flow.left = LeftOf(flow);
     const int index = NewFlow();
     flows_[index] = flow;
-    Launch(index, SaturatingRound(flow.left / kByte));
+    Launch(index, SaturatingRound(flow.left / kRatePicosPerByte));
   }
 }
 
@@ -183,7 +217,7 @@ Traffic Network::Carried() const {
 
 void Network::AddCarried(int channel, int64_t bytes) {
   int64_t& carried = channels_[channel].carried;
-  if (carried < 0) {
+  if (carried == kNeverUsed) {
     used_channels_.push_back(channel);
     carried = 0;
   }
@@ -191,15 +225,17 @@ void Network::AddCarried(int channel, int64_t bytes) {
 }
 
 bool Network::Claim(const Traffic& traffic, int claim) {
+  PODSIM_CHECK(claim != kUnclaimed);
   for (const auto& [channel, bytes] : traffic) {
-    if (channels_[channel].users > 0 || channels_[channel].claim >= 0) return false;
+    const bool is_idle = channels_[channel].users == 0 && channels_[channel].claim == kUnclaimed;
+    if (!is_idle) return false;
   }
   for (const auto& [channel, bytes] : traffic) channels_[channel].claim = claim;
   return true;
 }
 
 void Network::Release(const Traffic& traffic) {
-  for (const auto& [channel, bytes] : traffic) channels_[channel].claim = -1;
+  for (const auto& [channel, bytes] : traffic) channels_[channel].claim = kUnclaimed;
 }
 
 void Network::Adopt(Network& other) {
@@ -230,13 +266,19 @@ void Network::Clear(Picos time) {
   now_ = time;
 }
 
+// A sum, so that it does not depend on which slots the flows have.
 uint64_t Network::Fingerprint(const FlowListener* listener) const {
+  const bool takes_all = listener == nullptr;
   uint64_t sum = 0;
   for (const Flow& flow : flows_) {
-    if (flow.phase == Phase::kFree || (listener != nullptr && flow.listener != listener)) continue;
-    uint64_t hash = Mix(Mix(flow.from, flow.to), static_cast<uint64_t>(flow.phase));
-    hash = Mix(Mix(hash, std::bit_cast<uint64_t>(flow.left)), flow.rate);
-    sum += Mix(Mix(hash, now_ - flow.since), listener == nullptr ? 0 : flow.tag);
+    if (flow.phase == Phase::kFree) continue;
+    if (!takes_all && flow.listener != listener) continue;
+    uint64_t hash = Mix(flow.from, flow.to);
+    hash = Mix(hash, static_cast<uint64_t>(flow.phase));
+    hash = Mix(hash, std::bit_cast<uint64_t>(flow.left));
+    hash = Mix(hash, flow.rate);
+    hash = Mix(hash, now_ - flow.since);
+    sum += Mix(hash, takes_all ? 0 : flow.tag);
   }
   return sum;
 }

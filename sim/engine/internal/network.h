@@ -4,6 +4,7 @@
 // Its driver takes each instant in turn: Advance and start flows until nothing is due, then Settle.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <vector>
 
@@ -53,7 +54,7 @@ class Network {
   Traffic Carried() const;
   void AddCarried(int channel, int64_t bytes);
   // Flows started, and a share of the solver's steps.
-  int64_t work() const { return started_ + (solver_steps_ / 8); }
+  int64_t work() const { return started_ + (solver_steps_ / kSolverStepsPerFlow); }
 
   // The rest serves the fast paths.
 
@@ -61,7 +62,7 @@ class Network {
   bool Claim(const Traffic& traffic, int claim);
   void Release(const Traffic& traffic);
   // Called before a flow starts on a claimed channel. It must release the claim.
-  std::function<void(int claim)> on_trespass;
+  std::function<void(int claim)> on_claim_conflict;
   // Takes over every flow of a settled network, whose channels are idle here, and clears it.
   void Adopt(Network& other);
   // Forgets every flow, and starts the clock again.
@@ -72,7 +73,22 @@ class Network {
   void Postpone(const FlowListener* listener, Picos delay);
 
  private:
-  enum class Phase : uint8_t { kFree, kWaiting, kDraining, kParked, kFailing };
+  // About as many steps of the solver cost as much real time as starting one flow.
+  static constexpr int kSolverStepsPerFlow = 8;
+  static constexpr int kUnclaimed = -1;
+  static constexpr int64_t kNeverUsed = -1;
+
+  enum class Phase : uint8_t {
+    // The slot holds no flow.
+    kFree,
+    // Waits for its route's latency.
+    kWaiting,
+    kDraining,
+    // Has no route until an outage ends.
+    kParked,
+    // Has no route, and the next Advance tells its listener so.
+    kFailing,
+  };
 
   struct Flow {
     Route route;
@@ -80,6 +96,7 @@ class Network {
     double left = 0;
     Rate rate = 0;
     Picos since = 0;
+    // When its phase ends, unless its rate changes first.
     Picos due = 0;
     // For a trace: when it set out on this route, and with how much.
     Picos launched = 0;
@@ -91,21 +108,23 @@ class Network {
     // The solve that last reached it.
     uint32_t visit = 0;
     Phase phase = Phase::kFree;
+    // Whether its entry in `queue_` at `due` counts. Outdated entries are skipped, never erased.
     bool is_queued = false;
+    // While solving: whether it has been given its rate.
     bool is_fixed = false;
   };
 
   struct Channel {
     // Those that drain through it. Ones that have gone stay listed until the next Settle.
     absl::InlinedVector<int, 4> flows;
-    int64_t carried = -1;
+    int64_t carried = kNeverUsed;
     // While solving: the capacity and the flows that are not yet given out.
     Rate spare = 0;
     int unfixed = 0;
     uint32_t visit = 0;
     // Flows that wait or drain.
     int users = 0;
-    int claim = -1;
+    int claim = kUnclaimed;
     bool is_dirty = false;
   };
 
@@ -113,12 +132,25 @@ class Network {
   void Launch(int index, int64_t bytes);
   void Enqueue(int index);
   void BeginDraining(int index);
+  // Removes a flow that has arrived or failed, and tells its listener.
+  void End(int index);
+  // Whether the link state has left the flow without the use of its route.
+  bool NeedsNewRoute(const Flow& flow) const;
+  // Rate times picoseconds, left now.
+  double LeftOf(const Flow& flow) const {
+    const double drained = static_cast<double>(flow.rate) * static_cast<double>(now_ - flow.since);
+    return std::max(0.0, flow.left - drained);
+  }
   // Takes the flow off its channels and frees its slot.
   void Remove(int index);
   void MarkDirty(int channel);
 
-  void GatherFrom(int channel);
-  void Share();
+  void GatherComponent(int channel);
+  void AddToComponent(int number);
+  void ShareComponent();
+  // Lists in `bottlenecks_` the channels with the least fair share, and returns that share.
+  Rate FindBottlenecks();
+  void FixRate(Flow& flow, Rate rate);
   void SetRate(Flow& flow, Rate rate) const;
   void EnqueueEarliest();
 
@@ -135,9 +167,9 @@ class Network {
   TimeBuckets queue_;
 
   uint32_t solve_ = 0;
-  // The connected part that is being solved.
-  std::vector<int> part_flows_;
-  std::vector<int> part_channels_;
+  // The connected component that is being solved.
+  std::vector<int> component_flows_;
+  std::vector<int> component_channels_;
   std::vector<int> bottlenecks_;
   int64_t started_ = 0;
   int64_t solver_steps_ = 0;

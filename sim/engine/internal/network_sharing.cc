@@ -1,4 +1,15 @@
-// Max-min fair rates, for each connected part of the flows that a change reaches.
+// Max-min fair rates, by progressive filling.
+//
+// Flows and the channels that they share form a graph. A flow's rate depends only on its connected
+// component, so Settle solves just the components that hold a channel where something changed.
+//
+// To solve one, imagine all its rates rising together from 0. The first channels to fill are those
+// with the least capacity for each flow: the bottlenecks. Their flows are fixed at that rate, which
+// is taken from the spare capacity of their other channels. The remaining flows rise further, until
+// all are fixed. For example, if a and b share a channel of 10, and b and c one of 30, then a and b
+// get 5, and c gets 25.
+#include <algorithm>
+
 #include "podsim/sim/engine/internal/network.h"
 
 namespace podsim {
@@ -6,18 +17,19 @@ namespace podsim {
 void Network::Settle() {
   if (dirty_.empty()) return;
   ++solve_;
+  const auto has_gone = [&](int index) { return flows_[index].phase == Phase::kFree; };
   for (const int number : dirty_) {
     auto& flows = channels_[number].flows;
     channels_[number].is_dirty = false;
-    flows.erase(std::remove_if(flows.begin(), flows.end(),
-                               [&](int flow) { return flows_[flow].phase == Phase::kFree; }),
-                flows.end());
+    flows.erase(std::remove_if(flows.begin(), flows.end(), has_gone), flows.end());
   }
   for (const int number : dirty_) {
     const auto& flows = channels_[number].flows;
-    if (flows.empty() || flows_[flows[0]].visit == solve_) continue;
-    GatherFrom(number);
-    Share();
+    if (flows.empty()) continue;
+    const bool is_solved = flows_[flows[0]].visit == solve_;
+    if (is_solved) continue;
+    GatherComponent(number);
+    ShareComponent();
     EnqueueEarliest();
   }
   dirty_.clear();
@@ -25,70 +37,94 @@ void Network::Settle() {
   free_after_settle_.clear();
 }
 
-// A channel that a flow has to itself matters only if it is that flow's narrowest.
-void Network::GatherFrom(int channel) {
-  part_flows_.clear();
-  part_channels_.clear();
-  const auto reach = [&](int number) {
-    Channel& reached = channels_[number];
-    if (std::exchange(reached.visit, solve_) == solve_) return;
-    reached.spare = links_.channels[number].capacity;
-    reached.unfixed = static_cast<int>(reached.flows.size());
-    part_channels_.push_back(number);
-    for (const int flow : reached.flows) {
-      if (std::exchange(flows_[flow].visit, solve_) != solve_) part_flows_.push_back(flow);
-    }
-  };
-  reach(channel);
-  for (size_t done = 0; done < part_flows_.size();) {
-    Flow& flow = flows_[part_flows_[done++]];
+// Adds a channel and its flows, unless they are there already.
+inline void Network::AddToComponent(int number) {
+  Channel& channel = channels_[number];
+  if (channel.visit == solve_) return;
+  channel.visit = solve_;
+  channel.spare = links_.channels[number].capacity;
+  channel.unfixed = static_cast<int>(channel.flows.size());
+  component_channels_.push_back(number);
+  for (const int index : channel.flows) {
+    if (flows_[index].visit == solve_) continue;
+    flows_[index].visit = solve_;
+    component_flows_.push_back(index);
+  }
+}
+
+// A breadth-first search, with `component_flows_` for its queue. A channel that a flow has to
+// itself can be a bottleneck only if it is that flow's narrowest, so the others are left out.
+void Network::GatherComponent(int channel) {
+  component_flows_.clear();
+  component_channels_.clear();
+  AddToComponent(channel);
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows.
+  for (size_t next = 0; next < component_flows_.size(); ++next) {
+    Flow& flow = flows_[component_flows_[next]];
     flow.is_fixed = false;
-    // Among equally narrow channels, a shared one binds first.
-    Rate narrowest = kSaturated;
-    int binding = 0;
+    Rate least_width = kSaturated;
+    int narrowest_channel = 0;
     for (const int number : flow.route) {
       const bool is_shared = channels_[number].flows.size() > 1;
-      if (is_shared) reach(number);
+      if (is_shared) AddToComponent(number);
+      // Orders channels by capacity, and among equals puts a shared one first.
       const Rate width = (2 * links_.channels[number].capacity) - (is_shared ? 1 : 0);
-      if (width >= narrowest) continue;
-      narrowest = width;
-      binding = number;
+      if (width < least_width) {
+        least_width = width;
+        narrowest_channel = number;
+      }
     }
-    reach(binding);
+    AddToComponent(narrowest_channel);
     solver_steps_ += std::ssize(flow.route);
   }
 }
 
-// Progressive filling. All channels that fill at one level are fixed together, so that the result
-// does not depend on their order.
-void Network::Share() {
-  while (true) {
-    Rate level = kSaturated;
-    size_t open = 0;
-    for (const int number : part_channels_) {
-      const Channel& channel = channels_[number];
-      if (channel.unfixed == 0) continue;
-      part_channels_[open++] = number;
-      const Rate share = channel.unfixed == 1 ? channel.spare : channel.spare / channel.unfixed;
-      if (share < level) bottlenecks_.clear();
-      if (share <= level) bottlenecks_.push_back(number);
-      level = std::min(level, share);
+// Also drops from the component the channels whose flows are all fixed.
+inline Rate Network::FindBottlenecks() {
+  Rate least_share = kSaturated;
+  size_t kept = 0;
+  for (const int number : component_channels_) {
+    const Channel& channel = channels_[number];
+    if (channel.unfixed == 0) continue;
+    component_channels_[kept] = number;
+    ++kept;
+    // Most channels have one flow, and a division is slow.
+    const Rate share = channel.unfixed == 1 ? channel.spare : channel.spare / channel.unfixed;
+    if (share < least_share) {
+      least_share = share;
+      bottlenecks_.clear();
     }
-    if (open == 0) return;
-    part_channels_.resize(open);
-    solver_steps_ += static_cast<int64_t>(open);
-    level = std::max<Rate>(level, 1);
+    if (share == least_share) bottlenecks_.push_back(number);
+  }
+  component_channels_.resize(kept);
+  solver_steps_ += static_cast<int64_t>(kept);
+  return least_share;
+}
+
+inline void Network::FixRate(Flow& flow, Rate rate) {
+  flow.is_fixed = true;
+  if (flow.rate != rate) SetRate(flow, rate);
+  for (const int number : flow.route) {
+    Channel& channel = channels_[number];
+    const bool is_in_component = channel.visit == solve_;
+    if (!is_in_component) continue;
+    channel.spare -= rate;
+    --channel.unfixed;
+  }
+}
+
+// All channels that fill at one rate are fixed together, so that the result does not depend on
+// their order.
+void Network::ShareComponent() {
+  // At a rate of 0, a flow would never end.
+  constexpr Rate kLeastRate = 1;
+  while (true) {
+    const Rate least_share = FindBottlenecks();
+    if (component_channels_.empty()) return;
+    const Rate rate = std::max(least_share, kLeastRate);
     for (const int bottleneck : bottlenecks_) {
       for (const int index : channels_[bottleneck].flows) {
-        Flow& flow = flows_[index];
-        if (std::exchange(flow.is_fixed, true)) continue;
-        if (flow.rate != level) SetRate(flow, level);
-        for (const int number : flow.route) {
-          Channel& channel = channels_[number];
-          if (channel.visit != solve_) continue;
-          channel.spare -= level;
-          --channel.unfixed;
-        }
+        if (!flows_[index].is_fixed) FixRate(flows_[index], rate);
       }
     }
   }
@@ -96,20 +132,19 @@ void Network::Share() {
 
 // Only a change of rate rounds `left`, so other traffic that leaves the rate alone leaves no trace.
 void Network::SetRate(Flow& flow, Rate rate) const {
-  const double drained = static_cast<double>(flow.rate) * static_cast<double>(now_ - flow.since);
-  flow.left = std::max(0.0, flow.left - drained);
+  flow.left = LeftOf(flow);
   flow.rate = rate;
   flow.since = now_;
   flow.due = Later(now_, SaturatingRound(flow.left / static_cast<double>(rate)));
   flow.is_queued = false;
 }
 
-// When these end, the rest of the part is solved again.
+// The later flows need no entry yet: when the earliest end, the component is solved again.
 void Network::EnqueueEarliest() {
   Picos earliest = kNever;
-  for (const int flow : part_flows_) earliest = std::min(earliest, flows_[flow].due);
-  for (const int flow : part_flows_) {
-    if (flows_[flow].due == earliest && !flows_[flow].is_queued) Enqueue(flow);
+  for (const int index : component_flows_) earliest = std::min(earliest, flows_[index].due);
+  for (const int index : component_flows_) {
+    if (flows_[index].due == earliest && !flows_[index].is_queued) Enqueue(index);
   }
 }
 

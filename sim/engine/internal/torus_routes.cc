@@ -1,3 +1,5 @@
+// The constructor sorts the topology's channels into a table by device, axis and direction. A route
+// then works out how many steps to take along each axis, and reads each hop from the table.
 #include "podsim/sim/engine/internal/torus_routes.h"
 
 #include "podsim/sim/topology/hardware/slice_shapes.h"
@@ -36,9 +38,8 @@ TorusRoutes::TorusRoutes(const Topology& topology) : places_(topology.device_cou
   hops_.resize(HopIndex(topology.device_count(), 0, false));
   for (int channel = 0; channel < 2 * std::ssize(topology.links()); ++channel) {
     const Link& link = topology.links()[channel / 2];
-    if (std::max(link.from, link.to) < topology.device_count() && !link.one_way) {
-      AddChannel(topology, channel);
-    }
+    const bool joins_devices = std::max(link.from, link.to) < topology.device_count();
+    if (joins_devices && !link.one_way) AddChannel(topology, channel);
   }
 }
 
@@ -55,17 +56,16 @@ void TorusRoutes::AddChannel(const Topology& topology, int channel) {
     ++differing;
     axis = i;
   }
-  if (differing == 0 && topology.device(source).core_on_chip > 0 &&
-      topology.device(hop.device).core_on_chip == 0) {
-    from.first_core = hop;
-  }
+  const bool leads_to_first_core = differing == 0 && topology.device(source).core_on_chip > 0 &&
+                                   topology.device(hop.device).core_on_chip == 0;
+  if (leads_to_first_core) from.first_core = hop;
   Slice& slice = slices_[from.slice];
   if (slice.twisted) {
     for (int i = 0; i < 3; ++i) {
       if (slice.twisted->Next(ChipAt(from), i) == ChipAt(to))
-        hops_[HopIndex(source, i, true)] = hop;
+        hops_[HopIndex(source, i, /*is_up=*/true)] = hop;
       if (slice.twisted->Next(ChipAt(to), i) == ChipAt(from))
-        hops_[HopIndex(source, i, false)] = hop;
+        hops_[HopIndex(source, i, /*is_up=*/false)] = hop;
     }
     return;
   }
@@ -74,6 +74,7 @@ void TorusRoutes::AddChannel(const Topology& topology, int channel) {
   if (std::abs(step) == 1) {
     hops_[HopIndex(source, axis, step > 0)] = hop;
   } else if (std::abs(step) == slice.sizes[axis] - 1) {
+    // A wrap-around link: going up from the last place arrives at the first.
     hops_[HopIndex(source, axis, step < 0)] = hop;
     slice.wraps[axis] = true;
   }
@@ -93,8 +94,8 @@ std::array<int, TorusRoutes::kMostAxes> TorusRoutes::StepsBetween(const Place& s
     const int size = slice.sizes[axis];
     // At exactly half way a route goes up, except that from the middle to 0, as SimGrid's does.
     const bool is_tie = 2 * steps == -size && end.at[axis] != 0;
-    if (slice.wraps[axis] && (2 * std::abs(steps) > size || is_tie))
-      steps += steps < 0 ? size : -size;
+    const bool is_shorter_round = 2 * std::abs(steps) > size;
+    if (slice.wraps[axis] && (is_shorter_round || is_tie)) steps += steps < 0 ? size : -size;
     all_steps[axis] = steps;
   }
   return all_steps;
@@ -118,7 +119,7 @@ bool TorusRoutes::Find(int from, int to, Route& route) const {
       take(hop);
     }
   }
-  if (device == end.first_core.device) take({end.first_core.channel ^ 1, to});
+  if (device == end.first_core.device) take({ReverseOf(end.first_core.channel), to});
   return device == to;
 }
 

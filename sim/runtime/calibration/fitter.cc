@@ -1,10 +1,17 @@
+// Fits a CollectiveModel to measured times by threshold accepting, a relative of simulated
+// annealing. Each step scales a few parameters by random factors, and is kept if the loss is no
+// worse than a threshold that falls to nothing. The best of several descents wins.
+//
+// The loss has three terms: the relative error of the closed form in pipeline.h, a penalty for
+// implausible figures, and a slight pull towards the start, which settles what the rows leave open.
+//
+// The search is seeded, and uses only arithmetic that rounds alike everywhere.
 #include "podsim/sim/runtime/calibration/fitter.h"
 
 #include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <limits>
-#include <utility>
 
 #include "podsim/sim/base/support/random.h"
 #include "podsim/sim/runtime/calibration/timing_error.h"
@@ -12,67 +19,98 @@
 namespace podsim {
 namespace {
 
-// A figure that the fit may move. Times are in nanoseconds.
-struct Knob {
+// A figure that the fit may move: either a time, in nanoseconds, or a number.
+struct FitParameter {
   Duration* time = nullptr;
   double* number = nullptr;
   // Its changes are measured against its value plus this, so that it can leave 0.
-  double floor = 0;
+  double offset = 0;
   double most = 1e15;
-  double grain = 1;
+  // Its values are multiples of this.
+  double resolution = 1;
 
   double Get() const {
-    return time != nullptr ? static_cast<double>(time->count()) / 1000 : *number;
+    constexpr double kPicosPerNano = 1000;
+    return time != nullptr ? static_cast<double>(time->count()) / kPicosPerNano : *number;
   }
+
   void Set(double value) const {
-    const double grains =
-        std::floor((std::clamp(value, time != nullptr ? 0 : grain, most) / grain) + 0.5);
-    if (time != nullptr) *time = std::chrono::nanoseconds(static_cast<int64_t>(grains));
-    if (number != nullptr) *number = grain < 1 ? grains / std::floor(1 / grain) : grains * grain;
+    const double least = time != nullptr ? 0 : resolution;
+    const double multiple = std::floor((std::clamp(value, least, most) / resolution) + 0.5);
+    if (time != nullptr) {
+      *time = std::chrono::nanoseconds(static_cast<int64_t>(multiple));
+    } else if (resolution < 1) {
+      // Dividing gives the double nearest to a short decimal, which multiplying may not.
+      *number = multiple / std::floor(1 / resolution);
+    } else {
+      *number = multiple * resolution;
+    }
   }
 };
 
-std::vector<Knob> KnobsOf(CollectiveModel& model) {
-  const auto time = [](Duration& figure) { return Knob{.time = &figure, .floor = 1000}; };
+std::vector<FitParameter> ParametersOf(CollectiveModel& model) {
+  const auto time = [](Duration& figure) { return FitParameter{.time = &figure, .offset = 1000}; };
   const auto share = [](double& figure) {
-    return Knob{.number = &figure, .most = 1, .grain = 0.001};
+    return FitParameter{.number = &figure, .most = 1, .resolution = 0.001};
   };
-  std::vector<Knob> knobs = {time(model.launch_overhead),
-                             {.number = &model.channel_bandwidth, .grain = 1e8},
-                             share(model.network_efficiency),
-                             share(model.tree_efficiency),
-                             share(model.all_to_all_efficiency)};
-  for (Protocol* protocol :
-       {&model.ll, &model.ll128, &model.simple, model.in_switch ? &*model.in_switch : nullptr}) {
-    if (protocol == nullptr) continue;
+  std::vector<FitParameter> parameters = {time(model.launch_overhead),
+                                          {.number = &model.channel_bandwidth, .resolution = 1e8},
+                                          share(model.network_efficiency),
+                                          share(model.tree_efficiency),
+                                          share(model.all_to_all_efficiency)};
+  std::vector<Protocol*> protocols = {&model.ll, &model.ll128, &model.simple};
+  if (model.in_switch) protocols.push_back(&*model.in_switch);
+  for (Protocol* protocol : protocols) {
     // The launch overhead stands for the first protocol's setup.
-    if (protocol != &model.ll) knobs.push_back(time(protocol->setup));
-    knobs.insert(knobs.end(), {time(protocol->hop_latency), time(protocol->network_hop_latency),
-                               share(protocol->efficiency)});
+    if (protocol != &model.ll) parameters.push_back(time(protocol->setup));
+    parameters.push_back(time(protocol->hop_latency));
+    parameters.push_back(time(protocol->network_hop_latency));
+    parameters.push_back(share(protocol->efficiency));
   }
-  return knobs;
+  return parameters;
 }
 
-// A seeded random descent on the closed form. It uses only arithmetic that rounds alike everywhere.
+// 0 if the protocols keep their parts: each trades latency for efficiency against the one before.
+// A tree also loads a link at most twice as much as a ring.
+double Implausibility(const CollectiveModel& model) {
+  constexpr double kLeastTreeEfficiency = 0.5;
+  constexpr double kLeastBound = 1e-3;
+  const auto latency = [](const Protocol& protocol) {
+    return static_cast<double>(protocol.hop_latency.count());
+  };
+  const auto excess = [&](double figure, double bound) {
+    return std::max(0.0, (figure / std::max(bound, kLeastBound)) - 1);
+  };
+  return excess(model.ll.efficiency, model.ll128.efficiency) +
+         excess(model.ll128.efficiency, model.simple.efficiency) +
+         excess(latency(model.ll), latency(model.ll128)) +
+         excess(latency(model.ll128), latency(model.simple)) +
+         excess(kLeastTreeEfficiency, model.tree_efficiency);
+}
+
 class Fitter {
  public:
   Fitter(const std::vector<MeasuredDemands>& series, const CollectiveModel& start)
-      : model_(start), knobs_(KnobsOf(model_)), start_(Values()), series_(series) {}
+      : model_(start), parameters_(ParametersOf(model_)), start_(Values()), series_(series) {}
 
   CollectiveModel Run() {
-    constexpr int kStarts = 6;
-    std::pair<double, std::vector<double>> best = {Loss(), start_};
-    for (int attempt = 0; attempt < kStarts; ++attempt) {
+    constexpr int kDescents = 6;
+    double best_loss = Loss();
+    std::vector<double> best = start_;
+    for (int descent = 0; descent < kDescents; ++descent) {
       Restore(start_);
       const double loss = Descend();
-      if (loss < best.first) best = {loss, Values()};
+      if (loss < best_loss) {
+        best_loss = loss;
+        best = Values();
+      }
     }
-    Restore(best.second);
+    Restore(best);
     // Whatever wandered off to no purpose goes back.
-    for (size_t i = 0; i < knobs_.size(); ++i) {
-      const double before = Loss();
-      knobs_[i].Set(start_[i]);
-      if (Loss() > before) knobs_[i].Set(best.second[i]);
+    for (size_t i = 0; i < parameters_.size(); ++i) {
+      const double loss_if_moved = Loss();
+      parameters_[i].Set(start_[i]);
+      if (Loss() > loss_if_moved) parameters_[i].Set(best[i]);
     }
     return model_;
   }
@@ -80,67 +118,89 @@ class Fitter {
  private:
   std::vector<double> Values() const {
     std::vector<double> values;
-    for (const Knob& knob : knobs_) values.push_back(knob.Get());
+    for (const FitParameter& parameter : parameters_) values.push_back(parameter.Get());
     return values;
   }
 
   void Restore(const std::vector<double>& values) {
-    for (size_t i = 0; i < knobs_.size(); ++i) knobs_[i].Set(values[i]);
+    for (size_t i = 0; i < parameters_.size(); ++i) parameters_[i].Set(values[i]);
   }
 
+  // The size of a step is drawn from several powers of two, so that coarse and fine ones mix.
+  void TakeRandomStep() {
+    constexpr double kLargestStep = 2;
+    constexpr int kStepSizes = 9;
+    constexpr int kMostParametersMoved = 3;
+    const uint64_t halvings = random_.Below(kStepSizes);
+    const double step_size = kLargestStep / static_cast<double>(uint64_t{1} << halvings);
+    const uint64_t moves = 1 + random_.Below(kMostParametersMoved);
+    for (uint64_t move = 0; move < moves; ++move) {
+      const FitParameter& parameter = parameters_[random_.Below(parameters_.size())];
+      const double growth = 1 + (step_size * random_.Uniform());
+      const bool grows = random_.Below(2) == 0;
+      const double factor = grows ? growth : 1 / growth;
+      parameter.Set(((parameter.Get() + parameter.offset) * factor) - parameter.offset);
+    }
+  }
+
+  // Returns the loss where it ends.
   double Descend() {
     constexpr int kSteps = 20000;
+    constexpr double kFirstThreshold = 0.02;
     double loss = Loss();
     for (int step = 0; step < kSteps; ++step) {
       const std::vector<double> before = Values();
-      const double reach = 2.0 / static_cast<double>(uint64_t{1} << random_.Below(9));
-      for (uint64_t moves = 1 + random_.Below(3); moves > 0; --moves) {
-        const Knob& knob = knobs_[random_.Below(knobs_.size())];
-        const double factor = 1 + (reach * random_.Uniform());
-        knob.Set(((knob.Get() + knob.floor) * (random_.Below(2) == 0 ? factor : 1 / factor)) -
-                 knob.floor);
-      }
+      TakeRandomStep();
       const double tried = Loss();
-      // Early on, a slightly worse model is kept too, which gets out of shallow dips.
-      const double slack = std::max(0.0, 0.02 * (1 - (2.0 * step / kSteps))) * random_.Uniform();
-      tried < loss * (1 + slack) ? void(loss = tried) : Restore(before);
+      // In the first half, a slightly worse model is kept too, which gets out of shallow dips.
+      const double threshold = std::max(0.0, kFirstThreshold * (1 - (2.0 * step / kSteps)));
+      const double slack = threshold * random_.Uniform();
+      const bool is_accepted = tried < loss * (1 + slack);
+      if (is_accepted) {
+        loss = tried;
+      } else {
+        Restore(before);
+      }
     }
     return loss;
   }
 
-  // Large sizes count double. A slight pull towards the start settles what the rows leave open.
+  // The library runs the fastest of its schedules.
+  double PredictedPicos(const std::vector<Demand>& demands, int64_t bytes) const {
+    double picos = std::numeric_limits<double>::max();
+    for (const Demand& demand : demands)
+      picos = std::min(picos, FastestPace(demand, model_, bytes).total_picos);
+    return picos;
+  }
+
+  // The weights are in units of one small row.
   double Loss() const {
-    // The protocols keep their parts: each trades latency for efficiency against the one before.
-    // A tree loads a link at most twice as much as a ring.
-    const auto picos = [](Duration time) { return static_cast<double>(time.count()); };
-    const auto excess = [](double figure, double bound) {
-      return std::max(0.0, (figure / std::max(bound, 1e-3)) - 1);
-    };
-    double sum = 100 * (excess(model_.ll.efficiency, model_.ll128.efficiency) +
-                        excess(model_.ll128.efficiency, model_.simple.efficiency) +
-                        excess(picos(model_.ll.hop_latency), picos(model_.ll128.hop_latency)) +
-                        excess(picos(model_.ll128.hop_latency), picos(model_.simple.hop_latency)) +
-                        excess(0.5, model_.tree_efficiency));
-    double weights = 0;
+    constexpr double kImplausibilityWeight = 100;
+    constexpr double kLargeRowWeight = 2;
+    constexpr double kDriftWeight = 0.05;
+    double sum = kImplausibilityWeight * Implausibility(model_);
+    double row_weights = 0;
     for (const auto& [series, demands] : series_) {
       for (const TimingSeries::Row& row : series->rows) {
-        double picos = std::numeric_limits<double>::max();
-        for (const Demand& demand : demands)
-          picos = std::min(picos, FastestPace(demand, model_, row.bytes).total_picos);
-        const double weight = row.bytes >= TimingError::kLargeBytes ? 2 : 1;
-        sum += weight * std::abs((picos / static_cast<double>(row.time.count())) - 1);
-        weights += weight;
+        const double ratio =
+            PredictedPicos(demands, row.bytes) / static_cast<double>(row.time.count());
+        const double weight = row.bytes >= TimingError::kLargeBytes ? kLargeRowWeight : 1;
+        sum += weight * std::abs(ratio - 1);
+        row_weights += weight;
       }
     }
-    for (size_t i = 0; i < knobs_.size(); ++i) {
-      const double ratio = (knobs_[i].Get() + knobs_[i].floor) / (start_[i] + knobs_[i].floor);
-      sum += 0.05 * std::abs(ratio - 1) / std::sqrt(ratio);
+    for (size_t i = 0; i < parameters_.size(); ++i) {
+      const FitParameter& parameter = parameters_[i];
+      const double ratio = (parameter.Get() + parameter.offset) / (start_[i] + parameter.offset);
+      // The same for a ratio and its inverse, like a logarithm, which would not round alike.
+      sum += kDriftWeight * std::abs(ratio - 1) / std::sqrt(ratio);
     }
-    return sum / weights;
+    return sum / row_weights;
   }
 
   CollectiveModel model_;
-  std::vector<Knob> knobs_;
+  // They point into `model_`.
+  std::vector<FitParameter> parameters_;
   std::vector<double> start_;
   const std::vector<MeasuredDemands>& series_;
   RandomStream random_{0, "calibration"};

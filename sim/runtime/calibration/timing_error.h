@@ -15,8 +15,8 @@ class TimingError {
   void Add(const TimingSeries::Row& measured, Duration simulated) {
     const double error = std::abs(
         (static_cast<double>(simulated.count()) / static_cast<double>(measured.time.count())) - 1);
-    all_ = {all_.total + error, all_.count + 1};
-    if (measured.bytes >= kLargeBytes) large_ = {large_.total + error, large_.count + 1};
+    all_.Add(error);
+    if (measured.bytes >= kLargeBytes) large_.Add(error);
   }
   std::optional<double> overall() const { return all_.Mean(); }
   // Of the rows from kLargeBytes.
@@ -26,6 +26,10 @@ class TimingError {
   struct Sum {
     double total = 0;
     int count = 0;
+    void Add(double error) {
+      total += error;
+      ++count;
+    }
     std::optional<double> Mean() const {
       return count == 0 ? std::nullopt : std::optional(total / count);
     }

@@ -100,76 +100,90 @@ class Chooser {
     if (algorithm == Algorithm::kHierarchical) return HostGrid();
     Grid grid;
     Grid::Axis line{count_, CountUp(count_), algorithm == Algorithm::kDirect};
-    algorithm == Algorithm::kHalvingDoubling ? AddFactors(line, grid) : grid.axes.push_back(line);
+    if (algorithm == Algorithm::kHalvingDoubling) {
+      AddFactors(line, grid);
+    } else {
+      grid.axes.push_back(line);
+    }
     if (algorithm != Algorithm::kBidirectionalRing) return InOneLane(std::move(grid));
-    grid.lanes = {{{0}, 1}, {{0}, -1}};
+    grid.lanes = {{.axis_order = {0}, .direction = 1}, {.axis_order = {0}, .direction = -1}};
     return grid;
   }
 
  private:
+  // `key` takes a device index.
   template <typename Key>
   Grid::Axis AxisBy(const Key& key) const {
     std::vector<int> values;
-    for (const int member : members_)
-      values.push_back(key(engine_.topology().device(member), member));
+    for (const int device : members_) values.push_back(key(device));
     return AxisOf(std::move(values));
   }
 
   // Each torus axis leads a lane in each direction, so that all of a chip's links work at once.
   // The cores of a chip come first, and slices last.
   std::optional<Grid> TorusGrid() const {
-    const size_t rank = engine_.topology().device(members_[0]).coords.size();
-    for (const int member : members_) {
-      if (rank == 0 || engine_.topology().device(member).coords.size() != rank) return std::nullopt;
+    const Topology& topology = engine_.topology();
+    const size_t dimensions = topology.device(members_[0]).coords.size();
+    if (dimensions == 0) return std::nullopt;
+    for (const int device : members_) {
+      if (topology.device(device).coords.size() != dimensions) return std::nullopt;
     }
     Grid grid;
-    const auto add = [&](const auto& key) {
-      grid.axes.push_back(AxisBy(key));
-      if (grid.axes.back().size == 1) grid.axes.pop_back();
-      return std::ssize(grid.axes);
+    // Returns the axis's number, unless the group has no extent along it.
+    const auto add_axis = [&](const auto& key) -> std::optional<int> {
+      Grid::Axis axis = AxisBy(key);
+      if (axis.size == 1) return std::nullopt;
+      grid.axes.push_back(std::move(axis));
+      return static_cast<int>(grid.axes.size()) - 1;
     };
-    const int64_t first = add([](const DeviceSpec& device, int) { return device.core_on_chip; });
-    std::vector<std::optional<int>> torus_axes(rank);
-    for (size_t i = 0; i < rank; ++i) {
-      const int next = static_cast<int>(grid.axes.size());
-      if (add([&](const DeviceSpec& device, int) { return device.coords[i]; }) > next)
-        torus_axes[i] = next;
-    }
-    const int64_t end = std::ssize(grid.axes);
-    std::vector<int> order =
-        CountUp(add([](const DeviceSpec& device, int) { return device.slice; }));
+    add_axis([&](int device) { return topology.device(device).core_on_chip; });
+    const int64_t torus_begin = std::ssize(grid.axes);
+    std::vector<std::optional<int>> torus_axes(dimensions);
+    for (size_t i = 0; i < dimensions; ++i)
+      torus_axes[i] = add_axis([&](int device) { return topology.device(device).coords[i]; });
+    const int64_t torus_end = std::ssize(grid.axes);
+    add_axis([&](int device) { return topology.device(device).slice; });
     if (!IsFilled(grid.axes, members_.size())) return std::nullopt;
-    if (first == end) return InOneLane(std::move(grid));
-    for (int64_t turn = first; turn < end; ++turn) {
-      grid.lanes.insert(grid.lanes.end(), {{order, 1}, {order, -1}});
-      std::rotate(order.begin() + first, order.begin() + first + 1, order.begin() + end);
+    if (torus_begin == torus_end) return InOneLane(std::move(grid));
+
+    std::vector<int> order = CountUp(std::ssize(grid.axes));
+    for (int64_t leader = torus_begin; leader < torus_end; ++leader) {
+      grid.lanes.push_back({.axis_order = order, .direction = 1});
+      grid.lanes.push_back({.axis_order = order, .direction = -1});
+      const auto first = order.begin() + torus_begin;
+      std::rotate(first, first + 1, order.begin() + torus_end);
     }
-    if (engine_.topology().spec().twisted)
-      FollowTwist(engine_.topology(), members_, torus_axes, grid);
+    if (topology.spec().twisted) FollowTwist(topology, members_, torus_axes, grid);
     return grid;
   }
 
+  // An axis within hosts, and then a ring between them, or its factors if latency would dominate.
   std::optional<Grid> HostGrid() {
-    const Grid::Axis hosts =
-        AxisBy([&](const DeviceSpec&, int member) { return engine_.topology().host_of(member); });
-    std::vector<int> seen(hosts.size);
-    std::vector<int> ranks;
-    for (const int host : hosts.coords) ranks.push_back(seen[host]++);
-    const Grid::Axis local = AxisOf(std::move(ranks));
+    const Grid::Axis hosts = AxisBy([&](int device) { return engine_.topology().host_of(device); });
+    std::vector<int> members_on_host(hosts.size);
+    std::vector<int> local_ranks;
+    for (const int host : hosts.coords) {
+      local_ranks.push_back(members_on_host[host]);
+      ++members_on_host[host];
+    }
+    const Grid::Axis local = AxisOf(std::move(local_ranks));
     if (!IsFilled({local, hosts}, members_.size())) return std::nullopt;
     Grid grid;
     if (local.size > 1) grid.axes.push_back(local);
-    const auto abroad = std::find_if(hosts.coords.begin(), hosts.coords.end(),
-                                     [&](int host) { return host != hosts.coords[0]; });
-    if (local.size > 1 && hosts.size > 1 &&
-        IsLatencyBound(hosts.size, 0, static_cast<int>(abroad - hosts.coords.begin()))) {
-      AddFactors(hosts, grid);
-    } else if (hosts.size > 1) {
-      grid.axes.push_back(hosts);
+    if (hosts.size > 1) {
+      const auto is_other_host = [&](int host) { return host != hosts.coords[0]; };
+      const auto remote_member = static_cast<int>(
+          std::ranges::find_if(hosts.coords, is_other_host) - hosts.coords.begin());
+      if (local.size > 1 && IsLatencyBound(hosts.size, 0, remote_member)) {
+        AddFactors(hosts, grid);
+      } else {
+        grid.axes.push_back(hosts);
+      }
     }
     return InOneLane(std::move(grid));
   }
 
+  // Between two positions in the group. Empty if there is none.
   Route RouteBetween(int from, int to) {
     Route route;
     if (!engine_.network().router().Find(members_[from], members_[to], route)) route.clear();
@@ -184,8 +198,10 @@ class Chooser {
       latency += static_cast<double>(engine_.links().channels[channel].latency);
       narrowest = std::min(narrowest, engine_.links().channels[channel].capacity);
     }
-    return ring > 3 &&
-           ring * latency > static_cast<double>(bytes_) * 1e15 / static_cast<double>(narrowest);
+    constexpr int kSmallestSlowRing = 4;
+    const double data_picos =
+        static_cast<double>(bytes_) * kRatePicosPerByte / static_cast<double>(narrowest);
+    return ring >= kSmallestSlowRing && ring * latency > data_picos;
   }
 
   const std::vector<int>& members_;
@@ -197,20 +213,23 @@ class Chooser {
 absl::StatusOr<std::vector<std::pair<int, int>>> PositionsOf(const CollectiveSpec& spec,
                                                              const std::vector<int>& members,
                                                              const Topology& topology) {
-  absl::flat_hash_map<int, int> positions;
-  for (const int member : members)
-    positions.emplace(topology.device(member).id.value_or(-1), positions.size());
-  std::set<int> sources;
-  std::set<int> targets;
+  absl::flat_hash_map<int, int> position_by_id;
+  for (const int device : members)
+    position_by_id.emplace(topology.device(device).id.value_or(-1), position_by_id.size());
+  std::set<int> source_ids;
+  std::set<int> target_ids;
   std::vector<std::pair<int, int>> pairs;
   for (const auto& [source, target] : spec.pairs) {
-    const bool is_inside = positions.contains(source) && positions.contains(target);
-    if (!is_inside || !sources.insert(source).second || !targets.insert(target).second) {
+    const bool is_inside = position_by_id.contains(source) && position_by_id.contains(target);
+    const bool repeats = source_ids.contains(source) || target_ids.contains(target);
+    if (!is_inside || repeats) {
       return Refuse(
           Reason::kInvalidCollective, "the pair [", source, ", ", target, "] ",
           is_inside ? "repeats a source or a target" : "names a device outside the group");
     }
-    pairs.emplace_back(positions[source], positions[target]);
+    source_ids.insert(source);
+    target_ids.insert(target);
+    pairs.emplace_back(position_by_id[source], position_by_id[target]);
   }
   return pairs;
 }
@@ -292,7 +311,8 @@ absl::StatusOr<Schedule> MakeSchedule(const CollectiveSpec& spec, const std::vec
   const bool uses_library = engine.topology().spec().collectives &&
                             spec.algorithm == Algorithm::kAuto && spec.schedule == nullptr &&
                             spec.op != CollectiveOp::kBarrier && members.size() > 1;
-  return (uses_library ? ChooseLibrarySchedule : MakePlainSchedule)(spec, members, bytes, engine);
+  if (uses_library) return ChooseLibrarySchedule(spec, members, bytes, engine);
+  return MakePlainSchedule(spec, members, bytes, engine);
 }
 
 absl::Status CheckScheduleSize(const Schedule& schedule, CollectiveOp op) {

@@ -1,3 +1,11 @@
+// A collective runs in one of two ways, which end at the same instant:
+//
+// - Plainly: a ScheduleRun starts each transfer in the engine's network.
+// - By a claim: its plan is run once in a private network, which gives its duration and the bytes
+//   on each channel. If those channels are idle, the job claims them and ends in a single event.
+//
+// If other traffic or a fault reaches a claim, the private run is replayed up to that instant, the
+// engine's network adopts its flows, and the job goes on plainly.
 #include "podsim/sim/runtime/collectives/collective_runner.h"
 
 #include "podsim/sim/base/limits.h"
@@ -8,7 +16,7 @@ namespace podsim {
 
 CollectiveRunner::CollectiveRunner(Engine& engine, bool fast_paths)
     : engine_(engine), fast_paths_(fast_paths) {
-  engine.network().on_trespass = [this](int job) { RunPlainly(job, jobs_.at(job)); };
+  engine.network().on_claim_conflict = [this](int job) { RunPlainly(job, jobs_.at(job)); };
 }
 
 absl::StatusOr<std::shared_ptr<CollectiveRunner::Plan>> CollectiveRunner::PlanFor(
@@ -35,14 +43,16 @@ absl::StatusOr<std::shared_ptr<CollectiveRunner::Plan>> CollectiveRunner::PlanFo
   }
   if (plan->schedule.pipeline) plan->overhead = plan->schedule.pipeline->fill;
   planned_members_ += std::ssize(group.members) * (1 + std::ssize(uneven));
-  return plans_[std::move(key)] = plan;
+  plans_[std::move(key)] = plan;
+  return plan;
 }
 
 absl::StatusOr<int> CollectiveRunner::Start(const Group& group, const CollectiveSpec& spec,
                                             int64_t bytes, const PeerBytes& uneven,
                                             std::function<void(const Result&)> done) {
   PODSIM_ASSIGN_OR_RETURN(std::shared_ptr<Plan> plan, PlanFor(group, spec, bytes, uneven));
-  const int number = next_job_++;
+  const int number = next_job_;
+  ++next_job_;
   engine_.After(plan->overhead, Who(Actor::kCollective, group.number), this, number);
   jobs_[number] = {&group, bytes, std::move(plan), std::move(done)};
   return number;
@@ -78,13 +88,15 @@ bool CollectiveRunner::TryToClaim(int number, Job& job) {
   if (!fast_paths_ || engine_.faults().is_counting()) return false;
   Plan& plan = *job.plan;
   if (engine_.records_trace() && engine_.Traces(plan.schedule.TimedTransfers())) return false;
-  if (std::exchange(plan.epoch, engine_.links().epoch) != engine_.links().epoch) {
+  if (plan.epoch != engine_.links().epoch) {
+    plan.epoch = engine_.links().epoch;
     plan.alone.reset();
-    const std::unique_ptr<ScheduleRun> run = RunAlone(job, 0, kNever);
+    const std::unique_ptr<ScheduleRun> run = RunAlone(job, /*start=*/0, /*horizon=*/kNever);
     if (run->is_finished()) plan.alone = {private_network_->now(), private_network_->Carried()};
   }
   if (!plan.alone || !engine_.network().Claim(plan.alone->traffic, number)) return false;
-  engine_.AddWork(std::ssize(plan.alone->traffic) / 16);
+  constexpr int kChannelsPerUnitOfWork = 16;
+  engine_.AddWork(std::ssize(plan.alone->traffic) / kChannelsPerUnitOfWork);
   job.claimed_at = engine_.network().now();
   engine_.After(plan.alone->duration, Who(Actor::kCollectiveEnd, job.group->number), this, number);
   return true;
@@ -110,7 +122,8 @@ std::unique_ptr<ScheduleRun> CollectiveRunner::RunAlone(const Job& job, Picos st
     }
     network.Advance(network.NextTime());
     network.Settle();
-    if (network.NextTime() > network.now()) run->SkipRepeats(horizon);
+    const bool is_instant_over = network.NextTime() > network.now();
+    if (is_instant_over) run->SkipRepeats(horizon);
   }
   engine_.AddWork(network.work() - work_before);
   return run;
@@ -132,7 +145,9 @@ void CollectiveRunner::RunPlainly(int number, Job& job) {
     const auto& ends = run.failed();
     Finish(number, ends ? engine_.FlowFailure(ends->first, ends->second) : absl::OkStatus());
   };
-  if (!std::exchange(job.claimed_at, std::nullopt)) run.Begin();
+  const bool is_under_way = job.claimed_at.has_value();
+  job.claimed_at.reset();
+  if (!is_under_way) run.Begin();
 }
 
 void CollectiveRunner::ResumeAllPlainly() {

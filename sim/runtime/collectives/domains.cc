@@ -22,8 +22,11 @@ using Rings = std::vector<std::vector<int>>;
 using Lanes = std::vector<std::vector<int>>;
 
 constexpr size_t kMostWiredMembers = 16;
+constexpr int kMostRingSearchSteps = 50000;
+constexpr double kMostLanesPerLink = 256;
 
-// Looks for as many rings as fit, depth first, within a budget of steps.
+// Looks for as many rings as fit, depth first, within a budget of steps. Every ring starts at
+// member 0, and each of its hops takes one lane, which backtracking gives back.
 class RingSearch {
  public:
   RingSearch(Lanes lanes, int most) : lanes_(std::move(lanes)), wanted_(most) {
@@ -42,30 +45,42 @@ class RingSearch {
     if (rings_.size() > best_.size()) best_ = rings_;
     if (std::ssize(best_) >= wanted_) return true;
     rings_.push_back({0});
-    const bool is_over = Extend(1);
+    const bool is_over = Extend(/*visited=*/1);
     rings_.pop_back();
     return is_over;
   }
 
+  // Tries each way to go on from the last member of the last ring. `visited` has a bit for each of
+  // that ring's members.
   bool Extend(uint32_t visited) {
-    if (--steps_ < 0) return true;
+    --steps_left_;
+    if (steps_left_ < 0) return true;
     const int last = rings_.back().back();
     const int size = static_cast<int>(lanes_.size());
-    const bool closes = std::ssize(rings_.back()) == size;
-    for (int next = closes ? 0 : 1; next < (closes ? 1 : size); ++next) {
-      if (lanes_[last][next] == 0 || (!closes && (visited >> next & 1) != 0)) continue;
+    if (std::ssize(rings_.back()) == size) return CloseRing(last);
+    for (int next = 1; next < size; ++next) {
+      const uint32_t bit = 1U << next;
+      if (lanes_[last][next] == 0 || (visited & bit) != 0) continue;
       --lanes_[last][next];
-      if (!closes) rings_.back().push_back(next);
-      if (closes ? BeginRing() : Extend(visited | 1U << next)) return true;
-      if (!closes) rings_.back().pop_back();
+      rings_.back().push_back(next);
+      if (Extend(visited | bit)) return true;
+      rings_.back().pop_back();
       ++lanes_[last][next];
     }
     return false;
   }
 
+  bool CloseRing(int last) {
+    if (lanes_[last][0] == 0) return false;
+    --lanes_[last][0];
+    if (BeginRing()) return true;
+    ++lanes_[last][0];
+    return false;
+  }
+
   Lanes lanes_;
   int wanted_;
-  int steps_ = 50000;
+  int steps_left_ = kMostRingSearchSteps;
   Rings rings_;
   Rings best_;
 };
@@ -79,9 +94,9 @@ Lanes LanesAmong(const std::vector<int>& devices, Engine& engine) {
       const Link& link = engine.topology().links()[channel / 2];
       const auto to =
           std::find(devices.begin(), devices.end(), TargetOf(engine.topology(), channel));
-      if (to == devices.end() || link.kind != LinkKind::kFabric ||
-          engine.links().channels[channel].capacity == 0)
-        continue;
+      const bool is_fabric_to_member = to != devices.end() && link.kind == LinkKind::kFabric;
+      const bool is_up = engine.links().channels[channel].capacity != 0;
+      if (!is_fabric_to_member || !is_up) continue;
       rates[from][to - devices.begin()] = link.bandwidth;
       narrowest = std::min(narrowest, link.bandwidth);
     }
@@ -90,7 +105,7 @@ Lanes LanesAmong(const std::vector<int>& devices, Engine& engine) {
   for (const std::vector<double>& row : rates) {
     lanes.emplace_back();
     for (const double rate : row)
-      lanes.back().push_back(static_cast<int>(std::min(rate / narrowest, 256.0)));
+      lanes.back().push_back(static_cast<int>(std::min(rate / narrowest, kMostLanesPerLink)));
   }
   return lanes;
 }
@@ -104,10 +119,12 @@ Rings SplitIntoDomains(const std::vector<int>& members, Engine& engine) {
   absl::flat_hash_map<int, int> first_on_fabric;
   for (int rank = 0; rank < std::ssize(order); ++rank) {
     const int device = members[order[rank]];
-    sets.Join(rank,
-              first_on_host.try_emplace(engine.topology().host_of(device), rank).first->second);
-    sets.Join(rank, first_on_fabric.try_emplace(engine.network().router().fabric_of(device), rank)
-                        .first->second);
+    const int host = engine.topology().host_of(device);
+    const int fabric = engine.network().router().fabric_of(device);
+    first_on_host.try_emplace(host, rank);
+    first_on_fabric.try_emplace(fabric, rank);
+    sets.Join(rank, first_on_host[host]);
+    sets.Join(rank, first_on_fabric[fabric]);
   }
   Rings parts(members.size());
   for (int rank = 0; rank < std::ssize(order); ++rank)

@@ -19,18 +19,21 @@ namespace {
 
 // In a switch each member sends its data once, and its own share of the sums once more.
 double InSwitchFactor(const Domain& domain, const std::vector<int>& members, Engine& engine) {
+  constexpr int kFewestMembers = 3;
   const int size = domain.size();
-  if (size < 3) return 0;
+  if (size < kFewestMembers) return 0;
   Router& router = engine.network().router();
+  const int first_device = members[domain.rings[0][0]];
   Route route;
   for (int place = 1; place < size; ++place) {
-    const int first = members[domain.rings[0][0]];
-    const int other = members[domain.rings[0][place]];
-    if (router.fabric_of(first) != router.fabric_of(other) || !router.Find(first, other, route) ||
-        TargetOf(engine.topology(), route[0]) < engine.topology().device_count()) {
-      return 0;
-    }
+    const int other_device = members[domain.rings[0][place]];
+    if (router.fabric_of(first_device) != router.fabric_of(other_device)) return 0;
+    if (!router.Find(first_device, other_device, route)) return 0;
+    const bool leads_to_switch =
+        TargetOf(engine.topology(), route[0]) >= engine.topology().device_count();
+    if (!leads_to_switch) return 0;
   }
+  // Against the 2 * (size - 1) shares that a member of a ring sends.
   return (size + 1.0) / (2.0 * (size - 1));
 }
 
@@ -39,9 +42,10 @@ template <typename Consider>
 absl::Status ForEachSchedule(const CollectiveSpec& spec, const std::vector<int>& members,
                              int64_t bytes, Engine& engine, const Consider& consider) {
   const TopologySpec& machine = engine.topology().spec();
-  if (machine.routing == Routing::kDimensionOrder || spec.op == CollectiveOp::kAllToAll ||
-      spec.op == CollectiveOp::kCollectivePermute || spec.op == CollectiveOp::kGather ||
-      spec.op == CollectiveOp::kScatter) {
+  const bool is_point_to_point =
+      spec.op == CollectiveOp::kAllToAll || spec.op == CollectiveOp::kCollectivePermute ||
+      spec.op == CollectiveOp::kGather || spec.op == CollectiveOp::kScatter;
+  if (machine.routing == Routing::kDimensionOrder || is_point_to_point) {
     PODSIM_ASSIGN_OR_RETURN(Schedule plain, MakePlainSchedule(spec, members, bytes, engine));
     consider(PipelinedSchedule(std::move(plain), spec.op, members, engine));
     return absl::OkStatus();
@@ -56,8 +60,9 @@ absl::Status ForEachSchedule(const CollectiveSpec& spec, const std::vector<int>&
     trees.demand().is_tree = true;
     trees.demand().in_switch_factor = in_switch_factor;
     const Demand ring_latency{.hops = 2.0 * static_cast<double>(members.size() - 1)};
-    if (consider(std::move(trees)) < FastestPace(ring_latency, model, 0).total_picos)
-      return absl::OkStatus();
+    const double best_picos = consider(std::move(trees));
+    const double least_ring_picos = FastestPace(ring_latency, model, /*bytes=*/0).total_picos;
+    if (best_picos < least_ring_picos) return absl::OkStatus();
   }
   Schedule schedule = MakeRings(spec.op, domains, model.channels);
   PODSIM_RETURN_IF_ERROR(CheckScheduleSize(schedule, spec.op));
@@ -72,27 +77,33 @@ absl::Status ForEachSchedule(const CollectiveSpec& spec, const std::vector<int>&
 absl::StatusOr<Schedule> ChooseLibrarySchedule(const CollectiveSpec& spec,
                                                const std::vector<int>& members, int64_t bytes,
                                                Engine& engine) {
-  std::optional<std::pair<PipelinedSchedule, Pace>> best;
-  PODSIM_RETURN_IF_ERROR(
-      ForEachSchedule(spec, members, bytes, engine, [&](PipelinedSchedule schedule) {
-        const Pace pace =
-            FastestPace(schedule.demand(), *engine.topology().spec().collectives, bytes);
-        if (!best || pace.total_picos < best->second.total_picos)
-          best.emplace(std::move(schedule), pace);
-        return best->second.total_picos;
-      }));
-  return std::move(best->first).At(best->second, bytes);
+  const CollectiveModel& model = *engine.topology().spec().collectives;
+  std::optional<PipelinedSchedule> best;
+  Pace best_estimate;
+  const auto keep_fastest = [&](PipelinedSchedule schedule) {
+    const Pace estimate = FastestPace(schedule.demand(), model, bytes);
+    if (!best || estimate.total_picos < best_estimate.total_picos) {
+      best.emplace(std::move(schedule));
+      best_estimate = estimate;
+    }
+    return best_estimate.total_picos;
+  };
+  PODSIM_RETURN_IF_ERROR(ForEachSchedule(spec, members, bytes, engine, keep_fastest));
+  PODSIM_CHECK(best.has_value());
+  return std::move(*best).At(best_estimate, bytes);
 }
 
 absl::StatusOr<std::vector<Demand>> LibraryDemands(const CollectiveSpec& spec,
                                                    const std::vector<int>& members,
                                                    Engine& engine) {
+  // A plain schedule is chosen by its size, so it is that of a large collective.
+  constexpr int64_t kLargeSize = int64_t{1} << 30;
   std::vector<Demand> demands;
-  PODSIM_RETURN_IF_ERROR(
-      ForEachSchedule(spec, members, int64_t{1} << 30, engine, [&](PipelinedSchedule schedule) {
-        demands.push_back(schedule.demand());
-        return std::numeric_limits<double>::infinity();
-      }));
+  const auto keep_all = [&](PipelinedSchedule schedule) {
+    demands.push_back(schedule.demand());
+    return std::numeric_limits<double>::infinity();
+  };
+  PODSIM_RETURN_IF_ERROR(ForEachSchedule(spec, members, kLargeSize, engine, keep_all));
   return demands;
 }
 

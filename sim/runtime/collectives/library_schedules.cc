@@ -15,22 +15,46 @@ namespace {
 using Orders = std::vector<std::vector<int>>;
 
 // One ring's part in scattering sums, or in gathering them. Each place in it has `count` slots.
-void AddRingEdges(const std::vector<int>& ring, int lane, int count, bool reduces, Strand& strand) {
+void AddRingEdges(const std::vector<int>& ring, int lane, int count, bool reduces,
+                  TransferPattern& pattern) {
   const int size = static_cast<int>(ring.size());
-  strand.rounds = size - 1;
+  pattern.rounds = size - 1;
   for (int place = 0; place < size; ++place) {
-    strand.edges.push_back({.from = ring[place],
-                            .to = ring[(place + 1) % size],
-                            .lane = lane,
-                            .digit = reduces ? (place + size - 1) % size : place,
-                            .digits = size,
-                            .turn = size - 1,
-                            .count = count,
-                            .reduces = reduces});
+    pattern.edges.push_back({.from = ring[place],
+                             .to = ring[(place + 1) % size],
+                             .lane = lane,
+                             .chunk = reduces ? (place + size - 1) % size : place,
+                             .chunks = size,
+                             .chunk_step = size - 1,
+                             .chunk_slots = count,
+                             .reduces = reduces});
   }
 }
 
-// A lane enters each domain at the rank by which it left the one before, so it keeps to one rail.
+// How many lanes enter and leave a domain by each of its members.
+class GatewayLoads {
+ public:
+  // On the ends of a lane that goes round `ring` from the place `first`.
+  int Of(const std::vector<int>& ring, int first) {
+    return entering_[ring[first]] + leaving_[LastOf(ring, first)];
+  }
+  void Add(const std::vector<int>& ring, int first) {
+    ++entering_[ring[first]];
+    ++leaving_[LastOf(ring, first)];
+  }
+
+ private:
+  static int LastOf(const std::vector<int>& ring, int first) {
+    return ring[(first + ring.size() - 1) % ring.size()];
+  }
+
+  std::map<int, int> entering_;
+  std::map<int, int> leaving_;
+};
+
+// Joins a ring of each domain into one ring through all members, for each lane. The lanes' entries
+// are spread evenly over a domain's members. A lane enters each domain at the rank by which it left
+// the one before, so it keeps to one rail.
 Orders OrdersThrough(const std::vector<Domain>& domains, int most_rings) {
   int lanes = static_cast<int>(domains[0].rings.size());
   if (domains.size() > 1) lanes = std::min(most_rings, std::lcm(lanes, domains[0].size()));
@@ -38,22 +62,21 @@ Orders OrdersThrough(const std::vector<Domain>& domains, int most_rings) {
   for (int number = 0; number < std::ssize(domains); ++number) {
     const Domain& domain = domains[number];
     const int size = domain.size();
-    // By member: the lanes that enter, and that leave, by it.
-    std::map<int, std::pair<int, int>> uses;
+    // Wired rings end at different members, so each starts where that spreads the load best.
+    const bool balances_load = domains.size() > 1 && domain.rings.size() > 1;
+    GatewayLoads loads;
     for (int lane = 0; lane < lanes; ++lane) {
       const std::vector<int>& ring = domain.rings[lane % domain.rings.size()];
-      const int entry =
-          domain.rings[0][((int64_t{lane} * size / lanes) + size - (number % size)) % size];
-      int first = static_cast<int>(std::find(ring.begin(), ring.end(), entry) - ring.begin());
-      // Wired rings end at different members, so each starts where that spreads the load best.
-      const auto load = [&](int at) {
-        return uses[ring[at]].first + uses[ring[(at + size - 1) % size]].second;
-      };
-      for (int other = 0; domains.size() > 1 && domain.rings.size() > 1 && other < size; ++other) {
-        if (load(other) < load(first)) first = other;
+      const int64_t rank_in_first_domain = int64_t{lane} * size / lanes;
+      const int64_t entry_rank = (rank_in_first_domain + size - (number % size)) % size;
+      const int entry = domain.rings[0][entry_rank];
+      int first = static_cast<int>(std::ranges::find(ring, entry) - ring.begin());
+      if (balances_load) {
+        for (int other = 0; other < size; ++other) {
+          if (loads.Of(ring, other) < loads.Of(ring, first)) first = other;
+        }
       }
-      ++uses[ring[first]].first;
-      ++uses[ring[(first + size - 1) % size]].second;
+      loads.Add(ring, first);
       std::rotate_copy(ring.begin(), ring.begin() + first, ring.end(),
                        std::back_inserter(orders[lane]));
     }
@@ -61,28 +84,30 @@ Orders OrdersThrough(const std::vector<Domain>& domains, int most_rings) {
   return orders;
 }
 
+// A broadcast: each lane hands its data along its ring, from member 0.
 void AddChains(const std::shared_ptr<Orders>& orders, Schedule& schedule) {
   for (std::vector<int>& order : *orders)
     std::rotate(order.begin(), std::find(order.begin(), order.end(), 0), order.end());
   for (int place = 1; place < schedule.members; ++place) {
     schedule.transfers += schedule.lanes;
     schedule.stages.emplace_back([orders, place, members = schedule.members] {
-      Strand strand;
+      TransferPattern pattern;
       for (const std::vector<int>& order : *orders) {
-        const int lane = static_cast<int>(strand.edges.size());
-        strand.edges.push_back(
-            {.from = order[place - 1], .to = order[place], .lane = lane, .count = members});
+        const int lane = static_cast<int>(pattern.edges.size());
+        pattern.edges.push_back(
+            {.from = order[place - 1], .to = order[place], .lane = lane, .chunk_slots = members});
       }
-      return Stage{std::move(strand)};
+      return Stage{std::move(pattern)};
     });
   }
 }
 
 // In a tree over 0..count-1 whose odd nodes are leaves, the parent of a node other than the root 0.
 int ParentOf(int node, int count) {
-  const int bit = node & -node;
-  const int above = (node ^ bit) | (bit << 1);
-  return above < count ? above : node ^ bit;
+  const int lowest_bit = node & -node;
+  const int without_bit = node ^ lowest_bit;
+  const int parent_in_full_tree = without_bit | (lowest_bit << 1);
+  return parent_in_full_tree < count ? parent_in_full_tree : without_bit;
 }
 
 // Lanes 2r and 2r + 1 take ring r within domains, and the first and the second tree between them.
@@ -94,32 +119,34 @@ class DoubleTrees {
   int lanes() const { return 2 * static_cast<int>(domains_[0].rings.size()); }
 
   Stage Within(bool reduces) const {
-    Strand strand;
+    TransferPattern pattern;
     for (int lane = 0; lane < lanes(); ++lane) {
       for (int domain = 0; domain < count_; ++domain)
-        AddRingEdges(Ring(domain, lane), lane, count_, reduces, strand);
+        AddRingEdges(Ring(domain, lane), lane, count_, reduces, pattern);
     }
-    return {std::move(strand)};
+    return {std::move(pattern)};
   }
 
   // The edges between the nodes whose lowest bit is `bit`, and their parents.
   Stage Between(int bit, bool is_up) const {
-    Strand strand;
+    TransferPattern pattern;
     for (int lane = 0; lane < lanes(); ++lane) {
       for (int node = bit; node < count_; node += 2 * bit) {
         const std::vector<int>& child = Ring(DomainAt(node, lane), lane);
         const std::vector<int>& parent = Ring(DomainAt(ParentOf(node, count_), lane), lane);
+        const std::vector<int>& senders = is_up ? child : parent;
+        const std::vector<int>& receivers = is_up ? parent : child;
         for (int place = 0; place < std::ssize(child); ++place) {
-          strand.edges.push_back({.from = (is_up ? child : parent)[place],
-                                  .to = (is_up ? parent : child)[place],
-                                  .lane = lane,
-                                  .base = place * count_,
-                                  .count = count_,
-                                  .reduces = is_up});
+          pattern.edges.push_back({.from = senders[place],
+                                   .to = receivers[place],
+                                   .lane = lane,
+                                   .first_slot = place * count_,
+                                   .chunk_slots = count_,
+                                   .reduces = is_up});
         }
       }
     }
-    return {std::move(strand)};
+    return {std::move(pattern)};
   }
 
  private:
@@ -154,15 +181,16 @@ Schedule MakeRings(CollectiveOp op, const std::vector<Domain>& domains, int most
     std::vector<int>& slots = schedule.slots.emplace_back(members);
     for (int place = 0; place < members; ++place) slots[order[place]] = place;
   }
-  for (const bool reduces : {true, false}) {
-    if (op == (reduces ? CollectiveOp::kAllGather : CollectiveOp::kReduceScatter)) continue;
+  const auto go_round = [&](bool reduces) {
     schedule.Add(int64_t{members} * schedule.lanes, members - 1, [orders, reduces] {
-      Strand strand;
+      TransferPattern pattern;
       for (int lane = 0; lane < std::ssize(*orders); ++lane)
-        AddRingEdges((*orders)[lane], lane, 1, reduces, strand);
-      return Stage{std::move(strand)};
+        AddRingEdges((*orders)[lane], lane, /*count=*/1, reduces, pattern);
+      return Stage{std::move(pattern)};
     });
-  }
+  };
+  if (op != CollectiveOp::kAllGather) go_round(/*reduces=*/true);
+  if (op != CollectiveOp::kReduceScatter) go_round(/*reduces=*/false);
   return schedule;
 }
 
@@ -181,6 +209,7 @@ std::optional<Schedule> MakeDoubleTrees(const std::vector<Domain>& domains) {
   const auto between = [&](int bit, bool is_up) {
     schedule.Add(edges / bit / 2, 1, [=] { return trees->Between(bit, is_up); });
   };
+  // Reduce-scatter within domains, sum up the trees, hand the sums down, and all-gather.
   within(/*reduces=*/true);
   for (int bit = 1; bit < count; bit *= 2) between(bit, /*is_up=*/true);
   for (auto bit = std::bit_floor(count - 1U); bit > 0; bit /= 2)

@@ -1,7 +1,7 @@
 #include "podsim/sim/runtime/collectives/pipeline.h"
 
 #include <algorithm>
-#include <array>
+#include <compare>
 #include <optional>
 #include <utility>
 
@@ -9,36 +9,70 @@
 
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/engine/core/router.h"
-#include "podsim/sim/runtime/collectives/schedule_values.h"
 
 namespace podsim {
 namespace {
 
-Pace PaceUnder(const Protocol& protocol, bool is_in_switch, const Demand& demand,
-               const CollectiveModel& model, double bytes) {
-  const auto picos = [](Duration time) { return static_cast<double>(time.count()); };
-  const double pattern = demand.is_all_to_all ? model.all_to_all_efficiency : 1;
-  const double best =
-      std::max({model.ll.efficiency, model.ll128.efficiency, model.simple.efficiency});
-  Pace pace;
-  pace.fabric_efficiency =
-      is_in_switch ? protocol.efficiency / demand.in_switch_factor
-                   : protocol.efficiency * pattern * (demand.is_tree ? model.tree_efficiency : 1);
-  pace.network_efficiency =
-      model.network_efficiency * pattern * (is_in_switch ? 1 : protocol.efficiency / best);
-  const double local =
-      is_in_switch ? 0
-                   : demand.local_share * bytes * 1e12 / (model.channels * model.channel_bandwidth);
-  pace.fill_picos = picos(model.launch_overhead) + picos(protocol.setup) +
-                    (demand.hops * picos(protocol.hop_latency)) +
-                    (demand.network_hops * picos(protocol.network_hop_latency)) +
-                    demand.link_picos + local;
-  pace.total_picos =
-      pace.fill_picos + (bytes * std::max(demand.fabric_picos / pace.fabric_efficiency,
-                                          demand.network_picos / pace.network_efficiency));
-  return pace;
+double PicosAsDouble(Duration time) { return static_cast<double>(time.count()); }
+
+Pace EstimateUnder(const Protocol& protocol, bool is_in_switch, const Demand& demand,
+                   const CollectiveModel& model, double bytes) {
+  constexpr double kPicosPerSecond = 1e12;
+  const double op_efficiency = demand.is_all_to_all ? model.all_to_all_efficiency : 1;
+  Pace estimate;
+  estimate.network_efficiency = model.network_efficiency * op_efficiency;
+  double local_copy_picos = 0;
+  if (is_in_switch) {
+    estimate.fabric_efficiency = protocol.efficiency / demand.in_switch_factor;
+  } else {
+    const double tree_efficiency = demand.is_tree ? model.tree_efficiency : 1;
+    estimate.fabric_efficiency = protocol.efficiency * op_efficiency * tree_efficiency;
+    // The network's figure is that of the best protocol, and the others get less in proportion.
+    const double best_efficiency =
+        std::max({model.ll.efficiency, model.ll128.efficiency, model.simple.efficiency});
+    estimate.network_efficiency *= protocol.efficiency / best_efficiency;
+    local_copy_picos =
+        demand.local_share * bytes * kPicosPerSecond / (model.channels * model.channel_bandwidth);
+  }
+  estimate.fill_picos = PicosAsDouble(model.launch_overhead) + PicosAsDouble(protocol.setup) +
+                        (demand.hops * PicosAsDouble(protocol.hop_latency)) +
+                        (demand.network_hops * PicosAsDouble(protocol.network_hop_latency)) +
+                        demand.link_picos + local_copy_picos;
+  const double picos_per_byte = std::max(demand.fabric_picos / estimate.fabric_efficiency,
+                                         demand.network_picos / estimate.network_efficiency);
+  estimate.total_picos = estimate.fill_picos + (bytes * picos_per_byte);
+  return estimate;
+}
+
+// The way that the first data takes through one pattern. Longer compares greater.
+struct FillPath {
+  double hops = 0;
+  double network_hops = 0;
+  double link_picos = 0;
+
+  auto operator<=>(const FillPath&) const = default;
+};
+
+// Whether a member's own block goes from its input to its output without crossing a link.
+bool CopiesOwnBlock(CollectiveOp op) {
+  switch (op) {
+    case CollectiveOp::kAllReduce:
+    case CollectiveOp::kAllGather:
+    case CollectiveOp::kReduceScatter:
+    case CollectiveOp::kAllToAll:
+      return true;
+    case CollectiveOp::kCollectivePermute:
+    case CollectiveOp::kBroadcast:
+    case CollectiveOp::kBarrier:
+    case CollectiveOp::kReduce:
+    case CollectiveOp::kGather:
+    case CollectiveOp::kScatter:
+      break;
+  }
+  return false;
 }
 
 }  // namespace
@@ -51,87 +85,107 @@ Demand DemandOfTransfer(int from, int to, Engine& engine) {
   Route route;
   if (!router.Find(from, to, route)) return demand;
   for (const int channel : route) {
-    demand.link_picos += static_cast<double>(engine.links().channels[channel].latency);
-    busiest =
-        std::max(busiest, 1e15 / static_cast<double>(engine.links().channels[channel].capacity));
+    const LinkState::Channel& link = engine.links().channels[channel];
+    demand.link_picos += static_cast<double>(link.latency);
+    busiest = std::max(busiest, kRatePicosPerByte / static_cast<double>(link.capacity));
   }
   return demand;
 }
 
 Pace FastestPace(const Demand& demand, const CollectiveModel& model, int64_t bytes) {
   std::optional<Pace> fastest;
-  const auto consider = [&](std::string_view name, const Protocol& protocol,
-                            bool is_in_switch = false) {
-    const Pace pace = PaceUnder(protocol, is_in_switch, demand, model, static_cast<double>(bytes));
-    if (!fastest || pace.total_picos < fastest->total_picos) fastest.emplace(pace).protocol = name;
+  const auto consider = [&](std::string_view name, const Protocol& protocol, bool is_in_switch) {
+    Pace estimate =
+        EstimateUnder(protocol, is_in_switch, demand, model, static_cast<double>(bytes));
+    estimate.protocol = name;
+    if (!fastest || estimate.total_picos < fastest->total_picos) fastest = estimate;
   };
-  consider("ll", model.ll);
-  consider("ll128", model.ll128);
-  consider("simple", model.simple);
-  if (model.in_switch && demand.in_switch_factor > 0) consider("in_switch", *model.in_switch, true);
+  consider("ll", model.ll, /*is_in_switch=*/false);
+  consider("ll128", model.ll128, /*is_in_switch=*/false);
+  consider("simple", model.simple, /*is_in_switch=*/false);
+  const bool switch_can_sum = model.in_switch && demand.in_switch_factor > 0;
+  if (switch_can_sum) consider("in_switch", *model.in_switch, /*is_in_switch=*/true);
   return *fastest;
 }
 
 PipelinedSchedule::PipelinedSchedule(Schedule schedule, CollectiveOp op,
                                      const std::vector<int>& members, Engine& engine)
     : schedule_(std::move(schedule)) {
-  Router& router = engine.network().router();
-  absl::flat_hash_map<std::pair<int, int>, size_t> known;
-  const auto pair_of = [&](const Edge& edge, const Flips::key_type& place, int rounds) -> Pair& {
-    // The edges of a tree keep a flow each, so that a link is shared in proportion to their loads.
-    if (rounds > 1 || router.fabric_of(members[edge.from]) == router.fabric_of(members[edge.to])) {
-      const auto [entry, is_new] = known.try_emplace({edge.from, edge.to}, pairs_.size());
-      if (!is_new) return pairs_[entry->second];
-    }
-    Pair& pair = pairs_.emplace_back(Pair{.flow = {edge.from, edge.to, 0, place}});
-    if (!router.Find(members[edge.from], members[edge.to], pair.route)) pair.route.clear();
-    for (const int channel : pair.route)
-      pair.latency = Later(pair.latency, engine.links().channels[channel].latency);
-    pair.is_on_fabric = router.fabric_of(members[edge.from]) == router.fabric_of(members[edge.to]);
-    return pair;
-  };
-  const double slots = static_cast<double>(schedule_.members) * schedule_.lanes;
-  for (int stage = 0; stage < std::ssize(schedule_.stages); ++stage) {
-    // Data goes all the way round a ring, so a round costs the mean of its hops.
-    std::array<double, 3> longest = {};
-    int position = 0;
-    for (const Strand& strand : schedule_.stages[stage]()) {
-      const double rounds = strand.rounds;
-      const auto edges = static_cast<double>(strand.edges.size());
-      std::array<double, 3> path = {rounds, 0, 0};
-      for (int i = 0; i < std::ssize(strand.edges); ++i) {
-        Pair& pair = pair_of(strand.edges[i], {stage, position, 0, i}, strand.rounds);
-        if (schedule_.edge_bytes.empty()) {
-          pair.share += rounds * static_cast<double>(strand.edges[i].slots()) / slots;
-        } else {
-          pair.share += static_cast<double>(schedule_.edge_bytes[i]) /
-                        static_cast<double>(schedule_.edge_bytes_of);
-        }
-        path[1] += pair.is_on_fabric ? 0 : rounds / edges;
-        path[2] += rounds * static_cast<double>(pair.latency) / edges;
-      }
-      longest = std::max(longest, path);
-      ++position;
-    }
-    demand_.hops += longest[0];
-    demand_.network_hops += longest[1];
-    demand_.link_picos += longest[2];
-  }
+  PODSIM_CHECK(std::ssize(members) == schedule_.members);
+  PairIndex index;
+  for (int stage = 0; stage < std::ssize(schedule_.stages); ++stage)
+    AddStage(stage, members, engine, index);
   demand_.is_all_to_all = op == CollectiveOp::kAllToAll;
   // Peers are served one after another, though their data then flows at once.
   if (demand_.is_all_to_all && schedule_.stages.size() == 1) demand_.hops = schedule_.members - 1;
-  if (op <= CollectiveOp::kAllToAll) demand_.local_share = 1.0 / schedule_.members;
+  if (CopiesOwnBlock(op)) demand_.local_share = 1.0 / schedule_.members;
   MeasureLoads(engine.links());
 }
 
+PipelinedSchedule::Pair& PipelinedSchedule::PairFor(const Edge& edge, const TransferId& transfer,
+                                                    int rounds, const std::vector<int>& members,
+                                                    Engine& engine, PairIndex& index) {
+  Router& router = engine.network().router();
+  const int from_device = members[edge.from];
+  const int to_device = members[edge.to];
+  const bool is_on_fabric = router.fabric_of(from_device) == router.fabric_of(to_device);
+  // The edges of a tree keep a flow each, so that a link is shared in proportion to their loads.
+  const bool keeps_own_flow = rounds <= 1 && !is_on_fabric;
+  if (!keeps_own_flow) {
+    const auto [entry, is_new] = index.try_emplace({edge.from, edge.to}, pairs_.size());
+    if (!is_new) return pairs_[entry->second];
+  }
+  Pair& pair = pairs_.emplace_back();
+  pair.flow = {.from = edge.from, .to = edge.to, .first_transfer = transfer};
+  pair.is_on_fabric = is_on_fabric;
+  if (!router.Find(from_device, to_device, pair.route)) pair.route.clear();
+  for (const int channel : pair.route)
+    pair.latency = Later(pair.latency, engine.links().channels[channel].latency);
+  return pair;
+}
+
+// Adds each edge's data to its pair, and the stage's longest pattern to the fill.
+void PipelinedSchedule::AddStage(int stage, const std::vector<int>& members, Engine& engine,
+                                 PairIndex& index) {
+  const double all_slots = static_cast<double>(schedule_.members) * schedule_.lanes;
+  const Stage patterns = schedule_.stages[stage]();
+  FillPath longest;
+  for (int number = 0; number < std::ssize(patterns); ++number) {
+    const TransferPattern& pattern = patterns[number];
+    const double rounds = pattern.rounds;
+    const auto edges = static_cast<double>(pattern.edges.size());
+    FillPath path{.hops = rounds};
+    for (int i = 0; i < std::ssize(pattern.edges); ++i) {
+      const Edge& edge = pattern.edges[i];
+      const TransferId transfer{.stage = stage, .pattern = number, .edge = i};
+      Pair& pair = PairFor(edge, transfer, pattern.rounds, members, engine, index);
+      if (schedule_.edge_bytes.empty()) {
+        pair.share += rounds * static_cast<double>(edge.slots()) / all_slots;
+      } else {
+        pair.share += static_cast<double>(schedule_.edge_bytes[i]) /
+                      static_cast<double>(schedule_.edge_bytes_of);
+      }
+      // Data goes all the way round a ring, so a round costs the mean of its hops.
+      if (!pair.is_on_fabric) path.network_hops += rounds / edges;
+      path.link_picos += rounds * static_cast<double>(pair.latency) / edges;
+    }
+    longest = std::max(longest, path);
+  }
+  demand_.hops += longest.hops;
+  demand_.network_hops += longest.network_hops;
+  demand_.link_picos += longest.link_picos;
+}
+
+// Flows on and off the fabric have different efficiencies, so their loads are kept apart.
 void PipelinedSchedule::MeasureLoads(const LinkState& links) {
   absl::flat_hash_map<std::pair<int, bool>, double> loads;
   for (const Pair& pair : pairs_) {
     double& busiest = pair.is_on_fabric ? demand_.fabric_picos : demand_.network_picos;
     for (const int channel : pair.route) {
-      const double share = loads[{channel, pair.is_on_fabric}] += pair.share;
-      busiest =
-          std::max(busiest, share * 1e15 / static_cast<double>(links.channels[channel].capacity));
+      double& load = loads[{channel, pair.is_on_fabric}];
+      load += pair.share;
+      const auto capacity = static_cast<double>(links.channels[channel].capacity);
+      busiest = std::max(busiest, load * kRatePicosPerByte / capacity);
     }
   }
 }

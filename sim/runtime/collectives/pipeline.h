@@ -1,12 +1,20 @@
 // Times a schedule as a collective library runs it. A library cuts the data fine and keeps every
 // hop busy at once. So after the latency of filling the pipeline, each pair of members has one flow
-// that carries all that the schedule sends between them.
+// that carries all that the schedule sends between them. On idle links that takes
+//
+//   fill + bytes * (the busiest link's time for each byte) / efficiency
+//
+// A Demand holds the terms that follow from the schedule and the machine. The library's figures for
+// a protocol supply the rest.
 
 #pragma once
 
 #include <cstdint>
 #include <string_view>
+#include <utility>
 #include <vector>
+
+#include "absl/container/flat_hash_map.h"
 
 #include "podsim/sim/engine/core/engine.h"
 #include "podsim/sim/engine/core/link_state.h"
@@ -71,6 +79,13 @@ class PipelinedSchedule {
     bool is_on_fabric = false;
   };
 
+  // Into `pairs_`, by the positions of the two ends.
+  using PairIndex = absl::flat_hash_map<std::pair<int, int>, size_t>;
+
+  // The pair that carries an edge, which is added if it is new.
+  Pair& PairFor(const Edge& edge, const TransferId& transfer, int rounds,
+                const std::vector<int>& members, Engine& engine, PairIndex& index);
+  void AddStage(int stage, const std::vector<int>& members, Engine& engine, PairIndex& index);
   void MeasureLoads(const LinkState& links);
 
   Schedule schedule_;

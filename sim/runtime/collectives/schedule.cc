@@ -12,15 +12,16 @@ namespace {
 void AddTreeLevel(int step, bool is_up, bool moves_all, Schedule& schedule) {
   const int members = schedule.members;
   schedule.Add(CeilDivide(members - step, int64_t{2} * step), 1, [=] {
-    Strand strand;
+    TransferPattern pattern;
     for (int child = step; child < members; child += 2 * step) {
-      strand.edges.push_back({.from = is_up ? child : child - step,
-                              .to = is_up ? child - step : child,
-                              .base = moves_all ? 0 : child,
-                              .count = moves_all ? members : std::min(step, members - child),
-                              .reduces = is_up && moves_all});
+      const int parent = child - step;
+      pattern.edges.push_back({.from = is_up ? child : parent,
+                               .to = is_up ? parent : child,
+                               .first_slot = moves_all ? 0 : child,
+                               .chunk_slots = moves_all ? members : std::min(step, members - child),
+                               .reduces = is_up && moves_all});
     }
-    return Stage{std::move(strand)};
+    return Stage{std::move(pattern)};
   });
 }
 
@@ -34,47 +35,53 @@ void Schedule::Add(int64_t edges, int rounds, std::function<Stage()> stage) {
   stages.push_back(std::move(stage));
 }
 
+// Up a binomial tree to member 0, and down again. A level of sums or of results moves all the data,
+// and a level that gathers or scatters moves only the blocks of the child's subtree.
 void AddTreeStages(CollectiveOp op, Schedule& schedule) {
-  for (int step = 1; step < schedule.members && op != CollectiveOp::kBroadcast; step *= 2) {
-    AddTreeLevel(step, /*is_up=*/true, op != CollectiveOp::kAllGather, schedule);
+  if (op != CollectiveOp::kBroadcast) {
+    const bool sums = op != CollectiveOp::kAllGather;
+    for (int step = 1; step < schedule.members; step *= 2)
+      AddTreeLevel(step, /*is_up=*/true, /*moves_all=*/sums, schedule);
   }
-  for (auto step = std::bit_floor(schedule.members - 1U); step > 0; step /= 2) {
-    AddTreeLevel(static_cast<int>(step), /*is_up=*/false, op != CollectiveOp::kReduceScatter,
-                 schedule);
-  }
+  const bool scatters = op == CollectiveOp::kReduceScatter;
+  const auto widest_step = static_cast<int>(std::bit_floor(schedule.members - 1U));
+  for (int step = widest_step; step > 0; step /= 2)
+    AddTreeLevel(step, /*is_up=*/false, /*moves_all=*/!scatters, schedule);
 }
 
 void AddShiftStages(bool both_ways, Schedule& schedule) {
   const int members = schedule.members;
   schedule.reads_inputs = true;
-  for (int shift = 1; shift <= (both_ways ? members / 2 : members - 1); ++shift) {
+  const int last_shift = both_ways ? members / 2 : members - 1;
+  for (int shift = 1; shift <= last_shift; ++shift) {
     std::vector<int> shifts = {shift};
     if (both_ways && 2 * shift != members) shifts.push_back(members - shift);
     schedule.Add(members * std::ssize(shifts), 1, [=] {
-      Strand strand;
+      TransferPattern pattern;
       for (const int by : shifts) {
         for (int from = 0; from < members; ++from) {
           const int to = (from + by) % members;
-          strand.edges.push_back(
-              {.from = from, .to = to, .digit = to, .digits = members, .landing = from});
+          pattern.edges.push_back(
+              {.from = from, .to = to, .chunk = to, .chunks = members, .target_chunk = from});
         }
       }
-      return Stage{std::move(strand)};
+      return Stage{std::move(pattern)};
     });
   }
 }
 
+// Block b leaves the root in round b, and moves one member on in each round after that.
 void AddChainStages(Schedule& schedule) {
   const int members = schedule.members;
   for (int round = 0; round < (2 * members) - 2; ++round) {
     const int first = std::max(0, round - members + 1);
     const int last = std::min(round, members - 2);
     schedule.Add(last - first + 1, 1, [=] {
-      Strand strand;
+      TransferPattern pattern;
       for (int from = first; from <= last; ++from) {
-        strand.edges.push_back({.from = from, .to = from + 1, .base = round - from});
+        pattern.edges.push_back({.from = from, .to = from + 1, .first_slot = round - from});
       }
-      return Stage{std::move(strand)};
+      return Stage{std::move(pattern)};
     });
   }
 }
@@ -83,22 +90,22 @@ void AddPairsStage(std::vector<std::pair<int, int>> positions, Schedule& schedul
   schedule.reads_inputs = true;
   const int64_t edges = std::ssize(positions);
   schedule.Add(edges, 1, [pairs = std::move(positions), members = schedule.members] {
-    Strand strand;
+    TransferPattern pattern;
     for (const auto& [from, to] : pairs)
-      strand.edges.push_back({.from = from, .to = to, .count = members});
-    return Stage{std::move(strand)};
+      pattern.edges.push_back({.from = from, .to = to, .chunk_slots = members});
+    return Stage{std::move(pattern)};
   });
 }
 
 void AddRootStage(int root, bool gathers, Schedule& schedule) {
   schedule.Add(schedule.members - 1, 1, [=, members = schedule.members] {
-    Strand strand;
+    TransferPattern pattern;
     for (int member = 0; member < members; ++member) {
       if (member == root) continue;
-      strand.edges.push_back(
-          {.from = gathers ? member : root, .to = gathers ? root : member, .base = member});
+      pattern.edges.push_back(
+          {.from = gathers ? member : root, .to = gathers ? root : member, .first_slot = member});
     }
-    return Stage{std::move(strand)};
+    return Stage{std::move(pattern)};
   });
 }
 
@@ -107,33 +114,34 @@ void ReverseStages(size_t first, bool reduces, Schedule& schedule) {
   std::reverse(begin, schedule.stages.end());
   for (auto stage = begin; stage != schedule.stages.end(); ++stage) {
     *stage = [forwards = std::move(*stage), reduces] {
-      Stage strands = forwards();
-      for (Strand& strand : strands) {
-        PODSIM_CHECK(strand.rounds == 1);
-        for (Edge& edge : strand.edges) {
+      Stage patterns = forwards();
+      for (TransferPattern& pattern : patterns) {
+        PODSIM_CHECK(pattern.rounds == 1);
+        for (Edge& edge : pattern.edges) {
           std::swap(edge.from, edge.to);
           edge.reduces = reduces;
         }
       }
-      return strands;
+      return patterns;
     };
   }
 }
 
 void AddCustomStages(const std::shared_ptr<const CustomSchedule>& custom, Schedule& schedule) {
   for (const auto& round : custom->rounds) {
+    // Points at the round, and keeps the whole custom schedule alive.
     const std::shared_ptr<const std::vector<CustomSchedule::Move>> moves(custom, &round);
     schedule.Add(std::ssize(round), 1, [moves, members = schedule.members] {
-      Strand strand;
+      TransferPattern pattern;
       for (const CustomSchedule::Move& move : *moves) {
-        strand.edges.push_back({.from = move.from,
-                                .to = move.to,
-                                .digit = move.block,
-                                .digits = members,
-                                .landing = move.into_block,
-                                .reduces = move.reduce});
+        pattern.edges.push_back({.from = move.from,
+                                 .to = move.to,
+                                 .chunk = move.block,
+                                 .chunks = members,
+                                 .target_chunk = move.into_block,
+                                 .reduces = move.reduce});
       }
-      return Stage{std::move(strand)};
+      return Stage{std::move(pattern)};
     });
   }
 }

@@ -1,10 +1,14 @@
 // A collective as transfers. One schedule both takes the time and moves the values.
 //
 // Each of the N members holds N blocks. The data may be dealt into lanes, which take different
-// paths: a lane has a piece of every block, in slots of an order of its own.
+// paths, as NCCL's channels do. A lane has a piece of every block, in slots of an order of its own.
+//
+// A schedule is a list of stages, a stage has patterns that run side by side, and a pattern repeats
+// its edges for some rounds. A ring all-reduce has two stages, reduce-scatter and all-gather. Each
+// has one pattern of N edges and N - 1 rounds, and an edge sends a different slot in each round.
 #pragma once
 
-#include <array>
+#include <compare>
 #include <functional>
 #include <optional>
 #include <string>
@@ -15,36 +19,49 @@
 
 namespace podsim {
 
-// One transfer in each round of its strand.
+// One transfer in each round of its pattern.
 struct Edge {
+  static constexpr int kSameChunk = -1;
+
   // Positions in the group.
   int from = 0;
   int to = 0;
   int lane = 0;
-  // From `base`, the slots are `digits` runs of `count`. Round r sends run digit + r * turn.
-  int base = 0;
-  int digit = 0;
-  int digits = 1;
-  int turn = 0;
-  int count = 1;
-  // The same run of this many such stretches, one after another.
-  int stretches = 1;
-  // The run that it lands in, or -1 for the one that it came from.
-  int landing = -1;
+  // The slots from `first_slot` on are cut into `chunks` of `chunk_slots` each. Round r sends the
+  // chunk (chunk + r * chunk_step) % chunks.
+  int first_slot = 0;
+  int chunk = 0;
+  int chunks = 1;
+  int chunk_step = 0;
+  int chunk_slots = 1;
+  // It sends that chunk of this many such spans of slots, which follow one another.
+  int spans = 1;
+  // The chunk that it lands in.
+  int target_chunk = kSameChunk;
   bool reduces = false;
 
-  int64_t slots() const { return int64_t{count} * stretches; }
+  int64_t slots() const { return int64_t{chunk_slots} * spans; }
 };
 
 // Rounds with the same transfers. A transfer starts when both its ends have reached its round, and
 // a member moves on when all its transfers have ended.
-struct Strand {
+struct TransferPattern {
   std::vector<Edge> edges;
   int rounds = 1;
 };
 
-// Strands that run side by side. A member goes to the next stage when it has finished them all.
-using Stage = std::vector<Strand>;
+// Patterns that run side by side. A member goes to the next stage when it has finished them all.
+using Stage = std::vector<TransferPattern>;
+
+// Which transfer of a schedule.
+struct TransferId {
+  int stage = 0;
+  int pattern = 0;
+  int round = 0;
+  int edge = 0;
+
+  auto operator<=>(const TransferId&) const = default;
+};
 
 // A schedule with all its rounds under way at once; see pipeline.h.
 struct Pipeline {
@@ -53,8 +70,7 @@ struct Pipeline {
     int from = 0;
     int to = 0;
     int64_t bytes = 0;
-    // The stage, strand, round and edge of its first transfer.
-    std::array<int, 4> first{};
+    TransferId first_transfer;
   };
 
   // Before the flows start.
@@ -75,7 +91,7 @@ struct Schedule {
 
   // If set, it takes the time, and the stages only move the values.
   std::optional<Pipeline> pipeline;
-  // Of an uneven schedule, which has one strand: each edge's bytes in place of its slots, and the
+  // Of an uneven schedule, which has one pattern: each edge's bytes in place of its slots, and the
   // collective's size, of which they are shares.
   std::vector<int64_t> edge_bytes;
   int64_t edge_bytes_of = 0;

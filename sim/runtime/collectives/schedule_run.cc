@@ -1,46 +1,40 @@
+// No barrier separates rounds or stages: each member goes on as soon as its own transfers have
+// ended. A transfer starts when the later of its two ends reaches the round. So several stages may
+// be live at once, each from when its first member enters until its last one leaves.
 #include "podsim/sim/runtime/collectives/schedule_run.h"
 
-#include <numeric>
+#include <algorithm>
+#include <utility>
 
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/runtime/simulation/cycle_finder.h"
 
 namespace podsim {
 
 struct ScheduleRun::LiveStage {
-  std::vector<std::unique_ptr<LiveStrand>> strands;
+  std::vector<std::unique_ptr<LivePattern>> patterns;
   int members_left = 0;
-  std::optional<bool> has_disjoint_strands;
+  std::optional<bool> has_disjoint_patterns;
 };
 
-class ScheduleRun::LiveStrand final : public FlowListener {
+class ScheduleRun::LivePattern final : public FlowListener {
  public:
   struct Transfer {
+    // Positions in the group.
     int from;
     int to;
     int64_t bytes;
   };
 
-  LiveStrand(ScheduleRun& run, std::vector<Transfer> transfers, int rounds, int stage, int position)
+  // `number` is among the stage's patterns.
+  LivePattern(ScheduleRun& run, std::vector<Transfer> transfers, int rounds, int stage, int number)
       : run_(run),
         stage_(stage),
-        position_(position),
+        number_(number),
         rounds_(rounds),
         members_(run.members_.size()),
         transfers_(std::move(transfers)) {
-    for (const Transfer& transfer : transfers_) {
-      if (transfer.from == transfer.to) continue;
-      ++members_[transfer.from].degree;
-      ++members_[transfer.to].degree;
-    }
-    int ends = 0;
-    for (Member& member : members_) member.first = ends += member.degree;
-    incident_.resize(ends);
-    for (int edge = static_cast<int>(transfers_.size()) - 1; edge >= 0; --edge) {
-      const Transfer& transfer = transfers_[edge];
-      if (transfer.from == transfer.to) continue;
-      incident_[--members_[transfer.from].first] = edge;
-      incident_[--members_[transfer.to].first] = edge;
-    }
+    IndexEdgesByMember();
   }
 
   int stage() const { return stage_; }
@@ -48,16 +42,18 @@ class ScheduleRun::LiveStrand final : public FlowListener {
 
   void NextRound(int position) {
     Member& member = members_[position];
-    if (++member.round == rounds_) {
-      run_.LeaveStrand(position, stage_);
+    ++member.round;
+    if (member.round == rounds_) {
+      run_.LeavePattern(position, stage_);
       return;
     }
-    if (position == 0 && rounds_ > kFewestWorthSkipping && run_.faults_ == nullptr)
-      run_.advanced_.push_back(this);
+    const bool may_skip = rounds_ > kMostRoundsWithoutSkipping && run_.faults_ == nullptr;
+    if (position == 0 && may_skip) run_.advanced_.push_back(this);
     member.open = member.degree;
     for (int i = member.first; i < member.first + member.degree; ++i) {
       const Transfer& transfer = transfers_[incident_[i]];
-      if (members_[transfer.from].round == members_[transfer.to].round) Send(incident_[i]);
+      const bool are_both_ready = members_[transfer.from].round == members_[transfer.to].round;
+      if (are_both_ready) Send(incident_[i]);
     }
   }
 
@@ -65,15 +61,18 @@ class ScheduleRun::LiveStrand final : public FlowListener {
     --run_.flows_;
     if (run_.is_abandoned_) return;
     run_.retired_.clear();
-    for (const int end : {transfers_[edge].from, transfers_[edge].to}) {
-      if (--members_[end].open == 0) NextRound(end);
+    for (const int position : {transfers_[edge].from, transfers_[edge].to}) {
+      Member& member = members_[position];
+      --member.open;
+      if (member.open == 0) NextRound(position);
     }
   }
 
-  void FlowFailed(uint64_t /*edge*/, int from, int to) override {
+  void FlowFailed(uint64_t /*edge*/, int from_device, int to_device) override {
     --run_.flows_;
-    if (std::exchange(run_.is_abandoned_, true)) return;
-    run_.failed_ = {from, to};
+    if (run_.is_abandoned_) return;
+    run_.is_abandoned_ = true;
+    run_.failed_ = {from_device, to_device};
     if (run_.on_end) run_.on_end();
   }
 
@@ -86,38 +85,44 @@ class ScheduleRun::LiveStrand final : public FlowListener {
     }
   }
 
-  // While every member is within the strand, and no other strand shares its channels, its future
+  // While every member is within the pattern, and no other pattern shares its channels, its future
   // follows from its own state. If that state recurs, so does everything between.
   void SkipRepeats(Picos horizon) {
     Network& network = *run_.network_;
+    // The state is taken relative to the first member's round.
     Sample now{.round = members_[0].round, .time = network.now()};
-    int furthest = 0;
+    int furthest_round = 0;
     for (const Member& member : members_) {
-      if (member.round < 0 || member.round >= rounds_) return;
+      const bool is_within = member.round >= 0 && member.round < rounds_;
+      if (!is_within) return;
       now.state = Mix(Mix(now.state, member.round - now.round), member.open);
-      furthest = std::max(furthest, member.round);
+      furthest_round = std::max(furthest_round, member.round);
     }
     now.state += network.Fingerprint(this);
     const std::optional<Sample>& before = cycles_.kept();
-    if (!before || before->state != now.state || before->time == now.time) {
+    const bool recurs = before && before->state == now.state && before->time != now.time;
+    if (!recurs) {
       cycles_.Pass(now);
       return;
     }
-    const int period = now.round - before->round;
-    const Picos length = now.time - before->time;
-    const int64_t times =
-        std::min<int64_t>((rounds_ - 1 - furthest) / period, (horizon - 1 - now.time) / length);
+    const int period_rounds = now.round - before->round;
+    const Picos period_picos = now.time - before->time;
+    const int64_t periods_left = (rounds_ - 1 - furthest_round) / period_rounds;
+    const int64_t periods_to_horizon = (horizon - 1 - now.time) / period_picos;
+    const int64_t periods = std::min(periods_left, periods_to_horizon);
     cycles_.Reset();
-    if (times <= 0 || !run_.HasDisjointStrands(*run_.stages_[stage_])) return;
-    for (Member& member : members_) member.round += static_cast<int>(times * period);
-    network.Postpone(this, times * length);
+    if (periods <= 0 || !run_.HasDisjointPatterns(*run_.stages_[stage_])) return;
+
+    const int64_t skipped_rounds = periods * period_rounds;
+    for (Member& member : members_) member.round += static_cast<int>(skipped_rounds);
+    network.Postpone(this, periods * period_picos);
     ForEachHop([&](int channel, int64_t bytes) {
-      network.AddCarried(channel, SaturatingMultiply(bytes, times * period));
+      network.AddCarried(channel, SaturatingMultiply(bytes, skipped_rounds));
     });
   }
 
  private:
-  static constexpr int kFewestWorthSkipping = 3;
+  static constexpr int kMostRoundsWithoutSkipping = 3;
   struct Member {
     int round = -1;
     // Its transfers of this round that have not ended.
@@ -132,24 +137,53 @@ class ScheduleRun::LiveStrand final : public FlowListener {
     Picos time = 0;
   };
 
-  void Send(int edge) {
-    const Transfer& transfer = transfers_[edge];
-    const int from = run_.members_[transfer.from];
-    if (run_.faults_ != nullptr) {
-      if (const Fault* flip = run_.faults_->Count(Fault::Kind::kFlipBit, from)) {
-        const std::optional<Pipeline>& pipeline = run_.schedule_.pipeline;
-        run_.flips_[pipeline ? pipeline->flows[edge].first
-                             : std::array{stage_, position_, members_[transfer.from].round, edge}] =
-            flip->bit;
+  // A counting sort. Each member's `first` begins at the end of its edges, and moves back as they
+  // are filled in. A transfer to the member itself takes no time, and is left out.
+  void IndexEdgesByMember() {
+    for (const Transfer& transfer : transfers_) {
+      if (transfer.from == transfer.to) continue;
+      ++members_[transfer.from].degree;
+      ++members_[transfer.to].degree;
+    }
+    int ends = 0;
+    for (Member& member : members_) {
+      ends += member.degree;
+      member.first = ends;
+    }
+    incident_.resize(ends);
+    for (int edge = static_cast<int>(transfers_.size()) - 1; edge >= 0; --edge) {
+      const Transfer& transfer = transfers_[edge];
+      if (transfer.from == transfer.to) continue;
+      for (const int position : {transfer.from, transfer.to}) {
+        Member& member = members_[position];
+        --member.first;
+        incident_[member.first] = edge;
       }
     }
+  }
+
+  // Of the transfer that the edge is about to start.
+  TransferId IdOf(int edge) const {
+    const std::optional<Pipeline>& pipeline = run_.schedule_.pipeline;
+    if (pipeline) return pipeline->flows[edge].first_transfer;
+    return {stage_, number_, members_[transfers_[edge].from].round, edge};
+  }
+
+  void Send(int edge) {
+    const Transfer& transfer = transfers_[edge];
+    const int from_device = run_.members_[transfer.from];
+    const int to_device = run_.members_[transfer.to];
+    if (run_.faults_ != nullptr) {
+      const Fault* flip = run_.faults_->Count(Fault::Kind::kFlipBit, from_device);
+      if (flip != nullptr) run_.flips_[IdOf(edge)] = flip->bit;
+    }
     ++run_.flows_;
-    run_.network_->Start(from, run_.members_[transfer.to], transfer.bytes, this, edge);
+    run_.network_->Start(from_device, to_device, transfer.bytes, this, edge);
   }
 
   ScheduleRun& run_;
   int stage_;
-  int position_;
+  int number_;
   int rounds_;
   std::vector<Member> members_;
   std::vector<Transfer> transfers_;
@@ -163,7 +197,7 @@ ScheduleRun::ScheduleRun(const Schedule& schedule, const std::vector<int>& membe
       slot_bytes_(CeilDivide(CeilDivide(bytes, schedule.members), schedule.lanes)),
       bytes_(bytes),
       stages_(schedule.pipeline ? 1 : schedule.stages.size()),
-      open_strands_(members.size()),
+      open_patterns_(members.size()),
       unfinished_(schedule.members) {}
 
 ScheduleRun::~ScheduleRun() = default;
@@ -177,76 +211,91 @@ void ScheduleRun::Begin() {
   for (int member = 0; member < schedule_.members; ++member) EnterStage(member, 0);
 }
 
+int64_t ScheduleRun::BytesOf(const Edge& edge, size_t number) const {
+  if (!schedule_.edge_bytes.empty()) return schedule_.edge_bytes[number];
+  // Slots are rounded up, so all of them together may be more than the data.
+  const bool is_whole = schedule_.lanes == 1 && edge.slots() == schedule_.members;
+  return is_whole ? bytes_ : edge.slots() * slot_bytes_;
+}
+
 ScheduleRun::LiveStage& ScheduleRun::StageAt(int stage) {
   std::unique_ptr<LiveStage>& live = stages_[stage];
   if (live != nullptr) return *live;
   live = std::make_unique<LiveStage>();
   live->members_left = schedule_.members;
-  std::vector<LiveStrand::Transfer> transfers;
-  const auto add_strand = [&](int rounds) {
-    const auto position = static_cast<int>(live->strands.size());
-    live->strands.push_back(
-        std::make_unique<LiveStrand>(*this, std::exchange(transfers, {}), rounds, stage, position));
+  using Transfers = std::vector<LivePattern::Transfer>;
+  const auto add_pattern = [&](Transfers transfers, int rounds) {
+    const auto number = static_cast<int>(live->patterns.size());
+    live->patterns.push_back(
+        std::make_unique<LivePattern>(*this, std::move(transfers), rounds, stage, number));
   };
   if (schedule_.pipeline) {
+    Transfers transfers;
     for (const Pipeline::Flow& flow : schedule_.pipeline->flows)
       transfers.push_back({flow.from, flow.to, flow.bytes});
-    add_strand(1);
+    add_pattern(std::move(transfers), /*rounds=*/1);
     return *live;
   }
-  for (const Strand& strand : schedule_.stages[stage]()) {
-    transfers.reserve(strand.edges.size());
-    for (const Edge& edge : strand.edges) {
-      const bool is_whole = schedule_.lanes == 1 && edge.slots() == schedule_.members;
-      int64_t bytes = is_whole ? bytes_ : edge.slots() * slot_bytes_;
-      if (!schedule_.edge_bytes.empty()) bytes = schedule_.edge_bytes[transfers.size()];
-      transfers.push_back({edge.from, edge.to, bytes});
+  for (const TransferPattern& pattern : schedule_.stages[stage]()) {
+    Transfers transfers;
+    transfers.reserve(pattern.edges.size());
+    for (size_t number = 0; number < pattern.edges.size(); ++number) {
+      const Edge& edge = pattern.edges[number];
+      transfers.push_back({edge.from, edge.to, BytesOf(edge, number)});
     }
-    add_strand(strand.rounds);
+    add_pattern(std::move(transfers), pattern.rounds);
   }
   return *live;
 }
 
+// The member passes straight through stages in which it has no transfer.
 void ScheduleRun::EnterStage(int member, int stage) {
   for (; stage < std::ssize(stages_); ++stage) {
-    LiveStage& live = StageAt(stage);
-    for (const auto& strand : live.strands) {
-      if (!strand->Involves(member)) continue;
-      ++open_strands_[member];
-      strand->NextRound(member);
+    for (const auto& pattern : StageAt(stage).patterns) {
+      if (!pattern->Involves(member)) continue;
+      ++open_patterns_[member];
+      pattern->NextRound(member);
     }
-    if (open_strands_[member] > 0) return;
-    if (--live.members_left == 0) Retire(stage);
+    if (open_patterns_[member] > 0) return;
+    LeaveStage(stage);
   }
-  if (--unfinished_ == 0 && on_end) on_end();
+  PODSIM_CHECK(unfinished_ > 0);
+  --unfinished_;
+  if (unfinished_ == 0 && on_end) on_end();
 }
 
-void ScheduleRun::LeaveStrand(int member, int stage) {
-  if (--open_strands_[member] > 0) return;
-  if (--stages_[stage]->members_left == 0) Retire(stage);
+void ScheduleRun::LeavePattern(int member, int stage) {
+  --open_patterns_[member];
+  if (open_patterns_[member] > 0) return;
+  LeaveStage(stage);
   EnterStage(member, stage + 1);
 }
 
-void ScheduleRun::Retire(int stage) {
-  std::erase_if(advanced_, [&](const LiveStrand* strand) { return strand->stage() == stage; });
+void ScheduleRun::LeaveStage(int stage) {
+  LiveStage& live = *stages_[stage];
+  --live.members_left;
+  if (live.members_left > 0) return;
+  std::erase_if(advanced_, [&](const LivePattern* pattern) { return pattern->stage() == stage; });
   retired_.push_back(std::move(stages_[stage]));
 }
 
-bool ScheduleRun::HasDisjointStrands(LiveStage& stage) {
-  if (stage.strands.size() == 1) return true;
-  if (stage.has_disjoint_strands) return *stage.has_disjoint_strands;
-  absl::flat_hash_map<int, const LiveStrand*> users;
+bool ScheduleRun::HasDisjointPatterns(LiveStage& stage) {
+  if (stage.patterns.size() == 1) return true;
+  if (stage.has_disjoint_patterns) return *stage.has_disjoint_patterns;
+  absl::flat_hash_map<int, const LivePattern*> first_users;
   bool is_disjoint = true;
-  for (const auto& strand : stage.strands) {
-    strand->ForEachHop([&](int channel, int64_t /*bytes*/) {
-      is_disjoint &= users.try_emplace(channel, strand.get()).first->second == strand.get();
+  for (const auto& pattern : stage.patterns) {
+    pattern->ForEachHop([&](int channel, int64_t /*bytes*/) {
+      const auto [entry, is_new] = first_users.try_emplace(channel, pattern.get());
+      if (entry->second != pattern.get()) is_disjoint = false;
     });
   }
-  return *(stage.has_disjoint_strands = is_disjoint);
+  stage.has_disjoint_patterns = is_disjoint;
+  return is_disjoint;
 }
 
 void ScheduleRun::SkipRepeats(Picos horizon) {
-  for (LiveStrand* strand : advanced_) strand->SkipRepeats(horizon);
+  for (LivePattern* pattern : advanced_) pattern->SkipRepeats(horizon);
   advanced_.clear();
 }
 

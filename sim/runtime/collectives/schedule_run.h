@@ -35,14 +35,18 @@ class ScheduleRun {
   void SkipRepeats(Picos horizon);
 
  private:
-  class LiveStrand;
+  class LivePattern;
   struct LiveStage;
 
+  // A `member` is a position in the group.
   void EnterStage(int member, int stage);
+  // Builds the stage when the first member reaches it.
   LiveStage& StageAt(int stage);
-  void LeaveStrand(int member, int stage);
-  void Retire(int stage);
-  bool HasDisjointStrands(LiveStage& stage);
+  int64_t BytesOf(const Edge& edge, size_t number) const;
+  void LeavePattern(int member, int stage);
+  // Counts one more member as done with the stage, and retires it after the last.
+  void LeaveStage(int stage);
+  bool HasDisjointPatterns(LiveStage& stage);
 
   const Schedule& schedule_;
   const std::vector<int>& members_;
@@ -53,10 +57,10 @@ class ScheduleRun {
   std::vector<std::unique_ptr<LiveStage>> stages_;
   // Left by every member, but perhaps still on the call stack.
   std::vector<std::unique_ptr<LiveStage>> retired_;
-  // By member: the strands of its stage that it has yet to finish.
-  std::vector<int> open_strands_;
+  // By member: the patterns of its stage that it has yet to finish.
+  std::vector<int> open_patterns_;
   // Those whose first member began a round in this instant.
-  std::vector<LiveStrand*> advanced_;
+  std::vector<LivePattern*> advanced_;
   int unfinished_;
   int64_t flows_ = 0;
   bool is_abandoned_ = false;

@@ -1,5 +1,6 @@
 #include "podsim/sim/runtime/collectives/schedule_values.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "podsim/sim/base/limits.h"
@@ -52,17 +53,19 @@ class Mover {
     }
     for (int member = 0; member < schedule_.members; ++member)
       memory_.push_back(Load(inputs[member], member));
+    // An average scales floats before the sum, and integers after it.
     if (IsFloat(dtype_)) ScaleIfAveraging();
     if (schedule_.reads_inputs) inputs_ = memory_;
-    for (Bytes& bytes : memory_) {
-      if (spec_.op == CollectiveOp::kCollectivePermute)
-        std::fill(bytes.begin(), bytes.end(), std::byte{0});
+    if (spec_.op == CollectiveOp::kCollectivePermute) {
+      // A member that nobody sends to gets zeros.
+      for (Bytes& bytes : memory_) std::ranges::fill(bytes, std::byte{0});
     }
     for (int stage = 0; stage < std::ssize(schedule_.stages); ++stage) {
-      const Stage strands = schedule_.stages[stage]();
-      for (int strand = 0; strand < std::ssize(strands); ++strand) {
-        for (int round = 0; round < strands[strand].rounds; ++round) {
-          MoveRound(strands[strand].edges, {stage, strand, round, 0}, flips);
+      const Stage patterns = schedule_.stages[stage]();
+      for (int pattern = 0; pattern < std::ssize(patterns); ++pattern) {
+        for (int round = 0; round < patterns[pattern].rounds; ++round) {
+          MoveRound(patterns[pattern].edges, {.stage = stage, .pattern = pattern, .round = round},
+                    flips);
         }
       }
     }
@@ -130,38 +133,41 @@ class Mover {
     return output;
   }
 
-  // Calls visit(offset at the sender, offset at the receiver, bytes) for each run of a transfer.
+  // Calls visit(offset at the sender, offset at the receiver, bytes) for each chunk of a transfer.
   template <typename Visit>
-  void ForEachRun(const Edge& edge, int round, const Visit& visit) const {
-    const int64_t digit = (edge.digit + (int64_t{edge.turn} * round)) % edge.digits;
-    for (int64_t stretch = 0; stretch < edge.stretches; ++stretch) {
-      const int64_t base = (int64_t{edge.lane} * schedule_.members) + edge.base +
-                           (stretch * edge.digits * edge.count);
-      const int64_t from = (base + (digit * edge.count)) * piece_bytes_;
-      const int64_t to =
-          edge.landing < 0 ? from : (base + (int64_t{edge.landing} * edge.count)) * piece_bytes_;
-      const int64_t bytes = std::min(edge.count * piece_bytes_, member_bytes_ - std::max(from, to));
+  void ForEachChunk(const Edge& edge, int round, const Visit& visit) const {
+    const int64_t chunk = (edge.chunk + (int64_t{edge.chunk_step} * round)) % edge.chunks;
+    const int64_t target_chunk = edge.target_chunk == Edge::kSameChunk ? chunk : edge.target_chunk;
+    const int64_t first_slot = (int64_t{edge.lane} * schedule_.members) + edge.first_slot;
+    for (int64_t span = 0; span < edge.spans; ++span) {
+      const int64_t span_start = first_slot + (span * edge.chunks * edge.chunk_slots);
+      const int64_t from = (span_start + (chunk * edge.chunk_slots)) * piece_bytes_;
+      const int64_t to = (span_start + (target_chunk * edge.chunk_slots)) * piece_bytes_;
+      const int64_t bytes_to_end = member_bytes_ - std::max(from, to);
+      const int64_t bytes = std::min(edge.chunk_slots * piece_bytes_, bytes_to_end);
       if (bytes > 0) visit(from, to, bytes);
     }
   }
 
-  void MoveRound(const std::vector<Edge>& edges, Flips::key_type place, const Flips& flips) {
-    const int round = place[2];
+  // A round's transfers are simultaneous, so all are read before any is written. `transfer` is the
+  // first of them.
+  void MoveRound(const std::vector<Edge>& edges, TransferId transfer, const Flips& flips) {
+    const int round = transfer.round;
+    const std::vector<Bytes>& sources = schedule_.reads_inputs ? inputs_ : memory_;
     wire_.clear();
     for (const Edge& edge : edges) {
-      const std::byte* source = (schedule_.reads_inputs ? inputs_ : memory_)[edge.from].data();
+      const std::byte* source = sources[edge.from].data();
       const size_t start = wire_.size();
-      ForEachRun(edge, round, [&](int64_t from, int64_t /*to*/, int64_t bytes) {
+      ForEachChunk(edge, round, [&](int64_t from, int64_t /*to*/, int64_t bytes) {
         wire_.insert(wire_.end(), source + from, source + from + bytes);
       });
-      if (const auto flip = flips.find(place); flip != flips.end()) {
-        FlipBit(absl::MakeSpan(wire_).subspan(start), flip->second);
-      }
-      ++place[3];
+      const auto flip = flips.find(transfer);
+      if (flip != flips.end()) FlipBit(absl::MakeSpan(wire_).subspan(start), flip->second);
+      ++transfer.edge;
     }
     const std::byte* next = wire_.data();
     for (const Edge& edge : edges) {
-      ForEachRun(edge, round, [&](int64_t /*from*/, int64_t to, int64_t bytes) {
+      ForEachChunk(edge, round, [&](int64_t /*from*/, int64_t to, int64_t bytes) {
         std::byte* target = &memory_[edge.to][to];
         if (edge.reduces) {
           ReduceInto(spec_.reduce, dtype_, next, target, bytes / SizeOf(dtype_));

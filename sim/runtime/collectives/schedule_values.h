@@ -8,8 +8,8 @@
 
 namespace podsim {
 
-// The bit to flip, by stage, strand, round and edge.
-using Flips = std::map<std::array<int, 4>, int64_t>;
+// The bit that a fault flips in each transfer that it strikes.
+using Flips = std::map<TransferId, int64_t>;
 
 // Refuses a dimension that is missing or does not divide.
 absl::StatusOr<Shape> OutputShape(const CollectiveSpec& spec, const Shape& input, int members);

@@ -43,12 +43,16 @@ void FollowTwist(const Topology& topology, const std::vector<int>& members,
     const bool is_whole = crossed && grid.axes[*crossed].size == torus.shape()[axis];
     // The twisted rings leave a group that does not span the long axes.
     if (!is_whole && !torus.IsShort(axis)) return;
-    if (is_whole) (torus.IsShort(axis) ? short_axes : long_axes).push_back(*crossed);
+    if (!is_whole) continue;
+    std::vector<int>& axes = torus.IsShort(axis) ? short_axes : long_axes;
+    axes.push_back(*crossed);
   }
   const auto is_of_torus = [&](int axis) { return std::ranges::count(torus_axes, axis) > 0; };
   std::map<int, std::vector<Grid::Lane*>> lanes_led_by;
-  for (Grid::Lane& lane : grid.lanes)
-    lanes_led_by[*std::ranges::find_if(lane.axis_order, is_of_torus)].push_back(&lane);
+  for (Grid::Lane& lane : grid.lanes) {
+    const int leading_axis = *std::ranges::find_if(lane.axis_order, is_of_torus);
+    lanes_led_by[leading_axis].push_back(&lane);
+  }
   for (const int short_axis : short_axes) {
     for (auto& [replaced, axis] : AxesOfTwistedLane(grid, short_axis, long_axes)) {
       const int added = static_cast<int>(grid.axes.size());

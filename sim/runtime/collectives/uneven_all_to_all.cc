@@ -100,16 +100,16 @@ absl::StatusOr<PeerBytes> AgreeOnPeerBytes(const Engine& engine,
 absl::StatusOr<Schedule> MakeUnevenSchedule(const PeerBytes& sizes, const std::vector<int>& members,
                                             Engine& engine) {
   Schedule schedule{.algorithm = "direct", .members = static_cast<int>(members.size())};
-  Strand strand;
+  TransferPattern pattern;
   for (int from = 0; from < schedule.members; ++from) {
     for (int to = 0; to < schedule.members; ++to) {
       if (from == to || sizes[from][to] == 0) continue;
-      strand.edges.push_back({.from = from, .to = to});
+      pattern.edges.push_back({.from = from, .to = to});
       schedule.edge_bytes.push_back(sizes[from][to]);
     }
   }
-  if (strand.edges.empty()) return schedule;
-  schedule.Add(std::ssize(strand.edges), 1, [strand] { return Stage{strand}; });
+  if (pattern.edges.empty()) return schedule;
+  schedule.Add(std::ssize(pattern.edges), 1, [pattern] { return Stage{pattern}; });
   const std::optional<CollectiveModel>& library = engine.topology().spec().collectives;
   if (!library) return schedule;
 
@@ -131,8 +131,8 @@ absl::StatusOr<std::vector<Tensor>> MoveUnevenValues(
     std::vector<Tensors> pieces;
     for (const CollectiveCall* call : calls)
       pieces.push_back(SplitBySizes(*call->input, dimension, call->spec.send_sizes));
-    for (const auto& [place, bit] : flips) {
-      const Edge edge = schedule.stages[0]()[0].edges[place[3]];
+    for (const auto& [transfer, bit] : flips) {
+      const Edge edge = schedule.stages[0]()[0].edges[transfer.edge];
       Tensor& piece = pieces[edge.from][edge.to];
       if (!piece.has_values()) continue;
       Bytes bytes(piece.bytes().begin(), piece.bytes().end());
