@@ -11,23 +11,34 @@ std::string Access::Describe() const {
              stream->Describe());
 }
 
+// Two accesses race if they overlap, one writes, and neither is known to come after the other.
+//
+// An access whose length has w bits is shorter than 2^w. So among those of one width, all that
+// overlap a range begin within it or less than 2^w before it, and lie together in the map.
 std::optional<Access> AccessLog::Add(Access access, const VectorClock& clock) {
+  constexpr int kMostBits = 62;
   std::optional<Access> rival;
   if (access.begin == access.end) return rival;
+  // Each turn takes the lowest bit that is set.
   for (uint64_t widths = widths_; widths != 0; widths &= widths - 1) {
     const int width = std::countr_zero(widths);
-    auto entry = accesses_.lower_bound({width, access.begin - (int64_t{1} << std::min(width, 62))});
+    const int64_t longest = int64_t{1} << std::min(width, kMostBits);
+    auto entry = accesses_.lower_bound({width, access.begin - longest});
     while (entry != accesses_.end() && entry->first < std::pair(width, access.end)) {
       const Access& earlier = entry->second;
       const bool is_ordered =
           earlier.stream == access.stream || clock.Knows(earlier.stream->number(), earlier.op);
-      if (!is_ordered && !rival && access.begin < earlier.end &&
-          (earlier.is_write || access.is_write))
-        rival = earlier;
-      // Then whatever races with the earlier one races with this too.
-      const bool covers = is_ordered && access.begin <= earlier.begin &&
-                          earlier.end <= access.end && (access.is_write || !earlier.is_write);
-      entry = covers ? accesses_.erase(entry) : std::next(entry);
+      const bool conflicts = access.begin < earlier.end && (earlier.is_write || access.is_write);
+      if (conflicts && !is_ordered && !rival) rival = earlier;
+
+      // If whatever races with the earlier one races with this too, the log can forget that one.
+      const bool contains = access.begin <= earlier.begin && earlier.end <= access.end;
+      const bool supersedes = is_ordered && contains && (access.is_write || !earlier.is_write);
+      if (supersedes) {
+        entry = accesses_.erase(entry);
+      } else {
+        ++entry;
+      }
     }
   }
   const std::pair<int, int64_t> key(
@@ -39,8 +50,8 @@ std::optional<Access> AccessLog::Add(Access access, const VectorClock& clock) {
 
 const Access* AccessLog::FindUnordered(const VectorClock& clock, bool only_writes) const {
   for (const auto& [key, access] : accesses_) {
-    if ((access.is_write || !only_writes) && !clock.Knows(access.stream->number(), access.op))
-      return &access;
+    if (only_writes && !access.is_write) continue;
+    if (!clock.Knows(access.stream->number(), access.op)) return &access;
   }
   return nullptr;
 }
@@ -57,8 +68,8 @@ HostWatch& HostWatch::Of(const HostBuffer& buffer, Harness& harness) {
 
 void HostWatch::Accessed(bool is_write, const Location& where) {
   const std::shared_ptr<Harness> harness = harness_.lock();
-  const Access* copy =
-      harness == nullptr ? nullptr : enqueued.FindUnordered(harness->clock(), !is_write);
+  if (harness == nullptr) return;
+  const Access* copy = enqueued.FindUnordered(harness->clock(), /*only_writes=*/!is_write);
   if (copy == nullptr) return;
   harness
       ->Report(Refuse(Reason::kDataRace,

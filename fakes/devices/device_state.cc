@@ -32,8 +32,8 @@ DeviceState::DeviceState(Cluster& cluster, int index)
 Stream DeviceState::AddStream(std::string name) {
   const auto handle = MakeObject<StreamHandle>();
   const auto position = static_cast<int>(streams_.size());
-  handle->stream =
-      streams_.emplace_back(std::make_unique<FakeStream>(*this, std::move(name), position)).get();
+  streams_.push_back(std::make_unique<FakeStream>(*this, std::move(name), position));
+  handle->stream = streams_.back().get();
   return {handle};
 }
 
@@ -75,8 +75,9 @@ absl::Status DeviceState::CheckRanges(const StreamOp& op) const {
       if (!found.ok()) return WithContext(op.Describe(), found.status());
       const FakeBuffer& buffer = **found;
       if (buffer.freed_at) return UseAfterFree(op, buffer);
-      if (range.offset >= 0 && range.bytes >= 0 && range.bytes <= buffer.bytes - range.offset)
-        continue;
+      const bool is_inside =
+          range.offset >= 0 && range.bytes >= 0 && range.bytes <= buffer.bytes - range.offset;
+      if (is_inside) continue;
       return Misuse(op.Describe(), " uses ", Counted(range.bytes, "byte"), " from offset ",
                     range.offset, ", outside the ", buffer.bytes, " of ", buffer.Describe());
     }
@@ -86,23 +87,27 @@ absl::Status DeviceState::CheckRanges(const StreamOp& op) const {
 
 bool DeviceState::TakeShare(FakeStream& stream, bool is_copy) {
   const DeviceFigures& figures = spec_.figures;
-  if (in_flight_ == figures.max_in_flight || (is_copy && copies_ == figures.copy_engines)) {
+  const bool lacks_copy_engine = is_copy && copies_ == figures.copy_engines;
+  if (in_flight_ == figures.max_in_flight || lacks_copy_engine) {
     stalled_.push_back(&stream);
     return false;
   }
   ++in_flight_;
-  copies_ += is_copy ? 1 : 0;
+  if (is_copy) ++copies_;
   return true;
 }
 
 void DeviceState::ReturnShare(bool is_copy) {
+  PODSIM_CHECK(in_flight_ > 0);
   --in_flight_;
-  copies_ -= is_copy ? 1 : 0;
-  for (FakeStream* stream : std::exchange(stalled_, {})) stream->Wake();
+  if (is_copy) --copies_;
+  for (FakeStream* stream : stalled_) stream->Wake();
+  stalled_.clear();
 }
 
 void DeviceState::Changed() {
-  const bool was_dead = std::exchange(is_dead_, simulation_.engine.links().is_dead[index_]);
+  const bool was_dead = is_dead_;
+  is_dead_ = simulation_.engine.links().is_dead[index_];
   // NOLINTNEXTLINE(modernize-loop-convert): a callback may add a stream.
   for (size_t i = 0; i < streams_.size(); ++i) {
     if (is_dead_) streams_[i]->FailAll(simulation_.engine.Lost({index_}));

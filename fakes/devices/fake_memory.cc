@@ -13,28 +13,40 @@ std::string Label(const BufferInfo& info) {
 
 }  // namespace
 
+// The new run swallows all that it overlaps or touches.
 void ByteSet::Add(int64_t begin, int64_t end) {
   if (!FirstGap(begin, end)) return;
-  for (auto run = runs_.lower_bound(begin); run != runs_.end() && run->second <= end;
-       run = runs_.erase(run)) {
-    begin = std::min(begin, run->second);
-    end = std::max(end, run->first);
+  auto run = runs_.lower_bound(begin);
+  while (run != runs_.end()) {
+    const auto [run_end, run_begin] = *run;
+    if (run_begin > end) break;
+    begin = std::min(begin, run_begin);
+    end = std::max(end, run_end);
+    run = runs_.erase(run);
   }
   runs_[end] = begin;
 }
 
 void ByteSet::Remove(int64_t begin, int64_t end) {
-  for (auto run = runs_.upper_bound(begin);
-       begin < end && run != runs_.end() && run->second < end;) {
-    if (run->second < begin) runs_[begin] = run->second;
-    run->second = end;
-    run = run->first <= end ? runs_.erase(run) : runs_.end();
+  if (begin >= end) return;
+  auto run = runs_.upper_bound(begin);
+  while (run != runs_.end()) {
+    const auto [run_end, run_begin] = *run;
+    if (run_begin >= end) return;
+    // What sticks out on either side stays.
+    if (run_begin < begin) runs_[begin] = run_begin;
+    if (run_end > end) {
+      run->second = end;
+      return;
+    }
+    run = runs_.erase(run);
   }
 }
 
 std::optional<int64_t> ByteSet::FirstGap(int64_t begin, int64_t end) const {
   const auto run = runs_.upper_bound(begin);
-  const int64_t gap = run == runs_.end() || run->second > begin ? begin : run->first;
+  const bool has_begin = run != runs_.end() && run->second <= begin;
+  const int64_t gap = has_begin ? run->first : begin;
   return gap < end ? std::optional(gap) : std::nullopt;
 }
 
@@ -86,10 +98,11 @@ absl::StatusOr<Buffer> FakeMemory::Allocate(Allocation allocation) {
     return engine.Struck(*fault, device_.index(),
                          Cat("allocating the buffer ", Label(info), At(info.where)));
   }
-  if (info.bytes > stats_.capacity.value_or(kSaturated - 1) - stats_.in_use)
-    return OutOfMemory(info);
+  const int64_t free_bytes = stats_.capacity.value_or(kSaturated - 1) - stats_.in_use;
+  if (info.bytes > free_bytes) return OutOfMemory(info);
+  constexpr int64_t kLiveBuffersPerDevice = 256;
   const int64_t most =
-      std::max(limits::kLiveBuffers, 256 * int64_t{engine.topology().device_count()});
+      std::max(limits::kLiveBuffers, kLiveBuffersPerDevice * engine.topology().device_count());
   if (device_.harness().live_buffers == most) {
     return Refuse(Reason::kLimitExceeded, "the cluster has more live buffers than the limit of ",
                   most, ", and ", device_.name(), " has ", stats_.live_buffers, " of them");
@@ -168,7 +181,8 @@ absl::Status FakeMemory::Free(FakeBuffer& buffer, const Location& where) {
 
 void FakeMemory::LoseContents() {
   for (const auto& [number, buffer] : live_) {
-    buffer->written = buffer->valued = {};
+    buffer->written = {};
+    buffer->valued = {};
     buffer->accesses.Clear();
   }
 }

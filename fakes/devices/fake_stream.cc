@@ -1,6 +1,14 @@
+// Only a stream's first op is under way. Begin starts it, and sets the phase to what it waits for.
+// When that comes, Finish applies its values, tells whoever waits, and begins the next. After an
+// error, the ops that follow fail without running, until a Synchronize takes the error.
+//
+// For finding races, the stream keeps a vector clock of the ops on other streams that are known to
+// have ended. It learns from the host that enqueued an op, from events, from the other members of a
+// collective, and from the sender of a message.
 #include "podsim/fakes/devices/fake_stream.h"
 
 #include "podsim/fakes/devices/device_state.h"
+#include "podsim/sim/base/support/check.h"
 
 namespace podsim {
 namespace {
@@ -31,11 +39,12 @@ void FakeStream::Enqueue(StreamOp&& op) {
   op.WatchHost(*this, position);
   Fiber& caller = device_.harness().scheduler().current();
   caller.StopPolling();
-  if (op.body || op.done || (op.host && op.host->is_borrowed())) {
+  const bool may_use_callers_stack = op.body || op.done || (op.host && op.host->is_borrowed());
+  if (may_use_callers_stack) {
     op.owner = &caller;
     caller.streams_with_its_code.insert(number_);
   }
-  if (op.kind > Kind::kWait) {
+  if (op.does_work()) {
     last_work_ = position;
     last_name_ = op.name;
     last_where_ = op.where;
@@ -43,7 +52,7 @@ void FakeStream::Enqueue(StreamOp&& op) {
   if (spare_.empty()) spare_.emplace_back();
   ops_.splice(ops_.end(), spare_, spare_.begin());
   ops_.back() = std::move(op);
-  Pump();
+  RunReadyOps();
 }
 
 std::shared_ptr<FakeEvent> FakeStream::Record() {
@@ -52,51 +61,90 @@ std::shared_ptr<FakeEvent> FakeStream::Record() {
   return event;
 }
 
-void FakeStream::Pump() {
-  if (std::exchange(is_pumping_, true)) return;
+void FakeStream::RunReadyOps() {
+  if (is_paused_) return;
+  is_paused_ = true;
   while (phase_ == Phase::kIdle && !ops_.empty()) {
     StreamOp& op = ops_.front();
-    if (!op.after.IsSame(last_joined_)) clock_ = clock_.Joined(last_joined_ = op.after);
-    if (std::optional<absl::Status> status = error_.ok() ? Begin(op) : error_)
-      Finish(*std::move(status));
+    // Neighbouring ops mostly have one host clock, which needs joining only once.
+    if (!op.after.IsSame(last_joined_)) {
+      last_joined_ = op.after;
+      clock_ = clock_.Joined(op.after);
+    }
+    std::optional<absl::Status> status = error_.ok() ? Begin(op) : error_;
+    if (status) Finish(*std::move(status));
   }
-  is_pumping_ = false;
+  is_paused_ = false;
 }
 
 std::optional<absl::Status> FakeStream::Begin(StreamOp& op) {
-  if (op.kind == Kind::kRecord) return absl::OkStatus();
-  if (op.kind == Kind::kWait && op.event->is_done) {
+  absl::Status status;
+  if (op.does_work()) {
+    if (!TryToOccupyDevice(op)) return std::nullopt;
+    status = op.CheckAccesses(*this);
+    if (!status.ok()) return status;
+  }
+  switch (op.kind) {
+    case Kind::kRecord:
+      return absl::OkStatus();
+    case Kind::kWait:
+      return BeginWait(op);
+    case Kind::kMessages:
+      return BeginMessages(op);
+    case Kind::kKernel:
+      BeginKernel(op);
+      break;
+    case Kind::kCollective:
+      status = BeginCollective(op);
+      break;
+    case Kind::kCopyIn:
+    case Kind::kCopyOut:
+    case Kind::kPeerCopy:
+      status = BeginCopy(op);
+      break;
+  }
+  if (!status.ok()) return status;
+  return std::nullopt;
+}
+
+std::optional<absl::Status> FakeStream::BeginWait(StreamOp& op) {
+  if (op.event->is_done) {
     clock_ = clock_.Joined(op.event->clock);
     return op.event->status;
   }
-  if (op.kind == Kind::kWait) op.event->waiting.push_back(this);
-  if (op.kind == Kind::kWait || !device_.TakeShare(*this, op.is_copy())) {
+  op.event->waiting.push_back(this);
+  phase_ = Phase::kStalled;
+  return std::nullopt;
+}
+
+bool FakeStream::TryToOccupyDevice(const StreamOp& op) {
+  if (!device_.TakeShare(*this, op.is_copy())) {
     phase_ = Phase::kStalled;
-    return std::nullopt;
+    return false;
   }
   holds_share_ = true;
   began_ = engine_.network().now();
   engine_.trace_hash().Add(identity_, engine_.now());
-  absl::Status status = op.CheckAccesses(*this);
-  if (status.ok() && op.is_copy()) status = BeginCopy(op);
-  if (status.ok() && op.kind == Kind::kCollective) status = op.LoadInput();
-  if (!status.ok()) return status;
-  if (op.kind == Kind::kKernel) {
-    const ClusterOptions& options = device_.simulation().options;
-    const double jitter =
-        options.seed == 0
-            ? 0
-            : options.jitter * ToUnitInterval(Mix(Mix(options.seed, identity_), ended_));
-    slowdown_ = engine_.faults().Slowdown(device_.index());
-    RunFor(Scaled(op.time, (1 + std::max(0.0, jitter)) * slowdown_));
-  } else if (op.kind == Kind::kCollective) {
-    phase_ = Phase::kMeeting;
-    device_.simulation().rendezvous.Arrive(
-        {{device_.index(), this, ticket_}, op.group, op.call.get()}, op.channel);
-  } else if (op.kind == Kind::kMessages) {
-    return BeginMessages(op);
+  return true;
+}
+
+void FakeStream::BeginKernel(const StreamOp& op) {
+  const ClusterOptions& options = device_.simulation().options;
+  double jitter = 0;
+  if (options.seed != 0) {
+    const uint64_t hash = Mix(Mix(options.seed, identity_), ended_);
+    jitter = std::max(0.0, options.jitter * ToUnitInterval(hash));
   }
-  return std::nullopt;
+  slowdown_ = engine_.faults().Slowdown(device_.index());
+  RunFor(Scaled(op.time, (1 + jitter) * slowdown_));
+}
+
+absl::Status FakeStream::BeginCollective(const StreamOp& op) {
+  PODSIM_RETURN_IF_ERROR(op.LoadInput());
+  phase_ = Phase::kInCollective;
+  device_.simulation().rendezvous.Arrive(
+      {{device_.index(), this, ticket_}, op.group, op.call.get()}, op.channel);
+  return absl::OkStatus();
 }
 
 std::optional<absl::Status> FakeStream::BeginMessages(StreamOp& op) {
@@ -148,10 +196,12 @@ absl::Status FakeStream::BeginCopy(StreamOp& op) {
   const int host = engine_.topology().HostCpuOf(own).value_or(own);
   const int from = op.kind == Kind::kCopyIn ? host : own;
   const int to = op.kind == Kind::kCopyOut ? host : BufferOf(op.writes[0]).device->index();
-  const int64_t bytes = (op.reads.empty() ? op.writes : op.reads)[0].bytes;
+  const Range& device_range = op.reads.empty() ? op.writes[0] : op.reads[0];
+  const int64_t bytes = device_range.bytes;
   if (const Fault* flip = engine_.faults().Count(Fault::Kind::kFlipBit, from))
     op.flipped_bit = flip->bit;
   if (from == to) {
+    // Within one memory, each byte is read and written.
     RunFor(device_.TimeOf({.bytes = SaturatingMultiply(bytes, 2)}));
   } else {
     phase_ = Phase::kFlowing;
@@ -163,17 +213,25 @@ absl::Status FakeStream::BeginCopy(StreamOp& op) {
 void FakeStream::RunFor(Picos time) {
   phase_ = Phase::kTimed;
   ends_ = Later(engine_.network().now(), time);
-  engine_.After(time, identity_, this, ++ticket_);
+  FireAfter(time);
+}
+
+void FakeStream::FireAfter(Picos delay) {
+  ++ticket_;
+  engine_.After(delay, identity_, this, ticket_);
 }
 
 void FakeStream::SpeedChanged() {
   if (phase_ != Phase::kTimed || ops_.front().kind != Kind::kKernel) return;
-  const double before = std::exchange(slowdown_, engine_.faults().Slowdown(device_.index()));
-  if (before != slowdown_) RunFor(Scaled(ends_ - engine_.network().now(), slowdown_ / before));
+  const double before = slowdown_;
+  slowdown_ = engine_.faults().Slowdown(device_.index());
+  if (slowdown_ == before) return;
+  const Picos time_left = ends_ - engine_.network().now();
+  RunFor(Scaled(time_left, slowdown_ / before));
 }
 
 void FakeStream::Wake() {
-  if (phase_ == Phase::kStalled) engine_.After(0, identity_, this, ++ticket_);
+  if (phase_ == Phase::kStalled) FireAfter(0);
 }
 
 void FakeStream::Fire(uint64_t /*ticket*/) {
@@ -182,7 +240,7 @@ void FakeStream::Fire(uint64_t /*ticket*/) {
     return;
   }
   phase_ = Phase::kIdle;
-  Pump();
+  RunReadyOps();
 }
 
 void FakeStream::FlowEnded(uint64_t ticket) {
@@ -200,28 +258,32 @@ void FakeStream::Ended(uint64_t ticket, const Ending& ending) {
   }
   // A message that was under way when its op failed.
   if (ticket != ticket_) return;
-  Harness& harness = device_.harness();
-  if (harness.checks && ending.status.ok()) {
-    // Every member had ended its earlier ops when it arrived. A member may be a launch, and no
-    // stream.
-    const auto stream_of = [](const Caller* member) {
-      return dynamic_cast<const FakeStream*>(member->waiter);
-    };
-    const bool is_told_first = stream_of(*std::ranges::find_if(ending.members, stream_of)) == this;
-    if (is_told_first) {
-      std::vector<VectorClock> clocks;
-      std::vector<std::pair<int, int64_t>> ended;
-      for (const Caller* member : ending.members) {
-        const FakeStream* stream = stream_of(member);
-        if (stream == nullptr) continue;
-        clocks.push_back(stream->clock_);
-        ended.emplace_back(stream->number_, stream->ended_);
-      }
-      harness.meeting_clock = VectorClock::JoinAll(clocks, std::move(ended));
-    }
-    clock_ = harness.meeting_clock;
-  }
+  if (device_.harness().checks && ending.status.ok()) JoinMembersClocks(ending);
   Finish(ending.status, ending.output);
+}
+
+// Every member had ended its earlier ops when it arrived. The first stream to be told joins all
+// their clocks, before any has moved on, and leaves the result in the harness for the rest.
+void FakeStream::JoinMembersClocks(const Ending& ending) {
+  Harness& harness = device_.harness();
+  // Null for a member that is a launch, and no stream.
+  const auto stream_of = [](const Caller* member) {
+    return dynamic_cast<const FakeStream*>(member->waiter);
+  };
+  const Caller* first_stream = *std::ranges::find_if(ending.members, stream_of);
+  const bool is_told_first = stream_of(first_stream) == this;
+  if (is_told_first) {
+    std::vector<VectorClock> clocks;
+    std::vector<std::pair<int, int64_t>> ended;
+    for (const Caller* member : ending.members) {
+      const FakeStream* stream = stream_of(member);
+      if (stream == nullptr) continue;
+      clocks.push_back(stream->clock_);
+      ended.emplace_back(stream->number_, stream->ended_);
+    }
+    harness.meeting_clock = VectorClock::JoinAll(clocks, std::move(ended));
+  }
+  clock_ = harness.meeting_clock;
 }
 
 std::string FakeStream::Locate(uint64_t /*ticket*/) const {
@@ -230,14 +292,17 @@ std::string FakeStream::Locate(uint64_t /*ticket*/) const {
 }
 
 void FakeStream::Finish(absl::Status status, const Tensor* output) {
+  PODSIM_CHECK(!ops_.empty());
   // Nothing that the op's body or callback enqueues may start before it has gone.
-  const bool was_pumping = std::exchange(is_pumping_, true);
+  const bool was_paused = is_paused_;
+  is_paused_ = true;
   StreamOp op = std::move(ops_.front());
   spare_.splice(spare_.end(), ops_, ops_.begin());
   phase_ = Phase::kIdle;
   ++ticket_;
   ++ended_;
-  if (std::exchange(holds_share_, false)) {
+  if (holds_share_) {
+    holds_share_ = false;
     if (status.ok()) status = op.Apply(*this, output);
     device_.ReturnShare(op.is_copy());
     engine_.trace_hash().Add(~identity_, engine_.now());
@@ -248,6 +313,12 @@ void FakeStream::Finish(absl::Status status, const Tensor* output) {
     }
   }
   error_.Update(status);
+  Announce(op, status);
+  is_paused_ = was_paused;
+  RunReadyOps();
+}
+
+void FakeStream::Announce(StreamOp& op, const absl::Status& status) {
   Harness& harness = device_.harness();
   const bool tells = harness.checks && (op.kind == Kind::kRecord || op.done || op.body);
   const VectorClock known = tells ? clock_.With(number_, ended_) : VectorClock();
@@ -255,7 +326,8 @@ void FakeStream::Finish(absl::Status status, const Tensor* output) {
     op.event->is_done = true;
     op.event->status = status;
     op.event->clock = known;
-    for (FakeStream* stream : std::exchange(op.event->waiting, {})) stream->Wake();
+    for (FakeStream* stream : op.event->waiting) stream->Wake();
+    op.event->waiting.clear();
   }
   if (op.done || op.body) {
     harness.scheduler().Call(known, [&] {
@@ -266,18 +338,26 @@ void FakeStream::Finish(absl::Status status, const Tensor* output) {
     });
   }
   harness.scheduler().Notify(synchronizers_);
-  is_pumping_ = was_pumping;
-  Pump();
 }
 
 void FakeStream::FailAll(const absl::Status& why) {
   if (ops_.empty()) return;
   error_.Update(why);
-  if (phase_ == Phase::kMeeting) {
-    device_.simulation().rendezvous.Cancel(this, why);
-  } else if (phase_ != Phase::kIdle) {
-    if (phase_ == Phase::kMessaging) device_.simulation().messages.Withdraw(this);
-    Finish(why);
+  switch (phase_) {
+    case Phase::kIdle:
+      break;
+    case Phase::kInCollective:
+      device_.simulation().rendezvous.Cancel(this, why);
+      break;
+    case Phase::kMessaging:
+      device_.simulation().messages.Withdraw(this);
+      Finish(why);
+      break;
+    case Phase::kStalled:
+    case Phase::kTimed:
+    case Phase::kFlowing:
+      Finish(why);
+      break;
   }
 }
 
@@ -294,8 +374,10 @@ void FakeStream::Disown(const Fiber& fiber) {
 }
 
 void FakeStream::Drop() {
-  is_pumping_ = true;
-  std::exchange(ops_, {}).clear();
+  is_paused_ = true;
+  // What an op captured may use the stream as it is destroyed, so the stream is emptied first.
+  std::list<StreamOp> dropped;
+  dropped.swap(ops_);
 }
 
 absl::Status FakeStream::Synchronize() {

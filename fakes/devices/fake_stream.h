@@ -41,16 +41,41 @@ class FakeStream final : private EventHandler, private FlowListener, public Wait
   std::string Describe() const;
 
  private:
-  enum class Phase : uint8_t { kIdle, kStalled, kTimed, kFlowing, kMeeting, kMessaging };
+  // What the first op waits for.
+  enum class Phase : uint8_t {
+    // Nothing: it has not begun, or there is none.
+    kIdle,
+    // An event, or a share of the device.
+    kStalled,
+    // The clock.
+    kTimed,
+    // Its flow through the network.
+    kFlowing,
+    // Its collective.
+    kInCollective,
+    // Its sends and receives.
+    kMessaging,
+  };
 
-  void Pump();
+  // Begins ops from the front, until one has to wait.
+  void RunReadyOps();
   // Returns the op's status if it ends at once.
   std::optional<absl::Status> Begin(StreamOp& op);
+  std::optional<absl::Status> BeginWait(StreamOp& op);
+  // False, with the stream stalled, if the device is busy.
+  bool TryToOccupyDevice(const StreamOp& op);
+  void BeginKernel(const StreamOp& op);
+  absl::Status BeginCollective(const StreamOp& op);
   absl::Status BeginCopy(StreamOp& op);
   std::optional<absl::Status> BeginMessages(StreamOp& op);
   void MessageEnded(uint64_t tag, const Ending& ending);
+  void JoinMembersClocks(const Ending& ending);
   void RunFor(Picos time);
+  // Calls Fire after the delay, and voids whatever the stream waited for before.
+  void FireAfter(Picos delay);
   void Finish(absl::Status status, const Tensor* output = nullptr);
+  // Completes the event, and calls the callback, of an op that has ended.
+  void Announce(StreamOp& op, const absl::Status& status);
 
   void Fire(uint64_t ticket) override;
   bool Wants(uint64_t ticket) const override { return ticket == ticket_; }
@@ -82,7 +107,8 @@ class FakeStream final : private EventHandler, private FlowListener, public Wait
   // Each message of the first op has a ticket of its own, counting from this one.
   uint64_t first_message_ticket_ = 0;
   bool holds_share_ = false;
-  bool is_pumping_ = false;
+  // While set, RunReadyOps does nothing, which keeps it from being entered again from a callback.
+  bool is_paused_ = false;
   // On the network's clock.
   Picos began_ = 0;
   Picos ends_ = 0;

@@ -15,6 +15,10 @@ int64_t AddressOf(absl::Span<const std::byte> bytes) {
   return reinterpret_cast<intptr_t>(bytes.data());
 }
 
+bool Overlap(absl::Span<const std::byte> a, absl::Span<const std::byte> b) {
+  return AddressOf(a) < AddressOf(b) + std::ssize(b) && AddressOf(b) < AddressOf(a) + std::ssize(a);
+}
+
 void ReportRace(const Access& rival, const Access& access, const std::string& what,
                 DeviceState& device) {
   // Sorted, so that the report is the same whichever came first.
@@ -60,10 +64,8 @@ absl::Status DeliverMessages(const StreamOp& op) {
 void AcceptDelivery(Harness& harness, absl::Span<const std::byte> written) {
   for (const std::weak_ptr<BorrowedInput>& pending : harness.borrowed_inputs) {
     const std::shared_ptr<BorrowedInput> input = pending.lock();
-    if (input != nullptr && AddressOf(input->bytes) < AddressOf(written) + std::ssize(written) &&
-        AddressOf(written) < AddressOf(input->bytes) + std::ssize(input->bytes)) {
+    if (input != nullptr && Overlap(input->bytes, written))
       input->checksum = Checksum(input->bytes);
-    }
   }
 }
 
@@ -95,11 +97,10 @@ absl::Status Deliver(const StreamOp& op, std::optional<absl::Span<const std::byt
   const bool is_to_host = op.kind == StreamOp::Kind::kCopyOut;
   if (!is_to_host) BufferOf(op.writes[0]).MarkWritten(op.writes[0], from.has_value());
   if (is_to_host && !op.host->has_values()) return absl::OkStatus();
+  if (!from && !is_to_host) return absl::OkStatus();
   if (!from) {
-    return is_to_host
-               ? Misuse(op.Describe(), " needs values, but ", BufferOf(op.reads[0]).Describe(),
-                        " has none: a kernel without a body, or a copy of a size alone, wrote it")
-               : absl::OkStatus();
+    return Misuse(op.Describe(), " needs values, but ", BufferOf(op.reads[0]).Describe(),
+                  " has none: a kernel without a body, or a copy of a size alone, wrote it");
   }
   PODSIM_ASSIGN_OR_RETURN(
       const absl::Span<std::byte> to,
@@ -111,6 +112,54 @@ absl::Status Deliver(const StreamOp& op, std::optional<absl::Span<const std::byt
   if (is_to_host && op.host->is_borrowed())
     AcceptDelivery(BufferOf(op.reads[0]).device->harness(), to);
   return absl::OkStatus();
+}
+
+absl::Status ApplyKernel(const StreamOp& op, bool reads_have_values, FakeStream& stream) {
+  const bool computes = op.body && reads_have_values;
+  if (computes) PODSIM_RETURN_IF_ERROR(RunBody(op, stream));
+  for (const Range& range : op.writes) BufferOf(range).MarkWritten(range, computes);
+  return absl::OkStatus();
+}
+
+absl::Status ApplyCopyIn(const StreamOp& op, FakeStream& stream) {
+  // Nothing sees a write to borrowed memory, so only its checksum can show one.
+  const bool has_changed =
+      op.borrowed != nullptr && Checksum(op.borrowed->bytes) != op.borrowed->checksum;
+  if (has_changed) {
+    Harness& harness = stream.device().harness();
+    harness
+        .Report(Refuse(Reason::kDataRace, "a host buffer is changed while ", op.Describe(),
+                       " is in flight on ", stream.Describe(),
+                       "\n  Synchronize that stream first."))
+        .IgnoreError();
+  }
+  if (!op.host->has_values()) return Deliver(op, std::nullopt);
+  return Deliver(op, absl::Span<const std::byte>(op.host->bytes()));
+}
+
+// Logs the op's use of a range, and reports a race on it or a read of what nothing has written.
+void CheckRange(const StreamOp& op, const Range& range, bool is_write, FakeStream& stream) {
+  FakeBuffer& buffer = BufferOf(range);
+  if (buffer.is_opaque) return;
+  const Access access{.stream = &stream,
+                      .op = stream.ended() + 1,
+                      .begin = range.offset,
+                      .end = range.offset + range.bytes,
+                      .is_write = is_write,
+                      .name = op.name,
+                      .where = op.where};
+  const std::optional<Access> rival = buffer.accesses.Add(access, stream.clock());
+  if (rival) ReportRace(*rival, access, buffer.Describe(), *buffer.device);
+  if (is_write) return;
+  const std::optional<int64_t> gap = buffer.written.FirstGap(access.begin, access.end);
+  if (!gap) return;
+  Harness& harness = stream.device().harness();
+  harness
+      .Report(Refusal(Reason::kUninitializedRead,
+                      Cat(op.Describe(), " reads byte ", *gap, " of ", buffer.Describe(),
+                          ", which nothing has written"),
+                      buffer.device->ids()))
+      .IgnoreError();
 }
 
 }  // namespace
@@ -134,36 +183,31 @@ void StreamOp::WatchHost(FakeStream& stream, int64_t position) {
       std::erase_if(inputs, [](const auto& input) { return input.expired(); });
     inputs.push_back(borrowed);
   }
-  HostWatch::Of(*host, harness)
-      .enqueued.Add({&stream, position, 0, 1, kind == Kind::kCopyOut, name, where}, after);
+  Access use{.stream = &stream,
+             .op = position,
+             .begin = 0,
+             .end = 1,
+             .is_write = kind == Kind::kCopyOut,
+             .name = name,
+             .where = where};
+  HostWatch::Of(*host, harness).enqueued.Add(std::move(use), after);
 }
 
 absl::Status StreamOp::CheckAccesses(FakeStream& stream) const {
   PODSIM_RETURN_IF_ERROR(CheckLive(*this));
   Harness& harness = stream.device().harness();
   if (!harness.checks) return absl::OkStatus();
-  const int64_t position = stream.ended() + 1;
-  for (const auto* ranges : {&reads, &writes}) {
-    for (const Range& range : *ranges) {
-      FakeBuffer& buffer = BufferOf(range);
-      if (buffer.is_opaque) continue;
-      const int64_t end = range.offset + range.bytes;
-      const Access access{&stream, position, range.offset, end, ranges == &writes, name, where};
-      if (const std::optional<Access> rival = buffer.accesses.Add(access, stream.clock())) {
-        ReportRace(*rival, access, buffer.Describe(), *buffer.device);
-      }
-      const std::optional<int64_t> gap =
-          ranges == &reads ? buffer.written.FirstGap(range.offset, end) : std::nullopt;
-      if (!gap) continue;
-      harness
-          .Report(Refusal(Reason::kUninitializedRead,
-                          Cat(Describe(), " reads byte ", *gap, " of ", buffer.Describe(),
-                              ", which nothing has written"),
-                          buffer.device->ids()))
-          .IgnoreError();
-    }
-  }
-  Access use{&stream, position, 0, 1, kind != Kind::kCopyIn, name, where};
+  for (const Range& range : reads) CheckRange(*this, range, /*is_write=*/false, stream);
+  for (const Range& range : writes) CheckRange(*this, range, /*is_write=*/true, stream);
+
+  // A host buffer, or an order of collectives or messages, is logged as if it were a single byte.
+  Access use{.stream = &stream,
+             .op = stream.ended() + 1,
+             .begin = 0,
+             .end = 1,
+             .is_write = kind != Kind::kCopyIn,
+             .name = name,
+             .where = where};
   if (host && host->is_borrowed()) {
     // Several HostBuffers may borrow the same memory.
     use.begin = AddressOf(host->bytes());
@@ -206,35 +250,29 @@ absl::Status StreamOp::Apply(FakeStream& stream, const Tensor* output) const {
   const bool has_values = std::all_of(reads.begin(), reads.end(), [](const Range& range) {
     return BufferOf(range).HasValues(range);
   });
-  if (kind == Kind::kKernel) {
-    const bool computes = body && has_values;
-    if (computes) PODSIM_RETURN_IF_ERROR(RunBody(*this, stream));
-    for (const Range& range : writes) BufferOf(range).MarkWritten(range, computes);
-    return absl::OkStatus();
-  }
-  if (kind == Kind::kCollective) {
-    if (writes.empty()) return absl::OkStatus();
-    if (output == nullptr || !output->has_values()) return Deliver(*this, std::nullopt);
-    return Deliver(*this, output->bytes());
-  }
-  if (kind == Kind::kMessages) return DeliverMessages(*this);
-  if (kind == Kind::kCopyIn) {
-    Harness& harness = stream.device().harness();
-    if (borrowed != nullptr && Checksum(borrowed->bytes) != borrowed->checksum) {
-      harness
-          .Report(Refuse(Reason::kDataRace, "a host buffer is changed while ", Describe(),
-                         " is in flight on ", stream.Describe(),
-                         "\n  Synchronize that stream first."))
-          .IgnoreError();
+  switch (kind) {
+    case Kind::kKernel:
+      return ApplyKernel(*this, has_values, stream);
+    case Kind::kCollective:
+      if (writes.empty()) return absl::OkStatus();
+      if (output == nullptr || !output->has_values()) return Deliver(*this, std::nullopt);
+      return Deliver(*this, output->bytes());
+    case Kind::kMessages:
+      return DeliverMessages(*this);
+    case Kind::kCopyIn:
+      return ApplyCopyIn(*this, stream);
+    case Kind::kCopyOut:
+    case Kind::kPeerCopy: {
+      if (!has_values) return Deliver(*this, std::nullopt);
+      PODSIM_ASSIGN_OR_RETURN(const absl::Span<const std::byte> bytes,
+                              BufferOf(reads[0]).Bytes(reads[0]));
+      return Deliver(*this, bytes);
     }
-    return Deliver(*this, host->has_values()
-                              ? std::optional<absl::Span<const std::byte>>(host->bytes())
-                              : std::nullopt);
+    case Kind::kRecord:
+    case Kind::kWait:
+      break;
   }
-  if (!has_values) return Deliver(*this, std::nullopt);
-  PODSIM_ASSIGN_OR_RETURN(const absl::Span<const std::byte> bytes,
-                          BufferOf(reads[0]).Bytes(reads[0]));
-  return Deliver(*this, bytes);
+  return absl::OkStatus();
 }
 
 }  // namespace podsim

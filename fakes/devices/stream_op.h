@@ -42,7 +42,11 @@ struct StreamOp {
 
   using Ranges = absl::InlinedVector<Range, 2>;
 
-  bool is_copy() const { return kind >= Kind::kCopyIn; }
+  bool is_copy() const {
+    return kind == Kind::kCopyIn || kind == Kind::kCopyOut || kind == Kind::kPeerCopy;
+  }
+  // Recording an event and waiting for one only order other ops.
+  bool does_work() const { return kind != Kind::kRecord && kind != Kind::kWait; }
   std::string Describe() const { return Cat(Quoted(name), At(where)); }
 
   // These take the stream that the op is first on.

@@ -13,14 +13,16 @@
 namespace podsim {
 namespace {
 
-// Dinic's maximum flow from one set of devices to another.
+// Dinic's maximum flow from one set of devices to another. Each phase gives the nodes their depth
+// from the sources over channels with spare capacity, and then fills paths that go one deeper at
+// every step, until none is left. Capacities are in bytes a second.
 class MaxFlow {
  public:
   MaxFlow(const Topology& topology, const Router& router, const LinkState& links, bool fabric_only)
       : topology_(topology), router_(router), is_sink_(topology.node_count()) {
     for (size_t channel = 0; channel < links.channels.size(); ++channel) {
       const bool counts = !fabric_only || topology.links()[channel / 2].kind == LinkKind::kFabric;
-      spare_.push_back(counts ? links.channels[channel].capacity / 1000 : 0);
+      spare_.push_back(counts ? links.channels[channel].capacity / kRatePerBytePerSecond : 0);
     }
   }
 
@@ -30,7 +32,8 @@ class MaxFlow {
     while (Layer(sources)) {
       tried_.assign(topology_.node_count(), 0);
       for (const int source : sources) {
-        while (const int64_t pushed = Augment(source)) total += static_cast<double>(pushed);
+        for (int64_t pushed = Augment(source); pushed != 0; pushed = Augment(source))
+          total += static_cast<double>(pushed);
       }
     }
     return total;
@@ -62,13 +65,19 @@ class MaxFlow {
     for (int node = source; !is_sink_[node];) {
       const absl::Span<const int> leaving = router_.ChannelsFrom(node);
       if (tried_[node] == leaving.size()) {
+        // A dead end: step back, and do not come this way again.
         if (path.empty()) return 0;
-        ++tried_[node = SourceOf(topology_, path.back())];
+        node = SourceOf(topology_, path.back());
         path.pop_back();
-      } else if (const int channel = leaving[tried_[node]];
-                 spare_[channel] > 0 &&
-                 depths_[TargetOf(topology_, channel)] == depths_[node] + 1) {
-        node = TargetOf(topology_, path.emplace_back(channel));
+        ++tried_[node];
+        continue;
+      }
+      const int channel = leaving[tried_[node]];
+      const int target = TargetOf(topology_, channel);
+      const bool leads_deeper = spare_[channel] > 0 && depths_[target] == depths_[node] + 1;
+      if (leads_deeper) {
+        path.push_back(channel);
+        node = target;
       } else {
         ++tried_[node];
       }
@@ -77,7 +86,7 @@ class MaxFlow {
     for (const int channel : path) narrowest = std::min(narrowest, spare_[channel]);
     for (const int channel : path) {
       spare_[channel] -= narrowest;
-      spare_[channel ^ 1] += narrowest;
+      spare_[ReverseOf(channel)] += narrowest;
     }
     return narrowest;
   }
@@ -87,9 +96,11 @@ class MaxFlow {
   std::vector<bool> is_sink_;
   std::vector<int64_t> spare_;
   std::vector<int> depths_;
+  // By node: how many of its channels are used up in this phase.
   std::vector<size_t> tried_;
 };
 
+// The least flow between two halves of the devices, cut by id and along each axis of the coords.
 double Bisection(const Topology& topology, const Router& router, const LinkState& links) {
   std::vector<int> devices = topology.numbered();
   const bool is_one_fabric = std::all_of(devices.begin(), devices.end(), [&](int device) {
@@ -124,12 +135,17 @@ Survey SurveyNetwork(const Topology& topology) {
   constexpr size_t kMostTargets = 16384;
   Survey survey{Bisection(topology, router, links), 0, devices.size() <= kMostTriedInFull};
   // Where a search has to find each route, they cost time that grows with the machine.
-  const size_t stride = topology.spec().routing == Routing::kDimensionOrder
-                            ? 1 + (devices.size() / kMostTargets)
-                            : 1 + (devices.size() / 1024);
+  constexpr size_t kMostSearchedTargets = 1024;
+  const bool routes_by_rule = topology.spec().routing == Routing::kDimensionOrder;
+  const size_t stride =
+      1 + (devices.size() / (routes_by_rule ? kMostTargets : kMostSearchedTargets));
+  // A large machine gets a lower bound: each sweep starts at the furthest device that the last
+  // found.
+  constexpr size_t kEstimatingSweeps = 3;
+  const size_t sweeps = survey.is_diameter_exact ? devices.size() : kEstimatingSweeps;
   Route route;
   int furthest = devices[0];
-  for (size_t sweep = 0; sweep < (survey.is_diameter_exact ? devices.size() : 3); ++sweep) {
+  for (size_t sweep = 0; sweep < sweeps; ++sweep) {
     const int from = survey.is_diameter_exact ? devices[sweep] : furthest;
     for (size_t i = 0; i < devices.size(); i += stride) {
       const int to = devices[devices.size() - 1 - i];

@@ -59,7 +59,9 @@ class Assignment {
       if (device.type() != "GPU") continue;
       std::string_view capability = device.compute_capability;
       has_gpu_ = true;
-      has_tensor_cores_ &= ConsumeDigits(capability).value_or(0) >= 7;
+      constexpr int kVoltaCapability = 7;
+      const int64_t major = ConsumeDigits(capability).value_or(0);
+      if (major < kVoltaCapability) has_tensor_cores_ = false;
     }
     for (const int node : checked.order()) shapes_[node] = StaticShape(node);
   }
@@ -88,51 +90,63 @@ class Assignment {
       return std::count(sizes.begin(), sizes.end(), 1) == std::ssize(sizes);
     };
     const bool is_pointwise = filter->size() == 4 && are_ones({(*filter)[0], (*filter)[1]});
-    return is_pointwise && are_ones(attrs.Integers("strides").value_or(Shape())) &&
-                   are_ones(attrs.Integers("dilations").value_or(Shape()))
-               ? kNhwc
-               : kNchw;
+    const bool is_matmul = is_pointwise && are_ones(attrs.Integers("strides").value_or(Shape())) &&
+                           are_ones(attrs.Integers("dilations").value_or(Shape()));
+    return is_matmul ? kNhwc : kNchw;
   }
 
+  // A node whose format changes gets a transpose on each image that enters or leaves it. Transposes
+  // then sink through elementwise ops, and opposite ones cancel. This finds those that remain by
+  // tracking the format that each tensor is held in: one is left wherever a reader wants another.
   // `changes` has the new format of each node whose format changes.
   void AddTransposes(const std::map<int, DataFormat>& changes, Layout& layout) const {
     // By node: the format that its output 0 is in, where that is not as written.
     std::vector<std::optional<DataFormat>> held(graph_.size());
     std::vector<bool> is_read(graph_.size());
-    std::set<std::tuple<int, int, DataFormat>> left;
+    // The node, its output, and the format to transpose that to.
+    std::set<std::tuple<int, int, DataFormat>> remaining;
     const auto held_in = [&](Graph::Input input) {
       return input.output == 0 ? held[checked_.producer(input)] : std::nullopt;
     };
     const auto other = [](DataFormat format) { return format == kNhwc ? kNchw : kNhwc; };
+    // Anything but a scalar.
+    const auto is_image = [&](Graph::Input input) { return ShapeOf(input) != Shape(); };
     for (const int node : checked_.order()) {
       const auto inputs = graph_.inputs(node).subspan(0, checked_.signature(node).inputs.size());
-      const SensitiveOp* op = changes.contains(node) ? FindSensitive(graph_.op(node)) : nullptr;
-      const auto is_image = [&](Graph::Input input) { return ShapeOf(input) != Shape(); };
-      const auto image = std::find_if(inputs.begin(), inputs.end(), is_image);
-      if (IsElementwise(graph_.op(node)) && image != inputs.end() &&
-          std::all_of(inputs.begin(), inputs.end(), [&](Graph::Input input) {
-            return !is_image(input) || held_in(input) == held_in(*image);
-          })) {
-        held[node] = held_in(*image);
+      const auto first_image = std::find_if(inputs.begin(), inputs.end(), is_image);
+      if (IsElementwise(graph_.op(node)) && first_image != inputs.end()) {
+        const std::optional<DataFormat> format = held_in(*first_image);
+        const auto agrees = [&](Graph::Input input) {
+          return !is_image(input) || held_in(input) == format;
+        };
+        if (std::all_of(inputs.begin(), inputs.end(), agrees)) held[node] = format;
       }
+      const SensitiveOp* op = changes.contains(node) ? FindSensitive(graph_.op(node)) : nullptr;
       for (int i = 0; i < std::ssize(inputs); ++i) {
+        const Graph::Input input = inputs[i];
+        const int producer = checked_.producer(input);
         const bool is_changed = op != nullptr && (op->images[0] == i || op->images[1] == i);
-        const std::optional<DataFormat> wanted =
-            is_changed ? changes.at(node) : (is_image(inputs[i]) ? held[node] : std::nullopt);
-        layout.inserted += is_changed ? 1 : 0;
-        if (inputs[i].output == 0) is_read[checked_.producer(inputs[i])] = true;
-        if (wanted != held_in(inputs[i]))
-          left.emplace(checked_.producer(inputs[i]), inputs[i].output,
-                       wanted ? *wanted : other(*held_in(inputs[i])));
+        std::optional<DataFormat> wanted;
+        if (is_changed) {
+          wanted = changes.at(node);
+          ++layout.inserted;
+        } else if (is_image(input)) {
+          wanted = held[node];
+        }
+        if (input.output == 0) is_read[producer] = true;
+        if (wanted == held_in(input)) continue;
+        const DataFormat target = wanted ? *wanted : other(*held_in(input));
+        remaining.emplace(producer, input.output, target);
       }
       if (op == nullptr || !op->gives_image) continue;
       held[node] = changes.at(node);
       ++layout.inserted;
     }
+    // What nothing reads may be fetched, so it goes back to the format as written.
     for (int node = 0; node < graph_.size(); ++node) {
-      if (held[node] && !is_read[node]) left.emplace(node, 0, other(*held[node]));
+      if (held[node] && !is_read[node]) remaining.emplace(node, 0, other(*held[node]));
     }
-    for (const auto& [node, output, to] : left)
+    for (const auto& [node, output, to] : remaining)
       layout.transposes.push_back({Cat(graph_.name(node), ":", output), to});
   }
 

@@ -22,10 +22,14 @@ const std::string& LocalHost(const Topology& topology) {
 }
 
 void DescribeHosts(const Graph& graph, const Topology& topology, Partition& partition) {
-  std::map<std::string, std::array<std::map<std::string, int>, 2>> sides;
+  // By host and tensor: the device that makes the tensor.
+  using TensorsByHost = std::map<std::string, std::map<std::string, int>>;
+  TensorsByHost host_inputs;
+  TensorsByHost host_results;
   const auto add = [&](const std::string& host, bool is_result, const std::string& tensor) {
-    sides[host][is_result ? 1 : 0][tensor] =
-        partition.placement.devices[*graph.Find(SplitInput(tensor).first)];
+    const int producer = *graph.Find(SplitInput(tensor).first);
+    TensorsByHost& tensors = is_result ? host_results : host_inputs;
+    tensors[host][tensor] = partition.placement.devices[producer];
   };
   const std::vector<std::string>& results = graph.extras.results;
   for (int node = 0; node < graph.size(); ++node) {
@@ -45,9 +49,9 @@ void DescribeHosts(const Graph& graph, const Topology& topology, Partition& part
   for (const auto& [name, nodes] : partition.parts) {
     HostInterface& host = partition.hosts[name];
     host.is_local = name == LocalHost(topology);
-    for (const auto& [tensor, device] : sides[name][0])
+    for (const auto& [tensor, device] : host_inputs[name])
       host.inputs.push_back({tensor, topology.full_name(device)});
-    for (const auto& [tensor, device] : sides[name][1])
+    for (const auto& [tensor, device] : host_results[name])
       host.results.push_back({tensor, topology.full_name(device)});
   }
 }
@@ -62,9 +66,8 @@ void MoveControlFlow(const CheckedGraph& checked, Placement& placement) {
     for (const Graph::Input input : graph.inputs(node)) {
       const int producer = checked.producer(input);
       const std::string_view op = graph.op(producer);
-      if (input.output < 0 || (op != "Enter" && !op.ends_with("NextIteration")) ||
-          has_user[producer])
-        continue;
+      const bool follows_user = op == "Enter" || op.ends_with("NextIteration");
+      if (input.output == Graph::kControl || !follows_user || has_user[producer]) continue;
       has_user[producer] = true;
       devices[producer] = placed[node];
     }
@@ -72,12 +75,13 @@ void MoveControlFlow(const CheckedGraph& checked, Placement& placement) {
   bool has_warned = false;
   for (const int node : checked.order()) {
     const std::string_view op = graph.op(node);
-    if ((!IsSwitchOp(op) && op != "Exit" && op != "RefExit") || graph.inputs(node).empty())
-      continue;
+    const bool follows_data = IsSwitchOp(op) || op == "Exit" || op == "RefExit";
+    if (!follows_data || graph.inputs(node).empty()) continue;
     const int source = checked.producer(graph.inputs(node)[0]);
     devices[node] = devices[source];
-    if (!IsSwitchOp(op) || devices[source] == placed[source] || std::exchange(has_warned, true))
-      continue;
+    const bool has_source_moved = devices[source] != placed[source];
+    if (!IsSwitchOp(op) || !has_source_moved || has_warned) continue;
+    has_warned = true;
     placement.warnings.push_back(
         Cat(Quoted(graph.name(node)), " follows ", Quoted(graph.name(source)),
             ", which has moved. TensorFlow may leave it where that was first placed."));

@@ -1,3 +1,11 @@
+// TensorFlow's placer, in two steps. Colocation first joins the nodes that must share a device into
+// groups, each with one constraint. The first node of a group to be placed then chooses for all of
+// it, among the devices that meet the constraint:
+//
+// - A generator, such as a constant, goes to its consumers if they are all on one device.
+// - An op that reads only metadata, such as Shape, goes to its input.
+// - So does an Identity with no request, between two nodes that have the same one.
+// - Any other node takes the preferred device.
 #include "podsim/sim/placement/placer.h"
 
 #include <algorithm>
@@ -27,10 +35,12 @@ class Placer {
   absl::StatusOr<Placement> Run(const std::vector<std::string>& explain) && {
     PODSIM_RETURN_IF_ERROR(groups_.Run());
     FindConsumers();
-    for (const bool generators : {false, true}) {
-      for (const int node : checked_.order()) {
-        if (IsGenerator(node) == generators && !Place(node)) return Diagnose().NoCandidate(node);
-      }
+    // Generators go last, since they follow their consumers.
+    for (const int node : checked_.order()) {
+      if (!IsGenerator(node)) PODSIM_RETURN_IF_ERROR(Place(node));
+    }
+    for (const int node : checked_.order()) {
+      if (IsGenerator(node)) PODSIM_RETURN_IF_ERROR(Place(node));
     }
     Warn();
     for (const std::string& name : explain) {
@@ -60,6 +70,7 @@ class Placer {
     std::sort(generator_edges_.begin(), generator_edges_.end());
   }
 
+  // kUnplaced unless they are all on one device.
   int DeviceOfConsumers(int generator) const {
     auto edge =
         std::lower_bound(generator_edges_.begin(), generator_edges_.end(), std::pair(generator, 0));
@@ -96,22 +107,25 @@ class Placer {
     if (IsGenerator(node)) return {DeviceOfConsumers(node), node, Rule::kConsumers};
     const OpTraits& traits = groups_.traits(node);
     if (graph_.inputs(node).empty()) return {};
-    if (!traits.is_metadata && !(traits.is_identity && IsBetweenEqualRequests(node))) return {};
-    return {placement_.devices[checked_.producer(graph_.inputs(node)[0])], node,
-            traits.is_metadata ? Rule::kMetadataInput : Rule::kIdentityInput};
+    const int input_device = placement_.devices[checked_.producer(graph_.inputs(node)[0])];
+    if (traits.is_metadata) return {input_device, node, Rule::kMetadataInput};
+    if (traits.is_identity && IsBetweenEqualRequests(node))
+      return {input_device, node, Rule::kIdentityInput};
+    return {};
   }
 
-  bool Place(int node) {
+  absl::Status Place(int node) {
     const int group = groups_.GroupOf(node);
     Decision& decision = decisions_[group];
-    if (decision.node == Graph::kNone) {
+    const bool is_first_of_group = decision.node == Graph::kNone;
+    if (is_first_of_group) {
       const Candidates candidates = table_.CandidatesOf(groups_.of_group(group));
-      if (candidates.count == 0) return false;
+      if (candidates.count == 0) return Diagnose().NoCandidate(node);
       decision = Follow(node);
       if (!table_.Includes(candidates, decision.device)) decision = {candidates.best, node};
     }
     placement_.devices[node] = decision.device;
-    return true;
+    return absl::OkStatus();
   }
 
   void Warn() {
@@ -120,13 +134,16 @@ class Placer {
     for (int node = 0; node < graph_.size(); ++node) {
       const int request = groups_.of_node(node).request;
       const int device = placement_.devices[node];
-      if (request == 0 || table_.name(request).Matches(table_.topology().device(device).name))
-        continue;
-      if (++count <= kMostWarnings) warnings.push_back(Diagnose().Overridden(node, device));
+      const bool is_honoured =
+          request == 0 || table_.name(request).Matches(table_.topology().device(device).name);
+      if (is_honoured) continue;
+      ++count;
+      if (count <= kMostWarnings) warnings.push_back(Diagnose().Overridden(node, device));
     }
     for (const Tie& tie : groups_.skipped()) {
       if (placement_.devices[tie.node] == placement_.devices[tie.other]) continue;
-      if (++count <= kMostWarnings) warnings.push_back(Diagnose().Skipped(tie));
+      ++count;
+      if (count <= kMostWarnings) warnings.push_back(Diagnose().Skipped(tie));
     }
     if (count > kMostWarnings) warnings.push_back(Cat("and ", count - kMostWarnings, " more"));
   }
@@ -141,7 +158,11 @@ class Placer {
                   DidYouMean(name, names));
   }
 
-  Diagnosis& Diagnose() { return diagnosis_ ? *diagnosis_ : diagnosis_.emplace(groups_, table_); }
+  // Built on first use, which most placements never come to.
+  Diagnosis& Diagnose() {
+    if (!diagnosis_) diagnosis_.emplace(groups_, table_);
+    return *diagnosis_;
+  }
 
   const CheckedGraph& checked_;
   const Graph& graph_;
@@ -151,6 +172,7 @@ class Placer {
   std::vector<Decision> decisions_;
   // By node: its consumer, kNone or kSeveral. Control edges count.
   std::vector<int> only_consumer_;
+  // From each generator to its consumers, sorted.
   std::vector<std::pair<int, int>> generator_edges_;
   std::optional<Diagnosis> diagnosis_;
   Placement placement_;

@@ -1,3 +1,5 @@
+// JAX's create_device_mesh. Small TPU slices have fixed orders, which follow a ring of their links.
+// A larger one is a torus, whose axes are shared out among the mesh's axes; see torus_mesh.cc.
 #include "podsim/sim/tpu/create_mesh.h"
 
 #include <algorithm>
@@ -31,11 +33,13 @@ std::vector<int> Reordered(const Devices& devices, const std::vector<int>& order
 
 // JAX's fixed rings through the v5 and v6 boards. Empty for other sizes.
 std::vector<int> BoardOrder(Devices devices, const Shape& shape, bool is_v5p) {
+  // The greatest coords, in lexicographic order as JAX compares them.
   std::vector<int> bounds;
   for (const DeviceSpec* device : devices) bounds = std::max(bounds, device->coords);
   const auto spans = [&](int x, int y, int z, size_t count) {
     return devices.size() == count && bounds == std::vector{x - 1, y - 1, z - 1};
   };
+  // By z, then y, then x.
   std::stable_sort(devices.begin(), devices.end(), [](const DeviceSpec* a, const DeviceSpec* b) {
     return std::lexicographical_compare(a->coords.rbegin(), a->coords.rend(), b->coords.rbegin(),
                                         b->coords.rend());
@@ -84,10 +88,10 @@ absl::StatusOr<std::vector<int>> MeshOneSlice(Devices devices, const MeshOptions
     if (!ids.empty()) return ids;
   }
   PODSIM_ASSIGN_OR_RETURN(DeviceGrid torus, PhysicalGrid(devices));
-  if ((kind == "TPU7x" || kind == "TPU7") && count % 8 == 0 && count <= 32 && torus.shape[0] <= 2 &&
-      torus.shape[1] <= 2) {
-    return Reordered(devices, tray_ring);
-  }
+  const bool is_tpu7 = kind == "TPU7x" || kind == "TPU7";
+  const bool is_stack_of_trays =
+      count % 8 == 0 && count <= 32 && torus.shape[0] <= 2 && torus.shape[1] <= 2;
+  if (is_tpu7 && is_stack_of_trays) return Reordered(devices, tray_ring);
   return FoldTorus(std::move(torus), options);
 }
 
@@ -112,6 +116,7 @@ absl::StatusOr<DeviceGrid> MeshSlices(const Devices& devices, const MeshOptions&
   const size_t rank = std::max(inner.size(), outer.size());
   inner.insert(inner.begin(), rank - inner.size(), 1);
   outer.insert(outer.begin(), rank - outer.size(), 1);
+  // `ids` has the outer axes and then the inner ones. An axis of the mesh joins one of each.
   DeviceGrid grid;
   Shape interleaved;
   for (int64_t axis = 0; axis < std::ssize(inner); ++axis) {

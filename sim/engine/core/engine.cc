@@ -79,6 +79,8 @@ bool Engine::Step() {
   return true;
 }
 
+// Ends the instant, and goes to the next one. Faults are timed on the full clock, which is ahead of
+// the network's by `skipped_`.
 bool Engine::MoveOn() {
   network_.Settle();
   const Picos next = std::min(network_.NextTime(), NextEventTime());
@@ -127,7 +129,8 @@ void Engine::Extend(Topology topology) {
 
 void Engine::Record(TraceDetails::Transfer transfer) {
   // Each takes four events and more, where an op takes one.
-  const bool has_room = trace_details_.transfers.size() < *trace_limit_ / 8;
+  constexpr size_t kOpsPerTransfer = 8;
+  const bool has_room = trace_details_.transfers.size() < *trace_limit_ / kOpsPerTransfer;
   if (has_room) trace_details_.transfers.push_back(std::move(transfer));
   trace_details_.is_cut |= !has_room;
 }
@@ -140,8 +143,10 @@ void Engine::Record(TraceDetails::MemoryUse use) {
 
 bool Engine::Traces(int64_t transfers) const {
   constexpr int64_t kMostOfOneOp = 2048;
+  // It stops at half of the room that Record gives transfers.
+  constexpr size_t kOpsPerTransfer = 16;
   return records_trace() && transfers <= kMostOfOneOp &&
-         trace_details_.transfers.size() < *trace_limit_ / 16;
+         trace_details_.transfers.size() < *trace_limit_ / kOpsPerTransfer;
 }
 
 void Engine::Record(TraceEvent event) {

@@ -1,16 +1,20 @@
 #include "podsim/sim/engine/core/link_state.h"
 
+#include <algorithm>
+
 namespace podsim {
 
 Rate LinkState::RateOf(double bytes_per_second) {
-  return std::clamp<Rate>(SaturatingRound(bytes_per_second * 1000), 1, kSaturated / 2);
+  // The solver doubles capacities to compare them.
+  return std::clamp<Rate>(SaturatingRound(bytes_per_second * kRatePerBytePerSecond), 1,
+                          kSaturated / 2);
 }
 
 void LinkState::Heal(const Topology& topology) {
   const auto healthy = [&](int channel) {
     const Link& link = topology.links()[channel / 2];
-    return Channel{link.one_way && channel % 2 == 1 ? 0 : RateOf(link.bandwidth),
-                   link.latency.count()};
+    const bool is_wrong_way = link.one_way && channel % 2 == 1;
+    return Channel{is_wrong_way ? 0 : RateOf(link.bandwidth), link.latency.count()};
   };
   for (const int channel : harmed) channels[channel] = healthy(channel);
   harmed.clear();
@@ -26,10 +30,10 @@ void LinkState::Heal(const Topology& topology) {
 }
 
 bool LinkState::Separates(int a, int b) const {
-  return std::count(severed.begin(), severed.end(), std::pair(std::min(a, b), std::max(a, b))) >
-             0 ||
-         std::any_of(partitions.begin(), partitions.end(),
-                     [&](const std::vector<bool>& inside) { return inside[a] != inside[b]; });
+  const std::pair ends(std::min(a, b), std::max(a, b));
+  if (std::ranges::count(severed, ends) > 0) return true;
+  return std::ranges::any_of(
+      partitions, [&](const std::vector<bool>& inside) { return inside[a] != inside[b]; });
 }
 
 }  // namespace podsim

@@ -17,6 +17,7 @@ using Route = absl::InlinedVector<int, 6>;
 // In thousandths of a byte a second. Integers make max-min shares independent of the order in
 // which they are worked out, so that symmetric flows end at one instant.
 using Rate = int64_t;
+inline constexpr Rate kRatePerBytePerSecond = 1000;
 // A byte, as a Rate times picoseconds.
 inline constexpr double kRatePicosPerByte = 1e15;
 

@@ -1,3 +1,6 @@
+// A fault is queued for its start, and when it starts, for its end. Starting imposes its effect on
+// the link state. Effects overlap and cannot be undone singly, so when one ends, the links are
+// healed and every fault that is still active is imposed again.
 #include "podsim/sim/engine/internal/fault_injector.h"
 
 #include <cmath>
@@ -65,7 +68,8 @@ absl::Status FaultInjector::Resolve(Entry& entry) {
 absl::Status FaultInjector::ResolveDevices(const DeviceRef& target, Entry& entry) const {
   const Kind kind = entry.fault.kind;
   if (kind != Kind::kKillHost && kind != Kind::kPartition) {
-    PODSIM_ASSIGN_OR_RETURN(entry.devices.emplace_back(), topology_.Find(target));
+    PODSIM_ASSIGN_OR_RETURN(const int device, topology_.Find(target));
+    entry.devices.push_back(device);
     return absl::OkStatus();
   }
   PODSIM_ASSIGN_OR_RETURN(const DeviceName name, topology_.NameOf(target));
@@ -104,8 +108,9 @@ absl::Status FaultInjector::ResolveLink(Entry& entry) {
 }
 
 void FaultInjector::ReachStep(int64_t step, Picos now) {
-  for (; NextStep() <= step && !by_step_.empty(); by_step_.erase(by_step_.begin())) {
+  while (!by_step_.empty() && NextStep() <= step) {
     const size_t position = by_step_.begin()->second;
+    by_step_.erase(by_step_.begin());
     changes_.emplace(Later(now, faults_[position].fault.at.count()), position);
   }
 }
@@ -113,22 +118,24 @@ void FaultInjector::ReachStep(int64_t step, Picos now) {
 std::vector<int> FaultInjector::ApplyDue(Picos now) {
   std::vector<int> changed;
   bool has_any_ended = false;
-  for (; NextTime() <= now; changes_.erase(changes_.begin())) {
+  while (NextTime() <= now) {
     const size_t position = changes_.begin()->second;
     Entry& entry = faults_[position];
     entry.started = now;
-    entry.has_fired |= !entry.Counts();
-    if (active_.insert(position).second) {
+    if (!entry.Counts()) entry.has_fired = true;
+    const bool is_ending = active_.contains(position);
+    if (is_ending) {
+      active_.erase(position);
+      has_any_ended = true;
+    } else {
+      active_.insert(position);
       Impose(entry);
       if (entry.fault.duration)
         changes_.emplace(Later(now, entry.fault.duration->count()), position);
-    } else {
-      active_.erase(position);
-      has_any_ended = true;
     }
-    if (entry.fault.kind <= Kind::kSlow) {
-      changed.insert(changed.end(), entry.devices.begin(), entry.devices.end());
-    }
+    const bool changes_devices = entry.Kills() || entry.fault.kind == Kind::kSlow;
+    if (changes_devices) changed.insert(changed.end(), entry.devices.begin(), entry.devices.end());
+    changes_.erase(changes_.begin());
   }
   if (has_any_ended) Refresh();
   ++links_.epoch;
@@ -145,22 +152,26 @@ void FaultInjector::Refresh() {
 
 void FaultInjector::Impose(const Entry& entry) {
   const Fault& fault = entry.fault;
-  const auto scale = [&](int channel) {
-    for (const int direction : {channel, channel ^ 1}) {
+  // Slows a link in both directions, or takes it down.
+  const auto harm_link = [&](int channel) {
+    for (const int direction : {channel, ReverseOf(channel)}) {
       links_.harmed.push_back(direction);
       Rate& capacity = links_.channels[direction].capacity;
-      capacity = fault.kind != Kind::kDegrade || capacity == 0
-                     ? 0
-                     : LinkState::RateOf(static_cast<double>(capacity) / 1000 / fault.factor);
+      if (fault.kind == Kind::kDegrade && capacity != 0) {
+        const double bytes_per_second = static_cast<double>(capacity) / kRatePerBytePerSecond;
+        capacity = LinkState::RateOf(bytes_per_second / fault.factor);
+      } else {
+        capacity = 0;
+      }
     }
   };
-  std::for_each(entry.channels.begin(), entry.channels.end(), scale);
+  for (const int channel : entry.channels) harm_link(channel);
   for (const int device : entry.devices) {
     if (fault.kind == Kind::kSlow) slowdowns_[device] = Slowdown(device) * fault.factor;
     if (!entry.Kills()) continue;
     links_.is_dead[device] = true;
     dead_.insert(device);
-    for (const int channel : router_.ChannelsFrom(device)) scale(channel);
+    for (const int channel : router_.ChannelsFrom(device)) harm_link(channel);
   }
   if (fault.kind == Kind::kCut && entry.channels.empty()) {
     links_.severed.emplace_back(entry.devices[0], entry.devices[1]);
@@ -172,7 +183,7 @@ void FaultInjector::Impose(const Entry& entry) {
   const bool blocks = entry.Kills() || fault.kind == Kind::kCut || fault.kind == Kind::kPartition;
   links_.has_outage |= blocks;
   links_.will_heal |= blocks && fault.duration;
-  counting_ += entry.Counts() && !entry.has_fired ? 1 : 0;
+  if (entry.Counts() && !entry.has_fired) ++counting_;
 }
 
 double FaultInjector::Slowdown(int device) const {
@@ -201,7 +212,9 @@ const Fault* FaultInjector::CountArmed(Kind kind, int device) {
   for (const size_t position : active_) {
     Entry& entry = faults_[position];
     if (entry.fault.kind != kind || entry.has_fired || !entry.Has(device)) continue;
-    if (++entry.counted < entry.fault.nth || strikes != nullptr) continue;
+    ++entry.counted;
+    // Only one fault strikes at a time. Another that is due takes the next turn.
+    if (entry.counted < entry.fault.nth || strikes != nullptr) continue;
     entry.has_fired = true;
     --counting_;
     strikes = &entry.fault;

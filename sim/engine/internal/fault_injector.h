@@ -58,8 +58,14 @@ class FaultInjector {
     bool Has(int device) const {
       return std::binary_search(devices.begin(), devices.end(), device);
     }
-    bool Kills() const { return fault.kind <= Fault::Kind::kKillHost; }
-    bool Counts() const { return fault.kind >= Fault::Kind::kFailAllocation; }
+    bool Kills() const {
+      return fault.kind == Fault::Kind::kKill || fault.kind == Fault::Kind::kKillHost;
+    }
+    // Whether it strikes the nth allocation, copy or transfer.
+    bool Counts() const {
+      return fault.kind == Fault::Kind::kFailAllocation || fault.kind == Fault::Kind::kFailCopy ||
+             fault.kind == Fault::Kind::kFlipBit;
+    }
   };
 
   absl::Status Resolve(Entry& entry);

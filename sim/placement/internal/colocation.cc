@@ -1,3 +1,8 @@
+// A union-find over the nodes, in which each root holds its group's constraint: the device name
+// that was requested, the part of it that a resource pins, and the device types that have kernels
+// for all members. Two nodes are joined if a resource, a ref or a dataset passes between them, or
+// if they mention one `colocate_with` label. Soft merging depends on the order of joins, so that
+// order is TensorFlow's.
 #include "podsim/sim/placement/internal/colocation.h"
 
 #include <algorithm>
@@ -14,6 +19,13 @@ enum class Payload : uint8_t { kUnknown, kDataset, kHostList, kDeviceList };
 
 bool Has(const std::vector<TensorType>& types, DType dtype) {
   return std::any_of(types.begin(), types.end(), [&](TensorType t) { return t.dtype == dtype; });
+}
+
+// A variable, a queue or the like, which soft placement may not move from its request.
+bool MakesResource(const Signature& signature) {
+  if (!IsSource(signature)) return false;
+  const TensorType output = signature.outputs[0];
+  return output.is_ref || output.dtype == DType::kResource;
 }
 
 Payload ListPayload(const Graph& graph, int node) {
@@ -46,12 +58,18 @@ absl::Status Colocation::Run() {
 }
 
 int Colocation::GroupOf(int node) {
-  while (parent_[node] != node) node = parent_[node] = parent_[parent_[node]];
+  // Path halving.
+  while (parent_[node] != node) {
+    const int grandparent = parent_[parent_[node]];
+    parent_[node] = grandparent;
+    node = grandparent;
+  }
   return node;
 }
 
 absl::Status Colocation::StartGroups() {
   const Graph& graph = graph_.graph();
+  // Many nodes share a request, a signature or a list of kernels, so each is looked up once.
   constexpr int kUnseen = -1;
   std::vector<int> requests(graph.device_count(), kUnseen);
   std::vector<int> by_signature(graph_.signature_count(), kUnseen);
@@ -81,13 +99,13 @@ absl::Status Colocation::StartGroups() {
     if (list != Graph::kNone && by_list[list] == kUnseen) {
       by_list[list] = table_.KernelsOf(*graph.kernels(node));
     }
-    const bool pins = IsSource(signature) && (signature.outputs[0].is_ref ||
-                                              signature.outputs[0].dtype == DType::kResource);
-    own_[node] = {request, pins ? request : 0, list == Graph::kNone ? from_table : by_list[list]};
-    if (table_.kernels(own_[node].kernels).empty())
-      own_[node].kernels =
-          table_.RemoteKernels(request, list == Graph::kNone ? signature.op.get() : nullptr);
-    if (table_.kernels(own_[node].kernels).empty()) return Diagnosis(*this, table_).NoKernel(node);
+    const bool has_own_list = list != Graph::kNone;
+    int kernels = has_own_list ? by_list[list] : from_table;
+    if (table_.kernels(kernels).empty())
+      kernels = table_.RemoteKernels(request, has_own_list ? nullptr : signature.op.get());
+    own_[node] = {
+        .request = request, .pin = MakesResource(signature) ? request : 0, .kernels = kernels};
+    if (table_.kernels(kernels).empty()) return Diagnosis(*this, table_).NoKernel(node);
   }
   groups_ = own_;
   return absl::OkStatus();
@@ -115,6 +133,7 @@ absl::Status Colocation::JoinAlongInputs(int node, bool back_edges) {
 absl::Status Colocation::JoinAlongEdge(const Tie& tie) {
   const Constraint producer = groups_[GroupOf(tie.other)];
   Constraint& consumer = groups_[GroupOf(tie.node)];
+  // Where the two requests differ, the resource's wins, as far as the consumer is not pinned.
   if (!table_.Merge(producer.request, consumer.request, /*soft=*/false)) {
     consumer.request = table_.Override(producer.request, consumer.pin);
   }
@@ -136,7 +155,8 @@ void Colocation::KeepHostOnlyVariantsOnCpu() {
       if (types[i].dtype != DType::kVariant) continue;
       payload = payloads[graph_.producer(graph_.graph().inputs(node)[i])];
     }
-    if (payload == Payload::kHostList || (payload == Payload::kDataset && traits(node).forwards)) {
+    const bool forwards_dataset = payload == Payload::kDataset && traits(node).forwards;
+    if (payload == Payload::kHostList || forwards_dataset) {
       is_host_only_[node] = true;
       for (Constraint* constraint : {&own_[node], &groups_[GroupOf(node)]}) {
         constraint->kernels = table_.OnlyCpu(constraint->kernels);
@@ -154,8 +174,13 @@ absl::Status Colocation::JoinByLabels() {
     if (first == node) return absl::OkStatus();
     const Tie tie{Tie::Kind::kLabel, node, first, label};
     const Clash clash = Join(node, first);
-    if (clash != Clash::kNone && !table_.soft()) return Conflict(clash, tie);
-    (clash == Clash::kNone ? ties_ : skipped_).push_back(tie);
+    if (clash == Clash::kNone) {
+      ties_.push_back(tie);
+    } else if (table_.soft()) {
+      skipped_.push_back(tie);
+    } else {
+      return Conflict(clash, tie);
+    }
     return absl::OkStatus();
   };
   for (const int node : graph_.order()) {

@@ -6,7 +6,8 @@
 namespace podsim {
 
 bool ContractionGraph::Neighbours::Add(int node) {
-  if (!positions.emplace(node, items.size()).second) return false;
+  const auto [entry, is_new] = positions.emplace(node, items.size());
+  if (!is_new) return false;
   items.push_back(node);
   return true;
 }
@@ -25,14 +26,17 @@ ContractionGraph::ContractionGraph(int nodes) : nodes_(nodes) {
 
 std::vector<int> ContractionGraph::Reach(int start, int bound, bool backwards) {
   std::vector<int> reached = {start};
-  nodes_[start].search = ++searches_;
+  ++searches_;
+  nodes_[start].search = searches_;
   for (size_t i = 0; i < reached.size(); ++i) {
     for (const int next : backwards ? predecessors(reached[i]) : successors(reached[i])) {
       ++work_;
       Node& node = nodes_[next];
       if (node.rank == bound) return {};
-      if ((node.rank < bound) != backwards && std::exchange(node.search, searches_) != searches_)
-        reached.push_back(next);
+      const bool is_within_bound = backwards ? node.rank > bound : node.rank < bound;
+      if (!is_within_bound || node.search == searches_) continue;
+      node.search = searches_;
+      reached.push_back(next);
     }
   }
   std::sort(reached.begin(), reached.end(),
@@ -40,6 +44,9 @@ std::vector<int> ContractionGraph::Reach(int start, int bound, bool backwards) {
   return reached;
 }
 
+// An edge that goes against the order needs a repair, but only between the ranks of its ends.
+// There, what leads to `from` must come before what follows `to`, so the two sets trade ranks among
+// themselves, each keeping its own order.
 bool ContractionGraph::Insert(int from, int to) {
   if (from == to) return false;
   if (nodes_[from].rank > nodes_[to].rank) {
@@ -52,17 +59,20 @@ bool ContractionGraph::Insert(int from, int to) {
     std::sort(ranks.begin(), ranks.end());
     for (size_t i = 0; i < moved.size(); ++i) nodes_[moved[i]].rank = ranks[i];
   }
-  if (nodes_[from].out.Add(to)) nodes_[to].in.Add(from);
+  const bool is_new = nodes_[from].out.Add(to);
+  if (is_new) nodes_[to].in.Add(from);
   return true;
 }
 
 std::optional<int> ContractionGraph::Contract(int from, int to) {
   nodes_[from].out.Erase(to);
   nodes_[to].in.Erase(from);
-  if (Reach(from, nodes_[to].rank, /*backwards=*/false).empty()) {
+  const bool has_other_path = Reach(from, nodes_[to].rank, /*backwards=*/false).empty();
+  if (has_other_path) {
     Insert(from, to);
     return std::nullopt;
   }
+  // The end with fewer edges hands them over to the other.
   const auto degree = [&](int node) { return predecessors(node).size() + successors(node).size(); };
   const int kept = degree(to) > degree(from) ? to : from;
   const int gone = kept == to ? from : to;

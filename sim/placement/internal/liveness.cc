@@ -1,7 +1,10 @@
+// A simple form of TensorFlow's deadness analysis. A node's condition is a set of terms that must
+// all hold for it to run. Taking an output of a Switch adds a term, and a node needs the terms of
+// all its inputs. A Merge needs only one input, so it keeps the terms that they have in common.
 #include "podsim/sim/placement/internal/liveness.h"
 
 #include <algorithm>
-#include <array>
+#include <compare>
 #include <map>
 #include <set>
 #include <string>
@@ -16,12 +19,23 @@
 namespace podsim {
 namespace {
 
-// All that must hold. A term is a tensor's producer and output, and the Switch output that it
-// picks.
-using Terms = std::set<std::array<int, 3>>;
-// In place of the last: terms that stand for a loop's turn, and for a Merge that does not simplify.
-constexpr int kInFrame = -1;
-constexpr int kMerged = -2;
+// The predicate, which is an output of a node, makes a Switch take this branch.
+struct Term {
+  // In place of a branch: a turn of the loop numbered `node`, and a Merge of the conditions
+  // numbered `node` and `output` that does not simplify.
+  static constexpr int kInFrame = -1;
+  static constexpr int kMerged = -2;
+
+  int node = 0;
+  int output = 0;
+  int branch = 0;
+
+  auto operator<=>(const Term&) const = default;
+};
+
+using Terms = std::set<Term>;
+// The number of the condition with no terms.
+constexpr int kAlways = 0;
 
 Terms Common(const Terms& a, const Terms& b) {
   Terms common;
@@ -45,11 +59,11 @@ class Analysis {
     for (const Graph::Input input : graph_.inputs(node)) {
       if (checked_.IsBackEdge(node, input)) continue;
       const int producer = checked_.producer(input);
-      frame = graph_.op(producer).ends_with("Exit") ? frames_[result_.frames[producer]].parent
-                                                    : result_.frames[producer];
+      frame = result_.frames[producer];
+      if (graph_.op(producer).ends_with("Exit")) frame = frames_[frame].parent;
       if (op != "Merge" || input.output != Graph::kControl) inputs.push_back(ConditionOf(input));
     }
-    int condition = inputs.empty() ? 0 : inputs[0];
+    int condition = inputs.empty() ? kAlways : inputs[0];
     for (const int other : inputs)
       condition = op == "Merge" ? Either(condition, other) : Both(condition, other);
     if (op == "Enter") {
@@ -58,7 +72,7 @@ class Analysis {
       if (is_new) frames_.push_back({frame, condition});
       frame = entry->second;
       result_.frame_count = static_cast<int>(frames_.size()) - 1;
-      condition = With(condition, {frame, 0, kInFrame});
+      condition = With(condition, {.node = frame, .branch = Term::kInFrame});
     }
     result_.conditions[node] = op == "Exit" ? frames_[frame].entered_if : condition;
   }
@@ -75,7 +89,7 @@ class Analysis {
     return entry->second;
   }
 
-  int With(int condition, const std::array<int, 3>& term) {
+  int With(int condition, const Term& term) {
     Terms terms = *terms_[condition];
     terms.insert(term);
     return Intern(std::move(terms));
@@ -84,15 +98,18 @@ class Analysis {
   int ConditionOf(Graph::Input input) {
     const int producer = checked_.producer(input);
     const int own = result_.conditions[producer];
-    if (!IsSwitchOp(graph_.op(producer)) || input.output == Graph::kControl ||
-        graph_.inputs(producer).size() < 2)
-      return own;
-    const Graph::Input choice = graph_.inputs(producer)[1];
-    return With(own, {checked_.producer(choice), choice.output, input.output});
+    const bool is_branch = IsSwitchOp(graph_.op(producer)) && input.output != Graph::kControl &&
+                           graph_.inputs(producer).size() >= 2;
+    if (!is_branch) return own;
+    const Graph::Input predicate = graph_.inputs(producer)[1];
+    return With(
+        own,
+        {.node = checked_.producer(predicate), .output = predicate.output, .branch = input.output});
   }
 
   int Both(int a, int b) {
-    if (a == b || a == 0 || b == 0) return std::max(a, b);
+    if (a == b || b == kAlways) return a;
+    if (a == kAlways) return b;
     Terms terms = *terms_[a];
     terms.insert(terms_[b]->begin(), terms_[b]->end());
     return Intern(std::move(terms));
@@ -101,12 +118,16 @@ class Analysis {
   int Either(int a, int b) {
     const int common = Intern(Common(*terms_[a], *terms_[b]));
     if (common == a || common == b) return common;
-    std::vector<std::array<int, 3>> rest;
+    std::vector<Term> rest;
     std::set_symmetric_difference(terms_[a]->begin(), terms_[a]->end(), terms_[b]->begin(),
                                   terms_[b]->end(), std::back_inserter(rest));
-    const bool are_opposite =
-        rest.size() == 2 && rest[0] == std::array{rest[1][0], rest[1][1], 0} && rest[1][2] == 1;
-    return are_opposite ? common : With(common, {std::min(a, b), std::max(a, b), kMerged});
+    // The two branches of one predicate cover every case.
+    const bool are_opposite = rest.size() == 2 && rest[0].node == rest[1].node &&
+                              rest[0].output == rest[1].output && rest[0].branch == 0 &&
+                              rest[1].branch == 1;
+    if (are_opposite) return common;
+    return With(common,
+                {.node = std::min(a, b), .output = std::max(a, b), .branch = Term::kMerged});
   }
 
   const CheckedGraph& checked_;

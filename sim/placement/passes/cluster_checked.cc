@@ -1,3 +1,16 @@
+// TensorFlow's auto-clustering for XLA. Each node that XLA can compile starts as a group of its
+// own, and groups then grow by contracting the edges between them. An edge is contracted unless:
+//
+// - that would close a cycle, through a node outside or round a loop;
+// - its ends run under different conditions, or on devices that cannot share a cluster;
+// - the cluster would read a variable after writing one; or
+// - it would have to wait for an input from another device.
+//
+// Contraction is greedy, so its order decides the result, and follows TensorFlow's. Groups that end
+// up large enough are the clusters.
+//
+// A *node* here is an index into the Graph, and a *vertex* one into the ContractionGraph. The
+// vertices are a source, a sink, the nodes in topological order, and then one for each loop.
 #include "podsim/sim/placement/passes/cluster_checked.h"
 
 #include <algorithm>
@@ -36,12 +49,45 @@ void AddAll(Writers& into, const Writers& more) {
   for (size_t i = 0; i < more.size(); ++i) into[i] |= more[i];
 }
 
-bool Meet(const Writers& a, const Writers& b) {
+bool Intersect(const Writers& a, const Writers& b) {
   for (size_t i = 0; i < std::min(a.size(), b.size()); ++i) {
     if ((a[i] & b[i]) != 0) return true;
   }
   return false;
 }
+
+Writers OnlyWriter(size_t number) {
+  constexpr size_t kWordBits = 64;
+  Writers writers((number / kWordBits) + 1);
+  writers.back() = uint64_t{1} << (number % kWordBits);
+  return writers;
+}
+
+// Most nodes have the same writers before them as an input does, so they share the set. Null is
+// the empty one.
+using SharedWriters = std::shared_ptr<const Writers>;
+
+SharedWriters UnionOf(const SharedWriters& a, const SharedWriters& b) {
+  if (b == nullptr || b == a) return a;
+  if (a == nullptr) return b;
+  auto both = std::make_shared<Writers>(*a);
+  AddAll(*both, *b);
+  return both;
+}
+
+bool OnlyReadsVariable(std::string_view op) {
+  return op == "ReadVariableOp" || op == "ResourceGather" || op == "VarIsInitializedOp" ||
+         op == "VariableShape";
+}
+
+// Which edges a pass over the graph contracts.
+enum class ContractionPass : uint8_t {
+  // Those into ops such as Shape, so that a small result leaves a cluster in place of a large one.
+  kIntoMetadataOps,
+  // All but those into a NoOp that ends the graph, which would tie unrelated clusters together.
+  kExceptIntoFinalNoOps,
+  kAll,
+};
 
 class Clusterer {
  public:
@@ -73,7 +119,9 @@ class Clusterer {
     is_on_one_device_ = used.size() == 1;
     AddEdges();
     FindVariableOrder();
-    for (int pass = 0; pass < 3; ++pass) {
+    for (const ContractionPass pass :
+         {ContractionPass::kIntoMetadataOps, ContractionPass::kExceptIntoFinalNoOps,
+          ContractionPass::kAll}) {
       for (const int from : edges_.PostOrder()) ContractFrom(from, pass);
       if (IsTooMuchWork())
         return Refuse(Reason::kLimitExceeded,
@@ -98,6 +146,7 @@ class Clusterer {
     int condition = 0;
     // The device of its ops on variables.
     std::optional<int> variables_on;
+    // Its own nodes that write variables, and those anywhere that come before its reads.
     Writers writers;
     Writers before_reads;
   };
@@ -137,8 +186,8 @@ class Clusterer {
     if (!options_.global_jit && !type.starts_with("XLA_")) return "auto-clustering is off";
     const OpTraits traits = OpTraits::Of(graph_.op(node));
     if (traits.forwards && !traits.is_identity) return "it is control flow";
-    if (const Callees callees = Callees::Of(graph_, node, graph_);
-        callees.kind != Callees::Kind::kNone)
+    const Callees callees = Callees::Of(graph_, node, graph_);
+    if (callees.kind != Callees::Kind::kNone)
       return HasStatefulOp(callees) ? "it calls a function that has a stateful op"
                                     : kLeftOutAsACall;
     const absl::Span<const Graph::Input> inputs = graph_.inputs(node);
@@ -151,19 +200,19 @@ class Clusterer {
     return WhyXlaLeavesOut(graph_.op(node), signature, type.starts_with("XLA_"));
   }
 
+  // Seen from outside, a loop is one vertex: edges into an Enter and out of an Exit end there.
+  int VertexOrLoop(int node, std::string_view border_op) const {
+    const int frame = liveness_.frames[node];
+    const bool is_border = graph_.op(node).ends_with(border_op) && frame > 0;
+    return is_border ? kFirstNode + graph_.size() + frame - 1 : vertices_[node];
+  }
+
   void AddEdges() {
     edges_.Insert(kSource, kSink);
     for (const int node : checked_.order()) {
       for (const Graph::Input input : graph_.inputs(node)) {
-        const int producer = checked_.producer(input);
         if (checked_.IsBackEdge(node, input)) continue;
-        // Seen from outside, a loop is one vertex.
-        const auto vertex = [&](int end, std::string_view border) {
-          const bool is_border = graph_.op(end).ends_with(border) && liveness_.frames[end] > 0;
-          return is_border ? kFirstNode + graph_.size() + liveness_.frames[end] - 1
-                           : vertices_[end];
-        };
-        edges_.Insert(vertex(producer, "Exit"), vertex(node, "Enter"));
+        edges_.Insert(VertexOrLoop(checked_.producer(input), "Exit"), VertexOrLoop(node, "Enter"));
       }
     }
     for (const int node : checked_.order()) {
@@ -175,29 +224,24 @@ class Clusterer {
   // A cluster reads variables as it starts and writes them as it ends, so no read in it may come
   // after a write in it.
   void FindVariableOrder() {
-    std::vector<std::shared_ptr<const Writers>> earlier(graph_.size());
-    size_t writers = 0;
+    // By node: the writers that it follows, and itself if it is one.
+    std::vector<SharedWriters> writers_so_far(graph_.size());
+    size_t writer_count = 0;
     for (const int node : checked_.order()) {
-      std::shared_ptr<const Writers>& own = earlier[node];
-      const auto add = [&](const std::shared_ptr<const Writers>& more) {
-        if (more == nullptr || more == own) return;
-        const auto joined = own == nullptr ? nullptr : std::make_shared<Writers>(*own);
-        if (joined != nullptr) AddAll(*joined, *more);
-        own = joined != nullptr ? joined : more;
-      };
-      for (const Graph::Input input : graph_.inputs(node)) add(earlier[checked_.producer(input)]);
+      SharedWriters& own = writers_so_far[node];
+      for (const Graph::Input input : graph_.inputs(node))
+        own = UnionOf(own, writers_so_far[checked_.producer(input)]);
       Group& group = groups_[vertices_[node]];
-      const std::string_view op = graph_.op(node);
       if (group.nodes.empty() || !Touches(node, DType::kResource)) continue;
       group.variables_on = devices_[node];
+      const std::string_view op = graph_.op(node);
       if (op == "Identity") continue;
-      if (op != "AssignVariableOp" && own != nullptr) group.before_reads = *own;
-      if (op == "ReadVariableOp" || op == "ResourceGather" || op == "VarIsInitializedOp" ||
-          op == "VariableShape")
-        continue;
-      group.writers.resize((writers / 64) + 1);
-      group.writers.back() = uint64_t{1} << (writers++ % 64);
-      add(std::make_shared<const Writers>(group.writers));
+      const bool reads = op != "AssignVariableOp";
+      if (reads && own != nullptr) group.before_reads = *own;
+      if (OnlyReadsVariable(op)) continue;
+      group.writers = OnlyWriter(writer_count);
+      ++writer_count;
+      own = UnionOf(own, std::make_shared<const Writers>(group.writers));
     }
   }
 
@@ -205,15 +249,19 @@ class Clusterer {
   std::optional<int> SharedDevice(const Group& a, const Group& b) const {
     int device = a.device;
     if (a.device != b.device) {
-      const auto [low, high] = std::minmax(TypeOf(a.device), TypeOf(b.device));
-      if (low != "CPU" || high != "GPU") return std::nullopt;
-      if (TypeOf(b.device) == "GPU") device = b.device;
+      const std::string& a_type = TypeOf(a.device);
+      const std::string& b_type = TypeOf(b.device);
+      const bool are_cpu_and_gpu =
+          (a_type == "CPU" && b_type == "GPU") || (a_type == "GPU" && b_type == "CPU");
+      if (!are_cpu_and_gpu) return std::nullopt;
+      if (b_type == "GPU") device = b.device;
     }
-    const std::optional<int> cpu = CpuOf(a);
-    if (cpu && CpuOf(b).value_or(*cpu) != cpu) return std::nullopt;
-    return a.variables_on.value_or(device) == device && b.variables_on.value_or(device) == device
-               ? std::optional(device)
-               : std::nullopt;
+    const std::optional<int> a_cpu = CpuOf(a);
+    const bool have_different_cpus = a_cpu && CpuOf(b).value_or(*a_cpu) != *a_cpu;
+    const bool keeps_variables =
+        a.variables_on.value_or(device) == device && b.variables_on.value_or(device) == device;
+    if (have_different_cpus || !keeps_variables) return std::nullopt;
+    return device;
   }
 
   std::optional<int> CpuOf(const Group& group) const {
@@ -223,18 +271,29 @@ class Clusterer {
     return TypeOf(group.device) == "CPU" ? std::optional(group.device) : std::nullopt;
   }
 
-  bool SuitsPass(int to, int pass) const {
+  bool SuitsPass(int to, ContractionPass pass) const {
     const std::vector<int>& nodes = groups_[to].nodes;
-    if (pass == 0) return nodes.size() == 1 && OpTraits::Of(graph_.op(nodes[0])).is_metadata;
-    return pass == 2 || nodes.size() > 1 || graph_.op(nodes[0]) != "NoOp" ||
-           edges_.successors(to) != std::vector{kSink};
+    const bool is_one_node = nodes.size() == 1;
+    switch (pass) {
+      case ContractionPass::kIntoMetadataOps:
+        return is_one_node && OpTraits::Of(graph_.op(nodes[0])).is_metadata;
+      case ContractionPass::kExceptIntoFinalNoOps: {
+        const bool is_final_no_op = is_one_node && graph_.op(nodes[0]) == "NoOp" &&
+                                    edges_.successors(to) == std::vector{kSink};
+        return !is_final_no_op;
+      }
+      case ContractionPass::kAll:
+        break;
+    }
+    return true;
   }
 
   bool MayJoin(const Group& from, int to) {
     const Group& group = groups_[to];
     if (from.condition != group.condition || !SharedDevice(from, group)) return false;
-    if (Meet(from.writers, group.before_reads) || Meet(group.writers, from.before_reads))
-      return false;
+    const bool reads_after_write =
+        Intersect(from.writers, group.before_reads) || Intersect(group.writers, from.before_reads);
+    if (reads_after_write) return false;
     if (is_on_one_device_) return true;
     // The joined cluster would have to wait for another device.
     const std::vector<int>& inputs = edges_.predecessors(to);
@@ -245,27 +304,38 @@ class Clusterer {
     });
   }
 
-  void ContractFrom(int from, int pass) {
+  // Contracts what it can of the edges that leave a vertex.
+  void ContractFrom(int from, ContractionPass pass) {
     if (groups_[from].nodes.empty()) return;
-    for (const int to : std::vector(edges_.successors(from))) {
-      if (IsTooMuchWork() || to == from || groups_[to].nodes.empty() || !SuitsPass(to, pass) ||
-          !MayJoin(groups_[from], to))
-        continue;
+    // A copy, since contracting changes the list.
+    const std::vector<int> successors = edges_.successors(from);
+    for (const int to : successors) {
+      if (IsTooMuchWork()) return;
+      const bool is_other_group = to != from && !groups_[to].nodes.empty();
+      if (!is_other_group || !SuitsPass(to, pass) || !MayJoin(groups_[from], to)) continue;
       const std::optional<int> kept = edges_.Contract(from, to);
       if (!kept) continue;
-      const int device = *SharedDevice(groups_[from], groups_[to]);
-      const std::optional<int> cpu =
-          CpuOf(groups_[from]) ? CpuOf(groups_[from]) : CpuOf(groups_[to]);
-      Group gone = std::exchange(groups_[*kept == to ? from : to], {});
-      Group& group = groups_[from = *kept];
-      if (gone.nodes.size() > group.nodes.size()) std::swap(gone.nodes, group.nodes);
-      group.nodes.insert(group.nodes.end(), gone.nodes.begin(), gone.nodes.end());
-      group.device = device;
-      if (cpu) cpus_[group.nodes[0]] = *cpu;
-      if (gone.variables_on) group.variables_on = device;
-      AddAll(group.writers, gone.writers);
-      AddAll(group.before_reads, gone.before_reads);
+      MergeGroups(from, to, *kept);
+      from = *kept;
     }
+  }
+
+  // `kept` is the one of the two vertices that stands for both.
+  void MergeGroups(int from, int to, int kept) {
+    const std::optional<int> device = SharedDevice(groups_[from], groups_[to]);
+    PODSIM_CHECK(device.has_value());
+    std::optional<int> cpu = CpuOf(groups_[from]);
+    if (!cpu) cpu = CpuOf(groups_[to]);
+    Group& group = groups_[kept];
+    Group gone = std::exchange(groups_[kept == to ? from : to], {});
+    // Copying the shorter list keeps the total cost near linear.
+    if (gone.nodes.size() > group.nodes.size()) std::swap(gone.nodes, group.nodes);
+    group.nodes.insert(group.nodes.end(), gone.nodes.begin(), gone.nodes.end());
+    group.device = *device;
+    if (cpu) cpus_[group.nodes[0]] = *cpu;
+    if (gone.variables_on) group.variables_on = device;
+    AddAll(group.writers, gone.writers);
+    AddAll(group.before_reads, gone.before_reads);
   }
 
   // A large constant is cheaper to make where it is used than to pass out of a cluster.

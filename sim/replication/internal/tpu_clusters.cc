@@ -1,3 +1,6 @@
+// TensorFlow marks a TPU computation in a flat graph: its nodes share a `_tpu_replicate` attr with
+// a TPUReplicateMetadata, and tensors enter by TPUReplicatedInput and leave by TPUReplicatedOutput.
+// Each such cluster becomes one Replicate node, with the marked nodes for its body.
 #include "podsim/sim/replication/internal/tpu_clusters.h"
 
 #include <algorithm>
@@ -43,7 +46,8 @@ class Clusters {
       if (Draft* draft = DraftOf(node)) {
         AddToBody(node, *draft);
       } else {
-        PODSIM_RETURN_IF_ERROR(Redirect(outer.emplace_back(graph_.Def(node))));
+        outer.push_back(graph_.Def(node));
+        PODSIM_RETURN_IF_ERROR(Redirect(outer.back()));
       }
     }
     Graph result = graph_.WithoutNodes();
@@ -67,6 +71,12 @@ class Clusters {
     std::map<std::string, std::string> arg_names;
   };
 
+  struct ClusterOutput {
+    Draft* draft;
+    // The output of the Replicate node that is replica 0's. The other replicas' follow it.
+    int first;
+  };
+
   Draft* DraftOf(std::optional<int> node) {
     const auto found =
         drafts_.find(node ? NodeAttrs(graph_, *node).Text("_tpu_replicate").value_or("") : "");
@@ -86,8 +96,9 @@ class Clusters {
       return Refuse(Reason::kInvalidRegion, Quoted(graph_.name(metadata)),
                     " needs a _tpu_replicate of its own, and counts of replicas and cores");
     }
-    Draft& draft = drafts_[cluster] = {
-        graph_.Def(metadata), {.replicas = static_cast<int>(replicas), .cores_per_replica = cores}};
+    Draft& draft = drafts_[cluster];
+    draft.node = graph_.Def(metadata);
+    draft.region = {.replicas = static_cast<int>(replicas), .cores_per_replica = cores};
     draft.node.name = graph_.Find(cluster) ? Cat(cluster, "/replicate") : cluster;
     draft.node.op = "Replicate";
     return absl::OkStatus();
@@ -106,7 +117,7 @@ class Clusters {
       return Refuse(Reason::kInvalidRegion, Quoted(def.name),
                     " takes a tensor that is in no TPU cluster");
     outputs_[node] = {draft, Export(*draft, def.inputs[0])};
-    draft->region.aliases.emplace_back(def.name, outputs_[node].second / draft->region.replicas);
+    draft->region.aliases.emplace_back(def.name, outputs_[node].first / draft->region.replicas);
     return absl::OkStatus();
   }
 
@@ -149,26 +160,29 @@ class Clusters {
     return entry->second;
   }
 
+  // Makes an input that comes from a cluster come from its Replicate node.
   absl::Status Redirect(std::string& input) {
     const std::optional<int> producer = Producer(input);
     const auto output = outputs_.find(producer.value_or(Graph::kNone));
-    Draft* draft = output != outputs_.end() ? output->second.first : DraftOf(producer);
+    const bool is_replicated_output = output != outputs_.end();
+    Draft* draft = is_replicated_output ? output->second.draft : DraftOf(producer);
     if (draft == nullptr) return absl::OkStatus();
     const int number = SplitInput(input).second;
-    if (number != Graph::kControl &&
-        (output == outputs_.end() ? draft->region.replicas > 1
-                                  : number >= draft->region.replicas)) {
+    if (number == Graph::kControl) {
+      input = Cat("^", draft->node.name);
+      return absl::OkStatus();
+    }
+    // With one replica, a tensor may also leave the body directly.
+    const int replicas = draft->region.replicas;
+    const bool names_a_replica = is_replicated_output ? number < replicas : replicas == 1;
+    if (!names_a_replica) {
       return Refuse(Reason::kInvalidRegion, Quoted(input), " leaves the TPU cluster ",
                     Quoted(draft->node.name),
                     ", and is no replica's output of a TPUReplicatedOutput");
     }
-    if (number == Graph::kControl) {
-      input = Cat("^", draft->node.name);
-    } else {
-      input =
-          Cat(draft->node.name, ":",
-              output == outputs_.end() ? Export(*draft, input) : output->second.second + number);
-    }
+    const int node_output =
+        is_replicated_output ? output->second.first + number : Export(*draft, input);
+    input = Cat(draft->node.name, ":", node_output);
     return absl::OkStatus();
   }
 
@@ -186,8 +200,8 @@ class Clusters {
 
   const Graph& graph_;
   std::map<std::string, Draft> drafts_;
-  // By TPUReplicatedOutput: its cluster, and the number of replica 0's output.
-  std::map<int, std::pair<Draft*, int>> outputs_;
+  // By TPUReplicatedOutput.
+  std::map<int, ClusterOutput> outputs_;
 };
 
 }  // namespace

@@ -15,39 +15,53 @@
 namespace podsim {
 namespace {
 
+// A region that is not for TPUs becomes a copy of its body for each replica. Nodes that are the
+// same in all replicas are hoisted: they are written once, before the others.
 void ExpandPlain(const Region& region, bool ignores_devices, ExpansionBuilder& builder) {
   const NodeDef own = region.node();
   const std::vector<bool> is_hoisted = region.Invariants(/*as_tensorflow=*/false);
-  for (int replica = -1; replica < region.replicas(); ++replica) {
-    const auto rename = [&](const std::string& input) {
-      const auto [kind, position] = region.SourceOf(input);
-      if (kind == Region::Source::Kind::kOuter) return input;
-      if (kind == Region::Source::Kind::kArg)
-        return input.starts_with('^')
-                   ? Renamed(input, SplitInput(region.ArgOf(position, replica)).first)
-                   : region.ArgOf(position, replica);
-      const std::string& name = region.body()[position].name;
-      return Renamed(input,
-                     is_hoisted[position] ? Cat(region.name(), "/", name) : builder.Own(name));
-    };
-    if (replica >= 0) builder.BeginReplica(replica);
-    for (const int position : region.order()) {
-      if (is_hoisted[position] != (replica < 0)) continue;
-      NodeDef node = builder.Copy(position, rename);
-      node.name = rename(region.body()[position].name);
-      node.device = ignores_devices ? DeviceRef() : region.DeviceOf(node, std::max(replica, 0));
-      node.inputs.insert(node.inputs.end(), own.inputs.begin(), own.inputs.end());
-      if (region.IsStateful(position)) builder.KeepInOrder(node);
-      builder.Add(std::move(node));
+  const auto rename = [&](const std::string& input, int replica) -> std::string {
+    const auto [kind, position] = region.SourceOf(input);
+    switch (kind) {
+      case Region::Source::Kind::kOuter:
+        return input;
+      case Region::Source::Kind::kArg: {
+        const std::string& tensor = region.ArgOf(position, replica);
+        return input.starts_with('^') ? Renamed(input, SplitInput(tensor).first) : tensor;
+      }
+      case Region::Source::Kind::kBody:
+        break;
     }
-    for (int k = 0; replica >= 0 && k < std::ssize(region.def().outputs); ++k) {
-      const std::string tensor = rename(region.def().outputs[k]);
+    const std::string& name = region.body()[position].name;
+    return Renamed(input, is_hoisted[position] ? Cat(region.name(), "/", name) : builder.Own(name));
+  };
+  const auto copy_node = [&](int position, int replica) {
+    NodeDef node =
+        builder.Copy(position, [&](const std::string& input) { return rename(input, replica); });
+    node.name = rename(region.body()[position].name, replica);
+    node.device = ignores_devices ? DeviceRef() : region.DeviceOf(node, replica);
+    node.inputs.insert(node.inputs.end(), own.inputs.begin(), own.inputs.end());
+    if (region.IsStateful(position)) builder.KeepInOrder(node);
+    builder.Add(std::move(node));
+  };
+  for (const int position : region.order()) {
+    if (is_hoisted[position]) copy_node(position, /*replica=*/0);
+  }
+  for (int replica = 0; replica < region.replicas(); ++replica) {
+    builder.BeginReplica(replica);
+    for (const int position : region.order()) {
+      if (!is_hoisted[position]) copy_node(position, replica);
+    }
+    for (int output = 0; output < std::ssize(region.def().outputs); ++output) {
+      const std::string tensor = rename(region.def().outputs[output], replica);
       builder.AddOutput(
-          k, {.op = "Identity", .inputs = {tensor}, .attrs = {{"_follows_input", {true}}}});
+          output, {.op = "Identity", .inputs = {tensor}, .attrs = {{"_follows_input", {true}}}});
     }
   }
 }
 
+// Points the inputs that came from a region, or from a partition op that was dropped, at the nodes
+// that took its place.
 absl::Status RenameInputs(const Graph& graph, const Expansion& expansion, bool drops_partitions,
                           NodeDef& node) {
   for (std::string& input : node.inputs) {
@@ -55,7 +69,8 @@ absl::Status RenameInputs(const Graph& graph, const Expansion& expansion, bool d
     const std::optional<int> producer = graph.Find(name);
     if (!producer) continue;
     const bool was_dropped = drops_partitions && IsTpuPartitionOp(graph.op(*producer));
-    if (!was_dropped && (output == Graph::kControl || graph.op(*producer) != "Replicate")) continue;
+    const bool is_region_output = output != Graph::kControl && graph.op(*producer) == "Replicate";
+    if (!was_dropped && !is_region_output) continue;
     const auto found = expansion.renamed.find({std::string(name), output});
     if (found == expansion.renamed.end() && was_dropped) {
       return Refuse(Reason::kInvalidGraph, Quoted(node.name), " takes ", Quoted(input),
@@ -96,7 +111,8 @@ std::string Renamed(const std::string& input, std::string_view name) {
 }
 
 void ExpansionBuilder::BeginReplica(int number, std::vector<int> cores) {
-  if (!last_in_order_.empty()) ends_.push_back(std::exchange(last_in_order_, ""));
+  if (!last_in_order_.empty()) ends_.push_back(last_in_order_);
+  last_in_order_.clear();
   number_ = number;
   is_in_replica_ = true;
   expansion_.replicas.push_back(

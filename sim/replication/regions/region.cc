@@ -23,9 +23,9 @@ absl::StatusOr<Region> Region::Check(const Graph& graph, int node, const Topolog
   if (graph.region(node) == nullptr) return region.Invalid("needs \"replicas\" and a \"body\"");
   PODSIM_RETURN_IF_ERROR(region.CheckLists());
   const auto add = [&](const std::string& name, Source::Kind kind, size_t position) {
-    return region.sources_.emplace(name, Source{kind, static_cast<int>(position)}).second
-               ? absl::OkStatus()
-               : region.Invalid("has two args or nodes named ", Quoted(name));
+    const auto [entry, is_new] =
+        region.sources_.emplace(name, Source{kind, static_cast<int>(position)});
+    return is_new ? absl::OkStatus() : region.Invalid("has two args or nodes named ", Quoted(name));
   };
   for (size_t i = 0; i < region.def().args.size(); ++i)
     PODSIM_RETURN_IF_ERROR(add(region.def().args[i].name, Source::Kind::kArg, i));
@@ -75,6 +75,7 @@ absl::Status Region::CheckLists() const {
   return absl::OkStatus();
 }
 
+// Kahn's topological sort, which also checks that every input exists.
 absl::Status Region::Sort() {
   std::vector<int> pending(body().size());
   std::vector<std::vector<int>> consumers(body().size());
@@ -88,17 +89,18 @@ absl::Status Region::Sort() {
                    ", which is no node of its body, no arg and no outer node");
   };
   for (const std::string& output : def().outputs) {
-    PODSIM_RETURN_IF_ERROR(output.starts_with('^') ? Invalid("has an output that is no tensor")
-                                                   : check(output, "an output"));
+    if (output.starts_with('^')) return Invalid("has an output that is no tensor");
+    PODSIM_RETURN_IF_ERROR(check(output, "an output"));
   }
   std::priority_queue<int, std::vector<int>, std::greater<>> ready;
   for (int i = 0; i < std::ssize(body()); ++i) {
     for (const std::string& input : body()[i].inputs) {
       PODSIM_RETURN_IF_ERROR(check(input, Quoted(body()[i].name)));
       const Source source = SourceOf(input);
-      if (source.kind != Source::Kind::kBody ||
-          (body()[source.position].op == "NextIteration" && body()[i].op == "Merge"))
-        continue;
+      if (source.kind != Source::Kind::kBody) continue;
+      const bool is_back_edge =
+          body()[source.position].op == "NextIteration" && body()[i].op == "Merge";
+      if (is_back_edge) continue;
       ++pending[i];
       consumers[source.position].push_back(i);
     }
@@ -108,7 +110,8 @@ absl::Status Region::Sort() {
     order_.push_back(ready.top());
     ready.pop();
     for (const int consumer : consumers[order_.back()]) {
-      if (--pending[consumer] == 0) ready.push(consumer);
+      --pending[consumer];
+      if (pending[consumer] == 0) ready.push(consumer);
     }
   }
   const auto stuck =
@@ -192,7 +195,8 @@ std::vector<bool> Region::Invariants(bool as_tensorflow) const {
     if (!group) continue;
     if (is_invariant[position]) {
       hoisted_of_group[*group].push_back(position);
-    } else if (staying_groups.insert(*group).second) {
+    } else if (!staying_groups.contains(*group)) {
+      staying_groups.insert(*group);
       for (const int member : hoisted_of_group[*group]) is_invariant[member] = false;
     }
   }

@@ -1,3 +1,7 @@
+// Lays a logical mesh on a physical torus, as JAX does. Each logical axis takes a factor of its
+// size from each physical axis. The last logical axis is taken to carry the most traffic, so it
+// chooses first, and it prefers whole physical axes, which keep their wrap-around links. For
+// example, the mesh [8, 16] on a 4x4x8 torus gives its second axis x and y, and its first axis z.
 #include "podsim/sim/tpu/internal/torus_mesh.h"
 
 #include <algorithm>
@@ -13,8 +17,8 @@
 namespace podsim {
 namespace {
 
-// For each logical axis, the factor that it draws from each physical axis.
-using Draws = std::vector<Shape>;
+// For each logical axis, the factor that it takes from each physical axis.
+using AxisFactors = std::vector<Shape>;
 
 template <typename... Pieces>
 absl::Status Invalid(const Pieces&... pieces) {
@@ -45,23 +49,32 @@ absl::Status KeepHostsTogether(DeviceGrid& torus, Shape logical) {
   return absl::OkStatus();
 }
 
-// Gives each logical axis whole physical axes. Returns the logical axis that finds none, if any.
-std::optional<size_t> DrawWholeAxes(const Shape& physical, const Shape& logical, Draws& draws) {
-  // Axis 0 is the highest bit, so that the lexicographically first set is the largest number.
-  const auto has = [&](unsigned set, size_t axis) {
-    return (set >> (physical.size() - 1 - axis) & 1) != 0;
-  };
+// The sizes of a set of physical axes, with 1 for the others. Axis 0 is the set's highest bit, so
+// that the lexicographically first set is the largest number.
+Shape SizesOfAxes(const Shape& physical, unsigned set) {
+  Shape sizes = physical;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    const unsigned bit = 1U << (sizes.size() - 1 - axis);
+    if ((set & bit) == 0) sizes[axis] = 1;
+  }
+  return sizes;
+}
+
+// Gives each logical axis whole physical axes: as many as it can, and of those the first set.
+// Returns the logical axis that finds none, if any.
+std::optional<int64_t> AssignWholeAxes(const Shape& physical, const Shape& logical,
+                                       AxisFactors& factors) {
+  const unsigned set_count = 1U << physical.size();
   unsigned used = 0;
-  for (size_t target = logical.size(); target-- > 0;) {
+  for (int64_t target = std::ssize(logical) - 1; target >= 0; --target) {
     unsigned best = 0;
-    for (unsigned set = 1; set < 1U << physical.size(); ++set) {
-      Shape draw = physical;
-      for (size_t axis = 0; axis < draw.size(); ++axis)
-        draw[axis] = has(set, axis) ? draw[axis] : 1;
-      if ((set & used) != 0 || Product(draw) != logical[target]) continue;
-      if (std::popcount(set) < std::popcount(best)) continue;
-      best = set;
-      draws[target] = draw;
+    for (unsigned set = 1; set < set_count; ++set) {
+      const Shape sizes = SizesOfAxes(physical, set);
+      const bool fits = (set & used) == 0 && Product(sizes) == logical[target];
+      if (fits && std::popcount(set) >= std::popcount(best)) {
+        best = set;
+        factors[target] = sizes;
+      }
     }
     if (best == 0 && logical[target] > 1) return target;
     used |= best;
@@ -69,33 +82,35 @@ std::optional<size_t> DrawWholeAxes(const Shape& physical, const Shape& logical,
   return std::nullopt;
 }
 
-// The larger is JAX's choice.
-auto Preference(const Shape& draw, const Shape& physical, const Shape& left) {
+// JAX chooses the greatest: the most devices in whole axes, then the most whole axes, and then the
+// most from axes that are split already. `left` is what remains of each physical axis.
+auto Preference(const Shape& factors, const Shape& physical, const Shape& left) {
   int64_t whole_size = 1;
   int whole_count = 0;
-  int64_t from_started = 1;
-  for (size_t axis = 0; axis < draw.size(); ++axis) {
-    if (draw[axis] == physical[axis] && draw[axis] > 1) {
-      whole_size *= draw[axis];
+  int64_t from_split_axes = 1;
+  for (size_t axis = 0; axis < factors.size(); ++axis) {
+    if (factors[axis] == physical[axis] && factors[axis] > 1) {
+      whole_size *= factors[axis];
       ++whole_count;
     }
-    if (left[axis] < physical[axis]) from_started *= draw[axis];
+    if (left[axis] < physical[axis]) from_split_axes *= factors[axis];
   }
-  return std::tuple(whole_size, whole_count, from_started, draw);
+  return std::tuple(whole_size, whole_count, from_split_axes, factors);
 }
 
-// Every way to draw `size` from what is left of the axes after those that `draw` has.
-void ListDraws(const Shape& left, int64_t size, Shape& draw, Draws& found) {
-  if (draw.size() == left.size()) {
-    if (size == 1) found.push_back(draw);
+// Adds every way to extend `prefix` to all axes, by factors of what is left whose product is
+// `size`.
+void ListFactorings(const Shape& left, int64_t size, Shape& prefix, std::vector<Shape>& found) {
+  if (prefix.size() == left.size()) {
+    if (size == 1) found.push_back(prefix);
     return;
   }
-  const int64_t available = left[draw.size()];
+  const int64_t available = left[prefix.size()];
   for (int64_t factor = 1; factor <= std::min(size, available); ++factor) {
     if (size % factor != 0 || available % factor != 0) continue;
-    draw.push_back(factor);
-    ListDraws(left, size / factor, draw, found);
-    draw.pop_back();
+    prefix.push_back(factor);
+    ListFactorings(left, size / factor, prefix, found);
+    prefix.pop_back();
   }
 }
 
@@ -109,25 +124,25 @@ int64_t SizeAsJaxFactorsIt(int64_t size) {
   return left == 1 ? size : left;
 }
 
-absl::Status DrawFactors(const Shape& physical, const Shape& logical, Draws& draws) {
+absl::Status AssignSplitAxes(const Shape& physical, const Shape& logical, AxisFactors& factors) {
   Shape left = physical;
-  for (size_t target = logical.size(); target-- > 0;) {
-    Shape draw;
-    Draws found;
+  for (int64_t target = std::ssize(logical) - 1; target >= 0; --target) {
     Shape as_factored = left;
     for (int64_t& size : as_factored) size = SizeAsJaxFactorsIt(size);
-    ListDraws(as_factored, logical[target], draw, found);
+    Shape prefix;
+    std::vector<Shape> found;
+    ListFactorings(as_factored, logical[target], prefix, found);
     if (found.empty() || SizeAsJaxFactorsIt(logical[target]) != logical[target]) {
       return Invalid("JAX fails to split an axis of ", logical[target], " from the ",
                      Join(physical, "x"),
                      " box, since it misfactors sizes such as 10, 14 and 28\n  Choose other sizes "
                      "for the axes.");
     }
-    draws[target] =
+    factors[target] =
         *std::max_element(found.begin(), found.end(), [&](const auto& a, const auto& b) {
           return Preference(a, physical, left) < Preference(b, physical, left);
         });
-    for (size_t axis = 0; axis < left.size(); ++axis) left[axis] /= draws[target][axis];
+    for (size_t axis = 0; axis < left.size(); ++axis) left[axis] /= factors[target][axis];
   }
   return absl::OkStatus();
 }
@@ -153,13 +168,16 @@ absl::StatusOr<DeviceGrid> PhysicalGrid(const std::vector<const DeviceSpec*>& de
     for (size_t axis = 0; axis < least.size(); ++axis) {
       position = (position * grid.shape[axis]) + (PlaceOf(*devices[i])[axis] - least[axis]);
     }
-    is_filled = std::exchange(grid.device_ids[position], *devices[i]->id) < 0;
+    const bool is_taken = grid.device_ids[position] >= 0;
+    if (is_taken) is_filled = false;
+    grid.device_ids[position] = *devices[i]->id;
   }
+  constexpr int kCoreAxis = 3;
   const std::string& kind = devices[0]->kind;
   const bool has_core_axis = kind == "TPU7x" || kind == "TPU7" || kind == "TPU8i" ||
-                             (kind == "TPU v5p" && grid.shape[3] == 2);
+                             (kind == "TPU v5p" && grid.shape[kCoreAxis] == 2);
   if (!has_core_axis) grid.shape.pop_back();
-  if (!is_filled || (!has_core_axis && most[3] != 0)) {
+  if (!is_filled || (!has_core_axis && most[kCoreAxis] != 0)) {
     const bool has_slices = devices.front()->slice != devices.back()->slice;
     return Invalid("the ", devices.size(), " TPUs do not fill their ", Join(grid.shape, "x"),
                    " box, one to a place",
@@ -172,22 +190,24 @@ absl::StatusOr<std::vector<int>> FoldTorus(DeviceGrid torus, const MeshOptions& 
   const Shape& logical = options.shape;
   if (options.contiguous_submeshes) PODSIM_RETURN_IF_ERROR(KeepHostsTogether(torus, logical));
   const Shape& physical = torus.shape;
-  Draws draws(logical.size(), Shape(physical.size(), 1));
-  if (const std::optional<size_t> stuck = DrawWholeAxes(physical, logical, draws)) {
+  AxisFactors factors(logical.size(), Shape(physical.size(), 1));
+  if (const std::optional<int64_t> stuck = AssignWholeAxes(physical, logical, factors)) {
     if (!options.allow_split_physical_axes) {
       return Invalid("axis ", *stuck, " of the mesh ", Bracketed(logical), " has size ",
                      logical[*stuck], ", which is no product of free axes of the ",
                      Join(physical, "x"),
                      " slice\n  Choose another shape, or set \"allow_split_physical_axes\": true.");
     }
-    PODSIM_RETURN_IF_ERROR(DrawFactors(physical, logical, draws));
+    PODSIM_RETURN_IF_ERROR(AssignSplitAxes(physical, logical, factors));
   }
-  // Split each physical axis into its draws, and gather the draws of each logical axis.
+  // Split each physical axis into its factors, and gather the factors of each logical axis.
   Shape split(physical.size() * logical.size());
   Shape order;
   for (size_t target = 0; target < logical.size(); ++target) {
     for (size_t axis = 0; axis < physical.size(); ++axis) {
-      split[order.emplace_back((axis * logical.size()) + target)] = draws[target][axis];
+      const auto part = static_cast<int64_t>((axis * logical.size()) + target);
+      split[part] = factors[target][axis];
+      order.push_back(part);
     }
   }
   return Transposed(torus.device_ids, split, order);
