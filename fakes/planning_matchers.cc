@@ -73,7 +73,8 @@ std::string JudgeAssignment(const CoreAssignment& assignment, const Topology& to
       if (device < 0 || device >= topology.device_count() ||
           topology.device(device).type() != "TPU")
         return subject + " is on no TPU";
-      if (!taken.insert(device).second)
+      const auto [entry, is_new] = taken.insert(device);
+      if (!is_new)
         return Cat(subject, " is on ", topology.ShortName(device), ", as an earlier core is");
       if (replica >= assignment.hosts.size() || core >= assignment.hosts[replica].size() ||
           assignment.hosts[replica][core] != topology.HostCpuOf(device)) {

@@ -37,7 +37,8 @@ absl::StatusOr<Topology> TopologyBuilder::Build() const {
       return Refuse(Reason::kMisuse, "the job ", Quoted(hosts.job), " cannot have ", hosts.count,
                     " hosts");
     for (int host = 0; host < hosts.count; ++host) {
-      const int task = tasks[hosts.job]++;
+      const int task = tasks[hosts.job];
+      ++tasks[hosts.job];
       std::map<std::string, int> numbers;
       for (const auto& [type, count, figures] : hosts.devices) {
         if (!IsDeviceNameWord(type) || !IsDeviceNameWord(hosts.job) || count < 0 ||
@@ -47,7 +48,8 @@ absl::StatusOr<Topology> TopologyBuilder::Build() const {
         }
         for (int i = 0; i < count; ++i) {
           spec.devices.push_back(
-              {.name = {hosts.job, 0, task, type, numbers[type]++}, .figures = figures});
+              {.name = {hosts.job, 0, task, type, numbers[type]}, .figures = figures});
+          ++numbers[type];
         }
       }
     }

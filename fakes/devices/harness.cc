@@ -27,7 +27,8 @@ void Harness::Disown(const Fiber& fiber) {
 }
 
 void Harness::DropPendingOps() {
-  if (std::exchange(has_dropped_, true)) return;
+  if (has_dropped_) return;
+  has_dropped_ = true;
   // NOLINTNEXTLINE(modernize-loop-convert): a lambda's destructor may add a stream.
   for (size_t i = 0; i < streams_.size(); ++i) streams_[i]->Drop();
 }

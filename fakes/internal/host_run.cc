@@ -57,17 +57,20 @@ class HostRun {
     return cpu ? std::vector{*cpu} : devices;
   }
 
+  // Starts a host's function, at first or after a restart, and aborts it when the host dies.
   void Update(int host) {
     if (host >= std::ssize(hosts_) || hosts_[host].is_finished) return;
     HostState& state = hosts_[host];
     Engine& engine = simulation_.engine;
     const std::vector<int> vital = VitalDevices(host);
-    if (!std::all_of(vital.begin(), vital.end(),
-                     [&](int device) { return engine.links().is_dead[device]; })) {
-      if (std::exchange(state.is_down, false) || state.lives == 0) Start(host);
+    const bool was_down = state.is_down;
+    state.is_down =
+        std::ranges::all_of(vital, [&](int device) { return engine.links().is_dead[device]; });
+    if (!state.is_down) {
+      if (was_down || state.lives == 0) Start(host);
       return;
     }
-    if (!std::exchange(state.is_down, true)) {
+    if (!was_down) {
       const Topology::Host& lost = cluster_.topology().hosts()[host];
       const absl::Status why = WithContext(lost.name, engine.Lost(lost.devices));
       errors_.emplace_back(host, why);
@@ -94,10 +97,12 @@ class HostRun {
   void Start(int host) {
     returning_.erase(host);
     std::erase_if(errors_, [&](const auto& error) { return error.first == host; });
-    const int life = hosts_[host].lives++;
+    const int life = hosts_[host].lives;
+    ++hosts_[host].lives;
     Fiber& fiber = harness_.scheduler().Spawn(Cat("host ", host), host,
                                               [this, host, life] { Live(host, life); });
-    const Fiber* previous = std::exchange(hosts_[host].fiber, &fiber);
+    const Fiber* previous = hosts_[host].fiber;
+    hosts_[host].fiber = &fiber;
     if (previous == nullptr) return;
     // All that the last life did has ended, for good or ill.
     fiber.clock = fiber.clock.Joined(previous->clock);

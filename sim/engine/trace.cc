@@ -31,18 +31,32 @@ class ChromeTrace {
 
   // The slices of one track must not overlap, so transfers that share a link become one span.
   void AddLinks(const std::vector<TraceDetails::Transfer>& transfers) {
-    std::vector<std::tuple<int, Duration, Duration, int64_t>> uses;
+    struct LinkUse {
+      int channel;
+      Duration start;
+      Duration end;
+      int64_t bytes;
+    };
+    std::vector<LinkUse> uses;
     for (const TraceDetails::Transfer& transfer : transfers) {
       for (const int channel : transfer.channels)
-        uses.emplace_back(channel, transfer.start, transfer.end, transfer.bytes);
+        uses.push_back({channel, transfer.start, transfer.end, transfer.bytes});
     }
-    std::sort(uses.begin(), uses.end());
-    for (auto use = uses.begin(); use != uses.end();) {
-      auto [channel, start, end, bytes] = *use;
-      for (++use; use != uses.end() && get<0>(*use) == channel && get<1>(*use) < end; ++use) {
-        end = std::max(end, get<2>(*use));
-        bytes = SaturatingAdd(bytes, get<3>(*use));
+    std::ranges::sort(uses, {}, [](const LinkUse& use) {
+      return std::tuple(use.channel, use.start, use.end, use.bytes);
+    });
+    std::vector<LinkUse> spans;
+    for (const LinkUse& use : uses) {
+      const bool overlaps =
+          !spans.empty() && spans.back().channel == use.channel && use.start < spans.back().end;
+      if (overlaps) {
+        spans.back().end = std::max(spans.back().end, use.end);
+        spans.back().bytes = SaturatingAdd(spans.back().bytes, use.bytes);
+      } else {
+        spans.push_back(use);
       }
+    }
+    for (const auto& [channel, start, end, bytes] : spans) {
       const int from = SourceOf(topology_, channel);
       const int to = TargetOf(topology_, channel);
       const std::string link =

@@ -71,8 +71,10 @@ absl::Status TakeByCoords(const TpuSystem& system, const CheckedMesh& mesh,
     }
     is_taken[*core] = true;
     assignment.devices[replica].push_back(system.tasks[*core / per_task][*core % per_task]);
-    assignment.device_ids[replica].push_back(
-        (((((at[2] * height) + at[1]) * width) + at[0]) * cores) + at[3]);
+    // XLA's ids count through a chip's cores, then x, then y, then z.
+    const auto [x, y, z, core_on_chip] = at;
+    const int chip = (((z * height) + y) * width) + x;
+    assignment.device_ids[replica].push_back((chip * cores) + core_on_chip);
   }
   return absl::OkStatus();
 }
@@ -100,7 +102,8 @@ absl::StatusOr<CoreAssignment> AssignCores(const Topology& topology,
   for (const std::vector<int>& replica : assignment.devices) {
     std::vector<int>& hosts = assignment.hosts.emplace_back();
     for (const int tpu : replica) {
-      PODSIM_ASSIGN_OR_RETURN(hosts.emplace_back(), HostCpu(topology, tpu));
+      PODSIM_ASSIGN_OR_RETURN(const int cpu, HostCpu(topology, tpu));
+      hosts.push_back(cpu);
     }
   }
   return assignment;

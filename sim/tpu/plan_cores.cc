@@ -1,3 +1,9 @@
+// TensorFlow's device_assignment(). Each replica is a box of cores, and the boxes form a grid
+// within the mesh. They are numbered in one of three orders:
+//
+// - Ring: neighbours in the order are neighbours in the mesh, both among replicas and within one.
+// - Mesh: along each axis in turn. With a stride, neighbouring replicas interleave.
+// - Task order, for a mesh with missing TPUs, which has no boxes to speak of.
 #include "podsim/sim/tpu/plan_cores.h"
 
 #include <algorithm>
@@ -11,8 +17,10 @@
 namespace podsim {
 namespace {
 
+// x, y, z, and the core within a chip.
+constexpr int kMeshAxes = 4;
 constexpr int kCoreAxis = 3;
-constexpr std::array<int, 4> kFastestFirst = {kCoreAxis, 0, 1, 2};
+constexpr std::array<int, kMeshAxes> kFastestFirst = {kCoreAxis, 0, 1, 2};
 
 template <typename... Pieces>
 absl::Status InvalidPlan(const Pieces&... pieces) {
@@ -52,6 +60,7 @@ std::vector<CoreCoords> RingThrough(const CoreCoords& box) {
     }
     return ring;
   }
+  // Up through the planes, touring them in turn forwards and backwards, and down by their origins.
   const int planes = long_axes.size() == 3 ? box[2] : 1;
   for (int z = 0; z < planes; ++z) {
     std::vector<CoreCoords> plane = TourPlane(box, long_axes[0], long_axes[1], z);
@@ -71,7 +80,7 @@ class Planner {
         stride_(CoordsAt(options.computation_stride, 0)) {}
 
   absl::StatusOr<CorePlan> Plan() {
-    for (int axis = 0; axis < 4; ++axis) {
+    for (int axis = 0; axis < kMeshAxes; ++axis) {
       const int64_t footprint = int64_t{shape_[axis]} * stride_[axis];
       room_[axis] = static_cast<int>(mesh_.shape()[axis] / footprint) * stride_[axis];
     }
@@ -80,7 +89,8 @@ class Planner {
                          Counted(Product(room_), "replica"), " of shape ", Bracketed(shape_),
                          " and stride ", Bracketed(stride_), ", not ", options_.replicas);
     }
-    if (std::ssize(mesh_.cores()) < Product(mesh_.shape())) return DealInTaskOrder();
+    const bool has_missing_tpus = std::ssize(mesh_.cores()) < Product(mesh_.shape());
+    if (has_missing_tpus) return DealInTaskOrder();
     const bool can_ring = shape_[kCoreAxis] == mesh_.shape()[kCoreAxis] && Product(stride_) == 1 &&
                           options_.replicas == Product(room_);
     if (options_.order == CoreOrder::kRing && !can_ring) {
@@ -108,13 +118,13 @@ class Planner {
 
   // As near a cube of replicas as the room allows.
   absl::StatusOr<CoreCoords> ReplicaGrid() const {
-    std::array<int, 4> axes = kFastestFirst;
+    std::array<int, kMeshAxes> axes = kFastestFirst;
     std::stable_sort(axes.begin(), axes.end(), [&](int a, int b) { return room_[a] < room_[b]; });
     CoreCoords grid{};
     int64_t left = options_.replicas;
-    for (int i = 0; i < 4; ++i) {
+    for (int i = 0; i < kMeshAxes; ++i) {
       // In floating point, with its rounding, because TensorFlow's is.
-      const double side = std::ceil(std::pow(static_cast<double>(left), 1.0 / (4 - i)));
+      const double side = std::ceil(std::pow(static_cast<double>(left), 1.0 / (kMeshAxes - i)));
       grid[axes[i]] = std::min(room_[axes[i]], static_cast<int>(side));
       left = CeilDivide(left, grid[axes[i]]);
     }
@@ -131,7 +141,10 @@ class Planner {
       std::vector<CoreCoords>& cores = plan.emplace_back();
       for (CoreCoords at : chips) {
         for (int axis = 0; axis < kCoreAxis; ++axis) at[axis] += block[axis] * shape_[axis];
-        for (; at[kCoreAxis] < shape_[kCoreAxis]; ++at[kCoreAxis]) cores.push_back(at);
+        for (int core = 0; core < shape_[kCoreAxis]; ++core) {
+          at[kCoreAxis] = core;
+          cores.push_back(at);
+        }
       }
     }
     return plan;
@@ -150,10 +163,10 @@ class Planner {
         start[axis] = ((position - within) * shape_[axis]) + within;
         rest /= grid[axis];
       }
-      Shape index(4);
+      Shape index(kMeshAxes);
       do {
         CoreCoords& at = plan[replica].emplace_back(start);
-        for (int axis = 0; axis < 4; ++axis)
+        for (int axis = 0; axis < kMeshAxes; ++axis)
           at[axis] += static_cast<int>(index[axis]) * stride_[axis];
       } while (NextIndex(box, index));
     }
@@ -180,7 +193,7 @@ absl::StatusOr<CorePlan> PlanCores(const Topology& topology, const PlanCoresOpti
   PODSIM_ASSIGN_OR_RETURN(const TpuMesh given, MeshOf(topology, options));
   PODSIM_ASSIGN_OR_RETURN(const CheckedMesh mesh, CheckedMesh::Check(given));
   for (const auto* box : {&options.computation_shape, &options.computation_stride}) {
-    if (box->size() == 4 && *std::min_element(box->begin(), box->end()) > 0) continue;
+    if (box->size() == kMeshAxes && *std::min_element(box->begin(), box->end()) > 0) continue;
     return InvalidPlan(
         box == &options.computation_shape ? "computation_shape" : "computation_stride",
         " needs four positive numbers (x, y, z, core), but is ", Bracketed(*box));

@@ -92,7 +92,8 @@ void CommandStream::FailFrom(const Command& first, const absl::Status& why) {
     is_reached = is_reached || command.get() == &first;
     if (!is_reached) continue;
     command->status.Update(why);
-    for (const std::weak_ptr<Command>& waiter : std::exchange(command->waiters, {})) {
+    const auto waiters = std::exchange(command->waiters, {});
+    for (const std::weak_ptr<Command>& waiter : waiters) {
       if (const std::shared_ptr<Command> waiting = waiter.lock()) FailFrom(*waiting, why);
     }
   }

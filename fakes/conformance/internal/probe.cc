@@ -79,10 +79,12 @@ Gate& Probe::Hold(Device& device, Kernel kernel, Data data) {
 void Probe::Finish() { Must(CleanUp()); }
 
 absl::Status Probe::CleanUp() {
-  for (const std::shared_ptr<Gate>& gate : std::exchange(gates_, {})) gate->Open();
+  const auto gates = std::exchange(gates_, {});
+  for (const std::shared_ptr<Gate>& gate : gates) gate->Open();
   absl::Status status;
   for (const std::shared_ptr<Device>& device : devices_) status.Update(device->SynchronizeAll());
-  for (const auto& [device, buffer] : std::exchange(live_, {})) status.Update(device->Free(buffer));
+  const auto live = std::exchange(live_, {});
+  for (const auto& [device, buffer] : live) status.Update(device->Free(buffer));
   return status;
 }
 

@@ -10,6 +10,10 @@ namespace {
 
 using Kind = Fault::Kind;
 
+bool TakesNth(Kind kind) {
+  return kind == Kind::kFailAllocation || kind == Kind::kFailCopy || kind == Kind::kFlipBit;
+}
+
 // One device, or a list.
 struct TargetsCodec {
   static std::vector<DeviceRef> Read(Json json) {
@@ -71,7 +75,7 @@ Fault Codec<Fault>::Read(Json json) {
   const bool scales = fault.kind == Kind::kSlow || fault.kind == Kind::kDegrade;
   if (scales && !json.Given("factor")) json.Fail("the key 'factor' is missing");
   for (const auto& [key, applies] : {std::pair{"factor", scales},
-                                     {"nth", fault.kind >= Kind::kFailAllocation},
+                                     {"nth", TakesNth(fault.kind)},
                                      {"bit", fault.kind == Kind::kFlipBit}}) {
     if (json.Given(key) && !applies) json[key].Fail("this kind of fault does not take this key");
   }
@@ -86,7 +90,7 @@ std::string Fault::ToString() const {
   std::vector<std::string> names;
   for (const DeviceRef& target : targets) names.push_back(Shortened(target.ToString(), 100));
   std::string text = Cat(kFaultKindNames.at(static_cast<size_t>(kind)), " ", ListSome(names));
-  if (kind >= Kind::kFailAllocation) Append(text, ", number ", nth);
+  if (TakesNth(kind)) Append(text, ", number ", nth);
   if (kind == Kind::kSlow || kind == Kind::kDegrade) Append(text, " by ", factor);
   if (at.count() > 0) Append(text, " at ", FormatTime(at));
   if (at_step) Append(text, " in step ", *at_step);

@@ -16,8 +16,9 @@ Shape StridesOf(const Shape& shape) {
 }
 
 bool NextIndex(const Shape& shape, Shape& index) {
-  for (size_t i = shape.size(); i-- > 0;) {
-    if (++index[i] < shape[i]) return true;
+  for (int64_t i = std::ssize(shape) - 1; i >= 0; --i) {
+    ++index[i];
+    if (index[i] < shape[i]) return true;
     index[i] = 0;
   }
   return false;
@@ -53,7 +54,7 @@ void CopyBox(const Corner<const std::byte>& from, const Corner<std::byte>& to, c
   // Trailing dimensions that both arrays hold whole join into one run.
   Shape rows = box;
   int64_t run_bytes = element_bytes;
-  for (size_t i = box.size(); i-- > 0;) {
+  for (int64_t i = std::ssize(box) - 1; i >= 0; --i) {
     run_bytes *= box[i];
     rows[i] = 1;
     if (box[i] != from.shape[i] || box[i] != to.shape[i]) break;

@@ -1,3 +1,6 @@
+// Checks a graph in the order in which each step needs the one before: find every node's op, check
+// names and edges, sort the nodes, and infer their dtypes in that order. A loop's back edge, from
+// NextIteration to Merge, is left out of the sort.
 #include "podsim/sim/model/graphs/checked_graph.h"
 
 #include <algorithm>
@@ -13,17 +16,19 @@ namespace podsim {
 namespace {
 
 bool IsValidNodeName(std::string_view name) {
-  bool at_start = true;
-  for (const char c : name) {
-    const bool anywhere = absl::ascii_isalnum(c) || c == '.' || c == '_';
-    if (!anywhere && (at_start || (c != '/' && c != '-' && c != '>'))) return false;
-    at_start = false;
-  }
-  return !at_start;
+  const auto may_begin = [](char c) { return absl::ascii_isalnum(c) || c == '.' || c == '_'; };
+  const auto may_follow = [&](char c) { return may_begin(c) || c == '/' || c == '-' || c == '>'; };
+  return !name.empty() && may_begin(name[0]) && std::ranges::all_of(name, may_follow);
 }
 
 bool IsReplicatedRegion(std::string_view op) {
   return op == "Replicate" || op == "TPUReplicateMetadata";
+}
+
+// TensorFlow lets a function be called on any device.
+std::shared_ptr<const OpDef> OnAnyDevice(OpDef op) {
+  op.kernels = {{.device_type = "DEFAULT"}};
+  return std::make_shared<const OpDef>(std::move(op));
 }
 
 void AppendToKey(const AttrValue& value, std::string& key) {
@@ -78,21 +83,18 @@ class GraphChecker {
     for (int node = 0; node < graph_.size(); ++node) {
       const int number = graph_.op_number(node);
       std::shared_ptr<const OpDef>& op = ops_[number];
-      if (op == nullptr && IsReplicatedRegion(graph_.op(node))) {
-        return Refuse(Reason::kUnsupported, checked_.Describe(node),
-                      " makes a replicated region, which this step does not take. In C++, call "
-                      "ExpandRegions first");
-      }
-      const FunctionDef* function =
-          op == nullptr ? library_.FindFunction(graph_.op(node)) : nullptr;
-      if (op == nullptr && function == nullptr) op = table_.Find(graph_.op(node));
       if (op == nullptr) {
-        is_unknown[number] = function == nullptr;
-        OpDef made =
-            is_unknown[number] ? OpDef{.name = std::string(graph_.op(node))} : function->signature;
-        // TensorFlow lets a function be called on any device.
-        made.kernels = {{.device_type = "DEFAULT"}};
-        op = std::make_shared<const OpDef>(std::move(made));
+        const std::string_view name = graph_.op(node);
+        if (IsReplicatedRegion(name)) {
+          return Refuse(Reason::kUnsupported, checked_.Describe(node),
+                        " makes a replicated region, which this step does not take. In C++, call "
+                        "ExpandRegions first");
+        }
+        // A function hides any built-in op of its name.
+        const FunctionDef* function = library_.FindFunction(name);
+        op = function != nullptr ? OnAnyDevice(function->signature) : table_.Find(name);
+        is_unknown[number] = op == nullptr;
+        if (op == nullptr) op = OnAnyDevice({.name = std::string(name)});
       }
       if (is_unknown[number] && graph_.kernels(node) == nullptr) return UnknownOp(node);
     }
@@ -159,6 +161,8 @@ class GraphChecker {
     }
   }
 
+  // Kahn's topological sort, with ties in list order. A node's consumers are those from
+  // `starts[node]` to `starts[node + 1]`.
   absl::Status Sort() {
     std::vector<int> pending(graph_.size());
     std::vector<size_t> starts(graph_.size() + 1);
@@ -168,17 +172,23 @@ class GraphChecker {
     });
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
     std::vector<int> consumers(starts.back());
-    ForEachForwardEdge([&](int from, int to) { consumers[--starts[from]] = to; });
+    ForEachForwardEdge([&](int from, int to) {
+      --starts[from];
+      consumers[starts[from]] = to;
+    });
 
     std::priority_queue<int, std::vector<int>, std::greater<>> ready;
     for (int node = 0; node < graph_.size(); ++node) {
       if (pending[node] == 0) ready.push(node);
     }
     while (!ready.empty()) {
-      const int node = checked_.order_.emplace_back(ready.top());
+      const int node = ready.top();
       ready.pop();
+      checked_.order_.push_back(node);
       for (size_t i = starts[node]; i < starts[node + 1]; ++i) {
-        if (--pending[consumers[i]] == 0) ready.push(consumers[i]);
+        const int consumer = consumers[i];
+        --pending[consumer];
+        if (pending[consumer] == 0) ready.push(consumer);
       }
     }
     return std::ssize(checked_.order_) == graph_.size() ? absl::OkStatus() : Cycle(pending);
@@ -193,10 +203,13 @@ class GraphChecker {
     while (!on_path[node]) {
       on_path[node] = true;
       path.push_back(node);
-      const auto inputs = graph_.inputs(node);
-      node = checked_.producer(*std::find_if(inputs.begin(), inputs.end(), [&](Graph::Input input) {
+      const auto is_from_pending = [&](Graph::Input input) {
         return pending[checked_.producer(input)] > 0 && !checked_.IsBackEdge(node, input);
-      }));
+      };
+      const auto inputs = graph_.inputs(node);
+      const auto input = std::find_if(inputs.begin(), inputs.end(), is_from_pending);
+      PODSIM_CHECK(input != inputs.end());
+      node = checked_.producer(*input);
     }
     path.erase(path.begin(), std::find(path.begin(), path.end(), node));
     constexpr size_t kMostShown = 12;
@@ -248,7 +261,8 @@ class GraphChecker {
   // Inference runs once for each distinct op, attrs and input dtypes.
   absl::Status Infer(int node) {
     PODSIM_ASSIGN_OR_RETURN(const DType held, GatherInputs(node));
-    const DType implied = held_dtypes_[node] = ImpliedDType(node, held);
+    const DType implied = ImpliedDType(node, held);
+    held_dtypes_[node] = implied;
     const int op_number = graph_.op_number(node);
     key_.assign(reinterpret_cast<const char*>(&op_number), sizeof(op_number));
     key_ += static_cast<char>(implied);
@@ -262,8 +276,10 @@ class GraphChecker {
         if (value != nullptr) AppendToKey(*value, key_);
       }
     }
-    const int number = checked_.signature_numbers_[node] = keys_.Intern(key_);
-    if (number == checked_.signature_count()) {
+    const int number = keys_.Intern(key_);
+    checked_.signature_numbers_[node] = number;
+    const bool is_new = number == checked_.signature_count();
+    if (is_new) {
       absl::StatusOr<Signature> signature =
           InferSignature(ops_[op_number], graph_, node, input_types_, implied);
       if (!signature.ok()) return Invalid(node, signature.status().message());

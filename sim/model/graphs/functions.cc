@@ -73,7 +73,8 @@ absl::StatusOr<FunctionGraph> InstantiateFunction(const FunctionDef& function, c
     made.graph.Add(std::move(node));
   }
   for (const std::string& result : function.results) {
-    PODSIM_ASSIGN_OR_RETURN(made.results.emplace_back(), names.Resolve(result));
+    PODSIM_ASSIGN_OR_RETURN(auto resolved, names.Resolve(result));
+    made.results.push_back(std::move(resolved));
     if (!made.graph.Find(SplitInput(made.results.back()).first)) {
       return Refuse(Reason::kInvalidGraph, "the function ", Quoted(function.signature.name),
                     " returns ", Quoted(result), ", which it does not have");

@@ -1,3 +1,6 @@
+// An op's args take their dtypes and lengths from attrs, such as T and N, which a node may leave
+// out. Each attr is bound to the first of these that gives it a value: the node's own attr, the
+// number and dtypes of its inputs, and the op's default. The args are then expanded to tensors.
 #include "podsim/sim/model/graphs/signature.h"
 
 #include <algorithm>
@@ -38,10 +41,12 @@ absl::StatusOr<std::vector<int64_t>> ReadBinding(const OpDef::Attr& attr, const 
   if (attr.kind == Kind::kTypeList && list == nullptr) {
     return Invalid("needs a list of dtypes in its attr ", Quoted(attr.name));
   }
+  const absl::Span<const AttrValue> items =
+      attr.kind == Kind::kType ? absl::MakeConstSpan(&value, 1) : absl::MakeConstSpan(*list);
   std::vector<int64_t> dtypes;
-  for (const AttrValue& item :
-       attr.kind == Kind::kType ? absl::MakeConstSpan(&value, 1) : absl::MakeConstSpan(*list)) {
-    PODSIM_ASSIGN_OR_RETURN(dtypes.emplace_back(), DTypeNumber(attr, item));
+  for (const AttrValue& item : items) {
+    PODSIM_ASSIGN_OR_RETURN(const int64_t dtype, DTypeNumber(attr, item));
+    dtypes.push_back(dtype);
   }
   return dtypes;
 }
@@ -61,7 +66,8 @@ class Inference {
     BindDTypesFromInputs();
     PODSIM_RETURN_IF_ERROR(BindTheRest(implied));
     for (size_t i = 0; i < op_.attrs.size(); ++i) {
-      PODSIM_ASSIGN_OR_RETURN(signature.attr_dtypes.emplace_back(), CheckAttr(i));
+      PODSIM_ASSIGN_OR_RETURN(const DTypeSet dtypes, CheckAttr(i));
+      signature.attr_dtypes.push_back(dtypes);
     }
     signature.inputs = Expand(op_.inputs);
     signature.outputs = Expand(op_.outputs);
@@ -82,45 +88,59 @@ class Inference {
     return attr == arg.count_attr ? bindings_[attr]->front() : std::ssize(*bindings_[attr]);
   }
 
-  // One attr may take its length from the inputs that are left over.
+  // For each input whose length is not yet known, the attr that gives it.
+  std::vector<int> UnboundLengths() const {
+    std::vector<int> attrs;
+    for (const OpDef::Arg& arg : op_.inputs) {
+      const int attr = LengthAttr(arg);
+      if (attr >= 0 && !bindings_[attr]) attrs.push_back(attr);
+    }
+    return attrs;
+  }
+
+  // One attr may take its length from the inputs that are left over. Several inputs may share it.
   absl::Status BindLengths() {
-    std::vector<int> open;
-    const auto find_open = [&] {
-      open.clear();
-      for (const OpDef::Arg& arg : op_.inputs) {
-        if (LengthAttr(arg) >= 0 && !bindings_[LengthAttr(arg)]) open.push_back(LengthAttr(arg));
-      }
-      return std::adjacent_find(open.begin(), open.end(), std::not_equal_to()) != open.end();
+    const auto are_different = [](const std::vector<int>& attrs) {
+      return std::adjacent_find(attrs.begin(), attrs.end(), std::not_equal_to()) != attrs.end();
     };
-    if (find_open()) {
-      for (const int attr : open) bindings_[attr] = op_.attrs[attr].default_value;
-      if (find_open()) return Missing(open[0]);
+    std::vector<int> unbound = UnboundLengths();
+    if (are_different(unbound)) {
+      for (const int attr : unbound) bindings_[attr] = op_.attrs[attr].default_value;
+      unbound = UnboundLengths();
+      if (are_different(unbound)) return Missing(unbound[0]);
     }
     int64_t taken = 0;
     for (const OpDef::Arg& arg : op_.inputs) taken += Length(arg);
     const int64_t left = std::ssize(given_) - taken;
-    if (open.empty() ? left != 0 : left < 0 || left % std::ssize(open) != 0) {
-      return Invalid("takes ", open.empty() ? "" : "whole lists and ", Counted(taken, "input"),
+    const int64_t lists = std::ssize(unbound);
+    const bool fits = lists == 0 ? left == 0 : left >= 0 && left % lists == 0;
+    if (!fits) {
+      return Invalid("takes ", lists == 0 ? "" : "whole lists and ", Counted(taken, "input"),
                      ", but is given ", given_.size());
     }
-    if (!open.empty()) {
-      const int64_t length = left / std::ssize(open);
-      const bool is_count = op_.attrs[open[0]].kind == Kind::kCount;
-      bindings_[open[0]] = is_count ? std::vector{length} : std::vector<int64_t>(length);
+    if (lists > 0) {
+      const int64_t length = left / lists;
+      const bool is_count = op_.attrs[unbound[0]].kind == Kind::kCount;
+      // A list of dtypes starts as that many unknown ones.
+      bindings_[unbound[0]] = is_count ? std::vector{length} : std::vector<int64_t>(length);
     }
     return absl::OkStatus();
   }
 
   void BindDTypesFromInputs() {
-    size_t next = 0;
+    constexpr auto kUnknown = static_cast<int64_t>(DType::kUnknown);
+    static_assert(kUnknown == 0, "a new binding is filled with zeros");
+    int64_t first_input = 0;
     for (const OpDef::Arg& arg : op_.inputs) {
-      for (int64_t i = 0, length = Length(arg); i < length; ++i, ++next) {
-        if (arg.type_attr < 0) continue;
+      const int64_t length = Length(arg);
+      for (int64_t i = 0; i < length && arg.type_attr >= 0; ++i) {
         Binding& binding = bindings_[arg.type_attr];
         if (!binding) binding.emplace(1);
-        int64_t& dtype = (*binding)[LengthAttr(arg) == arg.type_attr ? i : 0];
-        if (dtype == 0) dtype = static_cast<int64_t>(given_[next].dtype);
+        const bool is_type_list = LengthAttr(arg) == arg.type_attr;
+        int64_t& dtype = (*binding)[is_type_list ? i : 0];
+        if (dtype == kUnknown) dtype = static_cast<int64_t>(given_[first_input + i].dtype);
       }
+      first_input += length;
     }
   }
 

@@ -147,6 +147,7 @@ std::string ConstraintTable::KernelNames(int set) const {
 
 Candidates ConstraintTable::Search(int request, int set) const {
   Candidates found{.name = request, .kernels = set};
+  // The least wins: the default device, then the kernel's priority, the type's, and the name.
   const auto rank = [&](int device) {
     return std::tuple(device != default_device_, -int64_t{kernels(set).at(type_of_[device])},
                       -int64_t{topology_.TypePriority(types_[type_of_[device]])},
@@ -154,7 +155,8 @@ Candidates ConstraintTable::Search(int request, int set) const {
   };
   for (const int device : topology_.Match(name(request))) {
     if (!kernels(set).contains(type_of_[device])) continue;
-    if (found.count++ == 0 || rank(device) < rank(found.best)) found.best = device;
+    if (found.count == 0 || rank(device) < rank(found.best)) found.best = device;
+    ++found.count;
   }
   return found;
 }
@@ -166,11 +168,13 @@ Candidates ConstraintTable::CandidatesOf(const Constraint& constraint) {
   const int set = WithoutUnaskedXla(constraint);
   Candidates found = Search(constraint.request, set);
   if (soft_ && found.count == 0) {
+    // Soft placement keeps the host, and lets the device go: first what is not pinned, then all.
     const int host = Intern(name(constraint.request).Host());
     found = Search(Override(host, constraint.pin), set);
     if (found.count == 0) found = Search(host, set);
   }
-  return candidates_[constraint] = found;
+  candidates_[constraint] = found;
+  return found;
 }
 
 bool ConstraintTable::Includes(const Candidates& candidates, int device) const {

@@ -24,7 +24,8 @@ class Inference {
     while (!handles.empty()) {
       const auto [scope, producer, output] = handles.back();
       handles.pop_back();
-      if (!seen_.emplace(scope, producer, output, device).second) continue;
+      const auto [entry, is_new] = seen_.emplace(scope, producer, output, device);
+      if (!is_new) continue;
       const auto [begin, end] = UsesIn(*scope).equal_range({producer, output});
       for (auto use = begin; use != end; ++use) {
         const auto [consumer, position] = use->second;
@@ -47,17 +48,21 @@ class Inference {
   ResourceDevices found;
 
  private:
+  // From a producer and its output to a consumer and its input.
   using Uses = std::multimap<std::pair<int, int>, std::pair<int, int>>;
 
   const Uses& UsesIn(const Graph& graph) {
     const auto [entry, is_new] = uses_.try_emplace(&graph);
-    for (int node = 0; is_new && node < graph.size(); ++node) {
-      int position = 0;
-      for (const Graph::Input input : graph.inputs(node))
-        entry->second.insert(
-            {{graph.node_labelled(input.label), input.output}, {node, position++}});
+    Uses& uses = entry->second;
+    if (!is_new) return uses;
+    for (int node = 0; node < graph.size(); ++node) {
+      const auto inputs = graph.inputs(node);
+      for (int position = 0; position < std::ssize(inputs); ++position) {
+        const Graph::Input input = inputs[position];
+        uses.insert({{graph.node_labelled(input.label), input.output}, {node, position}});
+      }
     }
-    return entry->second;
+    return uses;
   }
 
   const FunctionGraph* BodyOf(const std::string& name) {

@@ -29,7 +29,8 @@ std::vector<TpuHost> FindHosts(const Topology& topology, int slice, const char* 
       has_tpus = true;
       if (topology.device(other).slice == slice) host.tpus.push_back(other);
     }
-    if (has_tpus ? host.tpus.empty() : topology.device(index).slice != slice) continue;
+    const bool is_in_slice = has_tpus ? !host.tpus.empty() : topology.device(index).slice == slice;
+    if (!is_in_slice) continue;
     std::sort(host.tpus.begin(), host.tpus.end(), [&](int a, int b) {
       return topology.device(a).name.id < topology.device(b).name.id;
     });
@@ -111,9 +112,11 @@ absl::StatusOr<CheckedMesh> CheckedMesh::Check(const TpuMesh& mesh) {
   CheckedMesh checked;
   checked.shape_ = CoordsAt(shape, 0);
   for (int core = 0; core < count; ++core) {
-    const CoreCoords at = checked.cores_.emplace_back(CoordsAt(mesh.device_coordinates, core));
+    const CoreCoords at = CoordsAt(mesh.device_coordinates, core);
+    checked.cores_.push_back(at);
     const bool is_inside = checked.Contains(at);
-    if (is_inside && checked.positions_.emplace(at, core).second) continue;
+    const auto [entry, is_new] = checked.positions_.emplace(at, core);
+    if (is_inside && is_new) continue;
     return InvalidSystem(
         "TPU ", core % mesh.num_tpu_devices_per_task, " of task ",
         core / mesh.num_tpu_devices_per_task, " is at ", Bracketed(at),
