@@ -75,8 +75,8 @@ TEST(Library, SimulationAgreesWithTheClosedForm) {
       for (const int64_t bytes : {int64_t{1} << 10, int64_t{1} << 22, int64_t{1} << 33}) {
         double picos = 1e300;
         for (const Demand& demand : demands)
-          picos =
-              std::min(picos, FastestPace(demand, *machine.spec().collectives, bytes).total_picos);
+          picos = std::min(picos,
+                           FastestEstimate(demand, *machine.spec().collectives, bytes).total_picos);
         EXPECT_NEAR(static_cast<double>(
                         RunOn(machine, {.spec = {.op = op}, .bytes = bytes})->time.count()) /
                         picos,

@@ -169,7 +169,7 @@ class Fitter {
   double PredictedPicos(const std::vector<Demand>& demands, int64_t bytes) const {
     double picos = std::numeric_limits<double>::max();
     for (const Demand& demand : demands)
-      picos = std::min(picos, FastestPace(demand, model_, bytes).total_picos);
+      picos = std::min(picos, FastestEstimate(demand, model_, bytes).total_picos);
     return picos;
   }
 

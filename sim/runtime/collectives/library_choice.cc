@@ -61,7 +61,7 @@ absl::Status ForEachSchedule(const CollectiveSpec& spec, const std::vector<int>&
     trees.demand().in_switch_factor = in_switch_factor;
     const Demand ring_latency{.hops = 2.0 * static_cast<double>(members.size() - 1)};
     const double best_picos = consider(std::move(trees));
-    const double least_ring_picos = FastestPace(ring_latency, model, /*bytes=*/0).total_picos;
+    const double least_ring_picos = FastestEstimate(ring_latency, model, /*bytes=*/0).total_picos;
     if (best_picos < least_ring_picos) return absl::OkStatus();
   }
   Schedule schedule = MakeRings(spec.op, domains, model.channels);
@@ -79,9 +79,9 @@ absl::StatusOr<Schedule> ChooseLibrarySchedule(const CollectiveSpec& spec,
                                                Engine& engine) {
   const CollectiveModel& model = *engine.topology().spec().collectives;
   std::optional<PipelinedSchedule> best;
-  Pace best_estimate;
+  TimeEstimate best_estimate;
   const auto keep_fastest = [&](PipelinedSchedule schedule) {
-    const Pace estimate = FastestPace(schedule.demand(), model, bytes);
+    const TimeEstimate estimate = FastestEstimate(schedule.demand(), model, bytes);
     if (!best || estimate.total_picos < best_estimate.total_picos) {
       best.emplace(std::move(schedule));
       best_estimate = estimate;

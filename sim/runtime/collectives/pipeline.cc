@@ -18,11 +18,11 @@ namespace {
 
 double PicosAsDouble(Duration time) { return static_cast<double>(time.count()); }
 
-Pace EstimateUnder(const Protocol& protocol, bool is_in_switch, const Demand& demand,
-                   const CollectiveModel& model, double bytes) {
+TimeEstimate EstimateUnder(const Protocol& protocol, bool is_in_switch, const Demand& demand,
+                           const CollectiveModel& model, double bytes) {
   constexpr double kPicosPerSecond = 1e12;
   const double op_efficiency = demand.is_all_to_all ? model.all_to_all_efficiency : 1;
-  Pace estimate;
+  TimeEstimate estimate;
   estimate.network_efficiency = model.network_efficiency * op_efficiency;
   double local_copy_picos = 0;
   if (is_in_switch) {
@@ -92,10 +92,10 @@ Demand DemandOfTransfer(int from, int to, Engine& engine) {
   return demand;
 }
 
-Pace FastestPace(const Demand& demand, const CollectiveModel& model, int64_t bytes) {
-  std::optional<Pace> fastest;
+TimeEstimate FastestEstimate(const Demand& demand, const CollectiveModel& model, int64_t bytes) {
+  std::optional<TimeEstimate> fastest;
   const auto consider = [&](std::string_view name, const Protocol& protocol, bool is_in_switch) {
-    Pace estimate =
+    TimeEstimate estimate =
         EstimateUnder(protocol, is_in_switch, demand, model, static_cast<double>(bytes));
     estimate.protocol = name;
     if (!fastest || estimate.total_picos < fastest->total_picos) fastest = estimate;
@@ -190,18 +190,19 @@ void PipelinedSchedule::MeasureLoads(const LinkState& links) {
   }
 }
 
-Schedule PipelinedSchedule::At(const Pace& pace, int64_t bytes) && {
+Schedule PipelinedSchedule::At(const TimeEstimate& estimate, int64_t bytes) && {
   Pipeline pipeline;
   Picos longest_route = 0;
   for (Pair& pair : pairs_) {
-    const double efficiency = pair.is_on_fabric ? pace.fabric_efficiency : pace.network_efficiency;
+    const double efficiency =
+        pair.is_on_fabric ? estimate.fabric_efficiency : estimate.network_efficiency;
     pair.flow.bytes = SaturatingRound(pair.share * static_cast<double>(bytes) / efficiency);
     pipeline.flows.push_back(pair.flow);
     longest_route = std::max(longest_route, pair.latency);
   }
   // The flows wait for their own links once more.
-  pipeline.fill = std::max<Picos>(0, SaturatingRound(pace.fill_picos) - longest_route);
-  schedule_.algorithm = Cat(schedule_.algorithm, "/", pace.protocol);
+  pipeline.fill = std::max<Picos>(0, SaturatingRound(estimate.fill_picos) - longest_route);
+  schedule_.algorithm = Cat(schedule_.algorithm, "/", estimate.protocol);
   schedule_.pipeline = std::move(pipeline);
   return std::move(schedule_);
 }

@@ -45,7 +45,7 @@ struct Demand {
 };
 
 // One way to run a demand. Efficiencies are the payload over what the links carry for it.
-struct Pace {
+struct TimeEstimate {
   double fill_picos = 0;
   double total_picos = 0;
   double fabric_efficiency = 1;
@@ -57,7 +57,7 @@ struct Pace {
 Demand DemandOfTransfer(int from, int to, Engine& engine);
 
 // Under the fastest protocol, in closed form. The simulation agrees where links are otherwise idle.
-Pace FastestPace(const Demand& demand, const CollectiveModel& model, int64_t bytes);
+TimeEstimate FastestEstimate(const Demand& demand, const CollectiveModel& model, int64_t bytes);
 
 class PipelinedSchedule {
  public:
@@ -67,7 +67,7 @@ class PipelinedSchedule {
 
   Demand& demand() { return demand_; }
   // The schedule, with its `pipeline`.
-  Schedule At(const Pace& pace, int64_t bytes) &&;
+  Schedule At(const TimeEstimate& estimate, int64_t bytes) &&;
 
  private:
   struct Pair {

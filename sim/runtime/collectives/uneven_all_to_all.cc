@@ -119,8 +119,8 @@ absl::StatusOr<Schedule> MakeUnevenSchedule(const PeerBytes& sizes, const std::v
     largest_input = std::max(largest_input, SumOfSizes(row));
   schedule.edge_bytes_of = largest_input;
   PipelinedSchedule pipelined(std::move(schedule), CollectiveOp::kAllToAll, members, engine);
-  const Pace pace = FastestPace(pipelined.demand(), *library, largest_input);
-  return std::move(pipelined).At(pace, largest_input);
+  const TimeEstimate estimate = FastestEstimate(pipelined.demand(), *library, largest_input);
+  return std::move(pipelined).At(estimate, largest_input);
 }
 
 absl::StatusOr<std::vector<Tensor>> MoveUnevenValues(

@@ -38,11 +38,11 @@ SendCost CostOfSend(const Messages::Half& send, Engine& engine, const CostModel&
   }
   if (const std::optional<CollectiveModel>& library = topology.spec().collectives) {
     const Demand demand = DemandOfTransfer(send.device, send.peer, engine);
-    const Pace pace = FastestPace(demand, *library, send.bytes);
+    const TimeEstimate estimate = FastestEstimate(demand, *library, send.bytes);
     const double efficiency =
-        demand.network_hops > 0 ? pace.network_efficiency : pace.fabric_efficiency;
+        demand.network_hops > 0 ? estimate.network_efficiency : estimate.fabric_efficiency;
     // The flow waits for its own links.
-    return {SaturatingRound(pace.fill_picos - demand.link_picos),
+    return {SaturatingRound(estimate.fill_picos - demand.link_picos),
             SaturatingRound(static_cast<double>(send.bytes) / efficiency)};
   }
   const auto launch_of = [&](int device) {
