@@ -41,7 +41,8 @@ constexpr auto kTimes = std::to_array<Unit>({{"ps", 1e-3},
 struct Meaning {
   QuantityKind dimension;
   double scale;
-  bool bits_or_bytes = false;
+  // Whether it could mean bits or bytes, as "Gb" and "gb/s" could.
+  bool is_ambiguous = false;
 };
 
 // `prefix` and `rest` are as typed: the case of the "b" tells bits from bytes.
@@ -77,10 +78,17 @@ std::optional<Meaning> MeaningOf(std::string_view unit) {
 
 std::string_view Wanted(std::optional<QuantityKind> dimension) {
   if (!dimension) return R"(a quantity such as "16GiB" or "1.5us")";
-  constexpr auto kWanted = std::to_array<std::string_view>(
-      {R"(a size such as "16GiB" or "512MB")", R"(a time such as "1.5us" or "2ms")",
-       R"(a bandwidth such as "100GB/s" or "400Gb/s")", R"(a rate such as "312TFLOP/s")"});
-  return kWanted.at(static_cast<size_t>(*dimension));
+  switch (*dimension) {
+    case QuantityKind::kBytes:
+      return R"(a size such as "16GiB" or "512MB")";
+    case QuantityKind::kTime:
+      return R"(a time such as "1.5us" or "2ms")";
+    case QuantityKind::kBandwidth:
+      return R"(a bandwidth such as "100GB/s" or "400Gb/s")";
+    case QuantityKind::kFlopRate:
+      break;
+  }
+  return R"(a rate such as "312TFLOP/s")";
 }
 
 std::string Format(double value, double step, absl::Span<const char* const> units) {
@@ -95,7 +103,9 @@ std::string Format(double value, double step, absl::Span<const char* const> unit
 }  // namespace
 
 int64_t ToNanoseconds(Duration time) {
-  return (time.count() / 1000) + (time.count() % 1000 >= 500 ? 1 : 0);
+  constexpr int64_t kNanosecond = Duration(std::chrono::nanoseconds(1)).count();
+  const bool rounds_up = time.count() % kNanosecond >= kNanosecond / 2;
+  return (time.count() / kNanosecond) + (rounds_up ? 1 : 0);
 }
 
 absl::StatusOr<double> ParseQuantity(std::string_view text, std::optional<QuantityKind> dimension) {
@@ -113,7 +123,7 @@ absl::StatusOr<double> ParseQuantity(std::string_view text, std::optional<Quanti
   if (unit.starts_with(',')) return refuse(" has a comma; use a decimal point, in ");
   const std::optional<Meaning> meaning = MeaningOf(unit);
   if (!meaning || (dimension && meaning->dimension != *dimension)) return refuse(" is not ");
-  if (meaning->bits_or_bytes) return refuse(" could mean bits or bytes; write ");
+  if (meaning->is_ambiguous) return refuse(" could mean bits or bytes; write ");
   if (!std::isfinite(number * meaning->scale)) return refuse(" is too large for ");
   return number * meaning->scale;
 }

@@ -1,3 +1,6 @@
+// The strings lie end to end in one buffer. An open-addressed table with linear probing, which is
+// kept at most half full, finds a string's id by its hash.
+
 #include "podsim/sim/base/string_pool.h"
 
 #include <bit>
@@ -18,7 +21,9 @@ uint32_t HashOf(std::string_view text) {
 size_t StringPool::Probe(std::string_view text, uint32_t hash) const {
   const size_t mask = slots_.size() - 1;
   size_t at = hash & mask;
-  while (slots_[at].id >= 0 && (slots_[at].hash != hash || (*this)[slots_[at].id] != text)) {
+  while (slots_[at].id >= 0) {
+    const bool is_match = slots_[at].hash == hash && (*this)[slots_[at].id] == text;
+    if (is_match) break;
     at = (at + 1) & mask;
   }
   return at;
@@ -27,10 +32,11 @@ size_t StringPool::Probe(std::string_view text, uint32_t hash) const {
 void StringPool::Reserve(size_t count) {
   if (2 * count <= slots_.size()) return;
   std::vector<Slot> grown(std::bit_ceil(2 * count));
+  const size_t mask = grown.size() - 1;
   for (const Slot& slot : slots_) {
     if (slot.id < 0) continue;
-    size_t at = slot.hash & (grown.size() - 1);
-    while (grown[at].id >= 0) at = (at + 1) & (grown.size() - 1);
+    size_t at = slot.hash & mask;
+    while (grown[at].id >= 0) at = (at + 1) & mask;
     grown[at] = slot;
   }
   slots_.swap(grown);

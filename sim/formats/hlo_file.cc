@@ -1,6 +1,7 @@
 #include "podsim/sim/formats/hlo_file.h"
 
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "podsim/sim/base/bad_input.h"
@@ -11,8 +12,8 @@ namespace podsim {
 
 absl::StatusOr<HloModule> LoadHlo(const std::filesystem::path& path) {
   std::string contents = ReadFile(path);
-  if (contents.starts_with("\xfd"
-                           "7zXZ"))
+  constexpr std::string_view kXzMagic = "\3757zXZ";
+  if (contents.starts_with(kXzMagic))
     throw BadInput({.file = path.string()}, "this file is packed with xz; unpack it with unxz");
   // A message starts with its first field's tag, and soon has one that is a control character.
   const bool is_binary =

@@ -1,10 +1,14 @@
 #include "podsim/sim/hlo/hlo_module.h"
 
+#include <algorithm>
+#include <array>
+
 #include "absl/status/status.h"
 
 #include "podsim/sim/base/io/files.h"
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/hlo/syntax/syntax.h"
 
 namespace podsim {
@@ -30,8 +34,8 @@ bool AwaitsPartitioning(const HloSyntax& module) {
       const std::string_view target = op.target();
       if (target == "Sharding" || target.starts_with("SPMD") || target.starts_with("xla.sdy."))
         return true;
-      is_sharded |= Has(op.Find("sharding").value_or(""), "devices=") ||
-                    Has(op.Find("sharding").value_or(""), "{'") ||
+      const std::string_view sharding = op.Find("sharding").value_or("");
+      is_sharded |= Has(sharding, "devices=") || Has(sharding, "{'") ||
                     Has(op.Find("frontend_attributes").value_or(""), "xla.sdy.");
       is_per_device |=
           op.Find("channel_id") || op.Find("replica_groups") || op.opcode == "partition-id";
@@ -40,20 +44,44 @@ bool AwaitsPartitioning(const HloSyntax& module) {
   return is_sharded && !is_per_device;
 }
 
+// How the targets of custom calls start that only a GPU can run: those of XLA's own libraries, of
+// jaxlib's, of Pallas and Triton, and of Transformer Engine.
+constexpr auto kGpuTargets = std::to_array<std::string_view>(
+    {"__cu", "__gpu$", "__nccl", "__triton", "cu_", "cublas", "cudnn", "cusolver", "cusparse",
+     "hip_", "hipblas", "hipsolver", "hipsparse", "mosaic_gpu", "triton_", "te_"});
+
+bool IsSignOfTpu(const HloInstruction& op) {
+  return !op.type.array.tile.empty() || op.target() == "tpu_custom_call";
+}
+
+bool IsSignOfGpu(const HloInstruction& op) {
+  const std::string_view target = op.target();
+  const bool has_gpu_target =
+      !target.empty() && std::ranges::any_of(kGpuTargets, [&](std::string_view start) {
+        return target.starts_with(start);
+      });
+  const std::string_view config = op.Find("backend_config").value_or("");
+  const bool has_gpu_config =
+      Has(config, "operation_queue_id") || Has(config, "is_sync") || Has(config, "__triton");
+  return has_gpu_target || has_gpu_config || op.Find("kind") == "kInput" ||
+         op.opcode.ends_with("-start");
+}
+
+// A TPU's module has async ops too, so a sign of a TPU outweighs those of a GPU.
 std::string_view GuessCompiler(const HloSyntax& module) {
-  std::string_view compiler = "cpu";
+  bool has_sign_of_gpu = false;
   for (const HloComputation& computation : module.computations) {
     for (const HloInstruction& op : computation.instructions) {
-      if (!op.type.array.tile.empty()) return "tpu";
-      const std::string_view config = op.Find("backend_config").value_or("");
-      if (op.target().starts_with("__cu") || op.Find("kind") == "kInput" ||
-          Has(config, "operation_queue_id") || Has(config, "is_sync") ||
-          op.opcode.ends_with("-start")) {
-        compiler = "gpu";
-      }
+      if (IsSignOfTpu(op)) return "tpu";
+      has_sign_of_gpu = has_sign_of_gpu || IsSignOfGpu(op);
     }
   }
-  return compiler;
+  return has_sign_of_gpu ? "gpu" : "cpu";
+}
+
+bool IsStableHlo(std::string_view text) {
+  if (Has(text, "HloModule") || Has(text, "\nENTRY ")) return false;
+  return Has(text, "func.func") || Has(text, "stablehlo.") || Has(text, "mhlo.");
 }
 
 }  // namespace
@@ -65,11 +93,8 @@ absl::StatusOr<HloModule> HloModule::Load(const std::filesystem::path& path) {
 absl::StatusOr<HloModule> HloModule::Parse(std::string text, std::string file) {
   const auto module = std::make_shared<HloSyntax>();
   module->file = std::move(file);
-  module->text = std::move(text);
-  const std::string_view all = module->text;
-  if (!Has(all, "HloModule") &&
-      (Has(all, "func.func") || Has(all, "stablehlo.") || Has(all, "mhlo.")))
-    return NotCompiled(*module, "StableHLO");
+  module->text = WithLineFeeds(std::move(text));
+  if (IsStableHlo(module->text)) return NotCompiled(*module, "StableHLO");
   ParseHloText(*module);
   if (AwaitsPartitioning(*module)) return NotCompiled(*module, "not partitioned yet");
   module->compiler = GuessCompiler(*module);

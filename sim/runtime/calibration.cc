@@ -27,11 +27,10 @@ absl::Status Check(const TimingSeries& series) {
   const auto is_wrong = [](const TimingSeries::Row& row) {
     return row.bytes < 0 || row.time.count() <= 0;
   };
-  if (series.group.size() > 1 && !series.rows.empty() && series.op != CollectiveOp::kBarrier &&
-      series.op != CollectiveOp::kCollectivePermute &&
-      std::none_of(series.rows.begin(), series.rows.end(), is_wrong)) {
-    return absl::OkStatus();
-  }
+  const bool is_set_by_size =
+      series.op != CollectiveOp::kBarrier && series.op != CollectiveOp::kCollectivePermute;
+  const bool has_sound_rows = !series.rows.empty() && std::ranges::none_of(series.rows, is_wrong);
+  if (is_set_by_size && has_sound_rows && series.group.size() > 1) return absl::OkStatus();
   return Refuse(Reason::kInvalidCollective,
                 "a series needs a collective of two or more devices, and rows with times above 0");
 }
@@ -55,6 +54,8 @@ absl::StatusOr<std::vector<Duration>> SimulateTimings(const TimingSeries& series
   return times;
 }
 
+// The library's schedules do not depend on the figures that are fitted. So what each asks of the
+// links is worked out once for a series, and the fit then needs no simulation.
 absl::StatusOr<CollectiveModel> FitCollectiveModel(const std::vector<TimingSeries>& series,
                                                    const CollectiveModel& start) {
   if (series.empty()) return Refuse(Reason::kInvalidCollective, "there are no timings to fit");
@@ -67,6 +68,7 @@ absl::StatusOr<CollectiveModel> FitCollectiveModel(const std::vector<TimingSerie
     PODSIM_ASSIGN_OR_RETURN(const Group* group, simulation.rendezvous.GroupOf(one.group));
     PODSIM_ASSIGN_OR_RETURN(std::vector<Demand> demands,
                             LibraryDemands({.op = one.op}, group->members, simulation.engine));
+    PODSIM_CHECK(!demands.empty());
     crosses_network |= demands[0].network_hops > 0;
     measured.push_back({&one, std::move(demands)});
   }

@@ -28,7 +28,7 @@ struct TimingSeries {
 
   Topology topology;
   CollectiveOp op = CollectiveOp::kAllReduce;
-  // Two or more ids.
+  // Two or more ids. The first is the root, if the op has one.
   std::vector<int> group;
   std::vector<Row> rows;
 };

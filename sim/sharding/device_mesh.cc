@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <set>
 
-#include "podsim/sim/base/limits.h"
+#include "podsim/sim/base/bad_input.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/model/arrays/indexing.h"
+#include "podsim/sim/sharding/xla/device_grid.h"
+#include "podsim/sim/sharding/xla/device_text.h"
 #include "podsim/sim/sharding/xla/mesh_text.h"
-#include "podsim/sim/sharding/xla/xla_scanner.h"
 
 namespace podsim {
 namespace {
@@ -46,30 +47,37 @@ DeviceGroups Rows(const std::vector<int>& flat, int64_t length) {
   return rows;
 }
 
-absl::StatusOr<DeviceGroups> ScanGroups(XlaScanner& scanner) {
-  if (IsAtXlaMesh(scanner)) return ScanMeshGroups(scanner);
+// `{{0,1},{2,3}}`
+DeviceGroups ScanListedGroups(TextCursor& in) {
   DeviceGroups groups;
-  if (scanner.Take("{")) {
-    if (scanner.Take("}")) return groups;
-    do {
-      PODSIM_ASSIGN_OR_RETURN(const Shape group, scanner.List("{", "}"));
-      groups.emplace_back(group.begin(), group.end());
-    } while (scanner.Take(","));
-    PODSIM_RETURN_IF_ERROR(scanner.Expect("}"));
-    return groups;
-  }
-  PODSIM_ASSIGN_OR_RETURN(const Shape shape, scanner.List("[", "]"));
-  PODSIM_RETURN_IF_ERROR(scanner.Expect("<="));
-  PODSIM_ASSIGN_OR_RETURN(const std::vector<int> devices, scanner.Iota());
-  if (shape.size() != 2 || Product(shape) != std::ssize(devices)) {
-    return absl::InvalidArgumentError(
-        Cat(Bracketed(shape), " is no [groups, size] of ", devices.size(), " devices"));
-  }
+  in.Expect("{");
+  if (in.Take("}")) return groups;
+  do {
+    const Shape group = ScanList(in, "{", "}");
+    groups.emplace_back(group.begin(), group.end());
+  } while (in.Take(","));
+  in.Expect("}");
+  return groups;
+}
+
+// `[2,2]<=[4]`
+DeviceGroups ScanIotaGroups(TextCursor& in) {
+  const Shape shape = ScanList(in, "[", "]");
+  in.Expect("<=");
+  const std::vector<int> devices = ScanIota(in);
+  if (shape.size() != 2 || Product(shape) != std::ssize(devices))
+    in.Fail(Cat(Bracketed(shape), " is no [groups, size] of ", devices.size(), " devices"));
   return Rows(devices, shape[1]);
+}
+
+DeviceGroups ScanGroups(TextCursor& in) {
+  if (IsAtXlaMesh(in)) return ScanMeshGroups(in);
+  return in.Peek() == '{' ? ScanListedGroups(in) : ScanIotaGroups(in);
 }
 
 }  // namespace
 
+// Transposes the mesh so that the given axes are the most minor. Each row is then a group.
 absl::StatusOr<DeviceGroups> DeviceMesh::GroupsAlong(const std::vector<std::string>& along) const {
   PODSIM_RETURN_IF_ERROR(Validate(*this));
   Shape minor;
@@ -94,12 +102,15 @@ absl::StatusOr<DeviceGroups> DeviceMesh::GroupsAlong(const std::vector<std::stri
 }
 
 absl::StatusOr<DeviceGroups> ParseDeviceGroups(std::string_view text) {
-  XlaScanner scanner(text);
-  absl::StatusOr<DeviceGroups> groups = ScanGroups(scanner);
-  const absl::Status status = groups.ok() ? scanner.ExpectEnd() : groups.status();
-  if (status.ok()) return groups;
-  return Refuse(Reason::kInvalidCollective, "cannot read the groups ", Quoted(text), ": ",
-                status.message());
+  try {
+    TextCursor in(text);
+    DeviceGroups groups = ScanGroups(in);
+    in.ExpectEnd();
+    return groups;
+  } catch (const BadInput& error) {
+    return Refuse(Reason::kInvalidCollective, "cannot read the groups ", Quoted(text), ": ",
+                  error.problem());
+  }
 }
 
 }  // namespace podsim

@@ -5,7 +5,7 @@
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/model/arrays/indexing.h"
-#include "podsim/sim/sharding/xla/xla_scanner.h"
+#include "podsim/sim/sharding/xla/device_grid.h"
 
 namespace podsim {
 namespace {
@@ -56,7 +56,8 @@ absl::StatusOr<Sharding> Sharding::Named(const DeviceMesh& mesh, const Partition
   for (const auto& entry : spec) {
     int64_t& tiles = grid.emplace_back(1);
     for (const std::string& axis : entry) {
-      tiles *= mesh.shape[std::find(mesh.axes.begin(), mesh.axes.end(), axis) - mesh.axes.begin()];
+      const auto position = std::ranges::find(mesh.axes, axis) - mesh.axes.begin();
+      tiles *= mesh.shape[position];
     }
   }
   std::vector<int> devices;
@@ -90,7 +91,8 @@ absl::Status Sharding::CheckFits(const Shape& shape, int device_count) const {
                    Counted(device_count, "device"), ", numbered from 0");
   }
   const bool is_tiled = kind_ == Kind::kTiled;
-  if (is_tiled ? grid_.size() != shape.size() : grid_.size() > shape.size()) {
+  const bool suits_rank = is_tiled ? grid_.size() == shape.size() : grid_.size() <= shape.size();
+  if (!suits_rank) {
     return Invalid("the sharding splits ", Counted(std::ssize(grid_), "dimension"),
                    ", but the shape ", Bracketed(shape), " has ", shape.size(),
                    is_tiled && grid_.size() == shape.size() + 1
@@ -102,7 +104,8 @@ absl::Status Sharding::CheckFits(const Shape& shape, int device_count) const {
                    " devices, and XLA needs it to use all\n  Replicate tiles over the rest, or "
                    "choose the devices with \"devices\".");
   }
-  for (size_t i = 0; kind_ == Kind::kNamed && i < grid_.size(); ++i) {
+  if (kind_ != Kind::kNamed) return absl::OkStatus();
+  for (size_t i = 0; i < grid_.size(); ++i) {
     if (shape[i] % grid_[i] == 0) continue;
     return Invalid("dimension ", i, " has size ", shape[i], ", which does not divide into the ",
                    grid_[i], " parts of its mesh axes\n  Pad it to ", RoundUp(shape[i], grid_[i]),
@@ -124,8 +127,12 @@ absl::StatusOr<Tiles> Sharding::TilesOf(const Shape& shape, int device_count) co
       tile.offset[i] = std::min(SaturatingMultiply(index[i], padded), shape[i]);
       tile.shape[i] = std::min(padded, shape[i] - tile.offset[i]);
     }
-    for (int64_t copy = 0; copy < copies_; ++copy) tiles[*device++] = tile;
+    for (int64_t copy = 0; copy < copies_; ++copy) {
+      tiles[*device] = tile;
+      ++device;
+    }
   } while (NextIndex(grid_, index));
+  PODSIM_CHECK(device == devices_.end());
   return tiles;
 }
 

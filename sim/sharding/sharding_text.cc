@@ -1,89 +1,94 @@
-// Reads XLA's text for a sharding.
-#include "podsim/sim/base/support/check.h"
+// Reads XLA's text for a sharding into the fields of an OpSharding, which checks them.
+
+#include <string_view>
+
+#include "podsim/sim/base/support/text_cursor.h"
 #include "podsim/sim/sharding/sharding.h"
+#include "podsim/sim/sharding/xla/device_text.h"
 #include "podsim/sim/sharding/xla/mesh_text.h"
 #include "podsim/sim/sharding/xla/op_sharding.h"
-#include "podsim/sim/sharding/xla/xla_scanner.h"
 
 namespace podsim {
 namespace {
 
 using Type = OpSharding::Type;
 
-absl::Status ScanDevices(XlaScanner& scanner, OpSharding& proto) {
-  PODSIM_RETURN_IF_ERROR(scanner.Expect("="));
-  PODSIM_ASSIGN_OR_RETURN(proto.tile_assignment_dimensions, scanner.List("[", "]"));
-  if (scanner.Take("<=")) {
-    PODSIM_ASSIGN_OR_RETURN(proto.tile_assignment_devices, scanner.Iota());
-    return absl::OkStatus();
+// `=[2,2]0,1,2,3` or `=[2,2]<=[4]`
+void ScanDevices(TextCursor& in, OpSharding& proto) {
+  in.Expect("=");
+  proto.tile_assignment_dimensions = ScanList(in, "[", "]");
+  if (in.Take("<=")) {
+    proto.tile_assignment_devices = ScanIota(in);
+    return;
   }
-  PODSIM_ASSIGN_OR_RETURN(const Shape devices, scanner.Numbers());
-  proto.tile_assignment_devices.assign(devices.begin(), devices.end());
-  if (devices.size() > 1) return absl::OkStatus();
-  return absl::InvalidArgumentError("a list needs two devices; for one, write {maximal device=N}");
+  proto.tile_assignment_devices = ScanNumbers(in);
+  if (proto.tile_assignment_devices.size() == 1)
+    in.Fail("a list needs two devices; for one, write {maximal device=N}");
 }
 
-absl::Status ScanLastTileDims(XlaScanner& scanner, OpSharding& proto) {
-  PODSIM_RETURN_IF_ERROR(scanner.Expect("="));
-  PODSIM_RETURN_IF_ERROR(scanner.Expect("{"));
+// `={replicated, manual}`
+void ScanLastTileDims(TextCursor& in, OpSharding& proto) {
+  in.Expect("=");
+  in.Expect("{");
   do {
-    const bool is_manual = scanner.Take("manual") || scanner.Take("unreduced");
-    if (!is_manual) PODSIM_RETURN_IF_ERROR(scanner.Expect("replicated"));
+    const bool is_manual = in.Take("manual") || in.Take("unreduced");
+    if (!is_manual) in.Expect("replicated");
     proto.last_tile_dims.push_back(is_manual ? Type::kManual : Type::kReplicated);
-  } while (scanner.Take(","));
-  return scanner.Expect("}");
+  } while (in.Take(","));
+  in.Expect("}");
 }
 
-absl::Status ScanAttribute(XlaScanner& scanner, OpSharding& proto) {
-  if (scanner.Take("last_tile_dim_replicate")) {
+// Shard groups and metadata say nothing of where data lies, and are passed over.
+void ScanAttribute(TextCursor& in, OpSharding& proto) {
+  if (in.Take("last_tile_dim_replicate")) {
     proto.replicate_on_last_tile_dim = true;
-    return absl::OkStatus();
+  } else if (in.Take("last_tile_dims")) {
+    ScanLastTileDims(in, proto);
+  } else if (in.Take("shard_as") || in.Take("shard_like")) {
+    ScanNumber(in);
+  } else if (in.Take("metadata")) {
+    in.Expect("=");
+    SkipBlock(in);
+  } else {
+    in.FailExpecting("'}'");
   }
-  if (scanner.Take("last_tile_dims")) return ScanLastTileDims(scanner, proto);
-  // These say nothing of where data lies.
-  if (scanner.Take("shard_as") || scanner.Take("shard_like")) return scanner.Number().status();
-  if (!scanner.Take("metadata")) return scanner.Unexpected("'}'");
-  PODSIM_RETURN_IF_ERROR(scanner.Expect("="));
-  return scanner.SkipBlock();
 }
 
-absl::Status Scan(XlaScanner& scanner, OpSharding& proto) {
-  PODSIM_RETURN_IF_ERROR(scanner.Expect("{"));
-  if (scanner.Take("{")) {
-    proto.type = Type::kTuple;
-    return absl::OkStatus();
-  }
-  if (scanner.Take("devices")) {
+OpSharding ScanOpSharding(std::string_view text) {
+  TextCursor in(text);
+  in.Expect("{");
+  if (in.Take("{")) return {.type = Type::kTuple};
+  OpSharding proto;
+  if (in.Take("devices")) {
     proto.type = Type::kOther;
-    PODSIM_RETURN_IF_ERROR(ScanDevices(scanner, proto));
-  } else if (scanner.Take("maximal")) {
+    ScanDevices(in, proto);
+  } else if (in.Take("maximal")) {
     proto.type = Type::kMaximal;
-    PODSIM_RETURN_IF_ERROR(scanner.Expect("device"));
-    PODSIM_RETURN_IF_ERROR(scanner.Expect("="));
-    PODSIM_ASSIGN_OR_RETURN(proto.tile_assignment_devices.emplace_back(), scanner.Number());
-  } else if (scanner.Take("manual") || scanner.Take("unreduced")) {
+    in.Expect("device");
+    in.Expect("=");
+    proto.tile_assignment_devices = {ScanNumber(in)};
+  } else if (in.Take("manual") || in.Take("unreduced")) {
     proto.type = Type::kManual;
-  } else if (scanner.Take("unknown")) {
+  } else if (in.Take("unknown")) {
     proto.type = Type::kUnknown;
-  } else if (!scanner.Take("replicated")) {
-    return scanner.Unexpected("'replicated', 'maximal' or 'devices'");
+  } else if (!in.Take("replicated")) {
+    in.FailExpecting("'replicated', 'maximal' or 'devices'");
   }
-  while (!scanner.Take("}")) PODSIM_RETURN_IF_ERROR(ScanAttribute(scanner, proto));
-  return scanner.ExpectEnd();
+  while (!in.Take("}")) ScanAttribute(in, proto);
+  in.ExpectEnd();
+  return proto;
 }
 
 }  // namespace
 
 absl::StatusOr<Sharding> Sharding::Parse(std::string_view text) {
   if (IsShardy(text)) return ParseShardy(text);
-  if (XlaScanner start(text); start.Take("{") && IsAtXlaMesh(start))
-    return ParseXlaNamedSharding(text);
-  XlaScanner scanner(text);
-  OpSharding proto;
-  const absl::Status status = Scan(scanner, proto);
-  if (status.ok()) return proto.ToSharding();
-  return Refuse(Reason::kInvalidSharding, "cannot read the sharding ", Quoted(text), ": ",
-                status.message());
+  if (IsXlaNamedSharding(text)) return ParseXlaNamedSharding(text);
+  try {
+    return ScanOpSharding(text).ToSharding();
+  } catch (const BadInput& error) {
+    return UnreadableSharding(text, error);
+  }
 }
 
 }  // namespace podsim

@@ -46,11 +46,11 @@ absl::StatusOr<std::map<TileKey, size_t>> FindHolders(
 }  // namespace
 
 bool Tile::IsInside(const Shape& whole) const {
-  bool is_inside = offset.size() == whole.size() && shape.size() == whole.size();
-  for (size_t i = 0; is_inside && i < whole.size(); ++i) {
-    is_inside = offset[i] >= 0 && shape[i] >= 0 && shape[i] <= whole[i] - offset[i];
+  if (offset.size() != whole.size() || shape.size() != whole.size()) return false;
+  for (size_t i = 0; i < whole.size(); ++i) {
+    if (offset[i] < 0 || shape[i] < 0 || shape[i] > whole[i] - offset[i]) return false;
   }
-  return is_inside;
+  return true;
 }
 
 absl::StatusOr<std::vector<std::optional<Tensor>>> SplitTensor(const Tensor& tensor,

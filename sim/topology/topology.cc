@@ -27,7 +27,8 @@ absl::Status CheckDeviceTypes(const TopologySpec& spec) {
     size_t steps = 0;
     for (auto at = spec.device_types.find(type.like); at != spec.device_types.end();
          at = spec.device_types.find(at->second.like)) {
-      if (++steps > spec.device_types.size()) {
+      ++steps;
+      if (steps > spec.device_types.size()) {
         return Invalid("the device type ", Quoted(name), " is, by way of 'like', like itself");
       }
     }
@@ -99,8 +100,10 @@ absl::Status CheckLinks(const Topology& topology) {
     return Invalid("there are more links than the limit of ", limits::kLinks);
   }
   for (const Link& link : topology.links()) {
-    if (std::min(link.from, link.to) < 0 || std::max(link.from, link.to) >= topology.node_count() ||
-        link.from == link.to || !(link.bandwidth >= 1) || link.latency.count() < 0) {
+    const bool ends_exist =
+        std::min(link.from, link.to) >= 0 && std::max(link.from, link.to) < topology.node_count();
+    const bool has_figures = link.bandwidth >= 1 && link.latency.count() >= 0;
+    if (!ends_exist || link.from == link.to || !has_figures) {
       return Invalid("the link from node ", link.from, " to node ", link.to,
                      " needs two different ends that exist, a bandwidth and a latency");
     }
@@ -131,7 +134,8 @@ struct Topology::Data {
     for (const DeviceSpec& device : spec.devices) {
       const int index = static_cast<int>(full_names.size());
       const std::string& name = full_names.emplace_back(device.name.ToString());
-      if (!index_of_name.emplace(name, index).second) return Invalid(name, " is listed twice");
+      const bool is_new_name = index_of_name.emplace(name, index).second;
+      if (!is_new_name) return Invalid(name, " is listed twice");
       by_number[*device.name.id].push_back(index);
       const auto [host, is_new] =
           host_numbers.try_emplace(name.substr(0, name.rfind('/')), hosts.size());
@@ -147,7 +151,8 @@ struct Topology::Data {
     return absl::OkStatus();
   }
 
-  absl::Status Number() {
+  // The accelerators get the ids, or the CPUs where there is none.
+  absl::Status AssignIds() {
     auto& devices = spec.devices;
     const auto any = [&](auto test) { return std::any_of(devices.begin(), devices.end(), test); };
     const bool given = any([](const DeviceSpec& device) { return device.id.has_value(); });
@@ -156,9 +161,11 @@ struct Topology::Data {
     for (int index = 0; index < std::ssize(devices); ++index) {
       std::optional<int>& id = devices[index].id;
       const std::string& type = devices[index].type();
-      if (!id && (accelerated ? IsAccelerator(type) : type == "CPU")) {
+      const bool needs_id = accelerated ? IsAccelerator(type) : type == "CPU";
+      if (needs_id && !id) {
         if (given) return Invalid(full_names[index], " has no id; give one to all, or to none");
-        id = next++;
+        id = next;
+        ++next;
       }
       if (!id) continue;
       if (*id < 0 || *id > limits::kDeviceId) {
@@ -178,12 +185,19 @@ struct Topology::Data {
 };
 
 void DeviceFigures::FillFrom(const DeviceFigures& other) {
-  const auto fill = [&](auto... figures) {
-    ((this->*figures = this->*figures ? this->*figures : other.*figures), ...);
+  const auto fill = [&](auto figure) {
+    if (!(this->*figure).has_value()) this->*figure = other.*figure;
   };
-  using F = DeviceFigures;
-  fill(&F::memory, &F::reserved, &F::alignment, &F::on_chip_memory, &F::tile_padding, &F::flops,
-       &F::memory_bandwidth, &F::launch_overhead, &F::copy_engines, &F::max_in_flight);
+  fill(&DeviceFigures::memory);
+  fill(&DeviceFigures::reserved);
+  fill(&DeviceFigures::alignment);
+  fill(&DeviceFigures::on_chip_memory);
+  fill(&DeviceFigures::tile_padding);
+  fill(&DeviceFigures::flops);
+  fill(&DeviceFigures::memory_bandwidth);
+  fill(&DeviceFigures::launch_overhead);
+  fill(&DeviceFigures::copy_engines);
+  fill(&DeviceFigures::max_in_flight);
 }
 
 bool IsAccelerator(std::string_view type) {
@@ -202,7 +216,7 @@ absl::StatusOr<Topology> Topology::Create(TopologySpec spec) {
   const auto data = std::make_shared<Data>();
   data->spec = std::move(spec);
   PODSIM_RETURN_IF_ERROR(data->IndexNames());
-  PODSIM_RETURN_IF_ERROR(data->Number());
+  PODSIM_RETURN_IF_ERROR(data->AssignIds());
   if (!data->spec.links) AddDefaultNetwork(data->hosts, data->spec);
   Topology topology(data);
   PODSIM_RETURN_IF_ERROR(CheckLinks(topology));
@@ -238,6 +252,7 @@ std::optional<int> Topology::IndexOfId(int64_t id) const {
   return data_->index_of_id[id];
 }
 
+// Only the devices that could match are tried: those with the pattern's whole name, task or number.
 std::vector<int> Topology::Match(const DeviceName& pattern) const {
   std::vector<int> matches;
   const auto consider = [&](int index) {
@@ -313,8 +328,12 @@ int Topology::TypePriority(std::string_view type) const {
   if (declared != spec().device_types.end() && declared->second.priority) {
     return *declared->second.priority;
   }
-  if (type == "GPU") return 210;
-  return type == "CPU" ? 60 : 50;
+  // As TensorFlow registers its device factories.
+  constexpr int kGpuPriority = 210;
+  constexpr int kCpuPriority = 60;
+  constexpr int kDefaultPriority = 50;
+  if (type == "GPU") return kGpuPriority;
+  return type == "CPU" ? kCpuPriority : kDefaultPriority;
 }
 
 }  // namespace podsim

@@ -6,7 +6,7 @@
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/model/arrays/indexing.h"
-#include "podsim/sim/sharding/xla/xla_scanner.h"
+#include "podsim/sim/sharding/xla/device_grid.h"
 #include "podsim/sim/topology/hardware/possible_kinds.h"
 #include "podsim/sim/tpu/internal/torus_mesh.h"
 

@@ -38,9 +38,26 @@ constexpr const char* kNcclJson =
      "out_of_place": {"time": 100.0, "alg_bw": 160.0, "bus_bw": 150.0, "nwrong": null},
      "in_place": {"time": 80.0, "alg_bw": 200.0, "bus_bw": 187.5, "nwrong": null}}]})";
 
-MeasuredSeries SeriesOfOutput(const std::string& text, const TimingOptions& options = {}) {
+TimingFile TimingsOfOutput(const std::string& text, const TimingOptions& options = {}) {
   const TemporaryFolder folder;
-  return LoadTimings(folder.Write("output", text), options).series.at(0);
+  return LoadTimings(folder.Write("output", text), options);
+}
+
+MeasuredSeries SeriesOfOutput(const std::string& text, const TimingOptions& options = {}) {
+  return TimingsOfOutput(text, options).series.at(0);
+}
+
+// Four ranks, dealt in turn to two hosts, with a row for each of `roots`.
+std::string LogWithRoots(const char* program, const char* busbw, const std::vector<int>& roots) {
+  std::string log = Cat("# Collective test starting: ", program, "\n");
+  for (int rank = 0; rank < 4; ++rank) {
+    Append(log, "# Rank ", rank, " Pid 7 on node", rank % 2, " device ", rank / 2,
+           " [0x07] NVIDIA H100 80GB HBM3\n");
+  }
+  const std::string cells = Cat(" 1000 100.00 ", busbw, " 0");
+  for (const int root : roots)
+    Append(log, "100000000 6250000 float none ", root, cells, cells, "\n");
+  return log;
 }
 
 TEST(NcclOutput, AShortenedListStandsForAllItsRanks) {
@@ -75,6 +92,34 @@ TEST(NcclOutput, JsonOfOtherRunsIsRefusedByName) {
   };
   EXPECT_THAT(complaint(R"("time")", R"("cpu_time")"), HasSubstr("CPU's time"));
   EXPECT_THAT(complaint(R"(8, "group": 0)", R"(8, "group": 1)"), HasSubstr("NCCL_TESTS_SPLIT"));
+}
+
+TEST(NcclOutput, ReadsTheCollectivesThatHaveARoot) {
+  EXPECT_EQ(SeriesOfOutput(LogWithRoots("reduce_perf", "100.00", {0})).op, CollectiveOp::kReduce);
+  EXPECT_EQ(SeriesOfOutput(LogWithRoots("scatter_perf", "75.00", {0})).op, CollectiveOp::kScatter);
+  const TimingFile gathers = TimingsOfOutput(LogWithRoots("gather_perf", "75.00", {0, 1}));
+  ASSERT_EQ(gathers.series.size(), 2);
+  EXPECT_EQ(gathers.series[0].op, CollectiveOp::kGather);
+  EXPECT_EQ(gathers.series[0].rows.at(0).bytes, 100000000);
+  EXPECT_THAT(gathers.series[0].group, ElementsAre(0, 1, 8, 9));
+  // Rank 1 is the second host's first GPU.
+  EXPECT_THAT(gathers.series[1].group, ElementsAre(8, 9, 0, 1));
+  EXPECT_THAT(ComplaintOf([] { TimingsOfOutput(LogWithRoots("reduce_perf", "100.00", {4})); }),
+              HasSubstr("the root is rank 4"));
+}
+
+TEST(NcclOutput, SaysWhyATestIsPassedOver) {
+  EXPECT_THAT(ComplaintOf([] { TimingsOfOutput(LogWithRoots("sendrecv_perf", "100.00", {-1})); }),
+              HasSubstr("sendrecv_perf times sends and receives"));
+}
+
+TEST(NcclOutput, RefusesAMachineWithAnotherGpu) {
+  const std::string log = LogListing({0, 1}, 2);
+  EXPECT_THAT(ComplaintOf([&] { TimingsOfOutput(log, {.topology = "dgx-a100"}); }),
+              AllOf(HasSubstr("NVIDIA H100"), HasSubstr("NVIDIA A100"), HasSubstr("--gpu H100")));
+  EXPECT_THAT(SeriesOfOutput(log, {.topology = "dgx-a100", .machine = {.gpu = "H100"}}).group,
+              ElementsAre(0, 1));
+  EXPECT_THAT(SeriesOfOutput(log, {.topology = "gpu-2"}).group, ElementsAre(0, 1));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/formats/graph_file.h"
 #include "podsim/sim/formats/topology_file.h"
+#include "podsim/sim/model/graphs/attrs.h"
 #include "podsim/sim/sharding/sharding.h"
 #include "podsim/tests/support.h"
 
@@ -119,6 +120,62 @@ TEST(Messages, NameTheRealCause) {
       FailuresOf(
           R"({"graph": [{"name": "a", "op": "NoOp", "device": "/job:learner/cpu:0"}], "steps": [{"do": "place"}]})"),
       HasSubstr("No host is /job:learner. There are /job:localhost"));
+}
+
+Graph MlirText(const std::string& text) {
+  const TemporaryFolder folder;
+  return LoadGraph(folder.Write("a.mlir", text));
+}
+
+TEST(MlirText, ACallOfADeclarationIsAStandIn) {
+  const std::string main = R"(
+    func.func @start(%x: tensor<2xf32>) -> tensor<2xf32> {
+      %y = func.call @ext(%x) : (tensor<2xf32>) -> tensor<2xf32>
+      return %y : tensor<2xf32>
+    })";
+  for (const char* declaration :
+       {"func.func private @ext(tensor<2xf32> {a.b}) -> tensor<2xf32> attributes {c}",
+        R"("func.func"() ({}) {sym_name = "ext", sym_visibility = "private"} : () -> ())"}) {
+    const Graph graph = MlirText(declaration + main);
+    EXPECT_EQ(graph.op(graph.Find("y").value()), "ext");
+    EXPECT_TRUE(graph.FindFunction("ext")->is_opaque);
+  }
+  EXPECT_THAT(ComplaintOf([] {
+                MlirText(R"(func.func private @ext()
+                  func.func @main() {
+                    "tf.PartitionedCall"() {f = @ext} : () -> ()
+                    return
+                  })");
+              }),
+              HasSubstr("a.mlir:3: 'tf.PartitionedCall' needs the body of 'ext'"));
+}
+
+TEST(MlirText, AliasesStandForTypesAttributesAndLocations) {
+  const Graph graph = MlirText(R"(
+    !half = f16
+    !t = tensor<2x!half>
+    !variable = !tf_type.resource<!t>
+    #gpu = "/device:GPU:1"
+    #map = affine_map<(d0) -> (d0)>
+    func.func @main(%v: tensor<!variable>) -> !t {
+      %0 = "tf.ReadVariableOp"(%v) {device = #gpu} : (tensor<!variable>) -> !t loc(#again)
+      return %0 : !t
+    }
+    #place = loc("read")
+    #again = loc(#place)
+    {-# dialect_resources: {} #-})");
+  EXPECT_EQ(graph.device(graph.Find("read").value()).ToString(), "/device:GPU:1");
+  const NodeAttrs variable(graph, graph.Find("v").value());
+  EXPECT_EQ(variable.Text("dtype"), "f16");
+  EXPECT_EQ(variable.Integers("shape"), Shape{2});
+  EXPECT_THAT(ComplaintOf([] { MlirText("// note\r\rfunc.func private @f(!t)"); }),
+              HasSubstr("a.mlir:3: no earlier line defines the type !t"));
+}
+
+TEST(MlirText, AliasesThatDoubleHaveALimit) {
+  std::string text = "#a0 = 1\n";
+  for (int i = 0; i < 60; ++i) Append(text, "#a", i + 1, " = [#a", i, ", #a", i, "]\n");
+  EXPECT_THAT(ComplaintOf([&] { MlirText(text); }), HasSubstr("more values than the limit"));
 }
 
 }  // namespace

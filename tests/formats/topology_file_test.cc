@@ -429,5 +429,43 @@ TEST(Imports, NeverCrashOnDamage) {
       300);
 }
 
+TEST(NvidiaSmi, SaysThatAListedGpuIsUnknown) {
+  for (const char* line :
+       {"GPU 0: NVIDIA H100 NVL", "GPU 0: NVIDIA H100 NVL (UUID: GPU-1)",
+        "|   0  NVIDIA H100 NVL        On  |", "Product Name   : NVIDIA H100 NVL",
+        "It worked on our NVIDIA H200.\nGPU 0: NVIDIA H100 NVL"}) {
+    const Topology host = Import(Cat(line, "\n", Uniform(2, "NV12")));
+    EXPECT_THAT(host.spec().possible_kinds, ElementsAre("NVIDIA H100 NVL")) << line;
+    EXPECT_THAT(host.spec().assumptions,
+                ElementsAre(AllOf(HasSubstr("no figures for the NVIDIA H100 NVL"),
+                                  HasSubstr("device_types"))));
+  }
+  EXPECT_THAT(Import(Cat("We have an NVIDIA H100\n", Uniform(2, "NV12"))).spec().assumptions,
+              ElementsAre(HasSubstr("does not name the model")));
+}
+
+TEST(Imports, DeviceTypesGiveAnUnknownGpuItsFigures) {
+  const TemporaryFolder folder;
+  for (const std::string& contents : {Cat("GPU 0: NVIDIA H100 NVL\n", Uniform(2, "NV12")),
+                                      Cat("<system>", CpuXml("a", "0x2321", 0, 0), "</system>")}) {
+    const Topology host =
+        LoadTopology(Cat(R"({"device_types": {"GPU": {"memory": "94GB", "flops": 8e14}}, "file": )",
+                         JsonQuote(folder.Write("machine.txt", contents)), "}"));
+    EXPECT_THAT(host.spec().possible_kinds, IsEmpty());
+    EXPECT_EQ(host.device(1).figures.memory, 94'000'000'000);
+  }
+}
+
+TEST(JaxDevices, RefusesAListThatIsCutShort) {
+  std::string tpus = PrintAsJax(Topology::Preset("tpu-v5e-4"), 0);
+  tpus.erase(tpus.rfind(']'));
+  for (const std::string& cut : {tpus + "...]", tpus + "\u2026]", tpus,
+                                 std::string("[CudaDevice(id=0), CudaDevice(id=1), ...]"),
+                                 std::string("[..., CpuDevice(id=7)]")}) {
+    EXPECT_THAT(ImportComplaint(cut), HasSubstr("cut short")) << cut;
+  }
+  EXPECT_EQ(Import(Cat("Loading... ", tpus, "] ...")).numbered().size(), 4);
+}
+
 }  // namespace
 }  // namespace podsim

@@ -149,5 +149,34 @@ TEST(HloReader, SurvivesDamage) {
       300);
 }
 
+TEST(HloReader, ReadsTheTablesOfAModuleWithoutItsHeader) {
+  const std::string whole = kGpuModule;
+  const HloResult result = *HloTest{"gpu-2"}.Run(whole.substr(whole.find('\n')));
+  EXPECT_EQ(result.collectives.at(0).source, "modèle.py:7");
+  EXPECT_EQ(result.run.time, HloTest{"gpu-2"}.Run(whole)->run.time);
+}
+
+TEST(HloReader, CountsLinesWithAnyEnds) {
+  for (const char* end : {"\n", "\r\n", "\r"}) {
+    const std::string text = absl::StrReplaceAll(
+        "title\nHloModule m\n// note\nENTRY e {\ny = f32[] negate(z)\n}", {{"\n", end}});
+    EXPECT_THAT(ComplaintOf([&] { HloModule::Parse(text, "m.hlo").IgnoreError(); }),
+                HasSubstr("m.hlo:5: "));
+  }
+}
+
+TEST(HloReader, ACustomCallShowsItsCompiler) {
+  const auto compiler = [](const char* target) {
+    const std::string text = Cat(
+        "HloModule m\nENTRY e { y = f32[4] custom-call(), custom_call_target=\"", target, "\" }");
+    return std::string(HloModule::Parse(text)->compiler());
+  };
+  EXPECT_EQ(compiler("tpu_custom_call"), "tpu");
+  for (const char* target : {"__gpu$xla.gpu.triton", "mosaic_gpu_v2", "cusolver_syevd_ffi"})
+    EXPECT_EQ(compiler(target), "gpu") << target;
+  for (const char* target : {"lapack_sgetrf_ffi", "custom_kernel"})
+    EXPECT_EQ(compiler(target), "cpu") << target;
+}
+
 }  // namespace
 }  // namespace podsim

@@ -1,3 +1,7 @@
+// `podsim calibrate`. The timings are sorted by machine. Each machine gets a table with a column
+// for each model: its own, the fitted one, and perhaps those fitted without the series that they
+// time.
+
 #include <algorithm>
 #include <iterator>
 #include <map>
@@ -13,6 +17,7 @@
 #include "podsim/sim/base/io/atomic_file.h"
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/base/refusal.h"
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/formats/timing_file.h"
 #include "podsim/sim/runtime/calibration.h"
@@ -48,53 +53,37 @@ std::string LabelOf(const MeasuredSeries& series) {
 // One model's times for every series of a machine.
 struct Column {
   std::string name;
+  // By series and row. A series that the model could not be fitted for has none.
   std::vector<std::vector<Duration>> times;
 };
+
+// The default figures, for a library that is built as this one is.
+CollectiveModel UnfittedLike(const CollectiveModel& model) {
+  CollectiveModel defaults{.channels = model.channels};
+  if (model.in_switch) defaults.in_switch = defaults.simple;
+  return defaults;
+}
 
 class MachineReport {
  public:
   MachineReport(std::vector<MeasuredSeries> series, const CalibrateFlags& flags)
       : series_(std::move(series)) {
     start_ = series_[0].topology.spec().collectives.value_or(CollectiveModel());
-    if (flags.fresh) {
-      CollectiveModel defaults{.channels = start_.channels};
-      if (start_.in_switch) defaults.in_switch = defaults.simple;
-      start_ = defaults;
-    }
-    columns_.push_back({"simulated"});
-    for (const MeasuredSeries& one : series_)
-      columns_.back().times.push_back(OrThrow(SimulateTimings(one), one.place));
+    if (flags.fresh) start_ = UnfittedLike(start_);
+    AddColumn("simulated", std::nullopt);
     if (flags.no_fit) return;
     fitted_ = Fit([](const MeasuredSeries&) { return true; });
-    columns_.push_back({"fitted"});
-    for (const MeasuredSeries& one : series_)
-      columns_.back().times.push_back(OrThrow(SimulateTimings(one, fitted_), one.place));
+    AddColumn("fitted", fitted_);
     if (!flags.leave_out.empty()) AddLeftOut(flags.leave_out == "size");
   }
 
   std::string Rows() const {
+    std::vector<std::string> heading = {"size", "measured"};
+    for (const Column& column : columns_) heading.insert(heading.end(), {column.name, "error"});
     std::string text;
     for (size_t s = 0; s < series_.size(); ++s) {
-      std::vector<std::string> heading = {"size", "measured"};
-      for (const Column& column : columns_) heading.insert(heading.end(), {column.name, "error"});
       TextTable table(heading);
-      for (size_t r = 0; r < series_[s].rows.size(); ++r) {
-        const TimingSeries::Row& measured = series_[s].rows[r];
-        std::vector<std::string> row = {FormatBytes(measured.bytes), FormatTime(measured.time)};
-        for (const Column& column : columns_) {
-          const bool has = !column.times[s].empty();
-          row.insert(row.end(),
-                     {has ? FormatTime(column.times[s][r]) : "-",
-                      has ? absl::StrFormat("%+.0f%%",
-                                            100 * (Ratio(column.times[s][r], measured.time) - 1))
-                          : "-"});
-        }
-        const double slowness =
-            Ratio(measured.time, std::max(Duration(1), columns_[0].times[s][r]));
-        if (slowness > kSlow)
-          row.push_back(absl::StrFormat("<- %.1f times slower than the model", slowness));
-        table.Add(std::move(row));
-      }
+      for (size_t r = 0; r < series_[s].rows.size(); ++r) table.Add(CellsOfRow(s, r));
       Append(text, LabelOf(series_[s]), ", from ", series_[s].place.ToString(), "\n",
              table.ToString(), "\n");
     }
@@ -129,14 +118,39 @@ class MachineReport {
 
   // With as many hosts as any series had.
   std::string FittedFile() const {
-    return std::max_element(series_.begin(), series_.end(),
-                            [](const MeasuredSeries& a, const MeasuredSeries& b) {
-                              return a.topology.device_count() < b.topology.device_count();
-                            })
-        ->file_with(*fitted_);
+    PODSIM_CHECK(fitted_.has_value());
+    const auto size_of = [](const MeasuredSeries& one) { return one.topology.device_count(); };
+    return std::ranges::max_element(series_, {}, size_of)->file_with(*fitted_);
   }
 
  private:
+  // Without a model, each topology's own holds.
+  void AddColumn(std::string name, const std::optional<CollectiveModel>& model) {
+    Column column{std::move(name)};
+    for (const MeasuredSeries& one : series_)
+      column.times.push_back(OrThrow(SimulateTimings(one, model), one.place));
+    columns_.push_back(std::move(column));
+  }
+
+  std::vector<std::string> CellsOfRow(size_t series, size_t row) const {
+    const TimingSeries::Row& measured = series_[series].rows[row];
+    std::vector<std::string> cells = {FormatBytes(measured.bytes), FormatTime(measured.time)};
+    for (const Column& column : columns_) {
+      if (column.times[series].empty()) {
+        cells.insert(cells.end(), {"-", "-"});
+        continue;
+      }
+      const Duration time = column.times[series][row];
+      cells.push_back(FormatTime(time));
+      cells.push_back(absl::StrFormat("%+.0f%%", 100 * (Ratio(time, measured.time) - 1)));
+    }
+    const Duration simulated = std::max(Duration(1), columns_[0].times[series][row]);
+    const double slowness = Ratio(measured.time, simulated);
+    if (slowness > kSlow)
+      cells.push_back(absl::StrFormat("<- %.1f times slower than the model", slowness));
+    return cells;
+  }
+
   template <typename Keep>
   std::optional<CollectiveModel> Fit(const Keep& keep) const {
     std::vector<TimingSeries> kept;
@@ -145,11 +159,14 @@ class MachineReport {
     return OrThrow(FitCollectiveModel(kept, start_), {series_[0].place.file});
   }
 
+  // Cross-validation: each series is timed by a model that was fitted without it, or with `by_size`
+  // without any series of as many devices.
   void AddLeftOut(bool by_size) {
     Column column{"left out"};
     std::map<size_t, std::optional<CollectiveModel>> models;
     for (const MeasuredSeries& one : series_) {
-      const auto [model, is_new] = models.try_emplace(by_size ? one.group.size() : models.size());
+      const size_t fold = by_size ? one.group.size() : models.size();
+      const auto [model, is_new] = models.try_emplace(fold);
       if (is_new)
         model->second = Fit([&](const MeasuredSeries& other) {
           return by_size ? other.group.size() != one.group.size() : &other != &one;

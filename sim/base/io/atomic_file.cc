@@ -71,7 +71,8 @@ void AtomicFile::CopyDraftIntoTarget() {
   to.close();
   if (to && from.peek() == EOF) return;
   // The draft is now the only whole copy, so it stays.
-  const std::string draft = std::exchange(draft_, {}).string();
+  const std::string draft = draft_.string();
+  draft_.clear();
   throw BadInput({.file = path_.string()},
                  Cat("cannot write this file. Its new contents are in ", draft));
 }

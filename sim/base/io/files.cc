@@ -37,7 +37,7 @@ std::string ReadFile(const fs::path& path) {
   constexpr size_t kChunk = size_t{1} << 20;
   size_t chunk = unknown_size ? kChunk : size + 1;
   std::string contents;
-  for (bool more = true; more; chunk = kChunk) {
+  while (true) {
     const size_t held = contents.size();
     contents.resize(held + chunk);
     const size_t got = gzfread(contents.data() + held, 1, chunk, file.get());
@@ -48,9 +48,9 @@ std::string ReadFile(const fs::path& path) {
       throw BadInput({.file = path.string()}, "this gzip file is cut short or damaged");
     contents.resize(held + got);
     CheckFileSize(path, contents.size());
-    more = got == chunk;
+    if (got < chunk) return contents;
+    chunk = kChunk;
   }
-  return contents;
 }
 
 bool IsGzipName(const fs::path& path) { return Lower(path.extension().string()) == ".gz"; }

@@ -1,5 +1,6 @@
 #include "podsim/sim/base/json/fields.h"
 
+#include <bitset>
 #include <cmath>
 #include <limits>
 
@@ -50,16 +51,16 @@ constexpr char kQuantitySchema[] = R"({"type":["number","string"],"minimum":0})"
 
 void ReadFields(Json object, absl::Span<const AnyField> fields, void* into,
                 absl::Span<const AnyField> others) {
-  PODSIM_CHECK(fields.size() <= 64);
-  uint64_t seen = 0;
+  std::bitset<64> seen;
+  PODSIM_CHECK(fields.size() <= seen.size());
   for (const Json member : object.Members()) {
     const size_t position = PositionOf(member.key(), fields);
     if (position == fields.size()) {
       if (PositionOf(member.key(), others) == others.size()) FailUnknownKey(member, fields, others);
       continue;
     }
-    if ((seen >> position & 1) != 0) member.Fail("this key is given twice");
-    seen |= uint64_t{1} << position;
+    if (seen[position]) member.Fail("this key is given twice");
+    seen[position] = true;
     const AnyField& field = fields[position];
     if (member.is_null() && field.takes_null) continue;
     if (member.is_null() && !field.required)
@@ -68,7 +69,7 @@ void ReadFields(Json object, absl::Span<const AnyField> fields, void* into,
   }
   for (size_t position = 0; position < fields.size(); ++position) {
     const AnyField& field = fields[position];
-    if (field.required && (seen >> position & 1) == 0) {
+    if (field.required && !seen[position]) {
       object.Fail(Cat("the key ", Quoted(field.key), " is missing. ", field.description));
     }
   }
@@ -157,7 +158,8 @@ Json Codec<Json>::Read(Json json) { return json; }
 std::string Codec<Json>::Schema(SchemaDefinitions&) { return "{}"; }
 
 Duration Codec<Duration>::Read(Json json) {
-  const int64_t picoseconds = SaturatingRound(ReadQuantity(json, QuantityKind::kTime) * 1000);
+  const double nanoseconds = ReadQuantity(json, QuantityKind::kTime);
+  const int64_t picoseconds = SaturatingRound(nanoseconds * 1000);
   if (picoseconds == kSaturated) json.FailExpecting("a time under the limit of 104 days");
   return Duration(picoseconds);
 }

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/ascii.h"
-
 #include "podsim/sim/base/json/json_writer.h"
 #include "podsim/sim/base/support/text.h"
 
@@ -63,7 +61,8 @@ std::optional<Json> Json::Find(std::string_view key) const {
 std::optional<Json> Json::At(size_t position) const {
   if (!is_array()) return std::nullopt;
   for (const Json element : *this) {
-    if (position-- == 0) return element;
+    if (position == 0) return element;
+    --position;
   }
   return std::nullopt;
 }
@@ -81,11 +80,17 @@ Json Json::operator[](std::string_view key) const {
 
 std::vector<std::pair<Json, size_t>> Json::Lineage() const {
   std::vector<std::pair<Json, size_t>> lineage;
-  for (Json parent = document_->root(); parent.index_ != index_; parent = lineage.back().first) {
-    size_t position = 0;
+  Json parent = document_->root();
+  while (parent.index_ != index_) {
+    // The child that holds this value is the first to end after it.
     Iterator child = parent.begin();
-    for (; (*child).After() <= index_; ++child) ++position;
+    size_t position = 0;
+    while ((*child).After() <= index_) {
+      ++child;
+      ++position;
+    }
     lineage.emplace_back(*child, position);
+    parent = *child;
   }
   return lineage;
 }

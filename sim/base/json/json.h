@@ -51,6 +51,7 @@ class Json {
   bool is_string() const { return type() == JsonType::kString; }
   bool is_array() const { return type() == JsonType::kArray; }
   bool is_object() const { return type() == JsonType::kObject; }
+  bool is_container() const { return is_array() || is_object(); }
 
   bool AsBool() const;
   // Takes 8.0 for 8.
@@ -169,11 +170,11 @@ inline std::string_view Json::key() const {
 }
 
 inline size_t Json::size() const {
-  return type() >= JsonType::kArray ? document_->entries_[index_].extent.size : 0;
+  return is_container() ? document_->entries_[index_].extent.size : 0;
 }
 
 inline uint32_t Json::After() const {
-  return type() >= JsonType::kArray ? document_->entries_[index_].extent.first : index_ + 1;
+  return is_container() ? document_->entries_[index_].extent.first : index_ + 1;
 }
 
 inline Json::Iterator Json::begin() const { return Iterator({document_, index_ + 1}); }

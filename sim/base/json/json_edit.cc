@@ -11,13 +11,19 @@ void WriteEdited(Json value, bool has_key, const JsonEdit& edit, JsonWriter& out
   const std::optional<std::string> replacement = edit(value);
   if (replacement && replacement->empty()) return;
   if (has_key) out.Key(value.key());
-  if (replacement || value.size() == 0) {
-    replacement ? out.Raw(*replacement) : out.Value(value);
-    return;
+  if (replacement) {
+    out.Raw(*replacement);
+  } else if (value.is_object()) {
+    out.BeginObject();
+    for (const Json member : value) WriteEdited(member, /*has_key=*/true, edit, out);
+    out.EndObject();
+  } else if (value.is_array()) {
+    out.BeginArray();
+    for (const Json element : value) WriteEdited(element, /*has_key=*/false, edit, out);
+    out.EndArray();
+  } else {
+    out.Value(value);
   }
-  value.is_object() ? out.BeginObject() : out.BeginArray();
-  for (const Json child : value) WriteEdited(child, value.is_object(), edit, out);
-  value.is_object() ? out.EndObject() : out.EndArray();
 }
 
 }  // namespace

@@ -10,6 +10,8 @@
 
 namespace podsim {
 
+// Appends an entry for each value that the parser reports, so a container is followed by all that
+// it holds. When a container closes, its entry learns the index after those.
 // NOLINTBEGIN(readability-identifier-naming): nlohmann's SAX interface fixes the names.
 class JsonDocument::Builder {
  public:
@@ -33,7 +35,7 @@ class JsonDocument::Builder {
   }
   static bool binary(const nlohmann::json::binary_t& /*value*/) { return false; }
   bool key(const std::string& name) {
-    if (name.size() >= size_t{1} << 24) throw BadInput(document_.start_, "a key is over 16 MiB");
+    if (name.size() > kLongestKey) throw BadInput(document_.start_, "a key is over 16 MiB");
     key_ = Store(name);
     return true;
   }
@@ -50,11 +52,21 @@ class JsonDocument::Builder {
   }
 
  private:
+  // What the 24 bits of Entry::key_size can count.
+  static constexpr uint32_t kLongestKey = (1 << 24) - 1;
+
+  // The run of characters around `offset` that has no blank and no punctuation of JSON's.
+  static std::string_view WordAround(std::string_view text, size_t offset) {
+    const size_t before = offset == 0 ? 0 : offset - 1;
+    const std::string_view rest = text.substr(text.find_last_of(" \t\r\n[{,:", before) + 1);
+    return rest.substr(0, rest.find_first_of(" \t\r\n,]}"));
+  }
+
   static std::string Explain(std::string_view text, size_t offset, std::string_view message) {
     if (IsBlankJson(text)) return "there is nothing in it";
     if (offset == text.size()) return "the text ends too early, as if it were cut off";
-    if ((text[offset] == ']' || text[offset] == '}') &&
-        Trim(text.substr(0, offset)).ends_with(',')) {
+    const bool is_at_closing_bracket = text[offset] == ']' || text[offset] == '}';
+    if (is_at_closing_bracket && Trim(text.substr(0, offset)).ends_with(',')) {
       return "no comma may stand before a closing bracket";
     }
     // The library's text starts with its own error number and place.
@@ -62,10 +74,7 @@ class JsonDocument::Builder {
     message.remove_prefix(dash == std::string_view::npos ? message.find(' ') + 1 : dash + 3);
     const size_t quote = message.find("; last read");
     if (quote == std::string_view::npos) return Shortened(message, 200);
-    const std::string_view rest =
-        text.substr(text.find_last_of(" \t\r\n[{,:", offset - std::min<size_t>(offset, 1)) + 1);
-    return Cat(message.substr(0, quote), " at ",
-               JsonQuote(Shortened(rest.substr(0, rest.find_first_of(" \t\r\n,]}")), 40)),
+    return Cat(message.substr(0, quote), " at ", JsonQuote(Shortened(WordAround(text, offset), 40)),
                " (podsim reads UTF-8, with strings in \"plain\" quotes)");
   }
 
@@ -78,7 +87,7 @@ class JsonDocument::Builder {
 
   bool Add(JsonType type, uint64_t bits) {
     if (!open_.empty()) ++document_.entries_[open_.back()].extent.size;
-    document_.entries_.push_back({type, key_.size & 0xffffff, key_.first, {bits}});
+    document_.entries_.push_back({type, key_.size & kLongestKey, key_.first, {bits}});
     key_ = {};
     return true;
   }
@@ -121,7 +130,9 @@ std::unique_ptr<JsonDocument> JsonDocument::Parse(std::string text, FilePosition
     throw BadInput(document->PlaceOfOffset(nul),
                    "not valid JSON: it has a NUL byte (podsim reads UTF-8 text, not UTF-16)");
   }
-  document->entries_.reserve((source.size() / 8) + 8);
+  constexpr size_t kUsualBytesOfValue = 8;
+  constexpr size_t kLeastEntries = 8;
+  document->entries_.reserve((source.size() / kUsualBytesOfValue) + kLeastEntries);
   document->strings_.reserve(source.size());
   Builder builder(*document);
   nlohmann::json::sax_parse(source.data(), source.data() + source.size(), &builder,

@@ -2,15 +2,15 @@
 #include <algorithm>
 
 #include "podsim/sim/base/json/json.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 namespace {
 
 class Cursor {
  public:
-  explicit Cursor(std::string_view text) : text_(text) {
-    if (text.starts_with("\xef\xbb\xbf")) offset_ = 3;
-  }
+  explicit Cursor(std::string_view text)
+      : text_(text), offset_(text.size() - WithoutByteOrderMark(text).size()) {}
 
   uint32_t offset() const { return static_cast<uint32_t>(offset_); }
   uint32_t line() const { return line_; }
@@ -50,12 +50,14 @@ class Cursor {
 
  private:
   std::string_view text_;
-  size_t offset_ = 0;
+  size_t offset_;
   uint32_t line_ = 0;
 };
 
 }  // namespace
 
+// Each turn takes a comma, a closing bracket, or the start of a value with any key before it.
+// `open` has the containers whose ends are still to come.
 std::vector<JsonSpan> ScanJsonSpans(std::string_view text, size_t most) {
   std::vector<JsonSpan> spans;
   std::vector<size_t> open;
@@ -75,7 +77,8 @@ std::vector<JsonSpan> ScanJsonSpans(std::string_view text, size_t most) {
       continue;
     }
     JsonSpan span{.key_begin = cursor.offset(), .line = cursor.line()};
-    if (!open.empty() && text[spans[open.back()].begin] == '{') {
+    const bool has_key = !open.empty() && text[spans[open.back()].begin] == '{';
+    if (has_key) {
       cursor.SkipScalar();
       cursor.SkipBlanks();
       cursor.Advance();  // The colon.

@@ -39,7 +39,7 @@ JsonWriter& WriteNumber(JsonWriter& out, Number number) {
 
 // Stops early once `text` is longer than `most`.
 void AppendLine(Json value, size_t most, std::string& text) {
-  if (!value.is_array() && !value.is_object()) {
+  if (!value.is_container()) {
     text += JsonWriter().Value(value).Take();
     return;
   }
@@ -47,7 +47,8 @@ void AppendLine(Json value, size_t most, std::string& text) {
   const char* separator = "";
   for (const Json child : value) {
     if (text.size() > most) return;
-    text += std::exchange(separator, ", ");
+    text += separator;
+    separator = ", ";
     if (value.is_object()) Append(text, JsonWriter().Value(child.key()).Take(), ": ");
     AppendLine(child, most, text);
   }
@@ -88,6 +89,7 @@ JsonWriter& JsonWriter::Raw(std::string_view json) {
 }
 
 JsonWriter& JsonWriter::Value(std::string_view text) {
+  // Most strings need no escape, and are copied. The test has no branch, so that it is vectorised.
   unsigned special = 0;
   for (const char c : text) {
     const auto byte = static_cast<unsigned char>(c);
@@ -149,9 +151,9 @@ std::string FormatJson(Json value, std::string_view indent, size_t column) {
     const std::string item = key + FormatJson(child, inner, inner.size() + key.size());
     const bool first = text.size() == 1;
     if (!first) text += ',';
-    // Numbers fill a line; anything else starts its own.
-    if (!first && value.is_array() && child.is_number() &&
-        text.size() - line_start + item.size() + 2 < kLineWidth) {
+    // Numbers fill a line; anything else starts its own. The 2 is a space and a comma.
+    const bool fits_on_line = text.size() - line_start + item.size() + 2 < kLineWidth;
+    if (!first && value.is_array() && child.is_number() && fits_on_line) {
       text += ' ';
     } else {
       line_start = text.size() + 1;

@@ -27,7 +27,11 @@ class RandomStream {
  public:
   RandomStream(uint64_t seed, std::string_view name) : key_(Mix(seed, name)) {}
 
-  uint64_t Next() { return Mix(key_, drawn_++); }
+  uint64_t Next() {
+    const uint64_t bits = Mix(key_, drawn_);
+    ++drawn_;
+    return bits;
+  }
   // In [0, bound), for a positive bound.
   uint64_t Below(uint64_t bound) { return Next() % bound; }
   double Uniform() { return ToUnitInterval(Next()); }

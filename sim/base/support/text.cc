@@ -13,7 +13,8 @@
 namespace podsim {
 namespace {
 
-// Insertions, deletions, changes and swaps of neighbours cost one each.
+// Insertions, deletions, changes and swaps of neighbours cost one each. Row i holds the distances
+// from the first i characters of `a` to each prefix of `b`, and needs only the two rows before it.
 size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<size_t> older(b.size() + 1);
   std::vector<size_t> previous(b.size() + 1);
@@ -26,16 +27,18 @@ size_t EditDistance(std::string_view a, std::string_view b) {
     for (size_t j = 1; j <= b.size(); ++j) {
       const size_t change = previous[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1);
       row[j] = std::min({previous[j] + 1, row[j - 1] + 1, change});
-      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
-        row[j] = std::min(row[j], older[j - 2] + 1);
-      }
+      const bool is_swap = i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1];
+      if (is_swap) row[j] = std::min(row[j], older[j - 2] + 1);
     }
   }
   return row[b.size()];
 }
 
+// In UTF-8, every byte of a character but its first starts with the bits 10.
+bool ContinuesCharacter(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) == 0x80; }
+
 size_t StartOfCharacter(std::string_view text, size_t offset) {
-  while (offset > 0 && (static_cast<unsigned char>(text[offset]) & 0xc0) == 0x80) --offset;
+  while (offset > 0 && ContinuesCharacter(text[offset])) --offset;
   return offset;
 }
 
@@ -86,6 +89,13 @@ std::string_view Trim(std::string_view text) {
 
 std::string_view WithoutByteOrderMark(std::string_view text) {
   return ToStd(absl::StripPrefix(ToAbsl(text), "\xef\xbb\xbf"));
+}
+
+std::string WithLineFeeds(std::string text) {
+  for (size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at + 1)) {
+    if (text[at + 1] != '\n') text[at] = '\n';
+  }
+  return text;
 }
 
 std::string Lower(std::string_view text) { return absl::AsciiStrToLower(ToAbsl(text)); }
@@ -181,14 +191,16 @@ std::string DidYouMean(std::string_view word, const std::vector<std::string_view
   constexpr size_t kLongestWord = 200;
   if (word.empty() || word.size() > kLongestWord) return "";
   const std::string typed = Lower(word);
+  // One slip is allowed, and one more for every three characters.
   size_t best_distance = (typed.size() / 3) + 2;
   std::string_view best;
   for (const std::string_view candidate : known) {
     if (candidate.size() > kLongestWord) continue;
     const std::string lower = Lower(candidate);
     size_t distance = EditDistance(typed, lower);
-    // An abbreviation, such as "soft" for "soft_placement".
-    if (typed.size() >= 3 && lower.starts_with(typed)) distance = std::min<size_t>(distance, 2);
+    // Such as "soft" for "soft_placement".
+    const bool is_abbreviation = typed.size() >= 3 && lower.starts_with(typed);
+    if (is_abbreviation) distance = std::min<size_t>(distance, 2);
     if (distance < best_distance && distance < typed.size()) {
       best_distance = distance;
       best = candidate;

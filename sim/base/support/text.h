@@ -86,6 +86,8 @@ std::string Bracketed(const Range& items) {
 std::vector<std::string_view> Split(std::string_view text, char separator);
 std::string_view Trim(std::string_view text);
 std::string_view WithoutByteOrderMark(std::string_view text);
+// Turns each CR that ends a line by itself into an LF. A CRLF stays.
+std::string WithLineFeeds(std::string text);
 std::string Lower(std::string_view text);
 bool EqualsIgnoringCase(std::string_view a, std::string_view b);
 // Removes `prefix` from the front of `text`, if it is there.

@@ -24,12 +24,13 @@ namespace fs = std::filesystem;
 // Where an input comes from, through identities.
 std::pair<int, int> Origin(const Graph& graph, int node, size_t input) {
   std::pair<int, int> origin = {Graph::kNone, 0};
-  for (int steps = 0; steps < graph.size() && input < graph.inputs(node).size();
-       ++steps, input = 0) {
-    origin = {graph.node_labelled(graph.inputs(node)[input].label),
-              graph.inputs(node)[input].output};
-    node = origin.first;
+  // Identities may form a cycle.
+  for (int steps = 0; steps < graph.size() && input < graph.inputs(node).size(); ++steps) {
+    const auto edge = graph.inputs(node)[input];
+    node = graph.node_labelled(edge.label);
+    origin = {node, edge.output};
     if (node == Graph::kNone || graph.op(node) != "Identity") break;
+    input = 0;
   }
   return origin;
 }

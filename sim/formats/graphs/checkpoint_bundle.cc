@@ -141,7 +141,9 @@ Bytes CheckpointBundle::ReadStored(const proto::BundleEntry& entry, int64_t size
   Bytes bytes(size);
   auto* const data = reinterpret_cast<char*>(bytes.data());
   std::ifstream in(file, std::ios::binary);
-  if (!in.seekg(entry.offset()).read(data, size)) throw failure("cannot be read");
+  in.seekg(entry.offset());
+  in.read(data, size);
+  if (!in) throw failure("cannot be read");
   if (MaskedChecksum({data, bytes.size()}) != entry.crc32c())
     throw failure("is damaged: its checksum is wrong");
   return bytes;
@@ -149,7 +151,9 @@ Bytes CheckpointBundle::ReadStored(const proto::BundleEntry& entry, int64_t size
 
 Tensor CheckpointBundle::Read(const std::string& key, std::string_view slice) {
   const proto::BundleEntry entry = FindEntry(key, key);
-  const auto dtype = static_cast<DType>(entry.dtype() % 100);
+  // A ref's dtype is this much above that of what it refers to.
+  constexpr int kRefOffset = 100;
+  const auto dtype = static_cast<DType>(entry.dtype() % kRefOffset);
   Shape shape;
   for (const auto& dimension : entry.shape().dim()) shape.push_back(dimension.size());
   if (!Tensor::ShapeOnly(dtype, shape).ok()) Fail(key, "has a damaged dtype or shape");

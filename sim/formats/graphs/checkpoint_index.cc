@@ -20,6 +20,10 @@
 namespace podsim {
 namespace {
 
+constexpr size_t kWordBytes = sizeof(uint32_t);
+constexpr size_t kLongestVarint = 10;
+constexpr std::string_view kTableMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
+
 class IndexReader {
  public:
   explicit IndexReader(const std::filesystem::path& path)
@@ -27,7 +31,7 @@ class IndexReader {
 
   std::map<std::string, std::string> Read() && {
     constexpr size_t kFooterBytes = 48;
-    Need(bytes_.size() >= kFooterBytes && bytes_.ends_with("\x57\xfb\x80\x8b\x24\x75\x47\xdb"));
+    Need(bytes_.size() >= kFooterBytes && bytes_.ends_with(kTableMagic));
     std::string_view footer = std::string_view(bytes_).substr(bytes_.size() - kFooterBytes);
     // The first block has only metadata, and is read for its checksum.
     Block(footer);
@@ -61,8 +65,9 @@ class IndexReader {
   }
 
   uint64_t Varint(std::string_view& bytes) const {
-    google::protobuf::io::CodedInputStream in(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                              static_cast<int>(std::min<size_t>(bytes.size(), 10)));
+    google::protobuf::io::CodedInputStream in(
+        reinterpret_cast<const uint8_t*>(bytes.data()),
+        static_cast<int>(std::min(bytes.size(), kLongestVarint)));
     uint64_t number = 0;
     Need(in.ReadVarint64(&number));
     bytes.remove_prefix(in.CurrentPosition());
@@ -81,11 +86,13 @@ class IndexReader {
     constexpr char kPlain = 0;
     constexpr char kSnappy = 1;
     std::string_view rest = bytes_;
-    Take(rest, Varint(handle));
+    const uint64_t offset = Varint(handle);
     const uint64_t size = Varint(handle);
+    Take(rest, offset);
     Need(size < rest.size());
     const std::string_view checked = Take(rest, size + 1);
-    Need(Word(Take(rest, 4)) == MaskedChecksum(checked));
+    const uint32_t checksum = Word(Take(rest, kWordBytes));
+    Need(checksum == MaskedChecksum(checked));
     Spend(size);
     if (checked.back() == kPlain) return std::string(checked.substr(0, size));
     if (checked.back() != kSnappy) {
@@ -104,12 +111,13 @@ class IndexReader {
   // Each key shares a start with the one before. The block ends in a list of offsets and its
   // length.
   std::map<std::string, std::string> Entries(std::string_view block) {
-    Need(block.size() >= 4);
-    const size_t offsets = Word(block.substr(block.size() - 4));
-    Need(offsets < block.size() / 4);
-    block.remove_suffix(4 * (offsets + 1));
+    Need(block.size() >= kWordBytes);
+    const size_t offsets = Word(block.substr(block.size() - kWordBytes));
+    Need(offsets < block.size() / kWordBytes);
+    block.remove_suffix(kWordBytes * (offsets + 1));
     std::map<std::string, std::string> entries;
-    for (std::string key; !block.empty();) {
+    std::string key;
+    while (!block.empty()) {
       const uint64_t shared_length = Varint(block);
       const uint64_t own_length = Varint(block);
       const uint64_t value_length = Varint(block);
@@ -132,20 +140,24 @@ std::map<std::string, std::string> ReadCheckpointIndex(const std::filesystem::pa
   return IndexReader(path).Read();
 }
 
+// CRC-32C a byte at a time, and then LevelDB's mask.
 uint32_t MaskedChecksum(std::string_view bytes) {
+  constexpr uint32_t kReversedPolynomial = 0x82f63b78;
+  constexpr int kMaskRotation = 15;
+  constexpr uint32_t kMaskDelta = 0xa282ead8;
   static constexpr auto kTable = [] {
     std::array<uint32_t, 256> table{};
     for (uint32_t byte = 0; byte < table.size(); ++byte) {
       table[byte] = byte;
       for (int bit = 0; bit < 8; ++bit)
-        table[byte] = (table[byte] >> 1) ^ ((table[byte] & 1) * 0x82f63b78);
+        table[byte] = (table[byte] >> 1) ^ ((table[byte] & 1) * kReversedPolynomial);
     }
     return table;
   }();
   uint32_t crc = ~0U;
   for (const char byte : bytes)
     crc = kTable[(crc ^ static_cast<uint8_t>(byte)) & 0xff] ^ (crc >> 8);
-  return std::rotr(~crc, 15) + 0xa282ead8;
+  return std::rotr(~crc, kMaskRotation) + kMaskDelta;
 }
 
 }  // namespace podsim

@@ -112,9 +112,10 @@ AttrValue Convert(const proto::Value& value) {
   if (value.has_placeholder()) return {Cat("$", value.placeholder())};
   // A dtype of a later TensorFlow is no member of the enum. Its number names it in messages.
   const auto& unknown = value.unknown_fields();
-  if (!unknown.empty() && unknown.field(0).number() == proto::Value::kTypeFieldNumber &&
-      unknown.field(0).type() == google::protobuf::UnknownField::TYPE_VARINT)
-    return {Cat("DataType ", unknown.field(0).varint())};
+  const bool is_later_dtype =
+      !unknown.empty() && unknown.field(0).number() == proto::Value::kTypeFieldNumber &&
+      unknown.field(0).type() == google::protobuf::UnknownField::TYPE_VARINT;
+  if (is_later_dtype) return {Cat("DataType ", unknown.field(0).varint())};
   return Convert(value.list());
 }
 
@@ -174,11 +175,13 @@ std::optional<AttrValue> DemangleAttr(std::string_view text) {
     const std::optional<DType> dtype = ParseDType(text);
     return AttrValue{std::string(dtype ? NameOf(*dtype) : text)};
   }
-  if (proto::Shape shape; Consume(text, "tfshape$")) {
+  if (Consume(text, "tfshape$")) {
+    proto::Shape shape;
     ParseProtoText(text, "", "a shape", shape);
     return Convert(shape);
   }
-  if (proto::Tensor tensor; Consume(text, "tftensor$")) {
+  if (Consume(text, "tftensor$")) {
+    proto::Tensor tensor;
     ParseProtoText(text, "", "a tensor", tensor);
     return Convert(tensor);
   }

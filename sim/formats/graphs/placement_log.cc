@@ -1,6 +1,7 @@
 #include "podsim/sim/formats/graphs/placement_log.h"
 
-#include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "podsim/sim/base/bad_input.h"
 #include "podsim/sim/base/io/files.h"
@@ -15,21 +16,22 @@ namespace {
 // launcher may put its prefix before it.
 std::optional<std::pair<std::string_view, std::string>> PlacementOnLine(std::string_view line) {
   line = Trim(line);
-  size_t start = line.rfind("/job:");
+  const size_t start = line.rfind("/job:");
   if (start == std::string_view::npos) return std::nullopt;
   const absl::StatusOr<DeviceName> device = DeviceName::Parse(line.substr(start));
   if (!device.ok() || !device->IsFull()) return std::nullopt;
   line = Trim(line.substr(0, start));
   if (line.ends_with("):")) line.remove_suffix(1);
-  const bool has_op = line.ends_with(')') && (start = line.rfind('(')) != std::string_view::npos;
-  if (has_op) line = Trim(line.substr(0, start));
+  const size_t op_start = line.rfind('(');
+  const bool has_op = line.ends_with(')') && op_start != std::string_view::npos;
+  if (has_op) line = Trim(line.substr(0, op_start));
   if (line.size() < 2 || !line.ends_with(':')) return std::nullopt;
   line.remove_suffix(1);
   const size_t blank = line.find_last_of(" \t]:");
   // Prose can end in a device too, as "Created device: /job:..." does.
   const std::string_view prefix = Trim(line.substr(0, blank + 1));
-  if (!has_op && !prefix.empty() && !prefix.ends_with(']') && !prefix.ends_with(':'))
-    return std::nullopt;
+  const bool is_prose = !prefix.empty() && !prefix.ends_with(']') && !prefix.ends_with(':');
+  if (!has_op && is_prose) return std::nullopt;
   return std::pair(line.substr(blank + 1), device->ToString());
 }
 

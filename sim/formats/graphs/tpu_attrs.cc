@@ -17,9 +17,9 @@ namespace podsim {
 std::string ShardingText(const std::string& serialized) {
   constexpr int kUnreduced = 6;
   proto::OpSharding message;
-  if (serialized.starts_with('{') || !message.ParseFromString(serialized) || message.type() < 0 ||
-      message.type() > kUnreduced)
-    return serialized;
+  const bool is_text = serialized.starts_with('{');
+  if (is_text || !message.ParseFromString(serialized)) return serialized;
+  if (message.type() < 0 || message.type() > kUnreduced) return serialized;
   OpSharding fields{
       message.type() == kUnreduced ? OpSharding::Type::kManual
                                    : static_cast<OpSharding::Type>(message.type()),

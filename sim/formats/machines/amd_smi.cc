@@ -126,10 +126,11 @@ class AmdTables {
 
   // "GPU[2] : (Topology) Numa Node: 1"
   void ReadNumaNode(std::string_view line) {
-    const size_t gpu_at = line.find("gpu[");
+    constexpr std::string_view kLabel = "gpu[";
+    const size_t gpu_at = line.find(kLabel);
     if (gpu_at == std::string_view::npos || line.find("numa node:") == std::string_view::npos)
       return;
-    std::string_view number = line.substr(gpu_at + 4);
+    std::string_view number = line.substr(gpu_at + kLabel.size());
     if (const std::optional<int64_t> gpu = ConsumeDigits(number))
       numa_nodes_[*gpu] = Trim(line.substr(line.rfind(':') + 1));
   }
@@ -139,7 +140,10 @@ class AmdTables {
     // The words of the next line that is not blank, less any prefix that a log gave it.
     const auto take_line = [&] {
       std::vector<std::string_view> words;
-      while (words.empty() && next < lines.size()) words = Words(lines[next++]);
+      while (words.empty() && next < lines.size()) {
+        words = Words(lines[next]);
+        ++next;
+      }
       words.erase(words.begin(), std::ranges::find_if(words, IsAmdGpuLabel));
       return std::vector<std::string>(words.begin(), words.end());
     };
@@ -160,9 +164,8 @@ class AmdTables {
       table.row_lines.push_back(static_cast<int>(next));
     }
     for (const auto& [other_kind, other] : tables_) {
-      if (other.gpus.size() == table.gpus.size() &&
-          (other_kind != kind || other.rows == table.rows))
-        continue;
+      const bool contradicts = other_kind == kind && other.rows != table.rows;
+      if (other.gpus.size() == table.gpus.size() && !contradicts) continue;
       printout_.Fail(table.line, Cat("this table does not go with the one at line ", other.line,
                                      ". Keep one host's, and set 'hosts'."));
     }
@@ -179,8 +182,10 @@ void LayAmdPcie(const AmdTables& tables, const GpuModel& gpu, GpuHost& host) {
   for (int number = 0; number < host.gpu_count(); ++number) {
     int neighbour = 0;
     while (neighbour < number && !tables.SharesSocket(neighbour, number)) ++neighbour;
-    sockets.push_back(neighbour < number ? sockets[neighbour] : host.AddSocket());
-    host.AddPcie(GpuHost::Gpu(number), sockets.back(), gpu.pcie);
+    const bool is_first_of_socket = neighbour == number;
+    const int socket = is_first_of_socket ? host.AddSocket() : sockets[neighbour];
+    sockets.push_back(socket);
+    host.AddPcie(GpuHost::Gpu(number), socket, gpu.pcie);
   }
 }
 
@@ -230,7 +235,7 @@ std::optional<TopologySpec> ImportAmdSmi(Printout& printout) {
                   "--showtopo` or `amd-smi topology`.");
   }
   const GpuModel* gpu = ChooseGpu(printout, {.is_amd = true});
-  GpuHost host(std::vector(tables.gpu_count(), DeviceOf(*gpu)));
+  GpuHost host(std::vector(tables.gpu_count(), DeviceOfChosenGpu(*gpu, printout)));
   LayAmdPcie(tables, *gpu, host);
   LayXgmi(tables, *gpu, printout, host);
   return ClusterOf({host}, gpu, printout.options(), printout);

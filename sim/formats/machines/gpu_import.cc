@@ -1,27 +1,30 @@
 #include "podsim/sim/formats/machines/gpu_import.h"
 
 #include <algorithm>
-#include <set>
+#include <optional>
 #include <utility>
-
-#include "absl/strings/ascii.h"
 
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/base/support/text.h"
+#include "podsim/sim/formats/machines/gpu_names.h"
 #include "podsim/sim/topology/collective_model.h"
 #include "podsim/sim/topology/hardware/possible_kinds.h"
 
 namespace podsim {
 namespace {
 
-// "NVIDIA H20" is not in "NVIDIA H200" or "NVIDIA H20-3e", nor "NVIDIA H200" in "NVIDIA H200 NVL".
-bool MentionsKind(std::string_view text, std::string_view kind) {
-  for (size_t at = text.find(kind); at != std::string_view::npos; at = text.find(kind, at + 1)) {
-    const std::string_view rest = text.substr(at + kind.size());
-    const bool goes_on = !rest.empty() && (absl::ascii_isalnum(rest[0]) || rest[0] == '-');
-    if (!goes_on && !rest.starts_with(" NVL") && !rest.starts_with(" PCIe")) return true;
-  }
-  return false;
+// For a GPU that podsim does not know, until the user gives its memory.
+constexpr int64_t kLeastGpuMemory = int64_t{4} << 30;
+// 100 Gb/s, beside a GPU that no preset has.
+constexpr double kUsualNicBandwidth = 12.5e9;
+
+std::optional<std::string> UnknownGpuOf(const Printout& printout, bool is_amd) {
+  if (printout.options().gpu) return std::nullopt;
+  return UnknownListedGpu(printout.text(), is_amd);
+}
+
+bool IsUnknownGpu(const DeviceSpec& device) {
+  return device.type() == "GPU" && GpuCatalog::Get().OfKind(device.kind) == nullptr;
 }
 
 bool FitsEvidence(const GpuModel& gpu, const GpuEvidence& evidence) {
@@ -68,14 +71,10 @@ const GpuModel* NamedGpu(Printout& printout, bool is_amd) {
     printout.Fail(0, Cat("this file is of ", is_amd ? "AMD's" : "NVIDIA's", " GPUs, and the ",
                          gpu.names[0], " is not one"));
   }
-  std::set<const GpuModel*> mentioned;
-  for (const GpuModel& gpu : GpuCatalog::Get().gpus) {
-    for (const std::string& kind : gpu.kinds) {
-      if (gpu.is_amd() == is_amd && MentionsKind(printout.text(), kind)) mentioned.insert(&gpu);
-    }
-  }
+  if (UnknownGpuOf(printout, is_amd)) return nullptr;
+  const std::vector<const GpuModel*> mentioned = MentionedModels(printout.text(), is_amd);
   if (mentioned.size() != 1) return nullptr;
-  const GpuModel* gpu = *mentioned.begin();
+  const GpuModel* gpu = mentioned[0];
   printout.Assume(Cat("The GPUs are taken to be ", gpu->names[0],
                       ", which the file mentions. Set 'gpu' to change that."));
   return gpu;
@@ -86,13 +85,15 @@ const GpuModel* ChooseGpu(Printout& printout, const GpuEvidence& evidence) {
   const std::vector<const GpuModel*> models = ModelsThatFit(evidence);
   if (models.empty()) return nullptr;
   const GpuModel* smallest = std::ranges::min(models, {}, &GpuModel::usable_memory);
-  if (models.size() == 1) {
+  const std::optional<std::string> unknown = UnknownGpuOf(printout, evidence.is_amd);
+  if (models.size() == 1 && !unknown) {
     printout.Assume(Cat("The GPUs are taken to be ", smallest->names[0],
                         ", the one known model that fits. Set 'gpu' to change that."));
     return smallest;
   }
   std::vector<std::string> kinds;
   for (const GpuModel* gpu : models) kinds.push_back(gpu->kinds[0]);
+  if (unknown) kinds = {*unknown};
   const bool could_be_trays = std::ranges::any_of(models, [&](const GpuModel* gpu) {
     return IsRackModel(gpu) && gpu->links == evidence.nvlinks;
   });
@@ -102,6 +103,11 @@ const GpuModel* ChooseGpu(Printout& printout, const GpuEvidence& evidence) {
   }
   printout.LeaveOpen(std::move(kinds), smallest->names[0]);
   return smallest;
+}
+
+DeviceSpec DeviceOfChosenGpu(const GpuModel& chosen, const Printout& printout) {
+  const std::optional<std::string> unknown = UnknownGpuOf(printout, chosen.is_amd());
+  return unknown ? DeviceSpec{.kind = *unknown} : DeviceOf(chosen);
 }
 
 void LayUnlistedFabric(const GpuModel& gpu, Printout& printout, GpuHost& host) {
@@ -120,7 +126,8 @@ void LayUnlistedFabric(const GpuModel& gpu, Printout& printout, GpuHost& host) {
   for (int from = 0; from < host.gpu_count(); ++from) {
     if (has_switch)
       host.AddFabricLink(GpuHost::Gpu(from), GpuHost::kNvSwitch, gpu.links * gpu.link_bandwidth);
-    for (int to = from + 1; has_mesh && to < host.gpu_count(); ++to)
+    if (!has_mesh) continue;
+    for (int to = from + 1; to < host.gpu_count(); ++to)
       host.AddFabricLink(GpuHost::Gpu(from), GpuHost::Gpu(to), gpu.link_bandwidth);
   }
 }
@@ -128,7 +135,7 @@ void LayUnlistedFabric(const GpuModel& gpu, Printout& printout, GpuHost& host) {
 double ChooseNicBandwidth(Printout& printout, const GpuModel* gpu) {
   if (printout.options().nic_bandwidth) return *printout.options().nic_bandwidth;
   const GpuMachine* like = MachineOf(gpu);
-  const double bandwidth = like == nullptr ? 12.5e9 : like->nic_bandwidth;
+  const double bandwidth = like == nullptr ? kUsualNicBandwidth : like->nic_bandwidth;
   if (printout.options().hosts > 1) {
     printout.Assume(Cat("A NIC is taken to carry ", FormatBandwidth(bandwidth),
                         ". Set 'nic_bandwidth' to change that."));
@@ -146,7 +153,8 @@ TopologySpec ClusterOf(std::vector<GpuHost> hosts, const GpuModel* gpu,
     if (count == 1 || host.nic_count() > 0) continue;
     printout.Assume("The file lists no NIC, so each host is given one.");
     const double bandwidth = ChooseNicBandwidth(printout, gpu);
-    host.AddPcie(host.AddNic(bandwidth), host.first_socket(), bandwidth);
+    const int nic = host.AddNic(bandwidth);
+    host.AddPcie(nic, host.first_socket(), bandwidth);
   }
   if (count > 1 && !options.network)
     printout.Assume("The hosts are taken to be on a fat tree. Set 'network' to change that.");
@@ -157,6 +165,9 @@ TopologySpec ClusterOf(std::vector<GpuHost> hosts, const GpuModel* gpu,
   TopologySpec spec = GpuHost::Cluster(std::move(hosts), options, hosts_per_fabric);
   spec.collectives = like == nullptr ? CollectiveModel() : like->collectives;
   spec.collectives->calibrated = CalibrationReach::kNone;
+  // As a figure of the type, it gives way to the user's 'device_types'.
+  if (std::ranges::any_of(spec.devices, IsUnknownGpu))
+    spec.device_types["GPU"].figures.memory = kLeastGpuMemory;
   return spec;
 }
 

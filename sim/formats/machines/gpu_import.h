@@ -31,8 +31,11 @@ std::vector<std::string_view> GpuHostOptions(std::vector<std::string_view> more 
 // a bug report's often does. Null if there is neither. Refuses a model of the other maker.
 const GpuModel* NamedGpu(Printout& printout, bool is_amd);
 // The named model, or else the one that fits. If several do, the printout is left open among them,
-// and the one with the least memory stands in. Null if none does.
+// and the one with the least memory stands in. It does so too for a listed GPU that podsim does not
+// know. Null if none fits.
 const GpuModel* ChooseGpu(Printout& printout, const GpuEvidence& evidence);
+// A device of the chosen model, or of the unknown GPU that it stands in for.
+DeviceSpec DeviceOfChosenGpu(const GpuModel& chosen, const Printout& printout);
 // The preset that is most like a host of this model, or null.
 const GpuMachine* MachineOf(const GpuModel* gpu);
 // Whether the model is built into racks whose trays share one NVSwitch fabric.

@@ -23,36 +23,8 @@ bool IsAmdJson(std::string_view contents) {
   return is_json && (has(R"x("(Topology) )x") || has(R"("link_type":)"));
 }
 
-}  // namespace
-
-bool IsOwnTopology(std::string_view contents, const std::string& file) {
-  std::string_view start = contents;
-  start = WithoutByteOrderMark(start);
-  start = Trim(start);
-  if (!start.starts_with('{') && !start.starts_with("//") && !start.starts_with("/*")) return false;
-  if (contents.find("'cluster'") != std::string_view::npos &&
-      contents.find('"') == std::string_view::npos)
-    return false;
-  if (contents.find("\"cluster\"") == std::string_view::npos) return true;
-  return !JsonDocument::Parse(std::string(contents), {.file = file})->root().Find("cluster");
-}
-
-std::optional<TopologySpec> ImportMachine(std::string_view contents, const std::string& file,
-                                          const MachineOptions& options) {
-  if (IsAmdJson(contents)) {
-    throw BadInput({file},
-                   "this is rocm-smi's or amd-smi's JSON. Save its tables, without --json.");
-  }
-  if (IsOwnTopology(contents, file)) return std::nullopt;
-  Printout printout(file, PlainText(contents), options);
-  std::optional<TopologySpec> spec = ImportTopologyProto(printout, contents);
-  for (const auto import :
-       {ImportNcclXml, ImportAmdSmi, ImportNvidiaSmi, ImportJaxDevices, ImportTfConfig}) {
-    if (!spec) spec = import(printout);
-  }
-  if (spec) return printout.Finish(*std::move(spec));
-  if (ExtensionOf(file) == ".json") return std::nullopt;
-
+// Says what a file is that no importer took, where that can be told.
+[[noreturn]] void FailAsLookAlike(const Printout& printout, std::string_view contents) {
   const auto has = [&](std::string_view mark) {
     return contents.find(mark) != std::string_view::npos;
   };
@@ -78,6 +50,39 @@ std::optional<TopologySpec> ImportMachine(std::string_view contents, const std::
                 "`nvidia-smi topo -m`, `rocm-smi --showtopo` and `amd-smi topology`, NCCL and RCCL "
                 "XML, a jax.devices() printout, a TPU "
                 "TopologyProto and a TF_CONFIG.");
+}
+
+}  // namespace
+
+bool IsOwnTopology(std::string_view contents, const std::string& file) {
+  const std::string_view start = Trim(WithoutByteOrderMark(contents));
+  const bool starts_as_json =
+      start.starts_with('{') || start.starts_with("//") || start.starts_with("/*");
+  if (!starts_as_json) return false;
+  // A TF_CONFIG is an object too, with the key "cluster".
+  const bool is_python_dict = contents.find("'cluster'") != std::string_view::npos &&
+                              contents.find('"') == std::string_view::npos;
+  if (is_python_dict) return false;
+  if (contents.find("\"cluster\"") == std::string_view::npos) return true;
+  return !JsonDocument::Parse(std::string(contents), {.file = file})->root().Find("cluster");
+}
+
+std::optional<TopologySpec> ImportMachine(std::string_view contents, const std::string& file,
+                                          const MachineOptions& options) {
+  if (IsAmdJson(contents)) {
+    throw BadInput({file},
+                   "this is rocm-smi's or amd-smi's JSON. Save its tables, without --json.");
+  }
+  if (IsOwnTopology(contents, file)) return std::nullopt;
+  Printout printout(file, PlainText(contents), options);
+  std::optional<TopologySpec> spec = ImportTopologyProto(printout, contents);
+  for (const auto import :
+       {ImportNcclXml, ImportAmdSmi, ImportNvidiaSmi, ImportJaxDevices, ImportTfConfig}) {
+    if (!spec) spec = import(printout);
+  }
+  if (spec) return printout.Finish(*std::move(spec));
+  if (ExtensionOf(file) == ".json") return std::nullopt;
+  FailAsLookAlike(printout, contents);
 }
 
 }  // namespace podsim

@@ -15,6 +15,7 @@
 #include "absl/strings/ascii.h"
 
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/formats/machines/gpu_import.h"
 #include "podsim/sim/formats/machines/importers.h"
@@ -30,6 +31,11 @@ namespace {
 
 enum class Platform : uint8_t { kTpu, kGpu, kCpu };
 
+// As in TPU_3(process=0,(1,1,0,0)).
+constexpr std::string_view kStrOpening = "(process=";
+// A multislice device wraps a TpuDevice, and gives the slice after it.
+constexpr std::string_view kSliceAfterDevice = ",slice_id=";
+
 // How each spelling starts, in lower case. The last two are str()'s and Pathways'.
 constexpr std::array<std::pair<std::string_view, Platform>, 10> kOpenings = {
     {{"tpudevice(", Platform::kTpu},
@@ -40,7 +46,7 @@ constexpr std::array<std::pair<std::string_view, Platform>, 10> kOpenings = {
      {"gpu(id=", Platform::kGpu},
      {"rocm(id=", Platform::kGpu},
      {"cpudevice(", Platform::kCpu},
-     {"(process=", Platform::kTpu},
+     {kStrOpening, Platform::kTpu},
      {",tpu_device,", Platform::kTpu}}};
 constexpr size_t kLongestDevice = 400;
 
@@ -87,11 +93,13 @@ class DeviceScanner {
   std::map<std::pair<int, int>, ListedTpu> Find(Platform platform) const {
     std::map<std::pair<int, int>, ListedTpu> devices;
     for (const auto& [opening, its_platform] : kOpenings) {
-      for (size_t at = text_.find(opening); its_platform == platform && at != std::string::npos;
+      if (its_platform != platform) continue;
+      for (size_t at = text_.find(opening); at != std::string::npos;
            at = text_.find(opening, at + 1)) {
         const std::optional<ListedTpu> device = ReadAt(at, opening, platform);
         if (!device) continue;
-        if (devices.try_emplace({device->slice, device->id}, *device).first->second != *device) {
+        const auto [entry, is_new] = devices.try_emplace({device->slice, device->id}, *device);
+        if (!is_new && entry->second != *device) {
           Fail(at, Cat("the device with id ", device->id,
                        " is listed before with another host or place; the file may mix several "
                        "machines"));
@@ -103,50 +111,76 @@ class DeviceScanner {
 
  private:
   [[noreturn]] void Fail(size_t at, const std::string& problem) const {
-    printout_.Fail(1 + static_cast<int>(std::upper_bound(line_ends_.begin(), line_ends_.end(), at) -
-                                        line_ends_.begin()),
-                   problem);
+    const auto lines_before = std::ranges::upper_bound(line_ends_, at) - line_ends_.begin();
+    printout_.Fail(1 + static_cast<int>(lines_before), problem);
   }
 
   // From `at` to the parenthesis that closes the device.
   std::string_view Extent(size_t at, bool is_open) const {
     int depth = is_open ? 1 : 0;
     for (size_t end = at; end < std::min(text_.size(), at + kLongestDevice); ++end) {
-      depth += text_[end] == '(' ? 1 : 0;
-      if (text_[end] == ')' && --depth == 0) return std::string_view(text_).substr(at, end - at);
+      if (text_[end] == '(') ++depth;
+      if (text_[end] != ')') continue;
+      --depth;
+      if (depth == 0) return std::string_view(text_).substr(at, end - at);
     }
     Fail(at, "a device here has no closing parenthesis; the printout may be cut off");
+  }
+
+  // What is left of a list may look whole, as the first four chips of any slice do. So a dotted
+  // gap beside a device is refused, and so is a text that ends where a device belongs.
+  void RequireUncut(size_t start, size_t end) const {
+    const std::string_view before = std::string_view(text_).substr(0, start);
+    std::string_view after = std::string_view(text_).substr(end);
+    if (Consume(after, kSliceAfterDevice)) {
+      ConsumeDigits(after);
+      Consume(after, ")");
+    }
+    bool is_cut = after == ",";
+    for (const std::string_view dots : {"...", "\u2026"}) {
+      is_cut |= before.ends_with(Cat("[", dots, ",")) || after.starts_with(Cat(",", dots)) ||
+                after.starts_with(Cat(dots, "]"));
+    }
+    if (!is_cut) return;
+    Fail(end - 1,
+         "the list of devices is cut short here, so it does not show the whole machine. Print "
+         "all of jax.devices().");
+  }
+
+  // Gives a TPU its slice, chip and core. `after` is the text that follows the device.
+  void ReadPlace(size_t at, std::string_view device, std::string_view after, ListedTpu& tpu) const {
+    const int wrapper_slice = Consume(after, kSliceAfterDevice) ? FirstOr(NumbersAt(after), 0) : 0;
+    tpu.slice = FirstOr(ValueOf(device, {"slice_index", "slice"}), wrapper_slice);
+    // str() gives x, y, z and the core, with no key.
+    std::vector<int> coords =
+        device.starts_with(kStrOpening)
+            ? NumbersAt(device.substr(std::min(device.size(), device.find('(', 1))))
+            : ValueOf(device, {"coords"});
+    if (coords.size() < 2 || coords.size() > 4 || tpu.host < 0) {
+      Fail(at, Cat("the TPU with id ", tpu.id, " lacks its ",
+                   tpu.host < 0 ? "process_index" : "coords"));
+    }
+    tpu.core = FirstOr(ValueOf(device, {"core_on_chip"}), coords.size() == 4 ? coords[3] : 0);
+    coords.resize(tpu.chip.size());
+    std::ranges::copy(coords, tpu.chip.begin());
   }
 
   std::optional<ListedTpu> ReadAt(size_t at, std::string_view opening, Platform platform) const {
     const std::string_view all = text_;
     const bool id_is_before = !absl::ascii_isalpha(opening[0]);
     const size_t digits = all.substr(0, at).find_last_not_of("0123456789") + 1;
-    if (opening == "(process=" && !all.substr(0, digits).ends_with("tpu_")) return std::nullopt;
-    const std::string_view device = Extent(at, opening.starts_with(','));
-    ListedTpu tpu{
-        .id = FirstOr(id_is_before ? NumbersAt(all.substr(digits)) : ValueOf(device, {"id"}), -1),
-        .host =
-            FirstOr(ValueOf(device, {"process_index", "host_id", "process", "vtask", "task"}), -1)};
-    if (tpu.id < 0) Fail(at, "a device here has no id");
-    if (platform != Platform::kTpu) return tpu;
-
-    // A multislice device wraps a TpuDevice, and gives the slice after it.
-    const std::string_view after = all.substr(at + device.size() + 1, 20);
-    tpu.slice =
-        FirstOr(ValueOf(device, {"slice_index", "slice"}),
-                after.starts_with(",slice_id=") ? FirstOr(ValueOf(after, {"slice_id"}), 0) : 0);
-    std::vector<int> coords =
-        opening == "(process="
-            ? NumbersAt(device.substr(std::min(device.size(), device.find('(', 1))))
-            : ValueOf(device, {"coords"});
-    if (coords.size() < 2 || coords.size() > 4 || tpu.host < 0)
-      Fail(at, Cat("the TPU with id ", tpu.id, " lacks its ",
-                   tpu.host < 0 ? "process_index" : "coords"));
-    tpu.core = FirstOr(ValueOf(device, {"core_on_chip"}), coords.size() == 4 ? coords[3] : 0);
-    coords.resize(3);
-    std::copy(coords.begin(), coords.end(), tpu.chip.begin());
-    return tpu;
+    if (opening == kStrOpening && !all.substr(0, digits).ends_with("tpu_")) return std::nullopt;
+    const std::string_view device = Extent(at, /*is_open=*/opening.starts_with(','));
+    const size_t end = at + device.size() + 1;
+    RequireUncut(at, end);
+    const std::vector<int> id =
+        id_is_before ? NumbersAt(all.substr(digits)) : ValueOf(device, {"id"});
+    if (id.empty()) Fail(at, "a device here has no id");
+    const std::vector<int> host =
+        ValueOf(device, {"process_index", "host_id", "process", "vtask", "task"});
+    ListedTpu listed{.id = id[0], .host = FirstOr(host, -1)};
+    if (platform == Platform::kTpu) ReadPlace(at, device, all.substr(end), listed);
+    return listed;
   }
 
   const Printout& printout_;
@@ -158,22 +192,28 @@ using Listing = std::map<std::pair<int, int>, ListedTpu>;
 
 // Some runtimes number hosts and ids within each slice. Here they go on from one to the next.
 void ContinueAcrossSlices(std::vector<ListedTpu>& tpus, int ListedTpu::* number) {
-  std::map<int, int> slice_of;
-  if (std::all_of(tpus.begin(), tpus.end(), [&](const ListedTpu& tpu) {
-        return slice_of.try_emplace(tpu.*number, tpu.slice).first->second == tpu.slice;
-      }))
-    return;
+  // By slice and old number.
   std::map<std::pair<int, int>, int> numbers;
-  for (const ListedTpu& tpu : tpus) numbers[{tpu.slice, tpu.*number}];
+  std::set<int> old_numbers;
+  for (const ListedTpu& tpu : tpus) {
+    numbers.try_emplace({tpu.slice, tpu.*number});
+    old_numbers.insert(tpu.*number);
+  }
+  const bool restarts_in_each_slice = old_numbers.size() < numbers.size();
+  if (!restarts_in_each_slice) return;
   int next = 0;
-  for (auto& [place, fresh] : numbers) fresh = next++;
+  for (auto& [place, fresh] : numbers) {
+    fresh = next;
+    ++next;
+  }
   for (ListedTpu& tpu : tpus) tpu.*number = numbers[{tpu.slice, tpu.*number}];
 }
 
 // Returns how many hosts there are.
 int RequireEveryHost(const std::set<int>& hosts, const Printout& printout) {
-  if (*hosts.rbegin() + 1 == std::ssize(hosts) || *hosts.rbegin() < 0)
-    return static_cast<int>(hosts.size());
+  const int last = *hosts.rbegin();
+  const bool has_no_gaps = last + 1 == std::ssize(hosts);
+  if (has_no_gaps || last < 0) return static_cast<int>(hosts.size());
   printout.Fail(0,
                 Cat("the file lists devices only of process ", Ranges({hosts.begin(), hosts.end()}),
                     ". Print jax.devices(), or jax.local_devices() on every host."));
@@ -219,7 +259,9 @@ TopologySpec ImportGpus(const Listing& listing, bool is_amd, Printout& printout)
   const GpuModel* gpu = ChooseGpu(
       printout,
       {.is_amd = is_amd, .is_on_nvswitch = !is_amd && printout.options().nvswitch == true});
-  const int usual_on_host = MachineOf(gpu) == nullptr ? 8 : MachineOf(gpu)->gpus;
+  PODSIM_CHECK(gpu != nullptr);
+  constexpr int kUsualGpusOnHost = 8;
+  const int usual_on_host = MachineOf(gpu) == nullptr ? kUsualGpusOnHost : MachineOf(gpu)->gpus;
   MachineOptions options = printout.options();
   if (!options.hosts && *hosts.rbegin() >= 0) options.hosts = RequireEveryHost(hosts, printout);
   if (!options.hosts) {
@@ -230,7 +272,7 @@ TopologySpec ImportGpus(const Listing& listing, bool is_amd, Printout& printout)
   if (count % *options.hosts != 0)
     printout.Fail(0, Cat(count, " GPUs do not divide among ", *options.hosts, " hosts"));
 
-  GpuHost host(std::vector(count / *options.hosts, DeviceOf(*gpu)));
+  GpuHost host(std::vector(count / *options.hosts, DeviceOfChosenGpu(*gpu, printout)));
   const int socket = host.AddSocket();
   for (int i = 0; i < host.gpu_count(); ++i) host.AddPcie(GpuHost::Gpu(i), socket, gpu->pcie);
   LayUnlistedFabric(*gpu, printout, host);

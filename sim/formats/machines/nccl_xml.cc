@@ -1,4 +1,8 @@
 // The XML that NCCL and RCCL dump with NCCL_TOPO_DUMP_FILE, and read from NCCL_TOPO_FILE.
+//
+// Each <cpu> holds a tree of <pci> elements, whose leaves are GPUs and NICs. A first pass finds
+// each host's GPUs and their models. A second lays the tree as PCIe links, and then the fabric from
+// each GPU's <nvlink> or <xgmi> elements.
 
 #include <algorithm>
 #include <map>
@@ -31,19 +35,26 @@ constexpr size_t kMostPciDevices = 16384;
 constexpr double kUnknownPcie = 32e9;
 constexpr double kUnknownNvLink = 25e9;
 constexpr double kUnknownXgmi = 50e9;
-constexpr int64_t kLeastGpuMemory = int64_t{4} << 30;
+
+// PCI class codes. The first three are prefixes.
+constexpr std::string_view kNetworkClass = "0x02";
+constexpr std::string_view kDisplayClass = "0x03";
+constexpr std::string_view kAcceleratorClass = "0x12";
+constexpr std::string_view kNvSwitchClass = "0x068000";
+constexpr std::string_view kCpuBridgeClass = "0x068001";
+constexpr std::string_view kAmdVendor = "0x1002";
 
 std::string Attribute(pugi::xml_node node, const char* name) {
   return Lower(node.attribute(name).value());
 }
 
 bool IsGpu(pugi::xml_node pci) {
-  return !pci.child("gpu").empty() || Attribute(pci, "class").starts_with("0x03") ||
-         Attribute(pci, "class").starts_with("0x12");
+  return !pci.child("gpu").empty() || Attribute(pci, "class").starts_with(kDisplayClass) ||
+         Attribute(pci, "class").starts_with(kAcceleratorClass);
 }
 
 bool IsAmd(pugi::xml_node pci) {
-  return !pci.child("gpu").attribute("gcn").empty() || Attribute(pci, "vendor") == "0x1002";
+  return !pci.child("gpu").attribute("gcn").empty() || Attribute(pci, "vendor") == kAmdVendor;
 }
 
 // Empty where it is not given. RCCL's "sm" is a count of compute units.
@@ -54,7 +65,7 @@ std::string CapabilityOf(pugi::xml_node pci) {
 
 // NCCL gives a switch that the host cannot see on its PCI bus an address that is all f's.
 bool LeadsToNvSwitch(pugi::xml_node link) {
-  return Attribute(link, "tclass") == "0x068000" ||
+  return Attribute(link, "tclass") == kNvSwitchClass ||
          Attribute(link, "target").starts_with("fffffff");
 }
 
@@ -80,7 +91,8 @@ class XmlHostFinder {
     std::vector<XmlHost> hosts;
     size_t cpu_count = 0;
     for (const pugi::xml_node cpu : system.children("cpu")) {
-      if (++cpu_count > kMostCpus)
+      ++cpu_count;
+      if (cpu_count > kMostCpus)
         FailAtElement(printout_, cpu, Cat("there are more CPUs than the limit of ", kMostCpus));
       const size_t number =
           numbers.try_emplace(Attribute(cpu, "host_hash"), numbers.size()).first->second;
@@ -111,7 +123,8 @@ class XmlHostFinder {
                     Cat("the elements nest deeper than the limit of ", limits::kNesting));
     }
     for (const pugi::xml_node pci : parent.children("pci")) {
-      if (++pci_count_ > kMostPciDevices) {
+      ++pci_count_;
+      if (pci_count_ > kMostPciDevices) {
         FailAtElement(printout_, pci,
                       Cat("there are more PCI devices than the limit of ", kMostPciDevices));
       }
@@ -168,9 +181,7 @@ DeviceSpec DeviceOfUnknownModel(pugi::xml_node pci, Printout& printout) {
   std::erase(words, "");
   const std::string kind = Join(words, " ");
   printout.LeaveOpen({kind}, "a typical GPU");
-  return {.kind = kind,
-          .compute_capability = CapabilityOf(pci),
-          .figures = {.memory = kLeastGpuMemory}};
+  return {.kind = kind, .compute_capability = CapabilityOf(pci)};
 }
 
 class XmlHostBuilder {
@@ -199,10 +210,13 @@ class XmlHostBuilder {
  private:
   // Generations 1 and 2 spend two bits in ten on their encoding, and later ones next to none.
   double PcieRate(pugi::xml_node pci) {
+    constexpr double kGen2Gigatransfers = 5;
+    constexpr double kMostGigatransfers = 1000;
     const double transfers = pci.attribute("link_speed").as_double();
     const int lanes = pci.attribute("link_width").as_int();
-    if (transfers >= 1 && transfers <= 1000 && lanes > 0)
-      return transfers * 1e9 * lanes / (transfers <= 5 ? 10 : 8);
+    const bool has_speed = transfers >= 1 && transfers <= kMostGigatransfers && lanes > 0;
+    const int bits_for_byte = transfers <= kGen2Gigatransfers ? 10 : 8;
+    if (has_speed) return transfers * 1e9 * lanes / bits_for_byte;
     const double usual = models_[0] == nullptr ? kUnknownPcie : models_[0]->pcie;
     printout_.Assume(
         Cat("A PCIe link with no speed is taken to carry ", FormatBandwidth(usual), "."));
@@ -217,7 +231,9 @@ class XmlHostBuilder {
     for (const pugi::xml_node net : nic.children("net")) {
       const std::string port =
           Cat(Attribute(net, "name"), " ", Attribute(net, "dev"), " ", Attribute(net, "port"));
-      if (!Trim(port).empty() && !ports_.insert(port).second) continue;
+      const bool is_met_before = !Trim(port).empty() && ports_.contains(port);
+      if (is_met_before) continue;
+      ports_.insert(port);
       has_new_port = true;
       megabits += std::max(0, net.attribute("speed").as_int());
     }
@@ -243,7 +259,8 @@ class XmlHostBuilder {
         continue;
       } else if (IsGpu(child)) {
         host_.AddPcie(NodeOf(std::ranges::find(xml_.gpus, child)), node, HostRate(child));
-      } else if (!child.child("nic").empty() || Attribute(child, "class").starts_with("0x02")) {
+      } else if (!child.child("nic").empty() ||
+                 Attribute(child, "class").starts_with(kNetworkClass)) {
         if (const std::optional<double> rate = RateOfNewPorts(child.child("nic")))
           host_.AddPcie(host_.AddNic(*rate), node, PcieRate(child));
       } else if (!child.child("pci").empty()) {
@@ -262,7 +279,7 @@ class XmlHostBuilder {
   // The node at the far end of an <nvlink> or <xgmi>, if it is in the file.
   std::optional<int> TargetOf(pugi::xml_node link) const {
     if (LeadsToNvSwitch(link)) return GpuHost::kNvSwitch;
-    if (Attribute(link, "tclass") == "0x068001") return GpuHost::kCpu;
+    if (Attribute(link, "tclass") == kCpuBridgeClass) return GpuHost::kCpu;
     const auto peer = std::ranges::find_if(xml_.gpus, [&](pugi::xml_node pci) {
       return Attribute(pci, "busid") == Attribute(link, "target");
     });
@@ -332,7 +349,8 @@ TopologySpec ImportSystem(pugi::xml_node system, Printout& printout) {
     std::vector<const GpuModel*> models;
     std::vector<DeviceSpec> gpus;
     for (const pugi::xml_node pci : xml.gpus) {
-      const GpuModel* model = models.emplace_back(ModelOf(pci, xml, printout));
+      const GpuModel* model = ModelOf(pci, xml, printout);
+      models.push_back(model);
       gpus.push_back(model == nullptr ? DeviceOfUnknownModel(pci, printout) : DeviceOf(*model));
     }
     if (hosts.empty()) first_model = models[0];

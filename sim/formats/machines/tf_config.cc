@@ -37,11 +37,26 @@ std::set<std::pair<std::string, int>> TasksOf(Json cluster) {
     int position = 0;
     for (const Json address : job.is_object() ? job : job.Elements()) {
       if (!address.is_string()) address.FailExpecting("an address");
-      tasks.emplace(job.key(), job.is_object() ? TaskNumber(address, address.key()) : position++);
+      tasks.emplace(job.key(), job.is_object() ? TaskNumber(address, address.key()) : position);
+      ++position;
     }
   }
   if (tasks.empty()) cluster.Fail("the cluster has no task");
   return tasks;
+}
+
+// The task that the config was written for. Empty if it names none in the cluster.
+std::string LocalHostOf(Json config, const std::set<std::pair<std::string, int>>& tasks) {
+  const std::optional<Json> own = config.Find("task");
+  if (!own || !own->Find("type")) return "";
+  const std::string job((*own)["type"].AsString());
+  int task = 0;
+  if (const std::optional<Json> index = own->Find("index"))
+    task = TaskNumber(*index, index->is_string() ? std::optional(index->AsString()) : std::nullopt);
+  if (tasks.contains({job, task})) return DeviceName{job, 0, task}.ToString();
+  // An evaluator alone may stand outside the cluster.
+  if (job == "evaluator") return "";
+  own->Fail(Cat("the cluster has no task ", task, " in a job ", Quoted(job)));
 }
 
 }  // namespace
@@ -80,24 +95,15 @@ std::optional<TopologySpec> ImportTfConfig(Printout& printout) {
   for (const auto& [job, task] : tasks) {
     spec.devices.push_back({.name = {job, 0, task, "CPU", 0}});
     if (job == "ps") continue;
-    for (int i = 0; i < gpus; ++i) spec.devices.emplace_back(gpu).name = {job, 0, task, "GPU", i};
+    for (int i = 0; i < gpus; ++i) {
+      gpu.name = {job, 0, task, "GPU", i};
+      spec.devices.push_back(gpu);
+    }
     // Each host is an NVLink domain of its own, which JAX calls a slice.
     ++gpu.slice;
   }
 
-  const std::optional<Json> own = config.Find("task");
-  if (!own || !own->Find("type")) return spec;
-  const std::string job((*own)["type"].AsString());
-  const std::optional<Json> index = own->Find("index");
-  const int task = index ? TaskNumber(*index, index->is_string() ? std::optional(index->AsString())
-                                                                 : std::nullopt)
-                         : 0;
-  if (tasks.contains({job, task})) {
-    spec.local_host = DeviceName{job, 0, task}.ToString();
-  } else if (job != "evaluator") {
-    // An evaluator alone may stand outside the cluster.
-    own->Fail(Cat("the cluster has no task ", task, " in a job ", Quoted(job)));
-  }
+  spec.local_host = LocalHostOf(config, tasks);
   return spec;
 }
 

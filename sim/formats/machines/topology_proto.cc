@@ -33,8 +33,10 @@ std::string MessageLines(const std::string& text) {
       start = std::min(start, line.find(field));
     }
     const std::string_view part = line.substr(std::min(start, line.size()));
-    for (const char c : part)
-      depth += (c == '{' || c == '[' ? 1 : 0) - (c == '}' || c == ']' ? 1 : 0);
+    for (const char c : part) {
+      if (c == '{' || c == '[') ++depth;
+      if (c == '}' || c == ']') --depth;
+    }
     Append(kept, part, "\n");
   }
   return kept;
@@ -45,8 +47,9 @@ std::string MessageLines(const std::string& text) {
 std::optional<TopologySpec> ImportTopologyProto(Printout& printout, std::string_view contents) {
   proto::TopologyProto message;
   // The binary form opens with the tag of mesh_shape, and then its length or its first size.
-  if (contents.starts_with("\x0a\x03") || contents.starts_with("\x0a\x04") ||
-      contents.starts_with('\x08')) {
+  const bool is_binary = contents.starts_with("\x0a\x03") || contents.starts_with("\x0a\x04") ||
+                         contents.starts_with('\x08');
+  if (is_binary) {
     if (!message.ParseFromArray(contents.data(), static_cast<int>(contents.size())))
       printout.Fail(0, "this binary TopologyProto is cut off or damaged");
   } else if (printout.text().find("mesh_shape:") != std::string::npos &&
@@ -76,14 +79,15 @@ std::optional<TopologySpec> ImportTopologyProto(Printout& printout, std::string_
   std::vector<ListedTpu> tpus;
   for (int i = 0; i < count; ++i) {
     const absl::Span<const int> at(message.device_coordinates().data() + (i * rank), rank);
-    int id = 0;
+    // Ids count cores fastest, and then x, y and z.
+    int chip = 0;
     for (int axis = rank - 1; axis >= 0; --axis) {
       if (at[axis] < 0 || at[axis] >= shape[axis])
         printout.Fail(0, Cat("TPU ", i % per_task, " of task ", i / per_task, " is at ",
                              Bracketed(at), ", outside the mesh ", Bracketed(shape)));
-      if (axis < rank - 1) id = (id * shape[axis]) + at[axis];
+      if (axis < rank - 1) chip = (chip * shape[axis]) + at[axis];
     }
-    tpus.push_back({.id = (id * shape.back()) + at.back(),
+    tpus.push_back({.id = (chip * shape.back()) + at.back(),
                     .host = i / per_task,
                     .chip = {at[0], at[1], rank == 4 ? at[2] : 0},
                     .core = at.back()});

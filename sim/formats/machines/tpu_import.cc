@@ -20,13 +20,16 @@ namespace {
 
 // Chips along x, y and z, and devices on a chip.
 using Box = std::array<int, 4>;
+constexpr size_t kCoreAxis = 3;
 
-Box CheckBoxes(const std::vector<ListedTpu>& tpus, const Printout& printout) {
+// The smallest box around the TPUs, which each slice must fill.
+Box FilledBox(const std::vector<ListedTpu>& tpus, const Printout& printout) {
   std::map<int, std::set<Box>> places;
   Box box = {1, 1, 1, 1};
   for (const ListedTpu& tpu : tpus) {
     const Box at = {tpu.chip[0], tpu.chip[1], tpu.chip[2], tpu.core};
-    if (!places[tpu.slice].insert(at).second) {
+    const bool is_free = places[tpu.slice].insert(at).second;
+    if (!is_free) {
       printout.Fail(
           0,
           Cat("two TPUs of one slice are core ", tpu.core, " of the chip at ", Bracketed(tpu.chip),
@@ -46,9 +49,9 @@ Box CheckBoxes(const std::vector<ListedTpu>& tpus, const Printout& printout) {
 
 // Why the box cannot be a slice of the generation. Empty if it can.
 std::string Misfit(const Box& box, const TpuGeneration& generation, bool may_split_megacore) {
-  const bool is_split = may_split_megacore && box[3] == generation.cores_per_chip;
-  if (box[3] != generation.devices_per_chip && !is_split) {
-    return Cat("this slice has ", Counted(box[3], "device"), " a chip, but TPU ",
+  const bool is_split = may_split_megacore && box[kCoreAxis] == generation.cores_per_chip;
+  if (box[kCoreAxis] != generation.devices_per_chip && !is_split) {
+    return Cat("this slice has ", Counted(box[kCoreAxis], "device"), " a chip, but TPU ",
                generation.names[0], " has ", generation.devices_per_chip);
   }
   if (box[2] > 1 && generation.most_cubes == 0)
@@ -77,7 +80,7 @@ const TpuGeneration& ChooseGeneration(const Box& box, bool may_split_megacore, P
   for (const TpuGeneration& generation : TpuGenerations()) {
     if (Misfit(box, generation, may_split_megacore).empty()) fitting.push_back(&generation);
   }
-  if (fitting.empty()) printout.Fail(0, Cat("no TPU has ", box[3], " devices a chip"));
+  if (fitting.empty()) printout.Fail(0, Cat("no TPU has ", box[kCoreAxis], " devices a chip"));
   const auto lacks_the_shape = [&](const TpuGeneration* generation) {
     return !generation->FindSlice(Cat(box[0], "x", box[1], "x", box[2])).ok();
   };
@@ -99,13 +102,14 @@ const TpuGeneration& ChooseGeneration(const Box& box, bool may_split_megacore, P
 
 TopologySpec SlicesOf(const std::vector<ListedTpu>& tpus, bool may_split_megacore,
                       Printout& printout) {
-  const Box box = CheckBoxes(tpus, printout);
+  const Box box = FilledBox(tpus, printout);
   const TpuGeneration& generation = ChooseGeneration(box, may_split_megacore, printout);
   if (!printout.options().twisted && TwistedTorus::OfShape({box[0], box[1], box[2]}))
     printout.Assume("The slice is taken to be a plain torus. Set 'twisted' if it is twisted.");
   // Where a chip's two cores are shown apart that are usually one device, each has half.
   DeviceFigures figures;
-  if (const DeviceFigures& whole = generation.device; box[3] > generation.devices_per_chip) {
+  if (const DeviceFigures& whole = generation.device;
+      box[kCoreAxis] > generation.devices_per_chip) {
     figures = {.memory = *whole.memory / 2,
                .reserved = whole.reserved.value_or(0) / 2,
                .flops = *whole.flops / 2,
@@ -121,13 +125,14 @@ TopologySpec SlicesOf(const std::vector<ListedTpu>& tpus, bool may_split_megacor
       for (const char* type : {"CPU", "TPU_SYSTEM"})
         spec.devices.push_back({.name = {"worker", 0, task, type, 0}});
     }
-    spec.devices.push_back({.name = {"worker", 0, task, "TPU", number++},
+    spec.devices.push_back({.name = {"worker", 0, task, "TPU", number},
                             .id = tpu.id,
                             .kind = generation.kinds[0],
                             .coords = {tpu.chip.begin(), tpu.chip.end()},
                             .core_on_chip = tpu.core,
                             .slice = tpu.slice,
                             .figures = figures});
+    ++number;
   }
   return spec;
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
-#include <tuple>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -20,15 +19,30 @@
 namespace podsim {
 namespace {
 
+constexpr int64_t kMostAliasedValues = int64_t{1} << 21;
+
 AttrValue Nested(const Attrs& attrs) {
   std::vector<AttrValue> pairs;
   for (const auto& [key, value] : attrs) pairs.push_back({std::vector<AttrValue>{{key}, value}});
   return {std::move(pairs)};
 }
 
+int64_t CountValues(const AttrValue& value) {
+  int64_t count = 1;
+  if (const auto* list = value.get<std::vector<AttrValue>>()) {
+    for (const AttrValue& item : *list) count += CountValues(item);
+  }
+  return count;
+}
+
+bool IsInBareWord(char c) {
+  return absl::ascii_isalnum(c) || std::string_view("_.$-+").find(c) != std::string_view::npos;
+}
+
 // MLIR writes i1, i32, si32 and ui32, and TensorFlow's dialect f32ref or int32ref for a ref.
 std::optional<DType> ElementTypeNamed(std::string_view name) {
-  if (name.ends_with("ref")) name.remove_suffix(3);
+  constexpr std::string_view kRef = "ref";
+  if (name.ends_with(kRef)) name.remove_suffix(kRef.size());
   if (name == "i1") return DType::kPred;
   if (const std::optional<DType> dtype = ParseDType(name)) return dtype;
   if (Consume(name, "ui")) return ParseDType(Cat("u", name));
@@ -41,79 +55,96 @@ std::optional<DType> ElementTypeNamed(std::string_view name) {
 Attrs MembersOf(const AttrValue* dictionary) {
   Attrs members;
   const auto* list = dictionary == nullptr ? nullptr : dictionary->get<std::vector<AttrValue>>();
-  for (const AttrValue& item : list == nullptr ? std::vector<AttrValue>() : *list) {
-    const auto* pair = item.get<std::vector<AttrValue>>();
+  if (list == nullptr) return members;
+  for (const AttrValue& item : *list) {
     if (const auto* name = item.get<std::string>()) members.emplace_back(*name, AttrValue());
-    if (pair != nullptr && pair->size() == 2 && pair->front().get<std::string>() != nullptr)
-      members.emplace_back(*pair->front().get<std::string>(), pair->back());
+    const auto* pair = item.get<std::vector<AttrValue>>();
+    if (pair == nullptr || pair->size() != 2) continue;
+    if (const auto* key = pair->front().get<std::string>())
+      members.emplace_back(*key, pair->back());
   }
   return members;
 }
 
-std::string MlirAttributeParser::Word() {
-  std::string word;
-  if (!Take("\"")) {
-    word =
-        Advance(std::find_if(rest_.begin(), rest_.end(),
-                             [](char c) {
-                               return !absl::ascii_isalnum(c) &&
-                                      std::string_view("_.$-+").find(c) == std::string_view::npos;
-                             }) -
-                rest_.begin());
-    if (word.empty()) FailExpecting("a name");
-    return word;
-  }
+// After the opening quote. An escape is a letter, or a byte as two hexadecimal digits.
+std::string MlirAttributeParser::RestOfString() {
+  std::string text;
   while (!Consume(rest_, "\"")) {
-    if (rest_.empty() || rest_[0] == '\n') Fail("a string on this line is never closed");
-    if (!Consume(rest_, "\\")) {
-      word += Advance(1);
-    } else if (rest_.size() >= 2 && absl::ascii_isxdigit(rest_[0]) &&
-               absl::ascii_isxdigit(rest_[1])) {
-      word += absl::HexStringToBytes(ToAbsl(Advance(2)));
+    if (rest_.empty() || Touches('\n')) Fail("a string on this line is never closed");
+    const bool is_escape = Consume(rest_, "\\");
+    const bool is_at_byte =
+        rest_.size() >= 2 && absl::ascii_isxdigit(rest_[0]) && absl::ascii_isxdigit(rest_[1]);
+    if (is_escape && is_at_byte) {
+      text += absl::HexStringToBytes(ToAbsl(Advance(2)));
+    } else if (is_escape && Consume(rest_, "n")) {
+      text += '\n';
+    } else if (is_escape && Consume(rest_, "t")) {
+      text += '\t';
     } else {
-      word += Consume(rest_, "n") ? "\n" : (Consume(rest_, "t") ? "\t" : Advance(1));
+      text += Advance(1);
     }
   }
-  return word;
+  return text;
 }
 
+std::string MlirAttributeParser::Word() {
+  if (Take("\"")) return RestOfString();
+  const std::string_view word = TakeWhile(IsInBareWord);
+  if (word.empty()) FailExpecting("a name");
+  return std::string(word);
+}
+
+// `2x?x`, or `*x` for an unknown rank.
 std::optional<Shape> MlirAttributeParser::Sizes() {
   if (Take("*")) {
     Take("x");
     return std::nullopt;
   }
   Shape shape;
-  for (; Peek() == '?' || absl::ascii_isdigit(Peek()); Take("x")) {
-    const std::optional<int64_t> size = Take("?") ? -1 : ConsumeDigits(rest_);
-    if (!size) FailExpecting("a size");
-    shape.push_back(*size);
+  while (Peek() == '?' || absl::ascii_isdigit(Peek())) {
+    shape.push_back(Take("?") ? -1 : Digits("a size"));
+    Take("x");
   }
   return shape;
 }
 
-MlirType MlirAttributeParser::Type() {
-  MlirType type{.shape = Shape()};
-  const bool is_tensor = Take("tensor<");
-  if (is_tensor) type.shape = Sizes();
-  Take("!");
-  std::string name = Word();
-  name = name.substr(name.rfind('.') + 1);
+// `shape` is that of the tensor around it. A resource has the shape of its variable instead.
+MlirType MlirAttributeParser::ElementType(std::optional<Shape> shape) {
+  const bool has_mark = Take("!");
+  const std::string full_name = Word();
+  const bool is_alias = has_mark && full_name.find('.') == std::string::npos && Peek() != '<';
+  if (is_alias) {
+    const auto alias = type_aliases_.find(full_name);
+    if (alias == type_aliases_.end()) Fail(Cat("no earlier line defines the type !", full_name));
+    MlirType type = alias->second;
+    const bool is_scalar = type.dtype != DType::kResource && type.shape == Shape();
+    if (is_scalar) type.shape = std::move(shape);
+    return type;
+  }
+  MlirType type{.shape = std::move(shape)};
+  std::string name = full_name.substr(full_name.rfind('.') + 1);
+  if (name == "resource") type.shape.reset();
   if (name == "complex" && Take("<")) {
-    name = Word() == "f32" ? "c64" : "c128";
-    Expect(">");
+    List(">", [&] { name = Type().dtype == DType::kF32 ? "c64" : "c128"; });
   } else if (Take("<")) {
     List(">", [&] {
       const MlirType inner = Type();
-      if (name == "resource") std::tie(type.held, type.shape) = std::pair(inner.dtype, inner.shape);
+      if (name != "resource") return;
+      type.held = inner.dtype;
+      type.shape = inner.shape;
     });
-  } else if (name == "resource") {
-    type.shape.reset();
   }
   if (name == "control" || name == "token") return {.is_control = true};
   const std::optional<DType> dtype = ElementTypeNamed(name);
   if (!dtype) Fail(Cat("podsim does not read the type ", Quoted(name)));
   type.dtype = *dtype;
-  if (is_tensor) Expect(">");
+  return type;
+}
+
+MlirType MlirAttributeParser::Type() {
+  if (!Take("tensor<")) return ElementType(Shape());
+  MlirType type = ElementType(Sizes());
+  Expect(">");
   return type;
 }
 
@@ -167,13 +198,14 @@ AttrValue MlirAttributeParser::Dense() {
 // A string has all the elements, least significant byte first. A number has the bits of one.
 Bytes MlirAttributeParser::HexBytes(std::string_view text, DType dtype, bool is_quoted) const {
   const size_t digits = 2 * static_cast<size_t>(SizeOf(dtype));
-  if (!Consume(text, "0x") || !std::ranges::all_of(text, absl::ascii_isxdigit) ||
-      (is_quoted ? text.size() % digits != 0 : text.size() > digits))
+  const bool has_prefix = Consume(text, "0x");
+  const bool suits_dtype = is_quoted ? text.size() % digits == 0 : text.size() <= digits;
+  if (!has_prefix || !suits_dtype || !std::ranges::all_of(text, absl::ascii_isxdigit))
     Fail(Cat("this is no ", NameOf(dtype), " constant in hexadecimal"));
   if (dtype == DType::kPred)
     Fail("podsim does not read booleans that are packed in bits; print their elements");
-  std::string bytes =
-      absl::HexStringToBytes(Cat(std::string(is_quoted ? 0 : digits - text.size(), '0'), text));
+  const std::string leading_zeros(is_quoted ? 0 : digits - text.size(), '0');
+  std::string bytes = absl::HexStringToBytes(Cat(leading_zeros, text));
   if (!is_quoted) std::ranges::reverse(bytes);
   const auto* first = reinterpret_cast<const std::byte*>(bytes.data());
   return {first, first + bytes.size()};
@@ -224,9 +256,19 @@ AttrValue MlirAttributeParser::Elided() {
       TensorLiteral{type.dtype, type.shape.value_or(Shape())})};
 }
 
-// Such as #tf_type.shape<2x?>. One that podsim has no use for is kept as its name.
-AttrValue MlirAttributeParser::DialectAttr() {
+// After the "#".
+AttrValue MlirAttributeParser::AliasOrDialectAttr() {
   const std::string name = Word();
+  const auto alias = attribute_aliases_.find(name);
+  if (alias == attribute_aliases_.end()) return DialectAttr(name);
+  aliased_values_ += CountValues(alias->second);
+  if (aliased_values_ > kMostAliasedValues)
+    Fail(Cat("the aliases stand for more values than the limit of ", kMostAliasedValues));
+  return alias->second;
+}
+
+// Such as #tf_type.shape<2x?>. One that podsim has no use for is kept as its name.
+AttrValue MlirAttributeParser::DialectAttr(const std::string& name) {
   if (!Take("<")) return {Cat("#", name)};
   if (name.ends_with(".gpu_device_metadata")) return Nested(Dictionary(">"));
   if (name.ends_with(".shape")) {
@@ -265,7 +307,8 @@ AttrValue MlirAttributeParser::FunctionType() {
 AttrValue MlirAttributeParser::Attribute() {
   std::vector<AttrValue> list;
   if (Take("dense<")) return Dense();
-  if (Take("#")) return DialectAttr();
+  if (Take("#")) return AliasOrDialectAttr();
+  if (rest_.starts_with("affine_map<")) return DialectAttr(Word());
   if (Take("{")) return Nested(Dictionary("}"));
   if (Take("dense_resource<") || Take("opaque<")) return Elided();
   if (Take("(")) return FunctionType();
@@ -282,11 +325,14 @@ AttrValue MlirAttributeParser::Attribute() {
     List("]", [&] { list.push_back(Attribute()); });
     return {std::move(list)};
   }
-  if (Peek() == '!' ||
-      (absl::ascii_isalpha(Peek()) && !rest_.starts_with("true") && !rest_.starts_with("false")))
-    return {std::string(NameOf(Type().dtype))};
+  const bool is_flag = rest_.starts_with("true") || rest_.starts_with("false");
+  const bool is_type = Peek() == '!' || (absl::ascii_isalpha(Peek()) && !is_flag);
+  if (is_type) return {std::string(NameOf(Type().dtype))};
   AttrValue number = Number();
-  if (Take(":")) Word();
+  if (Take(":")) {
+    Take("!");
+    Word();
+  }
   return number;
 }
 
@@ -302,9 +348,9 @@ Attrs MlirAttributeParser::Dictionary(std::string_view close) {
 std::string MlirAttributeParser::Location() {
   if (!Take("loc(")) return "";
   if (Take("#")) {
-    const auto alias = aliases_.find(Word());
+    const auto alias = location_aliases_.find(Word());
     Expect(")");
-    return alias == aliases_.end() ? "" : alias->second;
+    return alias == location_aliases_.end() ? "" : alias->second;
   }
   // A string before a colon is a file's name, and one that ends in a colon is an op's.
   std::string name;
@@ -316,19 +362,37 @@ std::string MlirAttributeParser::Location() {
       continue;
     }
     const std::string_view token = Advance(1);
-    depth += (token == "(" ? 1 : 0) - (token == ")" ? 1 : 0);
+    if (token == "(") ++depth;
+    if (token == ")") --depth;
   }
   return name;
 }
 
-void MlirAttributeParser::ReadAliases() {
-  int line = line_ - 1;
-  for (const std::string_view text : Split(rest_, '\n')) {
-    ++line;
-    if (!Trim(text).starts_with("#loc")) continue;
-    MlirAttributeParser alias(Trim(text).substr(1), *file_, line);
-    const std::string key = alias.Word();
-    if (alias.Take("=")) aliases_[key] = alias.Location();
+void MlirAttributeParser::ReadLocationAliases() {
+  const TextCursor start = *this;
+  while (!AtEnd()) {
+    if (Take("#")) {
+      const std::string name(TakeWhile(IsInBareWord));
+      if (Take("=")) location_aliases_[name] = Location();
+    }
+    Advance(rest_.find('\n'));
+  }
+  TextCursor::operator=(start);
+}
+
+void MlirAttributeParser::AliasDefinition() {
+  const bool is_type = Take("!");
+  if (!is_type) Expect("#");
+  const std::string name = Word();
+  Expect("=");
+  if (is_type) {
+    // Older versions have a keyword here.
+    Take("type ");
+    type_aliases_[name] = Type();
+  } else if (Peek() == 'l' && rest_.starts_with("loc(")) {
+    Location();
+  } else {
+    attribute_aliases_[name] = Attribute();
   }
 }
 

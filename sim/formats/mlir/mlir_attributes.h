@@ -45,24 +45,27 @@ class MlirAttributeParser : protected TextCursor {
   // The name in a loc(...), if one comes next and has a name.
   std::string Location();
   // Looks ahead, since the printer defines most aliases of locations after their uses.
-  void ReadAliases();
+  void ReadLocationAliases();
+  // `!name = type` or `#name = attribute`, which must come before their uses.
+  void AliasDefinition();
 
-  // Reads items up to and with `close`.
-  template <typename Item>
-  void List(std::string_view close, const Item& item) {
-    if (++depth_ > limits::kNesting)
+  // As Items, within the limit on nesting.
+  template <typename ReadItem>
+  void List(std::string_view close, const ReadItem& read_item) {
+    ++depth_;
+    if (depth_ > limits::kNesting)
       Fail(Cat("it nests deeper than the limit of ", limits::kNesting));
-    for (bool is_first = true; !Take(close); is_first = false) {
-      if (!is_first) Expect(",");
-      item();
-    }
+    Items(close, read_item);
     --depth_;
   }
 
   int depth_ = 0;
 
  private:
+  std::string RestOfString();
   std::optional<Shape> Sizes();
+  MlirType ElementType(std::optional<Shape> shape);
+  AttrValue AliasOrDialectAttr();
   AttrValue Number();
   AttrValue String(const std::string& text) const;
   void DenseElements(std::vector<std::string>& elements, bool& is_quoted);
@@ -70,11 +73,15 @@ class MlirAttributeParser : protected TextCursor {
   AttrValue Elided();
   Bytes HexBytes(std::string_view text, DType dtype, bool is_quoted) const;
   Bytes ScalarBytes(std::string_view text, DType dtype) const;
-  AttrValue DialectAttr();
+  AttrValue DialectAttr(const std::string& name);
   AttrValue FunctionType();
   void SkipToClosingAngle();
 
-  std::map<std::string, std::string> aliases_;
+  std::map<std::string, std::string> location_aliases_;
+  std::map<std::string, MlirType> type_aliases_;
+  std::map<std::string, AttrValue> attribute_aliases_;
+  // In all uses of aliases so far. One that uses another twice doubles it.
+  int64_t aliased_values_ = 0;
 };
 
 }  // namespace podsim

@@ -17,7 +17,6 @@
 #include "absl/strings/ascii.h"
 
 #include "podsim/sim/base/bad_input.h"
-#include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/formats/graphs/tpu_attrs.h"
@@ -31,6 +30,8 @@
 
 namespace podsim {
 namespace {
+
+constexpr std::string_view kTfDialect = "tf.";
 
 // Where ops are being put.
 struct Scope {
@@ -48,15 +49,27 @@ struct Scope {
   // Within a replicate: the number of the op directly in it, which is hoisted whole or not at all.
   std::optional<int64_t> group;
 };
-// Each value's tensor, or "^node" for a control, and whether it is a resource.
-using Values = std::map<std::string, std::pair<std::string, bool>>;
+
+// What an SSA value has become in the graph.
+struct GraphValue {
+  // "node", "node:1", or "^node" for a control.
+  std::string tensor;
+  bool is_resource = false;
+
+  bool is_control() const { return tensor.starts_with('^'); }
+};
+// By the SSA value's name.
+using Values = std::map<std::string, GraphValue>;
+using Results = std::vector<GraphValue>;
 
 // The values that ops take, and the strings in their attrs, among which are the functions they use.
 void CollectUses(const MlirOp& op, std::set<std::string>& values, std::set<std::string>& texts) {
   values.insert(op.operands.begin(), op.operands.end());
   for (const MlirArg& arg : op.args) values.insert(arg.inputs.begin(), arg.inputs.end());
-  for (const auto& [key, value] : op.op == "func" ? Attrs() : op.attrs) {
-    for (std::string& text : NodeAttrs(op.attrs).Texts(key)) texts.insert(std::move(text));
+  if (op.op != "func") {
+    for (const auto& [key, value] : op.attrs) {
+      for (std::string& text : NodeAttrs(op.attrs).Texts(key)) texts.insert(std::move(text));
+    }
   }
   for (const std::vector<MlirOp>& region : op.regions) {
     for (const MlirOp& inner : region) CollectUses(inner, values, texts);
@@ -70,12 +83,13 @@ class Reader {
   Graph Read(const std::string& function) && {
     if (module_.regions.size() != 1) Fail(module_, "must have one region");
     for (const MlirOp& op : module_.regions[0]) {
-      if (op.op != "func" || op.regions.size() != 1)
-        Fail(op, "is no func.func, and a module holds only those");
+      if (op.op != "func") Fail(op, "is no func.func, and a module holds only those");
       functions_[op.name] = &op;
     }
     CollectUses(module_, used_values_, attr_texts_);
     const MlirOp* main = function.empty() ? DefaultFunction() : functions_.at(function);
+    if (IsMlirDeclaration(*main))
+      Fail(*main, Cat("declares ", Quoted(main->name), " without a body"));
     for (const auto& [name, metadata] : MembersOf(NodeAttrs(module_.attrs).Find("tf.devices"))) {
       const Attrs figures = MembersOf(&metadata);
       const std::optional<int64_t> major = NodeAttrs(figures).Integer("cc_major");
@@ -97,7 +111,7 @@ class Reader {
     if (functions_.contains("main")) return functions_.at("main");
     const MlirOp* first_public = nullptr;
     for (const MlirOp& op : module_.regions[0]) {
-      if (NodeAttrs(op.attrs).Flag("is_private").value_or(false)) continue;
+      if (IsMlirDeclaration(op) || NodeAttrs(op.attrs).Flag("is_private").value_or(false)) continue;
       if (!attr_texts_.contains(op.name)) return &op;
       if (first_public == nullptr) first_public = &op;
     }
@@ -114,17 +128,23 @@ class Reader {
       if (!is_valid) wanted[i] = '_';
     }
     std::string name = wanted;
-    while (!names_.emplace(name, 0).second) name = Cat(wanted, "_", ++names_[wanted]);
+    while (names_.contains(name)) {
+      ++names_[wanted];
+      name = Cat(wanted, "_", names_[wanted]);
+    }
+    names_.emplace(name, 0);
     return name;
   }
+
+  // By its location, or else its first result if that is no mere number, or else its op.
   std::string NameFor(const MlirOp& op) {
-    const bool has_name = !op.results.empty() && !absl::ascii_isdigit(op.results[0][1]);
-    return Name(!op.name.empty() ? op.name
-                                 : (has_name ? op.results[0] : op.op.substr(op.op.rfind('.') + 1)));
+    if (!op.name.empty()) return Name(op.name);
+    const bool has_named_result = !op.results.empty() && !absl::ascii_isdigit(op.results[0][1]);
+    if (has_named_result) return Name(op.results[0]);
+    return Name(op.op.substr(op.op.rfind('.') + 1));
   }
 
-  const std::pair<std::string, bool>& Lookup(const MlirOp& op, const Values& values,
-                                             const std::string& value) const {
+  const GraphValue& Lookup(const MlirOp& op, const Values& values, const std::string& value) const {
     if (!values.contains(value)) Fail(op, Cat("uses ", value, ", which nothing before it defines"));
     return values.at(value);
   }
@@ -158,8 +178,8 @@ class Reader {
         .signature = {.name = op.name, .has_signature = true, .is_stateful = true}};
     Values values;
     for (const MlirArg& arg : op.args) {
-      values[arg.name] = {function.args.emplace_back(Name(arg.name)),
-                          arg.type.dtype == DType::kResource};
+      function.args.push_back(Name(arg.name));
+      values[arg.name] = {function.args.back(), arg.type.dtype == DType::kResource};
       function.signature.inputs.push_back({arg.type.dtype});
     }
     for (const MlirType& type : op.result_types) function.signature.outputs.push_back({type.dtype});
@@ -170,8 +190,6 @@ class Reader {
       function.results.push_back(control);
     graph_.AddFunction(std::move(function));
   }
-
-  using Results = std::vector<std::pair<std::string, bool>>;
 
   // Returns what the block returns.
   Results AddBlock(const std::vector<MlirOp>& ops, const Scope& scope, Values& values,
@@ -186,7 +204,9 @@ class Reader {
       }
       if (!allows_regions && op.op == "tf_device.replicate")
         Fail(op, "is in a function that is called, and podsim reads it only in the main one");
-      if (++ops_read_ > limits::kNodes || ++depth_ > limits::kNesting)
+      ++ops_read_;
+      ++depth_;
+      if (ops_read_ > limits::kNodes || depth_ > limits::kNesting)
         Fail(op, "is past the limit on nodes or on nesting");
       const Results results = AddOp(op, operands, scope, values);
       --depth_;
@@ -221,7 +241,7 @@ class Reader {
       for (auto& result : AddBlock(region, scope, values)) results.push_back(std::move(result));
     }
     if (!op.op.ends_with("_func")) return results;
-    const MlirOp& function = FunctionNamed(op, NodeAttrs(op.attrs).Text("func").value_or(""));
+    const MlirOp& function = FunctionWithBody(op, NodeAttrs(op.attrs).Text("func").value_or(""));
     if (function.args.size() != operands.size())
       Fail(op, Cat("gives ", operands.size(), " operands to a function of ", function.args.size()));
     Values own;
@@ -234,8 +254,8 @@ class Reader {
     scope.is_in_executor = true;
     Results results;
     for (auto& fetched : AddInner(op, {}, scope, values)) {
-      if (fetched.first.starts_with('^')) {
-        must_run_[scope.nodes].push_back(fetched.first);
+      if (fetched.is_control()) {
+        must_run_[scope.nodes].push_back(fetched.tensor);
       } else {
         results.push_back(std::move(fetched));
       }
@@ -260,9 +280,11 @@ class Reader {
     for (size_t i = first; i < scope.nodes->size(); ++i)
       ends.push_back(Cat("^", (*scope.nodes)[i].name));
     const bool is_awaited = !op.results.empty() && used_values_.contains(op.results.back());
-    if (ends.size() != 1 && is_awaited)
-      ends = {Cat("^", Push({.name = Name("island"), .op = "NoOp", .inputs = ends}, scope))};
-    results.emplace_back(ends.empty() ? "" : ends[0], false);
+    if (ends.size() != 1 && is_awaited) {
+      const std::string join = Push({.name = Name("island"), .op = "NoOp", .inputs = ends}, scope);
+      ends = {Cat("^", join)};
+    }
+    results.push_back({ends.empty() ? "" : ends[0]});
     return results;
   }
 
@@ -279,18 +301,19 @@ class Reader {
     }
     if (op.op.ends_with(".Sink")) {
       if (operands.size() < 2) Fail(op, "needs a token and a value");
-      NodeDef node{.name = operands[0].first,
+      NodeDef node{.name = operands[0].tensor,
                    .op = "NextIteration",
                    .device = NodeAttrs(op.attrs).Text("device").value_or("")};
-      for (size_t i = 1; i < operands.size(); ++i) node.inputs.push_back(operands[i].first);
+      for (size_t i = 1; i < operands.size(); ++i) node.inputs.push_back(operands[i].tensor);
       Push(std::move(node), scope);
       return {};
     }
     op.op = Cat("tf.", op.op.substr(op.op.find('.') + 1));
-    if (OpTable().Find(op.op.substr(3)) == nullptr) Fail(op, "is no op of the executor dialect");
+    if (OpTable().Find(op.op.substr(kTfDialect.size())) == nullptr)
+      Fail(op, "is no op of the executor dialect");
     Results results = AddNode(op, operands, scope);
     last_effect_.erase(scope.nodes);
-    results.emplace_back(Cat("^", scope.nodes->back().name), false);
+    results.push_back({Cat("^", scope.nodes->back().name)});
     return results;
   }
 
@@ -298,7 +321,15 @@ class Reader {
   static std::string Push(NodeDef node, const Scope& scope) {
     node.inputs.insert(node.inputs.end(), scope.controls.begin(), scope.controls.end());
     if (scope.group) SetAttr(node.attrs, "_hoisted_with", {*scope.group});
-    return scope.nodes->emplace_back(std::move(node)).name;
+    scope.nodes->push_back(std::move(node));
+    return scope.nodes->back().name;
+  }
+
+  const MlirOp& FunctionWithBody(const MlirOp& op, const std::string& name) const {
+    const MlirOp& function = FunctionNamed(op, name);
+    if (IsMlirDeclaration(function))
+      Fail(op, Cat("needs the body of ", Quoted(name), ", which the module only declares"));
+    return function;
   }
 
   const MlirOp& FunctionNamed(const MlirOp& op, const std::string& name) const {
@@ -316,15 +347,17 @@ class Reader {
     for (const auto& [tensor, is_resource] : fill({&region.body, "", &region, &node.attrs})) {
       region.outputs.push_back(tensor);
       for (int replica = 0; replica < region.replicas; ++replica)
-        results.emplace_back(Cat(node.name, ":", results.size()), is_resource);
+        results.push_back({Cat(node.name, ":", results.size()), is_resource});
     }
     // What a TPU's cluster leaves out runs on the host.
     for (NodeDef& inner : region.body) {
       if (region.cores_per_replica && !on_tpu_.contains(inner.name))
         SetAttr(inner.attrs, "_xla_outside_compilation", {true});
     }
-    if (last_effect_.erase(&region.body) > 0) KeepInOrder(node, outer);
-    if (must_run_.erase(&region.body) > 0) MustRun(node, outer);
+    if (last_effect_.contains(&region.body)) KeepInOrder(node, outer);
+    if (must_run_.contains(&region.body)) MustRun(node, outer);
+    last_effect_.erase(&region.body);
+    must_run_.erase(&region.body);
     DecodeTpuAttrs(node);
     node.region = std::make_shared<const ReplicatedRegion>(std::move(region));
     Push(std::move(node), outer);
@@ -346,7 +379,7 @@ class Reader {
       ReplicatedRegion::Arg& own =
           region.args.emplace_back(ReplicatedRegion::Arg{Name(arg.name), {}, arg.is_packed});
       for (const std::string& input : arg.inputs)
-        own.inputs.push_back(Lookup(op, values, input).first);
+        own.inputs.push_back(Lookup(op, values, input).tensor);
       values[arg.name] = {own.name, arg.type.dtype == DType::kResource};
     }
     return AddRegion(op, scope, std::move(region),
@@ -367,33 +400,35 @@ class Reader {
     if (const std::string mistake = MistakeInTpuCluster(op); !mistake.empty())
       SetAttr(*scope.region_attrs, "_mistake", {mistake});
     scope.is_on_tpu = true;
-    const auto annotate = [&](const char* key, Results& tensors) {
-      const std::vector<std::string> shardings = attrs.Texts(key);
-      for (size_t i = 0; i < std::min(shardings.size(), tensors.size()); ++i) {
-        tensors[i].first = Push({.name = Name("XlaSharding"),
-                                 .op = "XlaSharding",
-                                 .inputs = {tensors[i].first},
-                                 .attrs = {{"sharding", {ShardingText(shardings[i])}}}},
-                                scope);
-        on_tpu_.insert(tensors[i].first);
-      }
-    };
-    for (auto& [tensor, is_resource] : operands) {
-      const auto& args = scope.region->args;
-      const bool is_inner =
-          std::any_of(args.begin(), args.end(),
-                      [&](const auto& arg) { return arg.name == tensor; }) ||
-          std::any_of(scope.nodes->begin(), scope.nodes->end(),
-                      [&](const NodeDef& node) { return node.name == SplitInput(tensor).first; });
-      if (!is_inner)
-        tensor = scope.region->args
-                     .emplace_back(ReplicatedRegion::Arg{Name(Cat(tensor, "_in")), {tensor}, true})
-                     .name;
-    }
-    annotate("input_sharding_configuration", operands);
+    for (GraphValue& operand : operands) operand.tensor = BringIntoRegion(operand.tensor, scope);
+    Annotate(attrs.Texts("input_sharding_configuration"), scope, operands);
     Results results = AddInner(op, operands, scope, values);
-    annotate("output_sharding_configuration", results);
+    Annotate(attrs.Texts("output_sharding_configuration"), scope, results);
     return results;
+  }
+
+  // A tensor from outside the region becomes a packed arg. Returns its name within.
+  std::string BringIntoRegion(const std::string& tensor, const Scope& scope) {
+    std::vector<ReplicatedRegion::Arg>& args = scope.region->args;
+    const bool is_arg = std::ranges::count(args, tensor, &ReplicatedRegion::Arg::name) > 0;
+    const auto makes_it = [&](const NodeDef& node) {
+      return node.name == SplitInput(tensor).first;
+    };
+    if (is_arg || std::ranges::any_of(*scope.nodes, makes_it)) return tensor;
+    args.push_back({Name(Cat(tensor, "_in")), {tensor}, true});
+    return args.back().name;
+  }
+
+  // Passes each value through an XlaSharding.
+  void Annotate(const std::vector<std::string>& shardings, const Scope& scope, Results& values) {
+    for (size_t i = 0; i < std::min(shardings.size(), values.size()); ++i) {
+      NodeDef node{.name = Name("XlaSharding"),
+                   .op = "XlaSharding",
+                   .inputs = {values[i].tensor},
+                   .attrs = {{"sharding", {ShardingText(shardings[i])}}}};
+      values[i].tensor = Push(std::move(node), scope);
+      on_tpu_.insert(values[i].tensor);
+    }
   }
 
   // The order of the text is that of the effects.
@@ -408,48 +443,73 @@ class Reader {
     if (!scope.is_in_executor) must_run_[scope.nodes].push_back(Cat("^", node.name));
   }
 
-  Results AddNode(const MlirOp& op, const Results& operands, const Scope& scope) {
-    const NodeAttrs attrs(op.attrs);
-    if ((!op.op.starts_with("tf.") && op.op != "call") || !op.regions.empty())
-      Fail(op, "is outside the part of MLIR that podsim reads");
-    const std::string device = attrs.Text("device").value_or("");
-    NodeDef node{.name = NameFor(op),
-                 .op = op.op == "call" ? FunctionNamed(op, attrs.Text("callee").value_or("")).name
-                                       : op.op.substr(3),
-                 .device = device.empty() ? scope.device : device,
-                 .attrs = op.attrs};
-    bool has_effects = op.op == "call";
-    for (const auto& [tensor, is_resource] : operands) {
-      node.inputs.push_back(tensor);
-      has_effects |= is_resource;
-    }
+  // Notes the functions that the op's attrs name, to be read once the main one is.
+  void NoteCalledFunctions(const MlirOp& op) {
     for (const char* key :
          {"callee", "f", "then_branch", "else_branch", "cond", "body", "branches"}) {
-      for (const std::string& name : attrs.Texts(key)) {
-        if (functions_.contains(name) &&
-            std::count(called_.begin(), called_.end(), functions_[name]) == 0)
-          called_.push_back(functions_[name]);
+      for (const std::string& name : NodeAttrs(op.attrs).Texts(key)) {
+        if (!functions_.contains(name)) continue;
+        const MlirOp* function = &FunctionWithBody(op, name);
+        if (std::ranges::count(called_, function) == 0) called_.push_back(function);
       }
     }
-    const std::shared_ptr<const OpDef> def = op.op == "call" ? nullptr : FindMlirOpDef(node.op, op);
-    if (def != nullptr) {
-      DeriveAttrs(*def, op, node);
-      const auto is_used = [&](const std::string& result) { return used_values_.contains(result); };
-      if (def->is_stateful && !has_effects && std::ranges::none_of(op.results, is_used))
-        MustRun(node, scope);
-    } else if (op.op != "call") {
-      const OpDef stand_in = StandInDef(node.op);
-      if (graph_.FindFunction(node.op) == nullptr)
-        graph_.AddFunction({.signature = stand_in, .is_opaque = true});
-      DeriveAttrs(stand_in, op, node);
+  }
+
+  void MakeStandIn(const MlirOp& op, NodeDef& node) {
+    const OpDef stand_in = StandInDef(node.op);
+    if (graph_.FindFunction(node.op) == nullptr)
+      graph_.AddFunction({.signature = stand_in, .is_opaque = true});
+    DeriveAttrs(stand_in, op, node);
+  }
+
+  // A function without a body is a stand-in too.
+  void MakeCall(const MlirOp& op, NodeDef& node) {
+    const MlirOp& callee = FunctionNamed(op, NodeAttrs(op.attrs).Text("callee").value_or(""));
+    node.op = callee.name;
+    if (IsMlirDeclaration(callee)) {
+      MakeStandIn(op, node);
+    } else {
+      NoteCalledFunctions(op);
+    }
+  }
+
+  void MakeTensorFlowOp(const MlirOp& op, bool has_effects, const Scope& scope, NodeDef& node) {
+    node.op = op.op.substr(kTfDialect.size());
+    NoteCalledFunctions(op);
+    const std::shared_ptr<const OpDef> def = FindMlirOpDef(node.op, op);
+    if (def == nullptr) {
+      MakeStandIn(op, node);
+      return;
+    }
+    DeriveAttrs(*def, op, node);
+    const auto is_used = [&](const std::string& result) { return used_values_.contains(result); };
+    if (def->is_stateful && !has_effects && std::ranges::none_of(op.results, is_used))
+      MustRun(node, scope);
+  }
+
+  Results AddNode(const MlirOp& op, const Results& operands, const Scope& scope) {
+    const bool is_call = op.op == "call";
+    if ((!op.op.starts_with(kTfDialect) && !is_call) || !op.regions.empty())
+      Fail(op, "is outside the part of MLIR that podsim reads");
+    const std::string device = NodeAttrs(op.attrs).Text("device").value_or("");
+    NodeDef node{
+        .name = NameFor(op), .device = device.empty() ? scope.device : device, .attrs = op.attrs};
+    for (const GraphValue& operand : operands) node.inputs.push_back(operand.tensor);
+    const bool has_effects = is_call || std::ranges::any_of(operands, &GraphValue::is_resource);
+    if (is_call) {
+      MakeCall(op, node);
+    } else {
+      MakeTensorFlowOp(op, has_effects, scope, node);
     }
     if (has_effects) KeepInOrder(node, scope);
     if (scope.is_on_tpu) on_tpu_.insert(node.name);
     DecodeTpuAttrs(node);
     Results results;
-    for (const MlirType& type : op.result_types)
-      results.emplace_back(results.empty() ? node.name : Cat(node.name, ":", results.size()),
-                           type.dtype == DType::kResource);
+    for (const MlirType& type : op.result_types) {
+      results.push_back(
+          {.tensor = results.empty() ? node.name : Cat(node.name, ":", results.size()),
+           .is_resource = type.dtype == DType::kResource});
+    }
     Push(std::move(node), scope);
     return results;
   }
@@ -476,7 +536,7 @@ class Reader {
 }  // namespace
 
 Graph ReadMlirGraph(std::string_view text, const std::string& file, const std::string& function) {
-  MlirOp module = ParseMlir(text, file, function);
+  MlirOp module = ParseMlir(WithLineFeeds(std::string(text)), file, function);
   OutlineControlFlow(module, file);
   return Reader(std::move(module), file).Read(function);
 }

@@ -117,7 +117,8 @@ class Outliner {
                     .result_types = op.regions[region].back().operand_types};
     function.args.insert(function.args.end(), captured.begin(), captured.end());
     function.regions.push_back(std::move(op.regions[region]));
-    return functions.emplace_back(std::move(function)).name;
+    functions.push_back(std::move(function));
+    return functions.back().name;
   }
 
   const std::string& file_;

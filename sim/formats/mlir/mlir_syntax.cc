@@ -13,18 +13,23 @@
 namespace podsim {
 namespace {
 
+// Recursive descent, with a function for each form of op. Each starts after the op's name, and
+// fills in what its form has.
 class Parser : private MlirAttributeParser {
  public:
   Parser(std::string_view text, const std::string& file, int line)
       : MlirAttributeParser(text, file, line) {}
 
   MlirOp Module() {
-    ReadAliases();
+    ReadLocationAliases();
     MlirOp top{.op = "module", .regions = {{}}};
     while (!AtEnd()) {
-      // An alias for a location.
-      if (Take("#loc")) {
-        Advance(rest_.find('\n'));
+      if (Peek() == '#' || Peek() == '!') {
+        AliasDefinition();
+      } else if (Take("{-#")) {
+        // The file's metadata, such as the bytes of constants that were left out.
+        Advance(rest_.find("#-}"));
+        Expect("#-}");
       } else {
         top.regions[0].push_back(Op());
       }
@@ -53,9 +58,13 @@ class Parser : private MlirAttributeParser {
     if (open == "<{") Expect(">");
   }
 
-  MlirArg Arg() {
-    MlirArg arg{Value()};
-    Expect(":");
+  // A declaration's have no names.
+  MlirArg Arg(bool has_name = true) {
+    MlirArg arg;
+    if (has_name) {
+      arg.name = Value();
+      Expect(":");
+    }
     arg.type = Type();
     if (Take("{")) arg.attrs = Dictionary("}");
     Location();
@@ -72,7 +81,8 @@ class Parser : private MlirAttributeParser {
   }
 
   void Region(MlirOp& op) {
-    if (++depth_ > limits::kNesting)
+    ++depth_;
+    if (depth_ > limits::kNesting)
       Fail(Cat("regions nest deeper than the limit of ", limits::kNesting));
     std::vector<MlirOp> ops;
     Expect("{");
@@ -118,9 +128,13 @@ class Parser : private MlirAttributeParser {
 
   // A function in the generic form has as attrs what its own form writes out.
   void ReadGenericFunction(MlirOp& op) const {
-    if (op.regions.size() != 1 || op.regions[0].empty()) Fail("a function needs a body");
+    if (op.regions.size() != 1) Fail("a function needs one region");
     const NodeAttrs attrs(op.attrs);
     op.name = attrs.Text("sym_name").value_or("");
+    if (op.regions[0].empty()) {
+      op.regions.clear();
+      return;
+    }
     op.args = op.block_args[0];
     op.result_types = op.regions[0].back().operand_types;
     const auto dictionary_of = [&](const char* key, size_t position) {
@@ -154,20 +168,26 @@ class Parser : private MlirAttributeParser {
   }
 
   void Function(MlirOp& op) {
-    op.attrs.emplace_back("is_private", AttrValue{Take("private")});
+    const bool is_private = Take("private") || Take("nested");
+    op.attrs.emplace_back("is_private", AttrValue{is_private});
     Take("public");
     Expect("@");
     op.name = Word();
     Expect("(");
-    List(")", [&] { op.args.push_back(Arg()); });
+    const bool names_args = Peek() == '%';
+    List(")", [&] { op.args.push_back(Arg(names_args)); });
     if (Take("->")) ResultTypes(op);
     if (Take("attributes")) AddAttrs(op, "{");
-    Region(op);
+    const bool has_body = Peek() == '{' && !rest_.starts_with("{-#");
+    if (has_body && !names_args && !op.args.empty())
+      Fail("a function with a body needs names for its arguments");
+    if (has_body || (names_args && !is_private)) Region(op);
   }
 
   void Replicate(MlirOp& op) {
     const auto add_arg = [&] {
-      MlirArg& arg = op.args.emplace_back(MlirArg{.is_packed = !Take("[")});
+      MlirArg& arg = op.args.emplace_back();
+      arg.is_packed = !Take("[");
       if (arg.is_packed) {
         arg.inputs.push_back(Value());
       } else {
@@ -298,8 +318,7 @@ class Parser : private MlirAttributeParser {
   }
 
   MlirOp Op() {
-    Peek();
-    MlirOp op{.line = line_};
+    MlirOp op{.line = line()};
     Results(op);
     const bool is_generic = Peek() == '"';
     if (Peek() == '^') Fail("podsim does not read a region of several blocks");
@@ -314,17 +333,22 @@ class Parser : private MlirAttributeParser {
       OwnForm(op);
     }
     if (op.op == "arith.constant") op.op = "tf.Const";
-    if (std::string location = Location(); op.op != "func") op.name = std::move(location);
+    std::string location = Location();
+    if (op.op != "func") op.name = std::move(location);
     return op;
   }
 };
 
 bool DefinesFunction(const MlirOp& module, const std::string& name) {
-  const auto has_name = [&](const MlirOp& op) { return op.op == "func" && op.name == name; };
+  const auto has_name = [&](const MlirOp& op) {
+    return op.op == "func" && op.name == name && !IsMlirDeclaration(op);
+  };
   return module.regions.size() == 1 && std::ranges::any_of(module.regions[0], has_name);
 }
 
 }  // namespace
+
+bool IsMlirDeclaration(const MlirOp& op) { return op.op == "func" && op.regions.empty(); }
 
 bool IsMlirTerminator(const MlirOp& op) {
   return op.op == "return" || op.op == "tf_device.return" || op.op == "tf_executor.yield" ||
@@ -335,7 +359,8 @@ MlirOp ParseMlir(std::string_view text, const std::string& file, const std::stri
   text = WithoutByteOrderMark(text);
   if (function.empty()) return Parser(text, file, 1).Module();
   std::optional<MlirOp> found;
-  for (int line = 1; !text.empty();) {
+  int line = 1;
+  while (!text.empty()) {
     const std::string_view part = text.substr(0, text.find("\n// -----", 1));
     // Other parts of a test file are often wrong on purpose, so they are not parsed.
     if (part.find(function) != std::string_view::npos) {

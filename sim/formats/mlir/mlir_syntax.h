@@ -1,5 +1,6 @@
-// MLIR text as a tree of ops. It knows the generic form, and the own forms of module, func.func,
-// func.call, arith.constant, the returns, tf_device.replicate and the executor dialect.
+// MLIR text as a tree of ops, with its aliases resolved. It knows the generic form, and the own
+// forms of module, func.func, func.call, arith.constant, the returns, tf_device.replicate and the
+// executor dialect.
 
 #pragma once
 
@@ -41,6 +42,9 @@ struct MlirOp {
   std::vector<std::vector<MlirArg>> block_args;
   std::vector<MlirType> result_types;
 };
+
+// Whether it is a function without a body.
+bool IsMlirDeclaration(const MlirOp& op);
 
 // Whether it ends a block, and hands its operands to the op around it.
 bool IsMlirTerminator(const MlirOp& op);

@@ -30,8 +30,10 @@ std::string PlainText(std::string_view text) {
                                                                {"[4m", " "},
                                                                {"[0m", " "}});
   std::string plain;
+  // Any other escape code runs through its numbers to one letter.
   for (size_t at = 0; at < lines.size(); ++at) {
-    if (lines.compare(at, 2, "\x1b[") == 0) {
+    const bool opens_escape_code = lines.compare(at, 2, "\x1b[") == 0;
+    if (opens_escape_code) {
       at = std::min(lines.size(), lines.find_first_not_of("0123456789;?", at + 2));
     } else {
       plain += lines[at];

@@ -46,18 +46,23 @@ void ReadJsonResult(Json result, NcclRun& run, std::vector<std::string>& notes) 
   }
   // A value that is not a number is written as "nan".
   const auto has_number = [&](std::string_view key) { return (*timing)[key].is_number(); };
-  if (!timing || !has_number("time") || !has_number("alg_bw") || !has_number("bus_bw") ||
-      (*timing)["time"].AsDouble() < 1e-3) {
+  const bool has_numbers =
+      timing && has_number("time") && has_number("alg_bw") && has_number("bus_bw");
+  if (!has_numbers || (*timing)["time"].AsDouble() < NcclRun::kLeastMicroseconds) {
     notes.push_back(Cat(result.Locate().ToString(), ": passed over ", result.Path(),
                         ", which has no out-of-place time"));
     return;
   }
-  run.rows.push_back({result.Locate(), bytes, (*timing)["time"].AsDouble(),
-                      (*timing)["alg_bw"].AsDouble(), (*timing)["bus_bw"].AsDouble()});
+  const Json root = result["root"];
+  run.rows.push_back(
+      {.place = result.Locate(),
+       .bytes = bytes,
+       .microseconds = (*timing)["time"].AsDouble(),
+       .algorithm_bandwidth = (*timing)["alg_bw"].AsDouble(),
+       .bus_bandwidth = (*timing)["bus_bw"].AsDouble(),
+       .root = root.is_string() ? ParseInt(Trim(root.AsString())).value_or(-1) : root.AsInt()});
   const std::string_view redop = result["redop"].AsString();
   run.reduces = !redop.empty() && redop != "none";
-  const Json root = result["root"];
-  run.has_root = root.is_string() ? Trim(root.AsString()) != "-1" : root.AsInt() != -1;
 }
 
 }  // namespace

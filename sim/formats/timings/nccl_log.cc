@@ -22,11 +22,21 @@ namespace podsim {
 namespace {
 
 using WordList = std::vector<std::string_view>;
+using Cells = absl::Span<const std::string_view>;
 
 std::optional<double> NumberOf(std::string_view word) {
   double number = 0;
-  return absl::SimpleAtod(ToAbsl(word), &number) && std::isfinite(number) ? std::optional(number)
-                                                                          : std::nullopt;
+  const bool is_number = absl::SimpleAtod(ToAbsl(word), &number);
+  if (!is_number || !std::isfinite(number)) return std::nullopt;
+  return number;
+}
+
+// Empty if the cells start with a time, an algbw and a busbw.
+std::string FlawOfTiming(Cells cells) {
+  if (cells.size() < 3) return "is cut short";
+  const bool has_time = NumberOf(cells[0]) >= NcclRun::kLeastMicroseconds;
+  if (has_time && NumberOf(cells[1]) && NumberOf(cells[2])) return "";
+  return Cat("lacks numbers at ", Quoted(Join(cells.first(3), " ")));
 }
 
 bool Has(const WordList& words, std::string_view word) {
@@ -39,6 +49,8 @@ bool IsTypeName(std::string_view word) {
          word.starts_with("f8") || word.starts_with("fp8");
 }
 
+// A log may hold several runs, among other output. Each line is tried as a program's name, a rank,
+// a heading and a row. Any of the first three that follows rows ends their run.
 class LogReader {
  public:
   LogReader(const std::string& file, std::vector<std::string>& notes)
@@ -93,39 +105,43 @@ class LogReader {
     RequireOneGroup(ParseInt(after("group")).value_or(0), place_);
     EndRun();
     run_.ranks[*rank] = {std::string(after("on")), static_cast<int>(*device)};
+    // The name follows "device", its number and its bus.
     const size_t name = std::find(words.begin(), words.end(), "device") - words.begin() + 3;
     run_.gpu = Join(absl::MakeConstSpan(as_written).subspan(std::min(name, words.size())), " ");
   }
 
   // "size count type [redop] [root] time algbw busbw wrong time algbw busbw wrong"
   void ReadRow(const WordList& words) {
+    // From the time on: four cells out of place, and the same in place.
+    constexpr size_t kTimeCells = 8;
+    constexpr size_t kWrongOutOfPlace = 3;
+    constexpr size_t kWrongInPlace = 7;
     const auto type = std::find_if(words.begin(), words.end(), IsTypeName);
-    if (type == words.end() || type - words.begin() < 2 || !ParseInt(type[-1]) ||
-        ParseInt(type[-2]).value_or(0) <= 0)
-      return;
-    absl::Span<const std::string_view> cells(std::to_address(type + 1), words.end() - type - 1);
-    const std::string_view redop = !cells.empty() && !NumberOf(cells[0]) ? cells[0] : "";
-    cells.remove_prefix(redop.empty() ? 0 : 1);
-    const bool has_root =
-        !cells.empty() && (heading_.empty() ? cells.size() == 9 : HasColumn("root"));
-    run_.has_root = has_root && cells[0] != "-1";
-    cells.remove_prefix(has_root ? 1 : 0);
-    if (cells.size() < 3 || !(NumberOf(cells[0]) >= 1e-3) || !NumberOf(cells[1]) ||
-        !NumberOf(cells[2])) {
-      notes_.push_back(Cat(place_.ToString(), ": passed over a row that ",
-                           cells.size() < 3
-                               ? "is cut short"
-                               : Cat("lacks numbers at ", Quoted(Join(cells.first(3), " ")))));
+    if (type == words.end() || type - words.begin() < 2) return;
+    const int64_t bytes = ParseInt(type[-2]).value_or(0);
+    const bool has_count = ParseInt(type[-1]).has_value();
+    if (bytes <= 0 || !has_count) return;
+
+    Cells cells(std::to_address(type + 1), words.end() - type - 1);
+    const bool has_redop = !cells.empty() && !NumberOf(cells[0]);
+    const bool reduces = has_redop && cells[0] != "none";
+    if (has_redop) cells.remove_prefix(1);
+    const bool has_root_cell =
+        !cells.empty() && (heading_.empty() ? cells.size() == 1 + kTimeCells : HasColumn("root"));
+    const int64_t root = has_root_cell ? ParseInt(cells[0]).value_or(-1) : -1;
+    if (has_root_cell) cells.remove_prefix(1);
+    if (const std::string flaw = FlawOfTiming(cells); !flaw.empty()) {
+      notes_.push_back(Cat(place_.ToString(), ": passed over a row that ", flaw));
       return;
     }
-    run_.rows.push_back({place_, *ParseInt(type[-2]), *NumberOf(cells[0]), *NumberOf(cells[1]),
-                         *NumberOf(cells[2])});
-    run_.reduces = !redop.empty() && redop != "none";
+    run_.rows.push_back(
+        {place_, bytes, *NumberOf(cells[0]), *NumberOf(cells[1]), *NumberOf(cells[2]), root});
+    run_.reduces = reduces;
     // all_to_all leaves the redop blank in old logs, and does not check its in-place result in new
     // ones.
-    if (redop.empty() && !heading_.empty()) run_.is_all_to_all = HasColumn("redop");
-    if (!redop.empty() && cells.size() >= 8 && cells[3] != "n/a")
-      run_.is_all_to_all = cells[7] == "n/a";
+    if (!has_redop && !heading_.empty()) run_.is_all_to_all = HasColumn("redop");
+    if (has_redop && cells.size() >= kTimeCells && cells[kWrongOutOfPlace] != "n/a")
+      run_.is_all_to_all = cells[kWrongInPlace] == "n/a";
   }
 
   // A further table under the same list of ranks is of those ranks.

@@ -18,17 +18,22 @@ namespace podsim {
 namespace {
 
 // A name comes before any that it contains.
-constexpr std::array<NcclProgram, 11> kPrograms = {{{"allreduce", CollectiveOp::kAllReduce},
-                                                    {"allgather", CollectiveOp::kAllGather},
-                                                    {"reducescatter", CollectiveOp::kReduceScatter},
-                                                    {"alltoallv", std::nullopt},
-                                                    {"alltoall", CollectiveOp::kAllToAll},
-                                                    {"broadcast", CollectiveOp::kBroadcast},
-                                                    {"sendrecv", std::nullopt},
-                                                    {"hypercube", std::nullopt},
-                                                    {"reduce", std::nullopt},
-                                                    {"scatter", std::nullopt},
-                                                    {"gather", std::nullopt}}};
+constexpr auto kPrograms = std::to_array<NcclProgram>({
+    {"allreduce", CollectiveOp::kAllReduce},
+    {"allgather", CollectiveOp::kAllGather},
+    {"reducescatter", CollectiveOp::kReduceScatter},
+    {"alltoallv", std::nullopt, "does not print the size for each peer"},
+    {"alltoall", CollectiveOp::kAllToAll},
+    {"broadcast", CollectiveOp::kBroadcast},
+    {"sendrecv", std::nullopt, "times sends and receives, and podsim calibrates only collectives"},
+    {"hypercube", std::nullopt, "times sends and receives, and podsim calibrates only collectives"},
+    {"reduce", CollectiveOp::kReduce},
+    {"scatter", CollectiveOp::kScatter},
+    {"gather", CollectiveOp::kGather},
+});
+
+// In GB/s. Below this, two decimals say too little of the ratio of busbw to algbw.
+constexpr double kLeastTellingBandwidth = 1;
 
 using HostDevices = std::vector<std::vector<int>>;
 
@@ -41,43 +46,65 @@ int64_t RankCount(const NcclRun& run) {
   return run.ranks.empty() ? 0 : run.ranks.rbegin()->first + 1;
 }
 
+bool ListsEveryRank(const NcclRun& run) { return RankCount(run) == std::ssize(run.ranks); }
+
+// The ratio of busbw to algbw among n ranks is 2 (n - 1) / n for an all-reduce, and (n - 1) / n for
+// the other collectives without a root. The redop and the in-place columns tell those apart.
 std::optional<CollectiveOp> GuessOp(const NcclRun& run) {
+  constexpr double kRatioTolerance = 0.02;
+  constexpr double kClearlyBelowOne = 0.995;
+  constexpr double kClearlyAboveOne = 1.1;
   const NcclRun::Row& row = FastestRow(run);
-  if (row.algorithm_bandwidth < 1 || row.bus_bandwidth <= 0 || run.has_root) return std::nullopt;
+  const bool has_root = row.root >= 0;
+  if (has_root || row.algorithm_bandwidth < kLeastTellingBandwidth || row.bus_bandwidth <= 0)
+    return std::nullopt;
   const double ratio = row.bus_bandwidth / row.algorithm_bandwidth;
   const auto ranks = static_cast<double>(RankCount(run));
-  const bool is_halved = ranks > 1 && ratio <= ((ranks - 1) / ranks) + 0.02 && ratio < 0.995;
-  if (run.reduces && (ratio > 1.1 || (ranks == 2 && !is_halved))) return CollectiveOp::kAllReduce;
-  if (!is_halved || (!run.reduces && !run.is_all_to_all)) return std::nullopt;
+  const bool is_one_pass =
+      ranks > 1 && ratio <= ((ranks - 1) / ranks) + kRatioTolerance && ratio < kClearlyBelowOne;
+  const bool is_two_passes = ratio > kClearlyAboveOne || (ranks == 2 && !is_one_pass);
+  if (run.reduces && is_two_passes) return CollectiveOp::kAllReduce;
+  if (!is_one_pass) return std::nullopt;
   if (run.reduces) return CollectiveOp::kReduceScatter;
+  if (!run.is_all_to_all.has_value()) return std::nullopt;
   return *run.is_all_to_all ? CollectiveOp::kAllToAll : CollectiveOp::kAllGather;
 }
 
-// Empty for a test that podsim has no collective for.
+// By the program's name, or else the columns, or else the file's name. Empty for a test whose
+// timings cannot be used.
 std::optional<CollectiveOp> ChooseOp(const NcclRun& run, std::vector<std::string>& notes) {
   const FilePosition& place = run.rows[0].place;
+  const auto note_guess = [&](CollectiveOp op, std::string_view source) {
+    notes.push_back(Cat(place.ToString(), ": taken to be ", NameOf(op), ", from ", source,
+                        "; --op changes that"));
+  };
   const NcclProgram* program = run.program;
-  if (const std::optional<CollectiveOp> guess = GuessOp(run); program == nullptr && guess) {
-    notes.push_back(Cat(place.ToString(), ": taken to be ", NameOf(*guess),
-                        ", from its columns; --op changes that"));
-    return guess;
+  if (program == nullptr) {
+    if (const std::optional<CollectiveOp> guess = GuessOp(run)) {
+      note_guess(*guess, "its columns");
+      return guess;
+    }
+    program = NcclProgramIn(place.file);
+    if (program == nullptr) {
+      throw BadInput(place,
+                     "the log does not say which collective this table is of. Give it with --op.");
+    }
+    if (program->op) note_guess(*program->op, "the file's name");
   }
-  if (program == nullptr) program = NcclProgramIn(place.file);
-  if (program == nullptr)
-    throw BadInput(place,
-                   "the log does not say which collective this table is of. Give it with --op.");
   if (!program->op) {
-    notes.push_back(Cat(place.ToString(), ": passed over, since podsim has no collective ",
-                        Quoted(program->name)));
+    notes.push_back(Cat(place.ToString(), ": passed over, since ", program->name, "_perf ",
+                        program->why_unused));
   }
   return program->op;
 }
 
 // nccl-tests gives a bus bandwidth of (n - 1) / n times the algorithm's for n ranks, and twice that
-// for an all-reduce. A broadcast's does not depend on n.
+// for an all-reduce. That of a broadcast or a reduce does not depend on n.
 void BoundRanks(const NcclRun& run, NcclTable& table) {
   const NcclRun::Row& row = FastestRow(run);
-  if (table.op == CollectiveOp::kBroadcast || row.algorithm_bandwidth < 1) return;
+  const bool depends_on_ranks =
+      table.op != CollectiveOp::kBroadcast && table.op != CollectiveOp::kReduce;
+  if (!depends_on_ranks || row.algorithm_bandwidth < kLeastTellingBandwidth) return;
   // A table prints two decimals of a rate, and fewer from 1000 GB/s.
   const double rounding = std::max(row.bus_bandwidth, row.algorithm_bandwidth) < 1000 ? 0.02 : 0.2;
   const double passes = table.op == CollectiveOp::kAllReduce ? 2 : 1;
@@ -98,8 +125,10 @@ bool FitsHostsOf(const NcclRun& run, int64_t size) {
   std::set<int64_t> taken;
   for (const auto& [number, rank] : run.ranks) {
     const auto [host, is_new] = numbers.try_emplace(rank.host, number / size);
-    if (host->second != number / size || (is_new && !taken.insert(host->second).second))
-      return false;
+    if (host->second != number / size) return false;
+    if (!is_new) continue;
+    const bool is_free = taken.insert(host->second).second;
+    if (!is_free) return false;
   }
   return true;
 }
@@ -144,9 +173,32 @@ HostDevices HostsOfWholeList(const NcclRun& run) {
   return hosts;
 }
 
+// Where the row's root stands once the ranks are grouped by host. A launcher may have dealt them
+// to the hosts in turn.
+int64_t PositionOfRoot(const NcclRun& run, const NcclRun::Row& row) {
+  if (row.root <= 0) return 0;
+  if (!run.ranks.empty() && row.root >= RankCount(run)) {
+    throw BadInput(row.place, Cat("the root is rank ", row.root, ", but the log lists ",
+                                  Counted(RankCount(run), "rank")));
+  }
+  if (run.ranks.empty() || !ListsEveryRank(run)) return row.root;
+  std::map<std::string_view, int64_t> first_rank_of_host;
+  for (const auto& [number, rank] : run.ranks) first_rank_of_host.try_emplace(rank.host, number);
+  const auto order_of = [&](int64_t number) {
+    return std::pair(first_rank_of_host.at(run.ranks.at(number).host), number);
+  };
+  const std::pair root_order = order_of(row.root);
+  return std::ranges::count_if(run.ranks,
+                               [&](const auto& rank) { return order_of(rank.first) < root_order; });
+}
+
+// The size is the whole buffer's, as podsim counts it too: a gather's output, a scatter's input.
 TimingSeries::Row TimingOf(const NcclRun::Row& row) {
+  // In GB/s, for the printed decimals, and as a share.
+  constexpr double kAbsoluteTolerance = 0.02;
+  constexpr double kRelativeTolerance = 0.05;
   const double gigabytes_a_second = static_cast<double>(row.bytes) / row.microseconds / 1e3;
-  const double allowed = 0.02 + (0.05 * row.algorithm_bandwidth);
+  const double allowed = kAbsoluteTolerance + (kRelativeTolerance * row.algorithm_bandwidth);
   if (!(std::abs(gigabytes_a_second - row.algorithm_bandwidth) <= allowed)) {
     throw BadInput(row.place,
                    "the size, time and algbw of this row disagree; podsim reads bytes, "
@@ -177,12 +229,17 @@ std::optional<NcclTable> TableOfRun(const NcclRun& run, std::optional<Collective
                                     std::vector<std::string>& notes) {
   if (run.rows.empty()) return std::nullopt;
   NcclTable table{.place = run.rows[0].place, .gpu = run.gpu};
-  for (const NcclRun::Row& row : run.rows) table.rows.push_back(TimingOf(row));
+
   if (!op) op = ChooseOp(run, notes);
   if (!op) return std::nullopt;
   table.op = *op;
+  const bool has_root = CollectiveSpec{.op = *op}.has_root();
+  for (const NcclRun::Row& row : run.rows) {
+    const int64_t root = has_root ? PositionOfRoot(run, row) : 0;
+    table.rows_by_root[root].push_back(TimingOf(row));
+  }
   BoundRanks(run, table);
-  if (RankCount(run) == std::ssize(run.ranks)) {
+  if (ListsEveryRank(run)) {
     table.hosts = HostsOfWholeList(run);
     return table;
   }

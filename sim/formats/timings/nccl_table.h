@@ -17,8 +17,9 @@ namespace podsim {
 
 struct NcclProgram {
   std::string_view name;
-  // Empty for a test that podsim has no collective for.
+  // Empty for a test whose timings cannot be used, and then `why_unused` says why.
   std::optional<CollectiveOp> op;
+  std::string_view why_unused;
 };
 
 // The test that the name of a program or a file speaks of, or null.
@@ -26,6 +27,9 @@ const NcclProgram* NcclProgramIn(std::string_view path);
 
 // What the output says.
 struct NcclRun {
+  // A row with less has no time at all.
+  static constexpr double kLeastMicroseconds = 1e-3;
+
   struct Rank {
     std::string host;
     int device = 0;
@@ -38,6 +42,8 @@ struct NcclRun {
     // In GB/s.
     double algorithm_bandwidth = 0;
     double bus_bandwidth = 0;
+    // A rank, or negative where the row has none.
+    int64_t root = -1;
   };
 
   const NcclProgram* program = nullptr;
@@ -49,7 +55,7 @@ struct NcclRun {
 
   // These tell one collective's rows from another's, where the program is not named.
   bool reduces = false;
-  bool has_root = false;
+
   std::optional<bool> is_all_to_all;
 };
 
@@ -64,7 +70,8 @@ struct NcclTable {
   // How many ranks the bandwidths allow, since the ratio of the two depends on their number.
   int64_t least_ranks = 1;
   int64_t most_ranks = INT64_MAX;
-  std::vector<TimingSeries::Row> rows;
+  // By the position of their root among the GPUs of `hosts`. It is 0 for an op without one.
+  std::map<int64_t, std::vector<TimingSeries::Row>> rows_by_root;
 };
 
 // Refuses a rank of any group but the first.

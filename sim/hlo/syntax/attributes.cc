@@ -1,11 +1,9 @@
 #include "podsim/sim/hlo/syntax/attributes.h"
 
-#include <array>
 #include <set>
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/numbers.h"
 
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/model/arrays/element_types.h"
@@ -71,11 +69,13 @@ std::optional<DeviceGroups> HloAttributes::Pairs() const {
                      "_xla_send_recv_source_target_pairs");
   if (!text) return std::nullopt;
   DeviceGroups pairs = ParseGroups(Unquoted(HloScanner(*text, module_.file, op_.line).Chunk()));
-  std::array<std::set<int>, 2> ends;
+  std::set<int> sources;
+  std::set<int> targets;
   for (const std::vector<int>& pair : pairs) {
     if (pair.size() != 2) Fail("a pair needs a source and a target");
-    if (!ends[0].insert(pair[0]).second || !ends[1].insert(pair[1]).second)
-      Fail("a source or a target is in two pairs");
+    const bool is_new_source = sources.insert(pair[0]).second;
+    const bool is_new_target = targets.insert(pair[1]).second;
+    if (!is_new_source || !is_new_target) Fail("a source or a target is in two pairs");
   }
   return pairs;
 }
@@ -88,13 +88,15 @@ std::optional<Tensor> HloAttributes::Literal() const {
   Bytes bytes;
   HloScanner scanner(op_.literal, module_.file, op_.line);
   VisitElementType(array.dtype, [&]<typename T>(T) {
-    for (int64_t count = 0; !scanner.AtEnd();) {
+    int64_t count = 0;
+    while (!scanner.AtEnd()) {
       if (scanner.Take("{") || scanner.Take("}") || scanner.Take(",")) continue;
       const std::string_view text = scanner.Chunk();
       const std::optional<T> value = ParseElement<T>(text);
       if (!value) Fail(Cat(Quoted(text), " is no ", array.element));
       bytes.resize(bytes.size() + sizeof(T));
-      StoreElement(bytes.data(), count++, *value);
+      StoreElement(bytes.data(), count, *value);
+      ++count;
     }
   });
   absl::StatusOr<Tensor> tensor =

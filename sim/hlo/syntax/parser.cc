@@ -83,13 +83,15 @@ class Parser {
 
   void ParseComputation() {
     const auto position = static_cast<int>(module_.computations.size());
-    if (in_.TakeWord("ENTRY") && std::exchange(module_.entry_position, position) >= 0)
-      in_.Fail("a second computation is marked ENTRY");
+    if (in_.TakeWord("ENTRY")) {
+      if (module_.entry_position >= 0) in_.Fail("a second computation is marked ENTRY");
+      module_.entry_position = position;
+    }
     HloComputation computation{.name = in_.Word()};
     if (computation.name == "HloModule")
       in_.Fail("a second module starts here; save each in a file of its own");
-    if (!module_.positions.emplace(std::string(computation.name), position).second)
-      in_.Fail(Cat("a second computation is named ", Quoted(computation.name)));
+    const bool is_new = module_.positions.emplace(std::string(computation.name), position).second;
+    if (!is_new) in_.Fail(Cat("a second computation is named ", Quoted(computation.name)));
     // The signature repeats what the instructions say.
     if (in_.Peek() == '(') {
       in_.Chunk();
@@ -98,7 +100,9 @@ class Parser {
     }
     in_.Expect("{");
     names_.clear();
-    while (computation.instructions.empty() || !in_.Take("}")) ParseInstruction(computation);
+    do {
+      ParseInstruction(computation);
+    } while (!in_.Take("}"));
     if (computation.root < 0)
       computation.root = static_cast<int>(computation.instructions.size()) - 1;
     HloInstruction unused;
@@ -111,8 +115,10 @@ class Parser {
       in_.FailExpecting(Cat("the rest of the computation ", Quoted(computation.name)));
     const auto position = static_cast<int>(computation.instructions.size());
     HloInstruction op{.line = in_.line()};
-    if (in_.TakeWord("ROOT") && std::exchange(computation.root, position) >= 0)
-      in_.Fail("a second instruction is marked ROOT");
+    if (in_.TakeWord("ROOT")) {
+      if (computation.root >= 0) in_.Fail("a second instruction is marked ROOT");
+      computation.root = position;
+    }
     op.name = in_.Word();
     in_.Expect("=");
     op.type = in_.Type();
@@ -125,29 +131,34 @@ class Parser {
       ParseOperands(op);
     }
     ParseAttributes(op);
-    if (!names_.emplace(ToAbsl(op.name), position).second)
-      module_.Fail(op, "an earlier instruction has this name");
-    if (++instructions_ > limits::kHloInstructions)
+    const bool is_new = names_.emplace(ToAbsl(op.name), position).second;
+    if (!is_new) module_.Fail(op, "an earlier instruction has this name");
+    ++instructions_;
+    if (instructions_ > limits::kHloInstructions)
       in_.Fail(
           Cat("the module has more instructions than the limit of ", limits::kHloInstructions));
     computation.instructions.push_back(std::move(op));
   }
 
+  // Older versions print each operand's type before its name.
+  bool IsAtType() const {
+    HloScanner ahead = in_;
+    if (ahead.Peek() == '(') return true;
+    ahead.Word();
+    return ahead.Touches('[') || ahead.Touches('(');
+  }
+
   void ParseOperands(HloInstruction& op) {
     in_.Expect("(");
-    while (!in_.Take(")")) {
-      if (!op.operands.empty()) in_.Expect(",");
-      // Older versions print each operand's type.
-      if (HloScanner ahead = in_;
-          ahead.Peek() == '(' || (ahead.Word(), ahead.Touches('[') || ahead.Touches('(')))
-        in_.Type();
+    in_.Items(")", [&] {
+      if (IsAtType()) in_.Type();
       const std::string_view name = in_.Word();
       const auto operand = names_.find(ToAbsl(name));
       if (in_.AtEnd()) in_.FailExpecting("')'");
       if (operand == names_.end())
         module_.Fail(op, Cat("no earlier instruction is named ", Quoted(name)));
       op.operands.push_back(operand->second);
-    }
+    });
   }
 
   HloSyntax& module_;
@@ -156,17 +167,36 @@ class Parser {
   int64_t instructions_ = 0;
 };
 
-// Where the first line starts that opens a computation: a name, and then its signature or its
-// brace.
-size_t FirstComputationIn(std::string_view text) {
+// A name, and then its signature or its brace.
+bool OpensComputation(std::string_view line) {
+  if (Consume(line, "ENTRY ")) line = Trim(line);
+  const size_t name_end = line.find_first_of(" \t({");
+  if (name_end == 0 || name_end == std::string_view::npos || line.starts_with("//")) return false;
+  const std::string_view rest = Trim(line.substr(name_end));
+  const bool has_signature = rest.starts_with('(') && rest.find("->") != std::string_view::npos;
+  return rest.starts_with('{') || has_signature;
+}
+
+// The first "HloModule" that starts a line, or else the first anywhere.
+size_t FindHeader(std::string_view text) {
+  constexpr std::string_view kKeyword = "HloModule";
+  constexpr std::string_view kBlanksAndByteOrderMark = " \t\xef\xbb\xbf";
+  const size_t first = text.find(kKeyword);
+  for (size_t at = first; at != std::string_view::npos; at = text.find(kKeyword, at + 1)) {
+    const size_t before = text.substr(0, at).find_last_not_of(kBlanksAndByteOrderMark);
+    if (before == std::string_view::npos || text[before] == '\n') return at;
+  }
+  return first;
+}
+
+// A prompt, a title or a byte order mark may come before the module. One without a header starts at
+// its first table or computation.
+size_t FindModule(std::string_view text) {
+  const size_t header = FindHeader(text);
+  if (header != std::string_view::npos) return header;
   for (const std::string_view line : Split(WithoutByteOrderMark(text), '\n')) {
-    std::string_view rest = Trim(line);
-    if (Consume(rest, "ENTRY ")) rest = Trim(rest);
-    const size_t name_end = rest.find_first_of(" \t({");
-    if (name_end == 0 || name_end == std::string_view::npos || rest.starts_with("//")) continue;
-    rest = Trim(rest.substr(name_end));
-    const bool has_signature = rest.starts_with('(') && rest.find("->") != std::string_view::npos;
-    if (rest.starts_with('{') || has_signature) return line.data() - text.data();
+    const bool opens_table = std::ranges::count(kTables, Trim(line)) > 0;
+    if (opens_table || OpensComputation(Trim(line))) return line.data() - text.data();
   }
   return std::string_view::npos;
 }
@@ -174,17 +204,8 @@ size_t FirstComputationIn(std::string_view text) {
 }  // namespace
 
 void ParseHloText(HloSyntax& module) {
-  // A prompt, a title or a byte order mark may come before the module.
   const std::string_view text = module.text;
-  size_t start = text.find("HloModule");
-  for (size_t at = start; at != std::string_view::npos; at = text.find("HloModule", at + 1)) {
-    const size_t before =
-        at == 0 ? std::string_view::npos : text.find_last_not_of(" \t\xef\xbb\xbf", at - 1);
-    if (before != std::string_view::npos && text[before] != '\n') continue;
-    start = at;
-    break;
-  }
-  if (start == std::string_view::npos) start = FirstComputationIn(text);
+  const size_t start = FindModule(text);
   if (start == std::string_view::npos) {
     throw BadInput(
         {module.file, 1},
@@ -192,7 +213,8 @@ void ParseHloText(HloSyntax& module) {
         "jax.jit(f).lower(*args).compile().as_text()");
   }
   const int line = 1 + static_cast<int>(std::count(text.begin(), text.begin() + start, '\n'));
-  if (text.substr(start, text.find('\n', start) - start).find("\\n\\n") != std::string_view::npos) {
+  const std::string_view first_line = text.substr(start, text.find('\n', start) - start);
+  if (first_line.find("\\n\\n") != std::string_view::npos) {
     throw BadInput({module.file, line},
                    "this is Python's repr of the text, with \\n for line ends; write or print the "
                    "text itself");

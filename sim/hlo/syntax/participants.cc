@@ -11,15 +11,15 @@
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/hlo/syntax/attributes.h"
+#include "podsim/sim/hlo/syntax/scanner.h"
 #include "podsim/sim/model/arrays/indexing.h"
 #include "podsim/sim/model/tensor.h"
 #include "podsim/sim/sharding/sharding.h"
-#include "podsim/sim/sharding/xla/xla_scanner.h"
 
 namespace podsim {
 namespace {
 
-// What the numbers in an op's groups are.
+// What the numbers in an op's groups are: XLA's CollectiveOpGroupMode.
 enum class Mode : uint8_t { kReplicas, kPartitions, kReplicasWithAllPartitions, kPositions };
 
 Mode ModeOf(const HloInstruction& op) {
@@ -31,32 +31,52 @@ Mode ModeOf(const HloInstruction& op) {
   return could_be_global ? Mode::kReplicasWithAllPartitions : Mode::kPartitions;
 }
 
-int64_t DevicesInSharding(std::string_view text) {
+// 0 for a sharding that does not show how many there are.
+int64_t DevicesInSharding(const HloSyntax& module, const HloInstruction& op) {
+  const std::string_view text = op.Find("sharding").value_or("");
   if (text.starts_with("{mesh[")) {
     const absl::StatusOr<Sharding> named = Sharding::Parse(text);
     return named.ok() ? std::ssize(named->devices()) : 0;
   }
-  XlaScanner scanner(TextAfter(text, "devices").value_or(""));
-  const absl::StatusOr<Shape> grid = scanner.List("[", "]");
-  return grid.ok() ? Product(*grid) : 0;
+  HloScanner grid(TextAfter(text, "devices").value_or(""), module.file, op.line);
+  return grid.Take("[") ? Product(grid.IntegersUntil("]")) : 0;
+}
+
+// One more than the highest member.
+int64_t DevicesInGroups(const DeviceGroups& groups) {
+  int64_t count = 0;
+  for (const std::vector<int>& group : groups) {
+    for (const int member : group) count = std::max(count, int64_t{member} + 1);
+  }
+  return count;
 }
 
 // How many of each the instructions name. 0 is none.
 struct Evidence {
   void Add(const HloSyntax& module, const HloInstruction& op) {
-    partitions = std::max(partitions, DevicesInSharding(op.Find("sharding").value_or("")));
+    partitions = std::max(partitions, DevicesInSharding(module, op));
     uses_partitions |= op.opcode == "partition-id";
     uses_replicas |= op.opcode == "replica-id";
-    if (CollectiveOpcode(op.opcode).empty() && op.opcode != "send" && op.opcode != "recv") return;
+    const bool is_collective = !CollectiveOpcode(op.opcode).empty();
+    if (!is_collective && op.opcode != "send" && op.opcode != "recv") return;
     const HloAttributes attributes(module, op);
     const std::optional<DeviceGroups> pairs = attributes.Pairs();
-    if (!pairs && CollectiveOpcode(op.opcode).empty()) return;
+    if (!pairs && !is_collective) return;
+    const int64_t named = DevicesInGroups(pairs ? *pairs : attributes.Groups());
     const Mode mode = ModeOf(op);
-    (mode == Mode::kReplicas ? uses_replicas : uses_partitions) = true;
-    int64_t& count =
-        mode == Mode::kPositions ? positions : (mode == Mode::kPartitions ? partitions : replicas);
-    for (const std::vector<int>& group : pairs ? *pairs : attributes.Groups()) {
-      for (const int member : group) count = std::max(count, int64_t{member} + 1);
+    uses_replicas |= mode == Mode::kReplicas;
+    uses_partitions |= mode != Mode::kReplicas;
+    switch (mode) {
+      case Mode::kReplicas:
+      case Mode::kReplicasWithAllPartitions:
+        replicas = std::max(replicas, named);
+        break;
+      case Mode::kPartitions:
+        partitions = std::max(partitions, named);
+        break;
+      case Mode::kPositions:
+        positions = std::max(positions, named);
+        break;
     }
   }
 
@@ -67,10 +87,50 @@ struct Evidence {
   bool uses_partitions = false;
 };
 
+struct GroupRange {
+  // A group's members are below this.
+  int limit = 0;
+  // Groups of replicas are repeated in each partition, and the other way about.
+  int copies = 1;
+};
+
+GroupRange RangeOf(Mode mode, const HloDevices& devices) {
+  switch (mode) {
+    case Mode::kReplicas:
+      return {.limit = devices.replicas, .copies = devices.partitions};
+    case Mode::kPartitions:
+      return {.limit = devices.partitions, .copies = devices.replicas};
+    case Mode::kReplicasWithAllPartitions:
+      return {.limit = devices.replicas};
+    case Mode::kPositions:
+      break;
+  }
+  return {.limit = devices.count()};
+}
+
+void AppendPositions(Mode mode, int member, int copy, int partitions, std::vector<int>& positions) {
+  switch (mode) {
+    case Mode::kReplicas:
+      positions.push_back((member * partitions) + copy);
+      break;
+    case Mode::kPartitions:
+      positions.push_back((copy * partitions) + member);
+      break;
+    case Mode::kReplicasWithAllPartitions:
+      for (int partition = 0; partition < partitions; ++partition)
+        positions.push_back((member * partitions) + partition);
+      break;
+    case Mode::kPositions:
+      positions.push_back(member);
+      break;
+  }
+}
+
 }  // namespace
 
 std::string_view CollectiveOpcode(std::string_view opcode) {
-  if (opcode.ends_with("-start")) opcode.remove_suffix(6);
+  constexpr std::string_view kStart = "-start";
+  if (opcode.ends_with(kStart)) opcode.remove_suffix(kStart.size());
   for (const std::string_view known :
        {"all-reduce", "all-gather", "reduce-scatter", "all-to-all", "ragged-all-to-all",
         "collective-permute", "collective-broadcast", "collective-reduce"}) {
@@ -101,11 +161,8 @@ HloDevices HloDevices::Of(const HloSyntax& module, int offered) {
 DeviceGroups HloDevices::Positions(const HloSyntax& module, const HloInstruction& op,
                                    DeviceGroups groups) const {
   const Mode mode = ModeOf(op);
-  const int limit =
-      mode == Mode::kPositions ? count() : (mode == Mode::kPartitions ? partitions : replicas);
+  const auto [limit, copies] = RangeOf(mode, *this);
   if (groups.empty()) groups = {CountUp(limit)};
-  const int copies =
-      mode == Mode::kReplicas ? partitions : (mode == Mode::kPartitions ? replicas : 1);
   DeviceGroups positions;
   for (int copy = 0; copy < copies; ++copy) {
     for (const std::vector<int>& group : groups) {
@@ -115,11 +172,7 @@ DeviceGroups HloDevices::Positions(const HloSyntax& module, const HloInstruction
           module.Fail(
               op, Cat("it names ", member, ", and the module has ", Counted(replicas, "replica"),
                       " of ", Counted(partitions, "partition")));
-        if (mode == Mode::kPositions) members.push_back(member);
-        if (mode == Mode::kReplicas) members.push_back((member * partitions) + copy);
-        if (mode == Mode::kPartitions) members.push_back((copy * partitions) + member);
-        for (int i = 0; mode == Mode::kReplicasWithAllPartitions && i < partitions; ++i)
-          members.push_back((member * partitions) + i);
+        AppendPositions(mode, member, copy, partitions, members);
       }
     }
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <string_view>
 
 #include "podsim/sim/base/support/text_cursor.h"
@@ -15,21 +14,18 @@ class HloScanner : public TextCursor {
  public:
   using TextCursor::TextCursor;
 
-  // Whether this character comes next, with no space before it.
-  bool Touches(char c) const { return rest_.starts_with(c); }
   // A name or a keyword, less any percent sign.
   std::string_view Word();
   bool TakeWord(std::string_view word);
   int64_t Integer();
   // With commas between, up to and with `close`.
   Shape IntegersUntil(std::string_view close);
-  // Up to a space, a comma or a closing bracket that is in no string and no brackets.
-  std::string_view Chunk();
   HloType Type(int depth = 0);
 
  private:
   HloArray Array();
   void Layout(HloArray& array);
+  void LayoutDetail(HloArray& array);
 };
 
 }  // namespace podsim

@@ -40,6 +40,8 @@ void HloSyntax::Fail(const HloInstruction& op, std::string_view problem) const {
   throw BadInput({file, op.line}, Cat(op.opcode, " ", Quoted(op.name), ": ", problem));
 }
 
+// Older modules have the place in the op's metadata. Newer ones have a frame of the stack there,
+// which leads through the tables to a location and a file, and to its caller's frame.
 std::string HloSyntax::SourceOf(const HloInstruction& op) const {
   const std::string_view metadata = op.Find("metadata").value_or("");
   if (const auto name = TextAfter(metadata, "source_file"))
@@ -50,12 +52,14 @@ std::string HloSyntax::SourceOf(const HloInstruction& op) const {
   };
   std::string innermost;
   int64_t number = NumberAfter(metadata, "stack_frame_id").value_or(0);
-  for (int depth = 0; depth < limits::kNesting && !row("StackFrames", number).empty(); ++depth) {
+  for (int depth = 0; depth < limits::kNesting; ++depth) {
     const std::string_view frame = row("StackFrames", number);
+    if (frame.empty()) break;
     const std::string_view location = row("FileLocations", NumberAfter(frame, "file_location_id"));
     std::string place = Cat(Unquoted(row("FileNames", NumberAfter(location, "file_name_id"))), ":",
                             NumberAfter(location, "line").value_or(0));
-    if (place.find("-packages") == std::string::npos) return place;
+    const bool is_in_package = place.find("-packages") != std::string::npos;
+    if (!is_in_package) return place;
     if (innermost.empty()) innermost = place;
     // XLA prints a parent's number one too high, so that 1 is none.
     number = NumberAfter(frame, "parent_frame_id").value_or(0) - 1;
@@ -65,7 +69,9 @@ std::string HloSyntax::SourceOf(const HloInstruction& op) const {
 
 std::optional<std::string_view> TextAfter(std::string_view block, std::string_view key) {
   for (size_t at = block.find(key); at != std::string_view::npos; at = block.find(key, at + 1)) {
-    if (at > 0 && (absl::ascii_isalnum(block[at - 1]) || block[at - 1] == '_')) continue;
+    const bool ends_longer_key =
+        at > 0 && (absl::ascii_isalnum(block[at - 1]) || block[at - 1] == '_');
+    if (ends_longer_key) continue;
     const size_t sign = block.find_first_not_of("\\\" ", at + key.size());
     if (sign != std::string_view::npos && (block[sign] == '=' || block[sign] == ':'))
       return Trim(block.substr(sign + 1));
@@ -83,9 +89,10 @@ std::string Unquoted(std::string_view text) {
   if (!Consume(text, "\"")) return std::string(text);
   size_t end = 0;
   while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;
+  const std::string_view escaped = text.substr(0, end);
   std::string plain;
-  return absl::CUnescape(ToAbsl(text.substr(0, end)), &plain) ? plain
-                                                              : std::string(text.substr(0, end));
+  const bool is_well_formed = absl::CUnescape(ToAbsl(escaped), &plain);
+  return is_well_formed ? plain : std::string(escaped);
 }
 
 }  // namespace podsim

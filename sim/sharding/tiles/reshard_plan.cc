@@ -1,3 +1,6 @@
+// The source tiles form a grid, so a binary search along each dimension finds those that a wanted
+// tile overlaps. Each overlap is one move, from the nearest device that holds the source tile.
+
 #include "podsim/sim/sharding/tiles/reshard_plan.h"
 
 #include <algorithm>
@@ -16,7 +19,11 @@ struct Holders {
   std::vector<int> devices;
   size_t turn = 0;
 
-  int Next() { return devices[turn++ % devices.size()]; }
+  int Next() {
+    const int device = devices[turn % devices.size()];
+    ++turn;
+    return device;
+  }
 };
 
 class SourceGrid {
@@ -42,9 +49,10 @@ class SourceGrid {
     for (size_t i = 0; i < starts_.size(); ++i) {
       const auto first =
           std::upper_bound(starts_[i].begin(), starts_[i].end(), wanted.offset[i]) - 1;
+      const auto end =
+          std::lower_bound(first, starts_[i].end(), wanted.offset[i] + wanted.shape[i]);
       span.offset.push_back(first - starts_[i].begin());
-      span.shape.push_back(
-          std::lower_bound(first, starts_[i].end(), wanted.offset[i] + wanted.shape[i]) - first);
+      span.shape.push_back(end - first);
     }
     return span;
   }
@@ -56,7 +64,9 @@ class SourceGrid {
     do {
       for (size_t i = 0; i < offset.size(); ++i) offset[i] = starts_[i][span.offset[i] + index[i]];
       const int holder = Holder(offset, device);
-      moves.push_back({holder, device, *Overlap(*tiles_[holder], wanted)});
+      std::optional<Tile> part = Overlap(*tiles_[holder], wanted);
+      PODSIM_CHECK(part.has_value());
+      moves.push_back({holder, device, *std::move(part)});
     } while (NextIndex(span.shape, index));
   }
 
@@ -65,7 +75,8 @@ class SourceGrid {
 
   int Holder(const Shape& offset, int receiver) {
     const std::optional<Tile>& own = tiles_[receiver];
-    if (own && own->offset == offset && Product(own->shape) > 0) return receiver;
+    const bool holds_it_already = own && own->offset == offset && Product(own->shape) > 0;
+    if (holds_it_already) return receiver;
     std::map<int, Holders>& by_host = holders_.at(offset);
     const auto near = by_host.find(hosts_[receiver]);
     return (near == by_host.end() ? by_host[kAnyHost] : near->second).Next();

@@ -30,6 +30,8 @@ absl::Status CheckInside(const Tile& tile, const Shape& shape) {
                 Bracketed(tile.offset), " lies outside the shape ", Bracketed(shape));
 }
 
+// In a grid, the tiles' spans along each dimension follow one another from 0 to its size, and every
+// combination of spans has a tile.
 absl::Status CheckGrid(const Tiles& tiles, const Shape& shape) {
   std::set<Shape> corners;
   // By dimension: each start and length.
@@ -45,8 +47,10 @@ absl::Status CheckGrid(const Tiles& tiles, const Shape& shape) {
   int64_t cells = 1;
   for (size_t i = 0; i < shape.size(); ++i) {
     int64_t end = 0;
-    for (const auto& [start, length] : spans[i])
-      is_seamless &= std::exchange(end, start + length) == start;
+    for (const auto& [start, length] : spans[i]) {
+      is_seamless &= start == end;
+      end = start + length;
+    }
     is_seamless &= end == shape[i];
     cells = SaturatingMultiply(cells, std::ssize(spans[i]));
   }

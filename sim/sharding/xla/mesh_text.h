@@ -8,9 +8,10 @@
 
 #include "absl/status/statusor.h"
 
+#include "podsim/sim/base/bad_input.h"
+#include "podsim/sim/base/support/text_cursor.h"
 #include "podsim/sim/sharding/device_mesh.h"
 #include "podsim/sim/sharding/sharding.h"
-#include "podsim/sim/sharding/xla/xla_scanner.h"
 
 namespace podsim {
 
@@ -20,11 +21,16 @@ bool IsShardy(std::string_view text);
 absl::StatusOr<Sharding> ParseShardy(std::string_view text,
                                      const std::optional<DeviceMesh>& mesh = std::nullopt);
 
-// Whether one of XLA's meshes comes next.
-bool IsAtXlaMesh(XlaScanner scanner);
 // `{mesh['a'=2,'b'=4], [{'b'}, {}]}`
+bool IsXlaNamedSharding(std::string_view text);
 absl::StatusOr<Sharding> ParseXlaNamedSharding(std::string_view text);
-// `mesh['a'=2,'b'=4], device_ids=([2,4]T(1,0)) {'a'}`.
-absl::StatusOr<DeviceGroups> ScanMeshGroups(XlaScanner& scanner);
+
+// The refusal of a sharding in any of its texts.
+absl::Status UnreadableSharding(std::string_view text, const BadInput& error);
+
+// Whether one of XLA's meshes comes next.
+bool IsAtXlaMesh(TextCursor in);
+// `mesh['a'=2,'b'=4], device_ids=([2,4]T(1,0)) {'a'}`. Throws BadInput.
+DeviceGroups ScanMeshGroups(TextCursor& in);
 
 }  // namespace podsim

@@ -4,7 +4,7 @@
 
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
-#include "podsim/sim/sharding/xla/xla_scanner.h"
+#include "podsim/sim/sharding/xla/device_grid.h"
 
 namespace podsim {
 namespace {
@@ -41,9 +41,10 @@ absl::StatusOr<Sharding> OpSharding::ToSharding() const {
     return InvalidProto("a maximal sharding names one device, not ", devices.size());
   }
   const size_t shared = last_tile_dims.size() + (replicate_on_last_tile_dim ? 1 : 0);
-  if ((replicate_on_last_tile_dim && shared > 1) || shared > tile_assignment_dimensions.size() ||
-      std::any_of(last_tile_dims.begin(), last_tile_dims.end(),
-                  [](Type last) { return last != Type::kReplicated; })) {
+  const bool is_marked_twice = replicate_on_last_tile_dim && !last_tile_dims.empty();
+  const bool all_replicate =
+      std::ranges::count(last_tile_dims, Type::kReplicated) == std::ssize(last_tile_dims);
+  if (is_marked_twice || !all_replicate || shared > tile_assignment_dimensions.size()) {
     return InvalidProto(
         "the last tile dimensions must be REPLICATED ones of the grid, marked one way");
   }

@@ -1,3 +1,7 @@
+// TPUs of a known kind are joined chip to chip, as their coords say. Every other device hangs from
+// its host's PCIe switch, a host's other accelerators also share a fabric switch, and the hosts
+// meet at one network switch.
+
 #include "podsim/sim/topology/hardware/default_network.h"
 
 #include <algorithm>
@@ -29,15 +33,24 @@ void Connect(TopologySpec& spec, int from, int to, Link link, double bandwidth =
   spec.links->push_back(link);
 }
 
+// The next chip along the axis. Past an edge that does not wrap, there is no chip at that place.
+std::array<int, 3> NextChip(std::array<int, 3> chip, int axis, const SliceShape& shape,
+                            const TpuGeneration& generation) {
+  ++chip[axis];
+  if (chip[axis] == shape[axis] && generation.Wraps(shape, axis)) chip[axis] = 0;
+  return chip;
+}
+
 // A chip's ICI links end at its first core, and its other cores hang off that one. Returns false,
 // with nothing laid, unless every core has a place of its own on a chip with a first core.
-bool LayIci(const std::vector<int>& slice, TopologySpec& spec) {
+bool LayIciOfSlice(const std::vector<int>& slice, TopologySpec& spec) {
   absl::flat_hash_map<std::array<int, 4>, int> device_at;
   SliceShape shape = {1, 1, 1};
   for (const int index : slice) {
     const DeviceSpec& tpu = spec.devices[index];
     const std::array at = {tpu.coords[0], tpu.coords[1], tpu.coords[2], tpu.core_on_chip};
-    if (!device_at.emplace(at, index).second) return false;
+    const bool is_free = device_at.emplace(at, index).second;
+    if (!is_free) return false;
     for (int axis = 0; axis < 3; ++axis) shape[axis] = std::max(shape[axis], at[axis] + 1);
   }
   const auto first_core = [&](const auto& at) {
@@ -59,12 +72,9 @@ bool LayIci(const std::vector<int>& slice, TopologySpec& spec) {
       continue;
     }
     for (int axis = 0; axis < 3; ++axis) {
-      std::array next = {tpu.coords[0], tpu.coords[1], tpu.coords[2]};
-      if (twisted) {
-        next = twisted->Next(next, axis);
-      } else if (++next[axis] == shape[axis] && generation.Wraps(shape, axis)) {
-        next[axis] = 0;
-      }
+      const std::array chip = {tpu.coords[0], tpu.coords[1], tpu.coords[2]};
+      const std::array<int, 3> next =
+          twisted ? twisted->Next(chip, axis) : NextChip(chip, axis, shape, generation);
       if (const int neighbour = first_core(next); neighbour >= 0) {
         Connect(spec, index, neighbour, {.latency = kIciHop}, generation.chip.ici);
       }
@@ -84,7 +94,8 @@ std::vector<bool> LayIci(TopologySpec& spec) {
   }
   std::vector<bool> on_ici(spec.devices.size());
   for (const auto& [number, slice] : slices) {
-    if (!LayIci(slice, spec)) continue;
+    const bool is_laid = LayIciOfSlice(slice, spec);
+    if (!is_laid) continue;
     spec.routing = Routing::kDimensionOrder;
     for (const int index : slice) on_ici[index] = true;
   }
@@ -106,9 +117,11 @@ absl::StatusOr<Topology> WithMoreDevices(const Topology& topology,
                                          const std::vector<DeviceSpec>& more) {
   TopologySpec spec = topology.spec();
   const int old_count = topology.device_count();
+  // Switches are numbered after the devices, and so move up.
+  const auto added = static_cast<int>(more.size());
   for (Link& link : *spec.links) {
-    for (int* end : {&link.from, &link.to})
-      *end += *end >= old_count ? static_cast<int>(more.size()) : 0;
+    if (link.from >= old_count) link.from += added;
+    if (link.to >= old_count) link.to += added;
   }
   spec.devices.insert(spec.devices.end(), more.begin(), more.end());
   const auto is_accelerator = [](const DeviceSpec& device) {
@@ -120,7 +133,10 @@ absl::StatusOr<Topology> WithMoreDevices(const Topology& topology,
   for (DeviceSpec& device : spec.devices) {
     // Until there is an accelerator the CPUs have the ids, so they are given out afresh.
     if (!had_accelerators) device.id.reset();
-    if (had_accelerators && is_accelerator(device) && !device.id) device.id = next_id++;
+    if (had_accelerators && is_accelerator(device) && !device.id) {
+      device.id = next_id;
+      ++next_id;
+    }
   }
   PODSIM_ASSIGN_OR_RETURN(const Topology unlinked, Topology::Create(spec));
   const auto switch_named = [&](const std::string& name, int otherwise) {

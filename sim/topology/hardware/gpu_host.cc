@@ -43,16 +43,25 @@ int GpuHost::AddSocket() {
   const int socket = AddNode(Cat("socket", sockets_.size()));
   if (sockets_.empty()) AddPcie(kCpu, socket, kHostMemory);
   for (const int other : sockets_) AddPcie(other, socket, kBetweenSockets);
-  return sockets_.emplace_back(socket);
+  sockets_.push_back(socket);
+  return socket;
 }
 
-int GpuHost::AddBridge() { return AddNode(Cat("pcie", bridges_++)); }
+int GpuHost::AddBridge() {
+  const int bridge = AddNode(Cat("pcie", bridges_));
+  ++bridges_;
+  return bridge;
+}
 
-int GpuHost::AddLocalNvSwitch() { return AddNode(Cat("nvswitch", ++local_nvswitches_)); }
+int GpuHost::AddLocalNvSwitch() {
+  ++local_nvswitches_;
+  return AddNode(Cat("nvswitch", local_nvswitches_));
+}
 
 int GpuHost::AddNic(double bandwidth) {
-  nics_.push_back({AddNode(Cat("nic", nics_.size())), bandwidth});
-  return nics_.back().node;
+  const int node = AddNode(Cat("nic", nics_.size()));
+  nics_.push_back({node, bandwidth});
+  return node;
 }
 
 void GpuHost::AddPcie(int from, int to, double bandwidth) {
@@ -66,7 +75,9 @@ void GpuHost::AddFabricLink(int from, int to, double bandwidth) {
 void GpuHost::BondNics() {
   // By bridge: the port, and its link.
   std::map<int, std::pair<size_t, Link*>> ports;
-  for (const Nic& nic : std::exchange(nics_, {})) {
+  std::vector<Nic> unbonded;
+  unbonded.swap(nics_);
+  for (const Nic& nic : unbonded) {
     const auto link = std::ranges::find(links_, nic.node, &Link::from);
     PODSIM_CHECK(link != links_.end());
     const auto [entry, is_new] = ports.try_emplace(link->to, nics_.size(), &*link);
@@ -80,6 +91,8 @@ void GpuHost::BondNics() {
   }
 }
 
+// Two levels of switches. A row of hosts shares one leaf, or with rails one leaf for each NIC of a
+// host. Each leaf has one link to the spine, as wide as its hosts' links less oversubscription.
 void GpuHost::AddNetwork(const std::vector<std::vector<Nic>>& ports, const MachineOptions& options,
                          TopologySpec& spec) {
   PODSIM_CHECK(!ports[0].empty());
@@ -148,7 +161,8 @@ TopologySpec GpuHost::Cluster(std::vector<GpuHost> hosts, const MachineOptions& 
     spec.devices.push_back({.name = {"worker", 0, task, "CPU", 0}});
     int number = 0;
     for (DeviceSpec gpu : hosts[task % hosts.size()].gpus_) {
-      gpu.name = {"worker", 0, task, "GPU", number++};
+      gpu.name = {"worker", 0, task, "GPU", number};
+      ++number;
       gpu.slice = task / hosts_per_fabric;
       spec.devices.push_back(std::move(gpu));
     }
@@ -184,20 +198,22 @@ TopologySpec MakeGpuMachine(const GpuMachine& machine, MachineOptions options) {
   }
   GpuHost host(std::vector(machine.gpus, DeviceOf(gpu)));
   const std::array sockets = {host.AddSocket(), host.AddSocket()};
+  // Each NIC shares a bridge with its GPUs, and each socket has half of the bridges.
   const int per_nic = machine.gpus / machine.nics;
   for (int nic = 0; nic < machine.nics; ++nic) {
     const int bridge = host.AddBridge();
     host.AddPcie(bridge, sockets[2 * nic / machine.nics], gpu.pcie);
-    host.AddPcie(host.AddNic(options.nic_bandwidth.value_or(machine.nic_bandwidth)), bridge,
-                 gpu.pcie);
+    const int port = host.AddNic(options.nic_bandwidth.value_or(machine.nic_bandwidth));
+    host.AddPcie(port, bridge, gpu.pcie);
     for (int i = 0; i < per_nic; ++i)
       host.AddPcie(GpuHost::Gpu((nic * per_nic) + i), bridge, gpu.pcie);
   }
   for (const std::vector<int>& pair : machine.wiring) {
     host.AddFabricLink(GpuHost::Gpu(pair[0]), GpuHost::Gpu(pair[1]), pair[2] * gpu.link_bandwidth);
   }
-  for (int i = 0; machine.wiring.empty() && i < machine.gpus; ++i) {
-    host.AddFabricLink(GpuHost::Gpu(i), GpuHost::kNvSwitch, gpu.links * gpu.link_bandwidth);
+  if (machine.wiring.empty()) {
+    for (int i = 0; i < machine.gpus; ++i)
+      host.AddFabricLink(GpuHost::Gpu(i), GpuHost::kNvSwitch, gpu.links * gpu.link_bandwidth);
   }
   options.hosts = options.hosts.value_or(machine.hosts_per_fabric);
   options.network = options.network.value_or(machine.network == "rail" ? NetworkShape::kRail

@@ -14,6 +14,12 @@ namespace podsim {
 namespace {
 
 constexpr size_t kMostTorusDimensions = 6;
+constexpr double kIdealBandwidth = 100e9;
+constexpr int kChipsInCube = 4 * 4 * 4;
+// The chips of one host, in a slice of several.
+constexpr SliceShape kChipsOfHost = {2, 2, 1};
+// Besides its TPUs, a host has a CPU and a TPU_SYSTEM.
+constexpr int kOtherDevicesOfHost = 2;
 
 DeviceSpec Worker(int task, const char* type, int number) {
   return {.name = {"worker", 0, task, type, number}};
@@ -42,7 +48,7 @@ class PresetMaker {
     spec_.name = Lower(Trim(name_.AsString()));
     const std::string_view name = spec_.name;
     if (name.starts_with("cpu-") || name.starts_with("gpu-")) {
-      MakeOneHost(name[0] == 'g', name.substr(4));
+      MakeOneHost(name.starts_with("gpu-"), name.substr(name.find('-') + 1));
     } else if (name == "torus") {
       MakeTorus();
     } else if (name == "switch") {
@@ -88,17 +94,17 @@ class PresetMaker {
     spec_.devices.reserve(devices);
   }
 
-  void MakeOneHost(bool gpus, std::string_view size) {
+  void MakeOneHost(bool has_gpus, std::string_view size) {
     TakesOnly({});
     const int64_t count = ParseInt(size).value_or(-1);
-    if (count < (gpus ? 0 : 1)) name_.FailExpecting("a count of devices after the dash");
+    if (count < (has_gpus ? 0 : 1)) name_.FailExpecting("a count of devices after the dash");
     Reserve(count);
-    if (gpus) {
+    if (has_gpus) {
       spec_.ordering = Ordering::kNccl;
       spec_.devices.push_back({.name = {.type = "CPU", .id = 0}});
     }
     for (int i = 0; i < count; ++i) {
-      spec_.devices.push_back({.name = {.type = gpus ? "GPU" : "CPU", .id = i}});
+      spec_.devices.push_back({.name = {.type = has_gpus ? "GPU" : "CPU", .id = i}});
     }
   }
 
@@ -110,7 +116,7 @@ class PresetMaker {
   }
 
   void AddIdealLink(int from, int to) {
-    spec_.links->push_back({from, to, parameters_.bandwidth.value_or(100e9),
+    spec_.links->push_back({from, to, parameters_.bandwidth.value_or(kIdealBandwidth),
                             parameters_.latency.value_or(std::chrono::microseconds(1))});
   }
 
@@ -128,7 +134,8 @@ class PresetMaker {
       DeviceSpec& device = AddIdealDevice("TPU");
       int stride = 1;
       for (const int size : dims) {
-        const int position = device.coords.emplace_back(id / stride % size);
+        const int position = id / stride % size;
+        device.coords.push_back(position);
         // Two devices make a line, not a ring with two links.
         if (position + 1 < size) {
           AddIdealLink(id, id + stride);
@@ -161,16 +168,17 @@ class PresetMaker {
     const absl::StatusOr<SliceShape> shape = generation.FindSlice(size);
     if (!shape.ok()) name_.Fail(ToStd(shape.status().message()));
     const int64_t chips = Product(*shape);
-    const SliceShape host =
-        chips <= generation.most_chips_on_one_host ? *shape : SliceShape{2, 2, 1};
+    const SliceShape host = chips <= generation.most_chips_on_one_host ? *shape : kChipsOfHost;
     const int slices = parameters_.slices.value_or(1);
-    Reserve(slices * ((chips * generation.devices_per_chip) + (2 * chips / Product(host))));
+    Reserve(slices * ((chips * generation.devices_per_chip) +
+                      (kOtherDevicesOfHost * chips / Product(host))));
     int task = 0;
     for (int slice = 0; slice < slices; ++slice) {
       for (int z = 0; z < (*shape)[2]; ++z) {
         for (int y = 0; y < (*shape)[1]; y += host[1]) {
           for (int x = 0; x < (*shape)[0]; x += host[0]) {
-            AddTpuHost(generation, *shape, host, {x, y, z}, slice, task++);
+            AddTpuHost(generation, *shape, host, {x, y, z}, slice, task);
+            ++task;
           }
         }
       }
@@ -186,7 +194,8 @@ class PresetMaker {
       for (int x = corner[0]; x < corner[0] + host[0]; ++x) {
         const int chip = x + (shape[0] * (y + (shape[1] * (corner[2] + (shape[2] * slice)))));
         for (int core = 0; core < generation.devices_per_chip; ++core) {
-          DeviceSpec& tpu = spec_.devices.emplace_back(Worker(task, "TPU", number++));
+          DeviceSpec& tpu = spec_.devices.emplace_back(Worker(task, "TPU", number));
+          ++number;
           tpu.id = core + (generation.devices_per_chip * chip);
           tpu.kind = generation.kinds[0];
           tpu.coords = {x, y, corner[2]};
@@ -231,8 +240,8 @@ std::vector<std::pair<std::string, std::string>> ListPresets() {
     for (const std::vector<int>& shape : generation.shapes)
       sizes.push_back(Cat(Product(shape) * generation.cores_per_chip));
     if (generation.most_cubes > 0)
-      sizes.push_back(
-          Cat("or cubes of 4x4x4 up to ", generation.most_cubes * 64 * generation.cores_per_chip));
+      sizes.push_back(Cat("or cubes of 4x4x4 up to ",
+                          generation.most_cubes * kChipsInCube * generation.cores_per_chip));
     presets.emplace_back(Cat("tpu-", generation.names[0], "-N"),
                          Cat(generation.kinds[0], "; N is ", Join(sizes)));
   }
@@ -242,11 +251,13 @@ std::vector<std::pair<std::string, std::string>> ListPresets() {
 bool NamesPreset(std::string_view name, const std::filesystem::path& folder) {
   if (name.find_first_of("./") != std::string_view::npos) return false;
   const std::string lower = Lower(Trim(name));
-  const bool is_generic =
-      lower == "torus" || lower == "switch" ||
-      ((lower.starts_with("cpu-") || lower.starts_with("gpu-")) && ParseInt(lower.substr(4)));
-  return is_generic || GpuCatalog::Get().Machine(lower) != nullptr ||
-         SplitTpuName(lower).first != nullptr || !Exists(folder / name) || IsFolder(folder / name);
+  std::string_view count = lower;
+  const bool is_one_host = (Consume(count, "cpu-") || Consume(count, "gpu-")) && ParseInt(count);
+  const bool is_known = is_one_host || lower == "torus" || lower == "switch" ||
+                        GpuCatalog::Get().Machine(lower) != nullptr ||
+                        SplitTpuName(lower).first != nullptr;
+  // Any other word that names no file is a misspelt preset.
+  return is_known || !Exists(folder / name) || IsFolder(folder / name);
 }
 
 TopologySpec MakePreset(Json name, const PresetParameters& parameters, std::optional<Json> object) {

@@ -1,7 +1,6 @@
 #include "podsim/sim/topology/hardware/tpu_generations.h"
 
 #include <algorithm>
-#include <cmath>
 #include <tuple>
 
 #include "podsim/sim/base/io/files.h"
@@ -83,14 +82,18 @@ std::string Spell(const TpuGeneration& generation, const SliceShape& shape, bool
 std::vector<std::string> Nearest(const TpuGeneration& generation,
                                  const std::vector<SliceShape>& slices, int64_t cores,
                                  bool by_shape) {
-  std::array<const SliceShape*, 3> nearest = {};
+  const SliceShape* smaller = nullptr;
+  const SliceShape* same = nullptr;
+  const SliceShape* larger = nullptr;
   for (const SliceShape& slice : slices) {
     const int64_t size = Product(slice) * generation.cores_per_chip;
-    const SliceShape*& slot = nearest[(size >= cores ? 1 : 0) + (size > cores ? 1 : 0)];
-    if (slot == nullptr || (size < cores && Product(*slot) < Product(slice))) slot = &slice;
+    if (size < cores && (smaller == nullptr || Product(*smaller) < Product(slice)))
+      smaller = &slice;
+    if (size == cores && same == nullptr) same = &slice;
+    if (size > cores && larger == nullptr) larger = &slice;
   }
   std::vector<std::string> names;
-  for (const SliceShape* slice : nearest) {
+  for (const SliceShape* slice : {smaller, same, larger}) {
     if (slice != nullptr) names.push_back(Spell(generation, *slice, by_shape));
   }
   return names;
@@ -113,10 +116,9 @@ absl::StatusOr<SliceShape> TpuGeneration::FindSlice(std::string_view size) const
   if (numbers.size() == 2) numbers.push_back(1);
   const std::vector<SliceShape> slices = AllSlices(*this);
   for (const SliceShape& slice : slices) {
-    if (by_shape ? std::equal(slice.begin(), slice.end(), numbers.begin(), numbers.end())
-                 : !numbers.empty() && Product(slice) * cores_per_chip == cores) {
-      return slice;
-    }
+    const bool is_match = by_shape ? std::ranges::equal(slice, numbers)
+                                   : !numbers.empty() && Product(slice) * cores_per_chip == cores;
+    if (is_match) return slice;
   }
   return absl::InvalidArgumentError(
       Cat("there is no TPU ", names[0], " slice of ", by_shape ? "shape " : "size ", Quoted(size),

@@ -43,6 +43,7 @@ std::optional<TwistedTorus> TwistedTorus::OfShape(const Coords& shape) {
   return TwistedTorus(shape, least);
 }
 
+// Each wrap around a short axis also moves k chips along every long axis: that is the twist.
 TwistedTorus::Coords TwistedTorus::Wrapped(Coords place) const {
   const auto modulo = [](int number, int size) { return ((number % size) + size) % size; };
   int wraps = 0;

@@ -60,12 +60,11 @@ void DropReplacedLinks(size_t inherited, std::vector<Link>& links) {
   for (size_t i = inherited; i < links.size(); ++i)
     replaced.insert(std::minmax(links[i].from, links[i].to));
   const auto end = links.begin() + static_cast<ptrdiff_t>(inherited);
-  links.erase(std::remove_if(links.begin(), end,
-                             [&](const Link& link) {
-                               return replaced.contains(
-                                   std::pair<int, int>(std::minmax(link.from, link.to)));
-                             }),
-              end);
+  const auto is_replaced = [&](const Link& link) {
+    const std::pair<int, int> ends = std::minmax(link.from, link.to);
+    return replaced.contains(ends);
+  };
+  links.erase(std::remove_if(links.begin(), end, is_replaced), end);
 }
 
 }  // namespace podsim

@@ -38,9 +38,11 @@ void ConnectGrid(const std::vector<int>& nodes, const std::vector<int>& dims, bo
     int stride = 1;
     for (const int size : dims) {
       const int position = i / stride % size;
+      // Two nodes have a link both ways already, unless links are one-way.
+      const bool closes_ring = wraps && size > (one_way ? 1 : 2);
       if (position + 1 < size) {
         connect(nodes[i], nodes[i + stride]);
-      } else if (wraps && size > (one_way ? 1 : 2)) {
+      } else if (closes_ring) {
         connect(nodes[i], nodes[i - (position * stride)]);
       }
       stride *= size;
@@ -53,8 +55,9 @@ void ConnectPattern(Json entry, const LinkInput& input, const std::vector<int>& 
                     const Connect& connect) {
   const Pattern pattern = *input.pattern;
   const bool is_grid = pattern == Pattern::kMesh || pattern == Pattern::kTorus;
-  if (is_grid ? input.dims.empty() || Product(input.dims) != std::ssize(nodes)
-              : !input.dims.empty()) {
+  const bool has_dims = !input.dims.empty();
+  const bool dims_suit = is_grid ? has_dims && Product(input.dims) == std::ssize(nodes) : !has_dims;
+  if (!dims_suit) {
     entry.Fail(Cat("a mesh or a torus, and no other pattern, needs 'dims' that multiply to the ",
                    nodes.size(), " nodes in 'among'"));
   }
@@ -102,7 +105,10 @@ std::string LinksCodec::Schema(SchemaDefinitions& definitions) {
 LinkExpander::LinkExpander(Topology devices, TopologySpec& spec)
     : devices_(std::move(devices)), spec_(spec) {
   int node = devices_.device_count();
-  for (const std::string& name : spec.switches) switch_nodes_.emplace(name, node++);
+  for (const std::string& name : spec.switches) {
+    switch_nodes_.emplace(name, node);
+    ++node;
+  }
 }
 
 void LinkExpander::DeclareSwitch(Json name, const Topology::Host* host) {
@@ -112,11 +118,12 @@ void LinkExpander::DeclareSwitch(Json name, const Topology::Host* host) {
     name.Fail(Cat("there are more switches than the limit of ", limits::kDevices));
   }
   const std::string full = host == nullptr ? text : HostSwitchName(*host, text);
-  if (!switch_nodes_.emplace(full, AddSwitch(spec_, full)).second) {
-    name.Fail(Cat("the switch ", Quoted(text), " is listed twice"));
-  }
+  if (switch_nodes_.contains(full)) name.Fail(Cat("the switch ", Quoted(text), " is listed twice"));
+  const int node = AddSwitch(spec_, full);
+  switch_nodes_.emplace(full, node);
 }
 
+// A name is tried as a switch of the host, as any switch, and then as a pattern of devices' names.
 std::vector<int> LinkExpander::Resolve(Json ends, const Topology::Host* host) const {
   std::vector<int> nodes;
   if (ends.is_array()) {

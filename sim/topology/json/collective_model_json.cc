@@ -101,7 +101,7 @@ void OverrideModel(Json json, CollectiveModel& model) {
     if (given && !given->is_bool()) ReadFields(*given, FieldsOf<Protocol>(), &protocol);
   };
   for (const auto& given : {input.ll_json, input.ll128_json, input.simple_json}) {
-    if (given) given->Members();
+    if (given && !given->is_object()) given->FailExpecting("an object");
   }
   read(input.ll_json, model.ll);
   read(input.ll128_json, model.ll128);
@@ -111,17 +111,23 @@ void OverrideModel(Json json, CollectiveModel& model) {
     model.in_switch.reset();
     return;
   }
-  read(input.in_switch_json, model.in_switch.emplace(model.in_switch.value_or(model.simple)));
+  if (!model.in_switch) model.in_switch = model.simple;
+  read(input.in_switch_json, *model.in_switch);
 }
 
 void WriteModel(const CollectiveModel& model, JsonWriter& out) {
-  WriteNanoseconds("launch_overhead", model.launch_overhead, out.BeginObject());
+  out.BeginObject();
+  WriteNanoseconds("launch_overhead", model.launch_overhead, out);
   WriteProtocol("ll", model.ll, out);
   WriteProtocol("ll128", model.ll128, out);
   WriteProtocol("simple", model.simple, out);
-  model.in_switch ? WriteProtocol("in_switch", *model.in_switch, out)
-                  : void(out.Member("in_switch", false));
-  WriteRate("channel_bandwidth", model.channel_bandwidth, out.Member("channels", model.channels));
+  if (model.in_switch) {
+    WriteProtocol("in_switch", *model.in_switch, out);
+  } else {
+    out.Member("in_switch", false);
+  }
+  out.Member("channels", model.channels);
+  WriteRate("channel_bandwidth", model.channel_bandwidth, out);
   out.Member("network_efficiency", model.network_efficiency)
       .Member("tree_efficiency", model.tree_efficiency)
       .Member("all_to_all_efficiency", model.all_to_all_efficiency)

@@ -1,5 +1,9 @@
-// Makes a topology of what its file says.
+// Makes a topology of what its file says. It starts from a preset, a real machine's printout or a
+// list of devices, adds the groups of hosts and the declarations, and last lays the file's own
+// links.
 #include <algorithm>
+#include <climits>
+#include <map>
 
 #include "podsim/sim/base/io/files.h"
 #include "podsim/sim/topology/hardware/presets.h"
@@ -28,7 +32,7 @@ void Declare(const Declarations& declarations, TopologySpec& spec) {
     figures.FillFrom(type.figures);
     type.figures = figures;
     const bool stands_for_model =
-        figures.memory && figures.flops && UsualSpelling(entry.key()) == "GPU";
+        input.memory && input.flops && UsualSpelling(entry.key()) == "GPU";
     if (stands_for_model) spec.possible_kinds.clear();
   }
   for (const Json entry : *declarations.device_types) {
@@ -47,9 +51,26 @@ Topology Create(Json json, TopologySpec spec) {
   return *std::move(topology);
 }
 
-// Returns, for each host made, its group and the index of its first device.
-std::vector<std::pair<const HostInput*, int>> AddHosts(Json json, const TopologyInput& input,
-                                                       TopologySpec& spec) {
+struct AddedHost {
+  const HostInput* group = nullptr;
+  int first_device = 0;
+};
+
+void AddDevicesOfHost(const HostInput& group, int task, TopologySpec& spec) {
+  std::map<std::string_view, int> next_number;
+  for (const HostDeviceInput& input : group.devices) {
+    int& number = next_number[input.type_name];
+    for (int i = 0; i < input.count; ++i) {
+      DeviceSpec device = input.ToSpec();
+      device.name = {group.job, 0, task, input.type_name, number};
+      spec.devices.push_back(std::move(device));
+      ++number;
+    }
+  }
+}
+
+// A job's tasks go on from those of the devices that are listed by name.
+std::vector<AddedHost> AddHosts(Json json, const TopologyInput& input, TopologySpec& spec) {
   int64_t total = std::ssize(spec.devices);
   for (const HostInput& group : input.host_groups) {
     if (group.devices.empty()) json["hosts"].Fail("each host needs at least one device");
@@ -66,21 +87,16 @@ std::vector<std::pair<const HostInput*, int>> AddHosts(Json json, const Topology
     int& next = next_task[device.name.job.value_or("localhost")];
     next = std::max(next, std::min(device.name.task.value_or(0), INT_MAX / 2) + 1);
   }
-  std::vector<std::pair<const HostInput*, int>> made;
+  std::vector<AddedHost> added;
   for (const HostInput& group : input.host_groups) {
+    int& task = next_task[group.job];
     for (int copy = 0; copy < group.count; ++copy) {
-      made.emplace_back(&group, spec.devices.size());
-      const int task = next_task[group.job]++;
-      std::map<std::string_view, int> next_number;
-      for (const HostDeviceInput& device : group.devices) {
-        for (int i = 0; i < device.count; ++i) {
-          spec.devices.emplace_back(device.ToSpec()).name = {group.job, 0, task, device.type_name,
-                                                             next_number[device.type_name]++};
-        }
-      }
+      added.push_back({&group, static_cast<int>(spec.devices.size())});
+      AddDevicesOfHost(group, task, spec);
+      ++task;
     }
   }
-  return made;
+  return added;
 }
 
 struct Surroundings {
@@ -132,7 +148,7 @@ TopologySpec ReadBase(Json json, TopologyInput& input, const Surroundings& aroun
   return *std::move(spec);
 }
 
-void ApplyNotes(const TopologyInput& input, TopologySpec& spec) {
+void ApplySettings(const TopologyInput& input, TopologySpec& spec) {
   if (!input.name.empty()) spec.name = input.name;
   if (input.twisted) spec.twisted = *input.twisted;
   if (!input.possible_kinds.empty()) spec.possible_kinds = input.possible_kinds;
@@ -142,16 +158,16 @@ void ApplyNotes(const TopologyInput& input, TopologySpec& spec) {
                           input.assumptions.end());
   if (spec.collectives && (input.links || input.link_kinds))
     spec.collectives->calibrated = CalibrationReach::kNone;
-  if (input.collectives)
-    OverrideModel(*input.collectives,
-                  spec.collectives.emplace(spec.collectives.value_or(CollectiveModel())));
+  if (!input.collectives) return;
+  if (!spec.collectives) spec.collectives.emplace();
+  OverrideModel(*input.collectives, *spec.collectives);
 }
 
 Topology ReadObject(Json json, const Surroundings& around) {
   auto input = ReadTopologyInput(json);
   TopologySpec spec = ReadBase(json, input, around);
-  ApplyNotes(input, spec);
-  const auto hosts = AddHosts(json, input, spec);
+  ApplySettings(input, spec);
+  const std::vector<AddedHost> hosts = AddHosts(json, input, spec);
   Declare(input, spec);
   Declare(around.more, spec);
 

@@ -62,7 +62,10 @@ void WriteNanoseconds(std::string_view key, Duration time, JsonWriter& out) {
 }
 
 void WriteRate(std::string_view key, double rate, JsonWriter& out) {
-  if (rate < 9e18 && rate == static_cast<double>(static_cast<int64_t>(rate))) {
+  constexpr double kFitsInt64 = 9e18;
+  const bool is_whole =
+      rate < kFitsInt64 && rate == static_cast<double>(static_cast<int64_t>(rate));
+  if (is_whole) {
     out.Member(key, static_cast<int64_t>(rate));
   } else {
     out.Member(key, rate);
@@ -99,11 +102,17 @@ std::string WriteTopology(const Topology& topology) {
     }
     out.EndObject();
   }
-  if (spec.collectives) WriteModel(*spec.collectives, out.Key("collectives"));
+  if (spec.collectives) {
+    out.Key("collectives");
+    WriteModel(*spec.collectives, out);
+  }
   if (!spec.local_host.empty()) out.Member("local_host", spec.local_host);
   if (!spec.possible_kinds.empty()) out.Member("possible_kinds", spec.possible_kinds);
   if (!spec.assumptions.empty()) out.Member("assumptions", spec.assumptions);
-  if (!spec.ops.declared().empty()) WriteDeclaredOps(spec.ops, out.Key("ops"));
+  if (!spec.ops.declared().empty()) {
+    out.Key("ops");
+    WriteDeclaredOps(spec.ops, out);
+  }
   return out.EndObject().Take();
 }
 
