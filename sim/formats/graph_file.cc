@@ -41,6 +41,32 @@ const proto::MetaGraphDef& ChooseMetaGraph(const proto::SavedModel& model, const
           ListSome(tag_sets), "\n  Choose one with ", R"("graph": {"file": ..., "tags": [...]}.)"));
 }
 
+// The message lives in the arena.
+template <typename Message>
+const Message& ParseInto(google::protobuf::Arena& arena, const fs::path& path, bool is_text) {
+  Message* message = Message::default_instance().New(&arena);
+  ParseProtoFile(path, is_text, *message);
+  return *message;
+}
+
+// The file's name tells which of TensorFlow's three messages it holds.
+Graph LoadProtoGraph(const fs::path& path, bool is_text, const std::vector<std::string>& tags) {
+  google::protobuf::Arena arena;
+  if (ExtensionOf(path) == ".meta")
+    return Convert(ParseInto<proto::MetaGraphDef>(arena, path, is_text).graph_def(), path);
+  if (path.stem() != "saved_model")
+    return Convert(ParseInto<proto::GraphDef>(arena, path, is_text), path);
+  const proto::MetaGraphDef& chosen =
+      ChooseMetaGraph(ParseInto<proto::SavedModel>(arena, path, is_text), path, tags);
+  Graph graph = Convert(chosen.graph_def(), path);
+  const std::string restore = chosen.saver_def().restore_op_name();
+  const fs::path prefix = path.parent_path() / "variables" / "variables";
+  graph.extras.load_variables = [restore, prefix](const Graph& own) {
+    return LoadVariables(own, restore, prefix);
+  };
+  return graph;
+}
+
 }  // namespace
 
 Graph LoadGraph(const fs::path& path, const GraphChoice& choice) {
@@ -63,23 +89,7 @@ Graph LoadGraph(const fs::path& path, const GraphChoice& choice) {
         {.file = path.string()},
         "a graph is a .pbtxt, .pb, .meta, .mlir or .json file, or a SavedModel's folder");
   }
-  google::protobuf::Arena arena;
-  const auto parse = [&]<typename Message>(const Message& kind) -> const Message& {
-    Message* message = kind.New(&arena);
-    ParseProtoFile(path, is_text, *message);
-    return *message;
-  };
-  if (extension == ".meta") return Convert(parse(proto::MetaGraphDef()).graph_def(), path);
-  if (path.stem() != "saved_model") return Convert(parse(proto::GraphDef()), path);
-  const proto::MetaGraphDef& chosen =
-      ChooseMetaGraph(parse(proto::SavedModel()), path, choice.tags);
-  Graph graph = Convert(chosen.graph_def(), path);
-  graph.extras.load_variables = [restore = chosen.saver_def().restore_op_name(),
-                                 prefix = path.parent_path() / "variables" /
-                                          "variables"](const Graph& own) {
-    return LoadVariables(own, restore, prefix);
-  };
-  return graph;
+  return LoadProtoGraph(path, is_text, choice.tags);
 }
 
 }  // namespace podsim

@@ -74,28 +74,35 @@ std::vector<RestoredVariable> Restored(const Graph& graph) {
   return restored;
 }
 
+// TensorFlow 2 restores in a function, whose args are the variables that the call passes it.
+void AddRestoredByCall(const Graph& graph, int call, const fs::path& prefix,
+                       std::vector<RestoredVariable>& restored) {
+  const Callees callees = Callees::Of(graph, call, graph);
+  for (const std::string& name : callees.functions) {
+    const FunctionDef* def = graph.FindFunction(name);
+    const absl::StatusOr<FunctionGraph> function = def == nullptr
+                                                       ? absl::NotFoundError("it is not there")
+                                                       : InstantiateFunction(*def, graph, {});
+    if (!function.ok()) {
+      throw BadInput(
+          {.file = prefix.parent_path().parent_path().string()},
+          Cat("cannot read the function that restores variables: ", function.status().message()));
+    }
+    for (const auto& [arg, key, slice] : Restored(function->graph)) {
+      const int variable = arg < function->args ? Origin(graph, call, arg).first : Graph::kNone;
+      if (variable != Graph::kNone) restored.push_back({variable, key, slice});
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<std::pair<std::string, Tensor>> LoadVariables(const Graph& graph,
                                                           const std::string& restore,
                                                           const fs::path& prefix) {
   std::vector<RestoredVariable> restored = Restored(graph);
-  const std::optional<int> call = graph.Find(SplitInput(restore).first);
-  for (const std::string& name :
-       call ? Callees::Of(graph, *call, graph).functions : std::vector<std::string>()) {
-    const FunctionDef* def = graph.FindFunction(name);
-    const absl::StatusOr<FunctionGraph> function = def == nullptr
-                                                       ? absl::NotFoundError("it is not there")
-                                                       : InstantiateFunction(*def, graph, {});
-    if (!function.ok())
-      throw BadInput(
-          {.file = prefix.parent_path().parent_path().string()},
-          Cat("cannot read the function that restores variables: ", function.status().message()));
-    for (const auto& [arg, key, slice] : Restored(function->graph)) {
-      const int variable = arg < function->args ? Origin(graph, *call, arg).first : Graph::kNone;
-      if (variable != Graph::kNone) restored.push_back({variable, key, slice});
-    }
-  }
+  if (const std::optional<int> call = graph.Find(SplitInput(restore).first))
+    AddRestoredByCall(graph, *call, prefix, restored);
   std::vector<std::pair<std::string, Tensor>> variables;
   if (restored.empty()) return variables;
   CheckpointBundle bundle(prefix);

@@ -40,7 +40,8 @@ void AppendOrdered(int64_t number, std::string& key) {
     const int shift = 8 * (length - 1 - byte);
     const uint64_t bits = shift < 64 ? magnitude >> shift : 0;
     const int ones = std::clamp(length - (8 * byte), 0, 8);
-    const uint64_t encoded = bits | (0xff00U >> ones);
+    const uint64_t leading_ones = 0xff00U >> ones;
+    const uint64_t encoded = bits | leading_ones;
     key += static_cast<char>(number < 0 ? ~encoded : encoded);
   }
 }
@@ -50,6 +51,7 @@ int64_t LengthOf(const proto::TensorSlice::Extent& extent) {
 }
 
 std::string KeyOfSlice(const std::string& name, const proto::TensorSlice& slice) {
+  // A name ends in the bytes 0 and 1, and so a 0 or a 255 within it is escaped.
   std::string key(1, '\0');
   for (const char byte : name) {
     key += byte;
@@ -163,6 +165,7 @@ Tensor CheckpointBundle::Read(const std::string& key, std::string_view slice) {
   Tensor blank = *Tensor::ShapeOnly(dtype, wanted->shape);
   if (!HasValues(dtype) || blank.byte_size() > memory_left_) return blank;
 
+  // The saved boxes that overlap the wanted one, each with its key in the index.
   std::vector<std::pair<Tile, std::string>> stored;
   if (entry.slices().empty()) stored.emplace_back(Tile{Shape(shape.size()), shape}, key);
   for (const proto::TensorSlice& saved : entry.slices()) {

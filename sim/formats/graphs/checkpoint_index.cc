@@ -10,7 +10,6 @@
 #include <array>
 #include <bit>
 #include <cstddef>
-#include <utility>
 
 #include "podsim/sim/base/bad_input.h"
 #include "podsim/sim/base/io/files.h"

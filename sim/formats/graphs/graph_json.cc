@@ -123,10 +123,10 @@ ReplicatedRegion RegionOf(NodeInput& node) {
                           .outputs = std::move(node.outputs),
                           .cores_per_replica = node.cores_per_replica};
   for (const auto& [name, inputs] : node.args) {
-    region.args.push_back({name,
-                           inputs.is_array() ? Read<std::vector<std::string>>(inputs)
-                                             : std::vector{Read<std::string>(inputs)},
-                           !inputs.is_array()});
+    const bool is_packed = !inputs.is_array();
+    std::vector<std::string> tensors =
+        is_packed ? std::vector{Read<std::string>(inputs)} : Read<std::vector<std::string>>(inputs);
+    region.args.push_back({name, std::move(tensors), is_packed});
   }
   for (const auto& [name, sharding] : node.arg_shardings)
     region.arg_shardings.emplace_back(name, OverCores(sharding));

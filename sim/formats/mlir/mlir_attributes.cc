@@ -165,13 +165,18 @@ AttrValue MlirAttributeParser::Number() {
 }
 
 void MlirAttributeParser::DenseElements(std::vector<std::string>& elements, bool& is_quoted) {
-  if (Take("[")) return List("]", [&] { DenseElements(elements, is_quoted); });
-  // A complex number.
-  if (Take("(")) return List(")", [&] { elements.push_back(Word()); });
-  is_quoted = Peek() == '"';
-  elements.push_back(Word());
+  if (Take("[")) {
+    List("]", [&] { DenseElements(elements, is_quoted); });
+  } else if (Take("(")) {
+    // A complex number.
+    List(")", [&] { elements.push_back(Word()); });
+  } else {
+    is_quoted = Peek() == '"';
+    elements.push_back(Word());
+  }
 }
 
+// After "dense<". A single element fills the whole shape.
 AttrValue MlirAttributeParser::Dense() {
   std::vector<std::string> elements;
   bool is_quoted = false;

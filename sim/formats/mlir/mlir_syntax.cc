@@ -254,7 +254,8 @@ class Parser : private MlirAttributeParser {
     Expect("frame");
     op.attrs.emplace_back("frame_name", AttrValue{Word()});
     if (Take("parallel_iterations")) Word();
-    op.attrs.emplace_back("is_constant", AttrValue{Take("constant")});
+    const bool is_constant = Take("constant");
+    op.attrs.emplace_back("is_constant", AttrValue{is_constant});
   }
 
   // Switch, Merge and the like. Their short form gives one type, that of the data.
@@ -293,12 +294,17 @@ class Parser : private MlirAttributeParser {
   }
 
   void OwnForm(MlirOp& op) {
-    if (op.op == "func") return Function(op);
-    if (op.op == "tf_device.replicate") return Replicate(op);
-    if (op.op == "tf_executor.island") return Island(op);
-    if (op.op == "arith.constant") return Constant(op);
-    if (IsMlirTerminator(op)) return Terminator(op);
-    if (op.op == "call") {
+    if (op.op == "func") {
+      Function(op);
+    } else if (op.op == "tf_device.replicate") {
+      Replicate(op);
+    } else if (op.op == "tf_executor.island") {
+      Island(op);
+    } else if (op.op == "arith.constant") {
+      Constant(op);
+    } else if (IsMlirTerminator(op)) {
+      Terminator(op);
+    } else if (op.op == "call") {
       Expect("@");
       op.attrs.emplace_back("callee", AttrValue{Word()});
       Generic(op);

@@ -72,7 +72,9 @@ void ParseProtoText(std::string_view text, const std::string& file, std::string_
                     pb::Message& message) {
   text = WithoutByteOrderMark(text);
   // A comment would swallow all that follows it.
-  if (text.find('\r') != std::string_view::npos && text.find('\n') == std::string_view::npos)
+  const bool has_only_carriage_returns =
+      text.find('\r') != std::string_view::npos && text.find('\n') == std::string_view::npos;
+  if (has_only_carriage_returns)
     throw BadInput({.file = file},
                    "its lines end in a bare carriage return; save it with LF or CRLF");
   pb::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
@@ -81,7 +83,8 @@ void ParseProtoText(std::string_view text, const std::string& file, std::string_
   parser.RecordErrorsTo(&first);
   parser.AllowUnknownField(true);
   parser.SetRecursionLimit(limits::kNesting);
-  if (parser.Parse(&stream, &message) && !first.problem) return;
+  const bool is_parsed = parser.Parse(&stream, &message);
+  if (is_parsed && !first.problem) return;
   first.place.file = file;
   const bool at_end = first.place.line > std::count(text.begin(), text.end(), '\n') &&
                       std::cmp_greater(first.place.column, text.size() - (text.rfind('\n') + 1));

@@ -28,7 +28,8 @@ void ReadJsonRanks(Json config, NcclRun& run) {
       RequireOneGroup(group->AsInt(), group->Locate());
     const int rank = Number::Read(device["rank"]);
     const int first_device = Number::Read(device["device"]);
-    const int count = rank % per_process == 0 ? per_process : 1;
+    const bool is_first_of_process = rank % per_process == 0;
+    const int count = is_first_of_process ? per_process : 1;
     if (rank + count > limits::kDevices)
       device.Fail(Cat("there are more ranks than the limit of ", limits::kDevices));
     for (int i = 0; i < count; ++i)

@@ -5,7 +5,6 @@
 #include <string_view>
 #include <vector>
 
-#include "podsim/sim/base/quantity.h"
 #include "podsim/sim/hlo/syntax/scanner.h"
 #include "podsim/sim/hlo/syntax/syntax.h"
 #include "podsim/sim/model/tensor.h"

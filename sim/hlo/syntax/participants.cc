@@ -13,7 +13,6 @@
 #include "podsim/sim/hlo/syntax/attributes.h"
 #include "podsim/sim/hlo/syntax/scanner.h"
 #include "podsim/sim/model/arrays/indexing.h"
-#include "podsim/sim/model/tensor.h"
 #include "podsim/sim/sharding/sharding.h"
 
 namespace podsim {

@@ -1,7 +1,6 @@
 // The "links" of a topology file. One entry may stand for many links.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
