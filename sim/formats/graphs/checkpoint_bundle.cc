@@ -40,7 +40,8 @@ void AppendOrdered(int64_t number, std::string& key) {
     const int shift = 8 * (length - 1 - byte);
     const uint64_t bits = shift < 64 ? magnitude >> shift : 0;
     const int ones = std::clamp(length - (8 * byte), 0, 8);
-    const uint64_t encoded = bits | (0xff00U >> ones);
+    const uint64_t leading_ones = 0xff00U >> ones;
+    const uint64_t encoded = bits | leading_ones;
     key += static_cast<char>(number < 0 ? ~encoded : encoded);
   }
 }
@@ -50,6 +51,7 @@ int64_t LengthOf(const proto::TensorSlice::Extent& extent) {
 }
 
 std::string KeyOfSlice(const std::string& name, const proto::TensorSlice& slice) {
+  // A name ends in the bytes 0 and 1, and so a 0 or a 255 within it is escaped.
   std::string key(1, '\0');
   for (const char byte : name) {
     key += byte;
@@ -141,7 +143,9 @@ Bytes CheckpointBundle::ReadStored(const proto::BundleEntry& entry, int64_t size
   Bytes bytes(size);
   auto* const data = reinterpret_cast<char*>(bytes.data());
   std::ifstream in(file, std::ios::binary);
-  if (!in.seekg(entry.offset()).read(data, size)) throw failure("cannot be read");
+  in.seekg(entry.offset());
+  in.read(data, size);
+  if (!in) throw failure("cannot be read");
   if (MaskedChecksum({data, bytes.size()}) != entry.crc32c())
     throw failure("is damaged: its checksum is wrong");
   return bytes;
@@ -149,7 +153,9 @@ Bytes CheckpointBundle::ReadStored(const proto::BundleEntry& entry, int64_t size
 
 Tensor CheckpointBundle::Read(const std::string& key, std::string_view slice) {
   const proto::BundleEntry entry = FindEntry(key, key);
-  const auto dtype = static_cast<DType>(entry.dtype() % 100);
+  // A ref's dtype is this much above that of what it refers to.
+  constexpr int kRefOffset = 100;
+  const auto dtype = static_cast<DType>(entry.dtype() % kRefOffset);
   Shape shape;
   for (const auto& dimension : entry.shape().dim()) shape.push_back(dimension.size());
   if (!Tensor::ShapeOnly(dtype, shape).ok()) Fail(key, "has a damaged dtype or shape");
@@ -159,6 +165,7 @@ Tensor CheckpointBundle::Read(const std::string& key, std::string_view slice) {
   Tensor blank = *Tensor::ShapeOnly(dtype, wanted->shape);
   if (!HasValues(dtype) || blank.byte_size() > memory_left_) return blank;
 
+  // The saved boxes that overlap the wanted one, each with its key in the index.
   std::vector<std::pair<Tile, std::string>> stored;
   if (entry.slices().empty()) stored.emplace_back(Tile{Shape(shape.size()), shape}, key);
   for (const proto::TensorSlice& saved : entry.slices()) {
