@@ -5,16 +5,17 @@
 #include <tuple>
 
 #include "podsim/sim/base/json/json_writer.h"
-#include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/text.h"
-#include "podsim/sim/engine/core/link_state.h"
+#include "podsim/sim/engine/link_spans.h"
 
 namespace podsim {
 namespace {
 
 class ChromeTrace {
  public:
-  explicit ChromeTrace(const Topology& topology) : topology_(topology) { out_.BeginArray(); }
+  ChromeTrace(const Topology& topology, int64_t process) : topology_(topology), process_(process) {
+    out_.BeginArray();
+  }
 
   void AddOps(const std::vector<TraceEvent>& events) {
     std::vector<bool> is_critical(events.size());
@@ -31,20 +32,7 @@ class ChromeTrace {
 
   // The slices of one track must not overlap, so transfers that share a link become one span.
   void AddLinks(const std::vector<TraceDetails::Transfer>& transfers) {
-    std::vector<std::tuple<int, Duration, Duration, int64_t>> uses;
-    for (const TraceDetails::Transfer& transfer : transfers) {
-      for (const int channel : transfer.channels)
-        uses.emplace_back(channel, transfer.start, transfer.end, transfer.bytes);
-    }
-    std::sort(uses.begin(), uses.end());
-    for (auto use = uses.begin(); use != uses.end();) {
-      auto [channel, start, end, bytes] = *use;
-      for (++use; use != uses.end() && get<0>(*use) == channel && get<1>(*use) < end; ++use) {
-        end = std::max(end, get<2>(*use));
-        bytes = SaturatingAdd(bytes, get<3>(*use));
-      }
-      const int from = SourceOf(topology_, channel);
-      const int to = TargetOf(topology_, channel);
+    for (const auto& [channel, from, to, start, end, bytes] : LinkSpans(transfers, topology_)) {
       const std::string link =
           Cat("link ", topology_.NodeName(from), " > ", topology_.NodeName(to));
       Slice("link", FormatBytes(bytes), Track(topology_.device_count() + channel, link), start,
@@ -55,8 +43,10 @@ class ChromeTrace {
 
   // Each end of an arrow needs a slice to hold on to.
   void AddArrows(const std::vector<TraceDetails::Transfer>& transfers) {
-    // All ids then have the same number of digits.
-    constexpr size_t kFirstId = 1000000;
+    // Ids are global to a file, so each process has a range of its own.
+    constexpr size_t kIdsAProcess = 10'000'000;
+    constexpr size_t kFirstId = 1'000'000;
+    const size_t first_id = (process_ * kIdsAProcess) + kFirstId;
     for (size_t id = 0; id < transfers.size(); ++id) {
       const TraceDetails::Transfer& transfer = transfers[id];
       if (transfer.from < 0) continue;
@@ -70,7 +60,7 @@ class ChromeTrace {
         Slice("transfer", name, track, time, time);
         out_.Member("device", device).EndObject().EndObject();
         Begin(is_start ? "s" : "f", "transfer", "transfer", track, time);
-        out_.Member("id", kFirstId + id).Member("bp", "e").EndObject();
+        out_.Member("id", first_id + id).Member("bp", "e").EndObject();
       }
     }
   }
@@ -127,7 +117,7 @@ class ChromeTrace {
 
   JsonWriter& Begin(const char* phase, const char* category, std::string_view name, size_t track,
                     Duration time) {
-    out_.BeginObject().Member("pid", 0).Member("tid", track).Member("ph", phase);
+    out_.BeginObject().Member("pid", process_).Member("tid", track).Member("ph", phase);
     return out_.Member("cat", category).Member("name", name).Member("ts", Microseconds(time));
   }
 
@@ -138,11 +128,12 @@ class ChromeTrace {
     out_.Key("args").BeginObject();
   }
   JsonWriter& Describe(const char* what, size_t track) {
-    out_.BeginObject().Member("pid", 0).Member("tid", track).Member("ph", "M");
+    out_.BeginObject().Member("pid", process_).Member("tid", track).Member("ph", "M");
     return out_.Member("name", what).Key("args").BeginObject();
   }
 
   const Topology& topology_;
+  int64_t process_;
   JsonWriter out_;
   // By device, and after those by channel.
   std::map<std::pair<int, std::string>, size_t> tracks_;
@@ -182,8 +173,8 @@ std::vector<size_t> CriticalPath(const std::vector<TraceEvent>& events) {
 }
 
 std::string ToChromeTrace(const std::vector<TraceEvent>& events, const Topology& topology,
-                          const TraceDetails& details) {
-  ChromeTrace trace(topology);
+                          const TraceDetails& details, int64_t process) {
+  ChromeTrace trace(topology, process);
   trace.AddOps(events);
   trace.AddLinks(details.transfers);
   trace.AddArrows(details.transfers);

@@ -59,8 +59,9 @@ struct TraceDetails {
 // Positions in `events`, first to last. Each op had to wait for the one before it.
 std::vector<size_t> CriticalPath(const std::vector<TraceEvent>& events);
 
-// A JSON list of Chrome trace events, which Perfetto opens.
+// A JSON list of Chrome trace events, which Perfetto opens. Runs that share a file each need their
+// own `process`.
 std::string ToChromeTrace(const std::vector<TraceEvent>& events, const Topology& topology,
-                          const TraceDetails& details = {});
+                          const TraceDetails& details = {}, int64_t process = 0);
 
 }  // namespace podsim

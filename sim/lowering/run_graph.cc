@@ -11,6 +11,7 @@
 
 #include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/refusal.h"
+#include "podsim/sim/base/refusal_details.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/engine/core/picos.h"
@@ -99,10 +100,11 @@ class GraphRun {
       if (!topology_.device(placement.devices[node]).type().starts_with("XLA_")) continue;
       uses_xla_devices = true;
       if (compile.xla_devices) break;
-      return Refuse(
-          Reason::kNoMatchingDevice, input.checked.Describe(node), " is on ",
-          topology_.ShortName(placement.devices[node]),
-          ", and XLA_* devices are off\n  Turn them on with \"compile\": {\"xla_devices\": true}.");
+      return WithNodes(Refuse(Reason::kNoMatchingDevice, input.checked.Describe(node), " is on ",
+                              topology_.ShortName(placement.devices[node]),
+                              ", and XLA_* devices are off\n  Turn them on with \"compile\": "
+                              "{\"xla_devices\": true}."),
+                       {std::string(graph_->name(node))});
     }
     if (!compile.auto_cluster && !uses_xla_devices) return absl::OkStatus();
     PODSIM_ASSIGN_OR_RETURN(const Clustering found,

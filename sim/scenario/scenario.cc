@@ -37,8 +37,14 @@ ScenarioResult Scenario::Run(const ScenarioOptions& options) const {
   PlainRun plain(*this, ForPlainRun(*this, options));
   const std::optional<SeedRange> seeds = SeedsOf(*this, options);
   const auto sweep = seeds ? std::optional(Sweep(plain, *seeds)) : std::nullopt;
+  const StepTraces traces = plain.traces();
   ScenarioResult result = std::move(plain).TakeResult();
   result.sweep = sweep;
+  for (size_t i = 0; i < traces.size(); ++i) {
+    if (traces[i] == nullptr) continue;
+    result.steps[i].trace =
+        ToChromeTrace(traces[i]->events, traces[i]->topology, traces[i]->details);
+  }
   ExcuseOtherSeeds(*this, options, result);
   return result;
 }

@@ -39,7 +39,8 @@ struct ScenarioOptions {
   bool trace = false;
   // A step whose trace would have more ops is refused.
   size_t trace_limit = limits::kTraceEvents;
-  // Lets `update` turn a step that expects an answer into one that expects an error.
+  // Lets `update` write an error in place of an expected answer or of another error, and write a
+  // failure of a run, such as a deadlock.
   bool accept_errors = false;
 };
 

@@ -23,7 +23,11 @@ class CaseList {
     // GoogleTest would skip a name that starts so.
     if (stem.empty() || stem.starts_with("DISABLED_")) stem.insert(0, "scenario");
     std::string name = stem;
-    while (!names_.insert(name).second) name = Cat(stem, "_", ++repeats_[stem] + 1);
+    while (names_.contains(name)) {
+      ++repeats_[stem];
+      name = Cat(stem, "_", repeats_[stem] + 1);
+    }
+    names_.insert(name);
     cases.push_back({std::move(name), std::move(run)});
   }
 
@@ -61,7 +65,6 @@ std::vector<ScenarioCase> FindScenarioCases(const std::filesystem::path& path) {
       list.AddFailing(error);
     }
   }
-  if (list.cases.empty()) list.AddFailing({{.file = path.string()}, "there is no scenario here"});
   return std::move(list.cases);
 }
 

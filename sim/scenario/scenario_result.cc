@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <utility>
 
 #include "podsim/sim/base/support/text.h"
@@ -11,12 +12,13 @@ namespace {
 
 // Of equal times, the lower seed stays.
 void KeepExtremes(const SweepResult::TimedSeed& timed, SweepResult& sweep) {
-  const auto is_before = [&](const std::optional<SweepResult::TimedSeed>& held, int sign) {
-    return !held || std::pair(sign * timed.time_ns, timed.seed) <
-                        std::pair(sign * held->time_ns, held->seed);
+  const auto beats = [&](const std::optional<SweepResult::TimedSeed>& held, auto is_better) {
+    if (!held) return true;
+    if (timed.time_ns == held->time_ns) return timed.seed < held->seed;
+    return is_better(timed.time_ns, held->time_ns);
   };
-  if (is_before(sweep.fastest, 1)) sweep.fastest = timed;
-  if (is_before(sweep.slowest, -1)) sweep.slowest = timed;
+  if (beats(sweep.fastest, std::less())) sweep.fastest = timed;
+  if (beats(sweep.slowest, std::greater())) sweep.slowest = timed;
 }
 
 void KeepFirstOfCause(SeedFailure failure, std::vector<SeedFailure>& kept) {
@@ -43,8 +45,11 @@ void SweepResult::Add(const SweepResult& other) {
 
 void SweepResult::AddTime(uint64_t seed, int64_t time_ns) {
   KeepExtremes({time_ns, seed}, *this);
-  const int dropped = std::max(0, 54 - std::countl_zero(static_cast<uint64_t>(time_ns)));
-  ++times[time_ns >> dropped << dropped];
+  constexpr int kBitsKept = 10;
+  const auto bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(time_ns)));
+  const int dropped = std::max(0, bits - kBitsKept);
+  const int64_t rounded = (time_ns >> dropped) << dropped;
+  ++times[rounded];
 }
 
 void SweepResult::AddFailure(SeedFailure failure) {

@@ -1,5 +1,6 @@
 // `podsim hlo`: the `run` step on one module, for each of some topologies.
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -11,7 +12,6 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
 
 #include "podsim/fakes/fake_device.h"
 #include "podsim/sim/base/bad_input.h"
@@ -19,6 +19,7 @@
 #include "podsim/sim/base/json/json.h"
 #include "podsim/sim/base/json/json_writer.h"
 #include "podsim/sim/base/quantity.h"
+#include "podsim/sim/base/refusal_details.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/formats/hlo_file.h"
@@ -36,11 +37,16 @@
 namespace podsim {
 namespace {
 
+constexpr HloOptionNames kHloFlagNames = {.memory_fraction = "--memory-fraction",
+                                          .undo_widening = "--undo-widening",
+                                          .overlap = "--overlap",
+                                          .op_costs = "--op-cost"};
+
 // "16,4", "16x4" or "data=16,model=4".
 Shape ParseSizes(std::string_view flag, std::string_view text) {
   Shape sizes;
-  for (const std::string_view part :
-       Split(text, text.find_first_of(",=") == std::string_view::npos ? 'x' : ',')) {
+  const bool has_commas_or_names = text.find_first_of(",=") != std::string_view::npos;
+  for (const std::string_view part : Split(text, has_commas_or_names ? ',' : 'x')) {
     const std::optional<int64_t> size = ParseInt(Trim(part.substr(part.find('=') + 1)));
     if (!size) throw BadInput(Cat(flag, ": ", Quoted(text), " is no list of sizes, such as 16,4"));
     sizes.push_back(*size);
@@ -68,7 +74,9 @@ OpCosts ParseOpCosts(const std::vector<std::string>& texts) {
         ParseQuantity(text.substr(sign + 1), QuantityKind::kTime);
     if (sign == std::string::npos || !nanoseconds.ok())
       throw BadInput(Cat("--op-cost: ", Quoted(text), " is not NAME=TIME, such as my_kernel=2ms"));
-    costs[text.substr(0, sign)].time = Duration(SaturatingRound(*nanoseconds * 1000));
+    constexpr double kPicosecondsANanosecond = 1000;
+    costs[text.substr(0, sign)].time =
+        Duration(SaturatingRound(*nanoseconds * kPicosecondsANanosecond));
   }
   return costs;
 }
@@ -81,6 +89,7 @@ HloInput InputOf(const HloFlags& flags) {
                  .overlap = flags.overlap,
                  .check_memory = false};
   input.op_costs = ParseOpCosts(flags.op_costs);
+  if (!flags.json) input.option_names = kHloFlagNames;
   if (flags.memory_fraction) input.memory_fraction = *flags.memory_fraction;
   if (!flags.mesh) return input;
   MeshOptions mesh{.shape = ParseSizes("--mesh", *flags.mesh),
@@ -91,19 +100,15 @@ HloInput InputOf(const HloFlags& flags) {
 }
 
 Topology TopologyOf(const HloFlags& flags, const std::string& name) {
-  const int64_t slices =
-      flags.slices.value_or(flags.dcn_mesh && name.starts_with("tpu-")
-                                ? Product(ParseSizes("--dcn-mesh", *flags.dcn_mesh))
-                                : 1);
+  const bool is_multislice_tpu = flags.dcn_mesh && name.starts_with("tpu-");
+  const int64_t implied =
+      is_multislice_tpu ? Product(ParseSizes("--dcn-mesh", *flags.dcn_mesh)) : 1;
+  const int64_t slices = flags.slices.value_or(implied);
   if (slices == 1) return LoadTopology(name, flags.options);
+  JsonWriter preset;
+  preset.BeginObject().Member("preset", name).Member("slices", slices).EndObject();
   try {
-    return LoadTopology(JsonWriter()
-                            .BeginObject()
-                            .Member("preset", name)
-                            .Member("slices", slices)
-                            .EndObject()
-                            .Take(),
-                        flags.options);
+    return LoadTopology(preset.Take(), flags.options);
   } catch (const BadInput& error) {
     throw BadInput(Cat("--slices: ", error.problem()));
   }
@@ -117,14 +122,26 @@ std::string OrderOrigin(const HloFlags& flags) {
              ". Other axis sizes need a module of their own.\n");
 }
 
-// Hints name a scenario's keys, and here they are flags.
-std::string WithFlags(std::string_view hints) {
-  return absl::StrReplaceAll(ToAbsl(hints), {{R"(set "allow_split_physical_axes": true)",
-                                              "give --allow-split-physical-axes"},
-                                             {R"("undo_widening")", "--undo-widening"},
-                                             {R"("op_costs")", "--op-cost"},
-                                             {R"("memory_fraction")", "--memory-fraction"},
-                                             {R"("overlap")", "--overlap"}});
+std::string MessageWithFlags(const absl::Status& refusal) {
+  std::string message = MessageWithoutHint(refusal);
+  if (const std::optional<Hint> hint = HintOf(refusal)) {
+    std::string flag = hint->option;
+    std::ranges::replace(flag, '_', '-');
+    Append(message, "\n  ", hint->advice, ", or give --", flag, ".");
+  }
+  return message;
+}
+
+void CheckMemoryFraction(const HloFlags& flags) {
+  if (!flags.memory_fraction) return;
+  for (const std::string& name : flags.topologies) {
+    const Topology topology = TopologyOf(flags, name);
+    for (const int device : topology.numbered()) {
+      if (topology.device(device).type() == "GPU") return;
+    }
+  }
+  throw BadInput(Cat("--memory-fraction is a share of a GPU's memory, and there is no GPU in ",
+                     Join(flags.topologies)));
 }
 
 class Comparison {
@@ -139,7 +156,8 @@ class Comparison {
                 absl::StrFormat("%.1f%%", answer["utilization_percent"].AsDouble()),
                 HloPeakMemory(answer)});
     orders_.Add({name, HloDeviceOrder(answer)});
-    const std::string notes = HloNotes(answer) + DisplayNotes(answer, /*with_warnings=*/true);
+    const std::string notes =
+        HloNotes(answer, kHloFlagNames) + DisplayNotes(answer, /*with_warnings=*/true);
     for (const std::string_view line : Split(notes, '\n')) {
       if (notes_.find(line) == std::string::npos) Append(notes_, line, "\n");
     }
@@ -160,6 +178,7 @@ class Comparison {
 
 int HloCommand(const HloFlags& flags, const Console& console) {
   const HloInput input = InputOf(flags);
+  CheckMemoryFraction(flags);
   if (const absl::StatusOr<HloModule> module = LoadHlo(flags.file); !module.ok())
     throw BadInput(std::string(module.status().message()));
   Comparison comparison;
@@ -175,11 +194,10 @@ int HloCommand(const HloFlags& flags, const Console& console) {
     for (const std::string& sentence : context.topology.spec().assumptions)
       console.err << name << ": assumed: " << sentence << '\n';
     JsonWriter out;
-    if (const absl::Status status =
-            AnswerHlo(input, context, out.BeginObject().Member("topology", name));
-        !status.ok()) {
-      console.err << flags.file << " on " << name << ": " << WithFlags(ToStd(status.message()))
-                  << '\n';
+    out.BeginObject().Member("topology", name);
+    const absl::Status status = AnswerHlo(input, context, out);
+    if (!status.ok()) {
+      console.err << flags.file << " on " << name << ": " << MessageWithFlags(status) << '\n';
       continue;
     }
     ++answered;
@@ -189,15 +207,14 @@ int HloCommand(const HloFlags& flags, const Console& console) {
     if (flags.json) {
       console.out << document->text() << '\n';
     } else if (flags.topologies.size() == 1) {
-      console.out << WithFlags(DisplayHlo({answer, answer, context.topology}))
-                  << WithFlags(DisplayNotes(answer, /*with_warnings=*/true));
+      console.out << DisplayHlo(answer, kHloFlagNames)
+                  << DisplayNotes(answer, /*with_warnings=*/true);
     } else {
       comparison.Add(name, answer);
     }
   }
   if (answered > 0 && !flags.json)
-    console.out << (flags.topologies.size() > 1 ? WithFlags(comparison.ToString()) : "")
-                << OrderOrigin(flags);
+    console.out << (flags.topologies.size() > 1 ? comparison.ToString() : "") << OrderOrigin(flags);
   return all_fit && answered == std::ssize(flags.topologies) ? kExitPassed : kExitFailed;
 }
 

@@ -46,7 +46,8 @@ std::string StampOf(std::string_view members, OutputKind kind) {
 }
 
 std::string HeadOf(const fs::path& path) {
-  std::string head(1024, '\0');
+  constexpr size_t kHeadBytes = 1024;
+  std::string head(kHeadBytes, '\0');
   std::ifstream file(path, std::ios::binary);
   file.read(head.data(), std::ssize(head));
   head.resize(file.gcount());
@@ -81,8 +82,11 @@ bool IsEarlierOutput(const fs::path& path, OutputKind kind) {
 bool AreOneFile(const fs::path& first, const fs::path& second) {
   std::error_code error;
   if (Exists(first) || Exists(second)) return fs::equivalent(first, second, error);
-  const fs::path one = fs::weakly_canonical(fs::absolute(first, error), error);
-  return !error && one == fs::weakly_canonical(fs::absolute(second, error), error);
+  try {
+    return FileWrittenThrough(first) == FileWrittenThrough(second);
+  } catch (const BadInput&) {
+    return false;  // A topology's JSON, for one, is no name of a file.
+  }
 }
 
 // Searches a command's inputs for one file.
@@ -164,8 +168,7 @@ std::string CommandFiles::ObjectionTo(const Output& output) const {
   // A device or a pipe holds nothing to lose.
   if (fs::is_other(output.path, unknown)) return "";
   if (IsFolder(output.path)) return "it is a folder";
-  if (!IsFolder(fs::absolute(output.path, unknown).parent_path()))
-    return "its folder does not exist";
+  if (!IsFolder(FileWrittenThrough(output.path).parent_path())) return "its folder does not exist";
   for (const Output& other : outputs_) {
     if (&other != &output && AreOneFile(output.path, other.path))
       return Cat(other.flag, " writes it too");

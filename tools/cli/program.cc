@@ -147,6 +147,8 @@ void AddRunFlags(CLI::App& run, RunFlags& flags) {
   run.add_flag("--fail-fast", flags.fail_fast, "Stop at the first failure");
   if (records) {
     run.get_option("--backend")->required();
+    run.add_flag("--accept-errors", flags.options.accept_errors,
+                 "Record an error where a step expects an answer or another error");
     return;
   }
   if (run.get_name() == "validate")
@@ -157,7 +159,7 @@ void AddRunFlags(CLI::App& run, RunFlags& flags) {
   run.add_flag("--update", flags.options.update, "Write the answers into each step's \"expect\"")
       ->excludes("--seed", "--seeds", "--topology", "--baseline");
   run.add_flag("--accept-errors", flags.options.accept_errors,
-               "Let --update turn an expected answer into an expected error")
+               "Let --update write a failed run, or an error that the step does not expect")
       ->needs("--update");
   AddText(run, "--shard", "Run only part I of N, from 0", [&flags](const std::string& text) {
     flags.shard = ParseShard(text);

@@ -14,26 +14,24 @@
 namespace podsim {
 namespace {
 
-constexpr auto kPlacementKeys = std::to_array<std::string_view>(
-    {"devices", "device", "parts", "clusters", "formats", "replicas", "hosts", "coords",
-     "device_ids", "tiles", "error"});
+constexpr auto kComparedKeys = std::to_array<std::string_view>(
+    {"time_ns", "max_memory", "peak_memory", "devices", "device", "parts", "clusters", "formats",
+     "replicas", "hosts", "coords", "device_ids", "tiles", "outputs"});
+constexpr size_t kMostChangesShown = 10;
 
-// Values, prose and the devices at fault play no part.
+// Of a refusal only the code and the reason count, and not its words or the devices at fault.
 std::string ComparedPart(const std::string& answer) {
   const auto document = JsonDocument::Parse(answer);
-  const Json root = document->root();
   JsonWriter out;
   out.BeginObject();
-  for (const Json member : root) {
-    const std::string_view key = member.key();
-    if (key == "time_ns" || key == "max_memory" || key == "peak_memory") out.Member(key, member);
-    if (std::ranges::count(kPlacementKeys, key) == 0) continue;
-    out.Key(key).Raw(RewriteJson(member, [&](Json value) {
-      const bool goes =
-          key == "tiles" ? value.key() == "values"
-                         : key == "error" && (value.key() == "message" || value.key() == "devices");
-      return goes ? std::optional<std::string>("") : std::nullopt;
-    }));
+  for (const Json member : document->root()) {
+    if (std::ranges::count(kComparedKeys, member.key()) > 0) out.Member(member.key(), member);
+    if (member.key() != "error") continue;
+    out.Key("error").BeginObject();
+    for (const char* key : {"code", "reason"}) {
+      if (const std::optional<Json> value = member.Find(key)) out.Member(key, *value);
+    }
+    out.EndObject();
   }
   return out.EndObject().Take();
 }
@@ -48,27 +46,57 @@ std::string KeyOf(const CaseReport& report) {
 }
 
 void AddChange(const std::string& path, std::string before, std::string now, StepResult& step) {
-  constexpr size_t kMostShown = 10;
-  if (step.differences.size() >= kMostShown) return;
+  if (step.differences.size() >= kMostChangesShown) return;
   step.failures.push_back(
       Cat(step.label, ": ", path, " has changed\n  baseline: ", before, "\n  now:      ", now));
   step.differences.push_back({path, std::move(before), std::move(now)});
 }
 
-void CompareFigure(const std::string& path, Json before, Json now, double threshold,
+std::string SizeText(int64_t bytes) { return FormatBytes(std::max<int64_t>(bytes, 0)); }
+
+// Times or sizes, with the change in percent that passes.
+struct FigureRule {
+  std::string (*show)(int64_t);
+  double threshold;
+};
+
+void CompareFigure(const std::string& path, int64_t before, int64_t now, const FigureRule& rule,
                    StepResult& step) {
-  if (!before.is_integer() || !now.is_integer()) return;
-  const double change = now.AsDouble() - before.AsDouble();
-  if (std::abs(change) * 100 <= threshold * before.AsDouble()) return;
-  const auto show = [&](Json figure) {
-    return path.find("time_ns") != std::string::npos
-               ? TimeText(figure.AsInt())
-               : FormatBytes(std::max<int64_t>(figure.AsInt(), 0));
-  };
-  const std::string share =
-      before.AsDouble() == 0 ? "" : absl::StrFormat("%+.3g%%; ", 100 * change / before.AsDouble());
-  AddChange(path, show(before), Cat(show(now), " (", share, "the threshold is ", threshold, "%)"),
-            step);
+  const auto base = static_cast<double>(before);
+  const double change = static_cast<double>(now) - base;
+  if (std::abs(change) * 100 <= rule.threshold * base) return;
+  const std::string share = before == 0 ? "" : absl::StrFormat("%+.3g%%; ", 100 * change / base);
+  AddChange(path, rule.show(before),
+            Cat(rule.show(now), " (", share, "the threshold is ", rule.threshold, "%)"), step);
+}
+
+void CompareFigure(const std::string& path, Json before, Json now, const FigureRule& rule,
+                   StepResult& step) {
+  if (before.is_integer() && now.is_integer())
+    CompareFigure(path, before.AsInt(), now.AsInt(), rule, step);
+}
+
+// One change is enough: devices mostly change alike.
+void ComparePeaks(Json before, Json now, const FigureRule& rule, StepResult& step) {
+  const MemberIndex peaks(now);
+  for (const Json peak : before) {
+    if (!step.differences.empty()) return;
+    const std::optional<Json> other = peaks.Find(peak.key());
+    if (other)
+      CompareFigure(Cat("peak_memory[", JsonQuote(peak.key()), "]"), peak, *other, rule, step);
+  }
+}
+
+// Floats may differ as they may from an "expect", since another order of a sum rounds otherwise.
+void CompareValues(const std::string& key, Json before, Json now, StepResult& step) {
+  if (JsonText(before) == JsonText(now)) return;
+  const std::vector<Mismatch> changes =
+      FindMismatches(before, now, Tolerance(), kMostChangesShown, key);
+  for (const Mismatch& change : changes) AddChange(change.path, change.wanted, change.actual, step);
+  if (changes.empty() && before.size() != now.size()) {
+    AddChange(key, Counted(std::ssize(before), "entry", "entries"),
+              Counted(std::ssize(now), "entry", "entries"), step);
+  }
 }
 
 }  // namespace
@@ -101,28 +129,14 @@ void Baseline::CompareStep(Json before, Json now, StepResult& step) const {
     const std::optional<Json> present = now.Find(key);
     if (!present) {
       AddChange(key, Preview(old), "no such key", step);
-    } else if (key == "time_ns" || key == "max_memory") {
-      CompareFigure(key, old, *present, key == "time_ns" ? time_threshold_ : memory_threshold_,
-                    step);
+    } else if (key == "time_ns") {
+      CompareFigure(key, old, *present, {TimeText, time_threshold_}, step);
+    } else if (key == "max_memory") {
+      CompareFigure(key, old, *present, {SizeText, memory_threshold_}, step);
     } else if (key == "peak_memory") {
-      const MemberIndex peaks(*present);
-      for (const Json peak : old) {
-        // One change is enough: devices mostly change alike.
-        if (const std::optional<Json> other = peaks.Find(peak.key());
-            other && step.differences.empty())
-          CompareFigure(Cat(key, "[", JsonQuote(peak.key()), "]"), peak, *other, memory_threshold_,
-                        step);
-      }
-    } else if (JsonText(old) != JsonText(*present)) {
-      const std::vector<Mismatch> changes = FindMismatches(old, *present, {0, 0}, 10);
-      for (const Mismatch& change : changes) {
-        const std::string below = change.path == "the answer" ? "" : change.path;
-        AddChange(Cat(key, below.empty() || below.starts_with('[') ? "" : ".", below),
-                  change.wanted, change.actual, step);
-      }
-      if (changes.empty() && old.size() != present->size())
-        AddChange(key, Counted(std::ssize(old), "entry", "entries"),
-                  Counted(std::ssize(*present), "entry", "entries"), step);
+      ComparePeaks(old, *present, {SizeText, memory_threshold_}, step);
+    } else {
+      CompareValues(key, old, *present, step);
     }
   }
 }
@@ -134,6 +148,7 @@ void Baseline::Compare(CaseReport& report) {
     ++added_;
     return;
   }
+  // Of the cases with this name, take the one whose path is most like this one's.
   std::vector<Earlier>& cases = found->second;
   auto nearest = cases.rbegin();
   for (auto other = nearest; other != cases.rend() && nearest->file != report.file; ++other) {
@@ -160,10 +175,8 @@ void Baseline::Compare(CaseReport& report) {
   }
   if (result.sweep && result.sweep->slowest && result.sweep->seeds == earlier.seeds &&
       result.holds()) {
-    const auto times = JsonDocument::Parse(
-        Bracketed(std::array{earlier.longest_ns, result.sweep->slowest->time_ns}));
-    CompareFigure("sweep.time_ns.max", *times->root().At(0), *times->root().At(1), time_threshold_,
-                  result.steps.back());
+    CompareFigure("sweep.time_ns.max", earlier.longest_ns, result.sweep->slowest->time_ns,
+                  {TimeText, time_threshold_}, result.steps.back());
   }
   if (!held || result.holds()) return;
   result.cause = "it has changed since the baseline";

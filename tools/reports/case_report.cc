@@ -14,17 +14,17 @@ std::string TimeText(int64_t nanoseconds) {
 Standing CaseReport::standing() const {
   if (!bad_input.empty()) return Standing::kBadInput;
   if (!result.passed()) return Standing::kFailed;
-  const auto has = [&](const auto& holds) {
-    return std::ranges::any_of(result.steps, [&](const StepResult& step) {
-      return step.validation && holds(step.validation->verdict);
-    });
-  };
-  if (result.expected_failure || has([](Verdict verdict) { return verdict == Verdict::kKnown; }))
-    return Standing::kExpectedFailure;
-  const bool is_validated = has([](Verdict /*any*/) { return true; });
-  return is_validated && !has([](Verdict verdict) { return verdict != Verdict::kUnsupported; })
-             ? Standing::kUnsupported
-             : Standing::kPassed;
+  bool is_validated = false;
+  bool has_compared = false;
+  bool has_known_difference = false;
+  for (const StepResult& step : result.steps) {
+    if (!step.validation) continue;
+    is_validated = true;
+    has_compared |= step.validation->verdict != Verdict::kUnsupported;
+    has_known_difference |= step.validation->verdict == Verdict::kKnown;
+  }
+  if (result.expected_failure || has_known_difference) return Standing::kExpectedFailure;
+  return is_validated && !has_compared ? Standing::kUnsupported : Standing::kPassed;
 }
 
 std::string CaseReport::cause() const {

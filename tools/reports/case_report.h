@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "podsim/sim/scenario/scenario.h"
+#include "podsim/sim/scenario/steps/step_trace.h"
 
 namespace podsim {
 
@@ -53,6 +54,8 @@ struct CaseReport {
   std::vector<std::string> replay;
   bool is_updated = false;
   std::optional<ShardMark> shard;
+  // Empty without --trace.
+  StepTraces traces;
   // For a report that draws it. Null in a merge.
   std::shared_ptr<const PlainRun> run;
 };

@@ -1,5 +1,4 @@
 // One Chrome trace, in which each step that took virtual time is a process.
-#include "absl/strings/str_replace.h"
 
 #include "podsim/sim/base/io/atomic_file.h"
 #include "podsim/sim/base/json/json_writer.h"
@@ -16,17 +15,10 @@ class TraceReport final : public Report {
   }
 
   void Add(const CaseReport& report) override {
-    for (const StepResult& step : report.result.steps) {
-      if (step.trace.size() <= 2) continue;
-      const std::string process = Cat("\"pid\":", ++steps_, ",");
-      file_.Write(Cat(steps_ == 1 ? "{" : ",\n{", process,
-                      R"("ph":"M","name":"process_name","args":{"name":)",
-                      JsonQuote(Cat(report.name, ": ", step.label)), "}},"));
-      // Arrows' ids are global, and of one length, so the step's number before them keeps them
-      // apart.
-      file_.Write(
-          absl::StrReplaceAll(ToAbsl(std::string_view(step.trace).substr(1, step.trace.size() - 2)),
-                              {{"\"pid\":0,", process}, {",\"id\":", Cat(",\"id\":", steps_)}}));
+    for (size_t i = 0; i < report.traces.size(); ++i) {
+      const StepTrace* trace = report.traces[i].get();
+      if (trace == nullptr || trace->entry_count() == 0) continue;
+      AddProcess(Cat(report.name, ": ", report.result.steps.at(i).label), *trace);
     }
   }
 
@@ -36,8 +28,22 @@ class TraceReport final : public Report {
   }
 
  private:
+  void AddProcess(const std::string& name, const StepTrace& trace) {
+    if (processes_ > 0) file_.Write(",\n");
+    ++processes_;
+    JsonWriter title;
+    title.BeginObject().Member("pid", processes_).Member("ph", "M").Member("name", "process_name");
+    title.Key("args").BeginObject().Member("name", name).EndObject().EndObject();
+    file_.Write(title.Take());
+    // Its events continue the file's one list, so their own brackets go.
+    const std::string list = ToChromeTrace(trace.events, trace.topology, trace.details, processes_);
+    const std::string_view events = std::string_view(list).substr(1, list.size() - 2);
+    if (!events.empty()) file_.Write(",");
+    file_.Write(events);
+  }
+
   AtomicFile file_;
-  int64_t steps_ = 0;
+  int64_t processes_ = 0;
 };
 
 }  // namespace

@@ -17,6 +17,20 @@ namespace podsim {
 
 namespace fs = std::filesystem;
 
+fs::path FileWrittenThrough(const fs::path& path) {
+  constexpr int kMostLinks = 40;  // As in Linux.
+  fs::path file = path;
+  std::error_code error;
+  // weakly_canonical stops at a link whose target is missing.
+  for (int links = 0; !Exists(file) && fs::is_symlink(file, error); ++links) {
+    if (links == kMostLinks) FailOnFile(path, "write", ELOOP);
+    file = file.parent_path() / fs::read_symlink(file, error);
+  }
+  file = fs::weakly_canonical(fs::absolute(file, error), error);
+  if (error) FailOnFile(path, "write", error.value());
+  return file;
+}
+
 bool IsReadOnly(const fs::path& path) {
   struct stat old = {};
   if (stat(path.c_str(), &old) != 0) return false;
@@ -30,9 +44,7 @@ AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
   const bool exists = stat(path_.c_str(), &old) == 0;
   const bool is_regular = exists && S_ISREG(old.st_mode);
   if (!exists || is_regular) {
-    std::error_code error;
-    target_ = fs::weakly_canonical(path_, error);
-    if (error) FailOnFile(path_, "write", error.value());
+    target_ = FileWrittenThrough(path_);
     draft_ = Cat(target_.string(), ".podsim-", getpid());
   }
   file_.reset(std::fopen((draft_.empty() ? path_ : draft_).c_str(), "wbe"));

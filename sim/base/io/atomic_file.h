@@ -46,6 +46,9 @@ class AtomicFile {
 
 void WriteFileAtomically(const std::filesystem::path& path, std::string_view contents);
 
+// The file that writing to `path` would reach, through any links. It need not exist yet.
+std::filesystem::path FileWrittenThrough(const std::filesystem::path& path);
+
 // Whether the file exists and may not be written. One with no write permission is read-only for
 // root too, since that is what its owner asked for.
 bool IsReadOnly(const std::filesystem::path& path);

@@ -124,21 +124,38 @@ std::string Quoted(std::string_view text) {
 }
 
 std::string EscapeControls(std::string_view text) {
-  constexpr unsigned char kDelete = 0x7f;
-  // UTF-8 writes the controls U+0080 to U+009F as this byte and then their number.
-  constexpr unsigned char kLatinLead = 0xc2;
+  // Controls are those of ASCII and Latin-1, the separators of lines, and the marks that reorder
+  // text. None takes more than three bytes of UTF-8.
+  const auto is_control = [](uint32_t code) {
+    const bool is_c0 = code < ' ' && code != '\n' && code != '\t';
+    const bool is_delete_or_c1 = code >= 0x7f && code <= 0x9f;
+    const bool is_direction_mark = code == 0x61c || code == 0x200e || code == 0x200f;
+    const bool is_separator_or_override = code >= 0x2028 && code <= 0x202e;
+    const bool is_isolate = code >= 0x2066 && code <= 0x2069;
+    return is_c0 || is_delete_or_c1 || is_direction_mark || is_separator_or_override || is_isolate;
+  };
+  const auto byte = [&](size_t i) -> uint32_t {
+    return i < text.size() ? static_cast<unsigned char>(text[i]) : 0;
+  };
+  const auto continues = [&](size_t i) { return (byte(i) & 0xc0) == 0x80; };
   std::string escaped;
   size_t copied = 0;
   for (size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    const bool is_ascii_control = (byte < ' ' && byte != '\n' && byte != '\t') || byte == kDelete;
-    const bool is_latin_control = byte >= 0x80 && byte <= 0x9f && i > 0 &&
-                                  static_cast<unsigned char>(text[i - 1]) == kLatinLead;
-    if (!is_ascii_control && !is_latin_control) continue;
-    const size_t start = is_latin_control ? i - 1 : i;
-    Append(escaped, text.substr(copied, start - copied), "\\u",
-           absl::StrCat(absl::Hex(byte, absl::kZeroPad4)));
-    copied = i + 1;
+    uint32_t code = byte(i);
+    size_t length = 1;
+    if ((code & 0xe0) == 0xc0 && continues(i + 1)) {
+      code = ((code & 0x1f) << 6) | (byte(i + 1) & 0x3f);
+      length = 2;
+    } else if ((code & 0xf0) == 0xe0 && continues(i + 1) && continues(i + 2)) {
+      code = ((code & 0x0f) << 12) | ((byte(i + 1) & 0x3f) << 6) | (byte(i + 2) & 0x3f);
+      length = 3;
+    } else if (code >= 0x80) {
+      continue;
+    }
+    if (!is_control(code)) continue;
+    Append(escaped, text.substr(copied, i - copied), "\\u",
+           absl::StrCat(absl::Hex(code, absl::kZeroPad4)));
+    copied = i + length;
   }
   return escaped.append(text.substr(copied));
 }

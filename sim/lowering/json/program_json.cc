@@ -315,6 +315,8 @@ class OpReader {
 
 }  // namespace
 
+const std::vector<std::string_view>& ProgramOpNames() { return OpNames(); }
+
 Json ProgramsCodec::Read(Json json) { return UniqueMembers(json); }
 
 std::string ProgramsCodec::Schema(SchemaDefinitions& definitions) {

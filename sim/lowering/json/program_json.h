@@ -11,6 +11,9 @@ struct ProgramsCodec {
   PODSIM_CODEC_FUNCTIONS(Json);
 };
 
+// What "op" may be in a program.
+const std::vector<std::string_view>& ProgramOpNames();
+
 // Without an `ordering`, the topology's holds.
 absl::StatusOr<Program> ReadPrograms(Json programs, const Topology& topology,
                                      std::optional<Ordering> ordering = std::nullopt);

@@ -18,6 +18,7 @@
 
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/base/refusal.h"
+#include "podsim/sim/base/refusal_details.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
@@ -368,8 +369,9 @@ class Interpreter {
       if (std::optional<NodeResult> result = Dispatch(turn, run, origin, waiting.live))
         Finish(turn, node, *result);
     } catch (const KernelError& error) {
-      throw KernelError(
-          WithContext(Cat(Quoted(run.step.name), " (", graph.op(node), ")"), error.status()));
+      throw KernelError(WithNodes(
+          WithContext(Cat(Quoted(run.step.name), " (", graph.op(node), ")"), error.status()),
+          {std::string(run.step.name)}));
     }
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "podsim/sim/base/refusal_details.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/model/arrays/indexing.h"
 
@@ -70,13 +71,14 @@ absl::Status Diagnosis::NoKernel(int node) const {
       if (signature.KernelPriority(kernel.device_type)) elsewhere.insert(kernel.device_type);
     }
   }
-  return Refuse(Reason::kNoKernel, groups_.graph().Describe(node), " has no kernel",
-                DescribeDTypes(signature), " on ", Join(table_.types(), " or "), "\n  ",
-                elsewhere.empty()
-                    ? "It has none on any device type. Try other dtypes"
-                    : Cat("It runs on ", ListSome({elsewhere.begin(), elsewhere.end()}),
-                          ". Add such a device"),
-                ", or give the node \"kernels\".");
+  return WithNodes(
+      Refuse(Reason::kNoKernel, groups_.graph().Describe(node), " has no kernel",
+             DescribeDTypes(signature), " on ", Join(table_.types(), " or "), "\n  ",
+             elsewhere.empty() ? "It has none on any device type. Try other dtypes"
+                               : Cat("It runs on ", ListSome({elsewhere.begin(), elsewhere.end()}),
+                                     ". Add such a device"),
+             ", or give the node \"kernels\"."),
+      {std::string(graph_.name(node))});
 }
 
 absl::Status Diagnosis::NamesClash(const Tie& tie, bool of_pins) {
@@ -105,11 +107,12 @@ absl::Status Diagnosis::NamesClash(const Tie& tie, bool of_pins) {
   // A skipped join can leave a group with a demand that none of its members made.
   if (best.to == Graph::kNone) best = {tie.other, tie.node, {tie}};
   const bool is_binding = tie.kind != Tie::Kind::kLabel;
-  return Refuse(Reason::kColocationConflict, Name(best.from), " and ", Name(best.to),
-                " must share a device, but ask for different ones", Asks(best.from),
-                ties_.Describe(best), Asks(best.to), "\n  Drop one request",
-                is_binding ? ": no option moves a variable away from its users."
-                           : ", or set \"soft_placement\": true.");
+  return WithNodes(Refuse(Reason::kColocationConflict, Name(best.from), " and ", Name(best.to),
+                          " must share a device, but ask for different ones", Asks(best.from),
+                          ties_.Describe(best), Asks(best.to), "\n  Drop one request",
+                          is_binding ? ": no option moves a variable away from its users."
+                                     : ", or set \"soft_placement\": true."),
+                   {std::string(graph_.name(best.from)), std::string(graph_.name(best.to))});
 }
 
 std::vector<int> Diagnosis::RuleOut(const std::vector<int>& members,
@@ -149,11 +152,17 @@ absl::Status Diagnosis::NoCommonKernel(const Tie& tie) {
       RuleOut(ties_.Reachable(tie.node), CountUp(std::ssize(table_.types())));
   if (culprits.empty()) culprits = {tie.other, tie.node};
   std::vector<std::string> names;
-  for (const int node : culprits) names.push_back(Name(node));
-  return Refuse(Reason::kColocationConflict, Join(names, " and "),
-                " must share a device, but no device type runs them all",
-                ChainsFrom({culprits[0]}, culprits), "\n  Break the tie, or add a kernel",
-                tie.kind == Tie::Kind::kLabel ? ", or set \"soft_placement\": true." : ".");
+  std::vector<std::string> at_fault;
+  for (const int node : culprits) {
+    names.push_back(Name(node));
+    at_fault.emplace_back(graph_.name(node));
+  }
+  return WithNodes(
+      Refuse(Reason::kColocationConflict, Join(names, " and "),
+             " must share a device, but no device type runs them all",
+             ChainsFrom({culprits[0]}, culprits), "\n  Break the tie, or add a kernel",
+             tie.kind == Tie::Kind::kLabel ? ", or set \"soft_placement\": true." : "."),
+      at_fault);
 }
 
 std::vector<int> Diagnosis::Requesters(int node) {
@@ -187,14 +196,18 @@ absl::Status Diagnosis::NoCandidate(int node) {
   const std::string way_out =
       Cat("\n  Change the request", soft_helps ? ", or set \"soft_placement\": true." : ".");
   if (!culprits.empty()) {
-    return Refuse(Reason::kNoKernel, groups_.graph().Describe(anchor), " has no kernel on ",
-                  Spelled(asked), ", where it must run", lines, way_out);
+    return WithNodes(
+        Refuse(Reason::kNoKernel, groups_.graph().Describe(anchor), " has no kernel on ",
+               Spelled(asked), ", where it must run", lines, way_out),
+        {std::string(graph_.name(anchor))});
   }
-  const std::string subject = Name(requesters.empty() ? node : requesters[0]);
+  const std::string subject(graph_.name(requesters.empty() ? node : requesters[0]));
   if (!matches.empty()) {
-    return Refuse(
-        Reason::kNoMatchingDevice, subject, " finds no device at ", Spelled(asked), lines,
-        "\n  TensorFlow uses a TPU or an XLA device only where a request names its type.");
+    return WithNodes(
+        Refuse(Reason::kNoMatchingDevice, Quoted(subject), " finds no device at ", Spelled(asked),
+               lines,
+               "\n  TensorFlow uses a TPU or an XLA device only where a request names its type."),
+        {subject});
   }
   // Short names leave the host out, which would hide the cause where it is the host that is
   // missing.
@@ -205,12 +218,14 @@ absl::Status Diagnosis::NoCandidate(int node) {
   }
   for (const int device : topology_.Match(asked.Host()))
     present.push_back(topology_.ShortName(device));
-  return Refuse(Reason::kNoMatchingDevice, subject, " must run on ", Spelled(asked),
-                ", which matches no device", lines,
-                lacks_host ? Cat("\n  No host is ", asked.Host().ToString(), ". There are ")
-                           : "\n  There are ",
-                ListSome(present),
-                lacks_host ? "\n  Give the topology that host, or change the request." : way_out);
+  return WithNodes(
+      Refuse(Reason::kNoMatchingDevice, Quoted(subject), " must run on ", Spelled(asked),
+             ", which matches no device", lines,
+             lacks_host ? Cat("\n  No host is ", asked.Host().ToString(), ". There are ")
+                        : "\n  There are ",
+             ListSome(present),
+             lacks_host ? "\n  Give the topology that host, or change the request." : way_out),
+      {subject});
 }
 
 std::string Diagnosis::DescribeRule(const Decision& decision, const Candidates& candidates) const {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "podsim/sim/base/refusal.h"
+#include "podsim/sim/base/refusal_details.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
@@ -195,10 +196,11 @@ class TpuExpander {
       }
       if (!host && !CompilesForTpu(node)) {
         if (!attrs_.Flag("allow_soft_placement").value_or(false)) {
-          return Refuse(Reason::kNoKernel, Quoted(node.name), " (", node.op,
-                        ") is in the TPU region ", Quoted(region_.name()),
-                        ", and XLA does not compile it\n  Give it the attr "
-                        "\"_xla_outside_compilation\" to run it on the replica's host.");
+          return WithNodes(Refuse(Reason::kNoKernel, Quoted(node.name), " (", node.op,
+                                  ") is in the TPU region ", Quoted(region_.name()),
+                                  ", and XLA does not compile it\n  Give it the attr "
+                                  "\"_xla_outside_compilation\" to run it on the replica's host."),
+                           {node.name});
         }
         host = 0;
       }

@@ -1,7 +1,12 @@
+// A deadlock is explained from the wait-for graph. If it has cycles, the devices on them are at
+// fault, and the report shows one shortest cycle. Otherwise the fault lies with the devices that
+// others wait for, and that wait for nothing themselves.
 #include "podsim/sim/runtime/simulation/deadlock.h"
 
+#include <algorithm>
 #include <map>
 
+#include "podsim/sim/base/refusal_details.h"
 #include "podsim/sim/base/support/check.h"
 
 namespace podsim {
@@ -9,21 +14,24 @@ namespace {
 
 using Adjacency = std::vector<std::vector<int>>;
 
-// Appends what `start` newly reaches, each node after all that it leads to.
-void Explore(const Adjacency& next, int start, std::vector<bool>& seen,
-             std::vector<int>& finished) {
+// A depth-first search. It appends the nodes that it newly reaches to `finished`, in post-order.
+void SearchDepthFirst(const Adjacency& next, int start, std::vector<bool>& seen,
+                      std::vector<int>& finished) {
   if (seen[start]) return;
   seen[start] = true;
   std::vector<std::pair<int, size_t>> path = {{start, 0}};
   while (!path.empty()) {
-    auto& [node, tried] = path.back();
-    if (tried == next[node].size()) {
+    auto& [node, edges_tried] = path.back();
+    if (edges_tried == next[node].size()) {
       finished.push_back(node);
       path.pop_back();
-    } else if (const int to = next[node][tried++]; !seen[to]) {
-      seen[to] = true;
-      path.emplace_back(to, 0);
+      continue;
     }
+    const int to = next[node][edges_tried];
+    ++edges_tried;
+    if (seen[to]) continue;
+    seen[to] = true;
+    path.emplace_back(to, 0);
   }
 }
 
@@ -45,15 +53,17 @@ class WaitGraph {
   std::vector<int> OnCycles() const {
     std::vector<bool> seen(next_.size());
     std::vector<int> order;
-    for (int node = 0; node < std::ssize(next_); ++node) Explore(next_, node, seen, order);
+    for (int node = 0; node < std::ssize(next_); ++node) SearchDepthFirst(next_, node, seen, order);
     seen.assign(next_.size(), false);
     std::vector<int> devices;
     std::reverse(order.begin(), order.end());
     for (const int node : order) {
       std::vector<int> component;
-      Explore(previous_, node, seen, component);
-      std::copy_if(component.begin(), component.end(), std::back_inserter(devices),
-                   [&](int member) { return component.size() > 1 && member < devices_; });
+      SearchDepthFirst(previous_, node, seen, component);
+      if (component.size() <= 1) continue;
+      for (const int member : component) {
+        if (is_device(member)) devices.push_back(member);
+      }
     }
     std::sort(devices.begin(), devices.end());
     return devices;
@@ -68,23 +78,31 @@ class WaitGraph {
     return devices;
   }
 
-  // The devices of a shortest cycle, from `start`, which is on one.
+  // The devices of a shortest cycle through `start`, which is on one. A breadth-first search runs
+  // backwards from `start` until it comes round to it again.
   std::vector<int> CycleFrom(int start) const {
-    std::vector<int> toward(next_.size(), -1);
+    constexpr int kUnreached = -1;
+    // For each node, its next step on a shortest path to `start`.
+    std::vector<int> toward(next_.size(), kUnreached);
     std::vector<int> queue = {start};
-    for (size_t done = 0; toward[start] < 0; ++done) {
+    for (size_t done = 0; toward[start] == kUnreached; ++done) {
+      PODSIM_CHECK(done < queue.size());
       for (const int from : previous_[queue[done]]) {
-        if (toward[from] >= 0) continue;
+        if (toward[from] != kUnreached) continue;
         toward[from] = queue[done];
         queue.push_back(from);
       }
     }
     std::vector<int> cycle = {start};
-    while (toward[toward[cycle.back()]] != start) cycle.push_back(toward[toward[cycle.back()]]);
+    for (int node = toward[start]; node != start; node = toward[node]) {
+      if (is_device(node)) cycle.push_back(node);
+    }
     return cycle;
   }
 
  private:
+  bool is_device(int node) const { return node < devices_; }
+
   void Connect(int from, int to) {
     next_[from].push_back(to);
     previous_[to].push_back(from);
@@ -124,16 +142,16 @@ std::vector<std::string> DescribeWaits(const Engine& engine,
       add(line, key.first, key.second);
       continue;
     }
-    Line& alike = by_distance[{key.first, id(line.missing->front()) - id(line.devices[0])}];
+    const int distance = id(line.missing->front()) - id(line.devices[0]);
+    Line& alike = by_distance[{key.first, distance}];
     alike.devices.push_back(line.devices[0]);
     alike.missing = line.missing;
   }
   for (auto& [key, line] : by_distance) {
     std::sort(line.devices.begin(), line.devices.end());
-    add(line, key.first,
-        line.devices.size() == 1
-            ? engine.NameDevices(*line.missing)
-            : Cat("its own id ", key.second < 0 ? "- " : "+ ", std::abs(key.second)));
+    const auto& [what, distance] = key;
+    const std::string relative = Cat("its own id ", distance < 0 ? "- " : "+ ", std::abs(distance));
+    add(line, what, line.devices.size() == 1 ? engine.NameDevices(*line.missing) : relative);
   }
   std::vector<std::string> lines;
   for (auto& [first, line] : sorted) lines.push_back(std::move(line));
@@ -163,6 +181,29 @@ std::string DescribeCycle(const Engine& engine, const std::vector<int>& cycle) {
   return Cat(text, cycle.size() > kMostShown ? "... -> " : "", name(cycle[0]));
 }
 
+// A device may be blocked in several async ops. The one that counts waits for its successor.
+std::vector<BlockedDevice> WithTheirOps(const Topology& topology, const std::vector<int>& cycle,
+                                        const std::vector<StalledOp>& stalled_ops) {
+  std::map<int, size_t> positions;
+  std::vector<BlockedDevice> blocked;
+  for (const int device : cycle) {
+    positions[device] = blocked.size();
+    blocked.push_back({.device = topology.full_name(device)});
+  }
+  for (const StalledOp& stalled : stalled_ops) {
+    for (const auto& [device, what] : stalled.waiting) {
+      const auto on_cycle = positions.find(device);
+      if (on_cycle == positions.end()) continue;
+      const size_t position = on_cycle->second;
+      const int successor = cycle[(position + 1) % cycle.size()];
+      const bool waits_for_successor =
+          std::ranges::find(stalled.missing, successor) != stalled.missing.end();
+      if (waits_for_successor) blocked[position].op = what;
+    }
+  }
+  return blocked;
+}
+
 }  // namespace
 
 std::string SomeLines(const std::vector<std::string>& lines) {
@@ -178,20 +219,23 @@ absl::Status ReportDeadlock(Engine& engine, const std::vector<StalledOp>& stalle
   if (engine.records_trace()) RecordStalls(engine, stalled_ops);
   const WaitGraph graph(engine.topology().device_count(), stalled_ops);
   std::vector<int> blamed = graph.OnCycles();
+  std::vector<int> cycle;
   std::string cause = "no device has work that could end the wait";
-  if (!blamed.empty()) {
-    const std::vector<int> cycle = graph.CycleFrom(blamed[0]);
+  if (blamed.empty()) {
+    blamed = graph.NeverArriving();
+    if (!blamed.empty())
+      cause = Cat(engine.NameDevices(blamed), " never arrive", blamed.size() == 1 ? "s" : "");
+  } else {
+    cycle = graph.CycleFrom(blamed[0]);
     engine.trace_details().cycle = cycle;
     cause = Cat("a cycle of waiting, ", DescribeCycle(engine, cycle));
     if (cycle.size() < blamed.size())
       Append(cause, ", and others among ", engine.NameDevices(blamed));
-  } else if (blamed = graph.NeverArriving(); !blamed.empty()) {
-    cause = Cat(engine.NameDevices(blamed), " never arrive", blamed.size() == 1 ? "s" : "");
   }
-  return Refusal(Reason::kDeadlock,
-                 Cat("deadlock at ", FormatTime(Duration(engine.now())), ": ", cause,
-                     SomeLines(DescribeWaits(engine, stalled_ops)), SomeLines(more)),
-                 engine.IdsOf(blamed));
+  const std::string message = Cat("deadlock at ", FormatTime(Duration(engine.now())), ": ", cause,
+                                  SomeLines(DescribeWaits(engine, stalled_ops)), SomeLines(more));
+  return WithCycle(Refusal(Reason::kDeadlock, message, engine.IdsOf(blamed)),
+                   WithTheirOps(engine.topology(), cycle, stalled_ops));
 }
 
 }  // namespace podsim

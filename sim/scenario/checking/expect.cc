@@ -29,8 +29,13 @@ Matcher MatcherOf(Json member) {
 // Two integers compare exactly, and other pairs as doubles.
 std::partial_ordering Compare(Json a, Json b) {
   if (!a.is_integer() || !b.is_integer()) return a.AsDouble() <=> b.AsDouble();
-  if (a.type() != b.type()) return a.type() <=> b.type();
-  return a.type() == JsonType::kInt ? a.AsInt() <=> b.AsInt() : a.AsUnsigned() <=> b.AsUnsigned();
+  // An integer is unsigned only if it is too large to be signed.
+  const bool is_a_signed = a.type() == JsonType::kInt;
+  const bool is_b_signed = b.type() == JsonType::kInt;
+  if (is_a_signed && is_b_signed) return a.AsInt() <=> b.AsInt();
+  if (is_a_signed) return std::partial_ordering::less;
+  if (is_b_signed) return std::partial_ordering::greater;
+  return a.AsUnsigned() <=> b.AsUnsigned();
 }
 
 double BoundOf(Json bound, std::optional<QuantityKind> kind = std::nullopt) {
@@ -71,43 +76,53 @@ std::optional<std::vector<std::string>> SortedLiterals(Json list) {
   return texts;
 }
 
-// An element may match several, so a greedy pairing would miss some that exist.
+// Bipartite matching of patterns to elements, by augmenting paths (Kuhn's algorithm). An element
+// may match several patterns, so a greedy pairing would miss some matchings that exist.
 class Pairing {
  public:
-  Pairing(Json expected, Json actual, const Tolerance& tolerance) : partner_(actual.size(), -1) {
-    for (const Json wanted : expected) {
+  Pairing(Json expected, Json actual, const Tolerance& tolerance) : partner_(actual.size(), kFree) {
+    for (const Json pattern : expected) {
       std::vector<int>& fits = fits_.emplace_back();
       int position = 0;
       for (const Json element : actual) {
-        if (Matches(wanted, element, tolerance)) fits.push_back(position);
+        if (Matches(pattern, element, tolerance)) fits.push_back(position);
         ++position;
       }
     }
   }
 
   bool IsPerfect() {
-    for (int wanted = 0; wanted < std::ssize(fits_); ++wanted) {
+    for (int pattern = 0; pattern < std::ssize(fits_); ++pattern) {
       std::vector<bool> tried(partner_.size());
-      if (!Pair(wanted, tried)) return false;
+      if (!Augment(pattern, tried)) return false;
     }
     return true;
   }
 
  private:
-  bool Pair(int wanted, std::vector<bool>& tried) {
-    for (const bool displace : {false, true}) {
-      for (const int element : fits_[wanted]) {
-        if (displace ? tried[element] : partner_[element] >= 0) continue;
-        tried[element] = true;
-        if (displace && !Pair(partner_[element], tried)) continue;
-        partner_[element] = wanted;
-        return true;
-      }
+  static constexpr int kFree = -1;
+
+  // Gives the pattern a free element, or else one whose partner can move to another.
+  bool Augment(int pattern, std::vector<bool>& tried) {
+    for (const int element : fits_[pattern]) {
+      if (partner_[element] != kFree) continue;
+      tried[element] = true;
+      partner_[element] = pattern;
+      return true;
+    }
+    for (const int element : fits_[pattern]) {
+      if (tried[element]) continue;
+      tried[element] = true;
+      if (!Augment(partner_[element], tried)) continue;
+      partner_[element] = pattern;
+      return true;
     }
     return false;
   }
 
+  // For each pattern, the elements that it matches.
   std::vector<std::vector<int>> fits_;
+  // For each element, its pattern.
   std::vector<int> partner_;
 };
 
@@ -133,10 +148,12 @@ bool Contains(Json wanted, Json actual, const Tolerance& tolerance) {
   return false;
 }
 
+// Walks an expectation and an answer together. Each Visit returns whether its part matches.
 class Comparison {
  public:
   // With `most` 0, it stops at the first mismatch and describes none.
-  Comparison(const Tolerance& tolerance, size_t most) : tolerance_(tolerance), most_(most) {}
+  Comparison(const Tolerance& tolerance, size_t most, std::string_view root = "")
+      : tolerance_(tolerance), most_(most), root_(root) {}
 
   bool Visit(Json expected, Json actual) {
     if (expected.is_object()) return VisitObject(expected, actual);
@@ -146,9 +163,12 @@ class Comparison {
     if (expected.size() != actual.size()) return Differ(expected, actual);
     bool all = true;
     size_t position = 0;
-    for (auto wanted = expected.begin(), found = actual.begin();
-         wanted != expected.end() && (all || WantsMore()); ++wanted, ++found) {
-      all &= VisitChild(*wanted, *found, position++);
+    auto found = actual.begin();
+    for (const Json wanted : expected) {
+      if (!all && !WantsMore()) break;
+      all &= VisitChild(wanted, *found, position);
+      ++found;
+      ++position;
     }
     return all;
   }
@@ -181,7 +201,7 @@ class Comparison {
         all &= VisitChild(member, *found, std::nullopt);
       } else {
         all = false;
-        Lack(member, actual);
+        ReportMissingKey(member, actual);
       }
     }
     return all;
@@ -192,14 +212,17 @@ class Comparison {
     size_t position = 0;
     for (const Json element : actual) {
       if (!all && !WantsMore()) break;
-      all &= VisitChild(expected, element,
-                        actual.is_array() ? std::optional(position++) : std::nullopt);
+      all &=
+          VisitChild(expected, element, actual.is_array() ? std::optional(position) : std::nullopt);
+      ++position;
     }
     return all;
   }
 
   static std::string Show(Json value) {
-    const std::string text = Preview(value, value.is_string() ? 600 : 160);
+    constexpr size_t kLongestString = 600;
+    constexpr size_t kLongestOther = 160;
+    const std::string text = Preview(value, value.is_string() ? kLongestString : kLongestOther);
     return value.is_array() ? Cat(text, " (", Counted(std::ssize(value), "element"), ")") : text;
   }
 
@@ -208,32 +231,44 @@ class Comparison {
     return false;
   }
 
-  void Lack(Json member, Json actual) {
+  void ReportMissingKey(Json member, Json actual) {
+    constexpr size_t kMostKeysSearched = 5000;
     if (!WantsMore()) return;
     std::vector<std::string_view> keys;
-    for (auto key = actual.begin(); key != actual.end() && keys.size() < 5000; ++key) {
-      keys.push_back((*key).key());
+    for (const Json present : actual) {
+      if (keys.size() == kMostKeysSearched) break;
+      keys.push_back(present.key());
     }
+    const bool is_top_level = trail_.empty() && root_.empty();
     trail_.emplace_back(member.key(), std::nullopt);
-    Report(member, member.key() == "error" && trail_.size() == 1
-                       ? Cat("no error, but ", Show(actual))
-                       : Cat("no such key.", DidYouMean(member.key(), keys)));
+    if (is_top_level && member.key() == "error") {
+      Report(member, Cat("no error, but ", Show(actual)));
+    } else {
+      const std::string suggestion = DidYouMean(member.key(), keys);
+      Report(member, Cat("no such key.", suggestion));
+      mismatches.back().is_misspelt = is_top_level || !suggestion.empty();
+    }
     trail_.pop_back();
   }
 
   void Report(Json expected, std::string actual) {
-    std::string path;
+    std::string path(root_);
     for (const auto& [key, position] : trail_) {
-      position ? Append(path, "[", *position, "]") : AppendKeyToPath(path, key);
+      if (position) {
+        Append(path, "[", *position, "]");
+      } else {
+        AppendKeyToPath(path, key);
+      }
     }
-    mismatches.push_back(
-        {expected, path.empty() ? "the answer" : path,
-         IsMatcher(expected) ? Cat(expected.key(), " ", Show(expected)) : Show(expected),
-         std::move(actual)});
+    const std::string wanted =
+        IsMatcher(expected) ? Cat(expected.key(), " ", Show(expected)) : Show(expected);
+    mismatches.push_back({expected, path.empty() ? "the answer" : path, wanted, std::move(actual)});
   }
 
   const Tolerance& tolerance_;
   size_t most_;
+  std::string_view root_;
+  // The keys and positions that lead from the root to the present value.
   std::vector<std::pair<std::string_view, std::optional<size_t>>> trail_;
 };
 
@@ -355,10 +390,34 @@ bool Matches(Json expected, Json actual, const Tolerance& tolerance) {
 }
 
 std::vector<Mismatch> FindMismatches(Json expected, Json actual, const Tolerance& tolerance,
-                                     size_t most) {
-  Comparison comparison(tolerance, most);
+                                     size_t most, std::string_view path) {
+  Comparison comparison(tolerance, most, path);
   comparison.Visit(expected, actual);
   return std::move(comparison.mismatches);
+}
+
+std::optional<Json> FindEmptyPattern(Json expected, Json actual) {
+  const MemberIndex index(actual);
+  // Beside an element that checks something, {} only holds a place in the list.
+  bool has_check = false;
+  for (const Json child : expected) has_check |= child.size() > 0;
+  const bool may_hold_places = expected.is_array() && has_check;
+  auto element = actual.begin();
+  for (const Json child : expected) {
+    std::optional<Json> found;
+    if (expected.is_object()) {
+      found = index.Find(child.key());
+    } else if (element != actual.end()) {
+      found = *element;
+      ++element;
+    }
+    if (!found || found->size() == 0) continue;
+    const bool is_empty_pattern = child.is_object() && child.size() == 0;
+    if (is_empty_pattern && !may_hold_places) return child;
+    if (child.size() == 0) continue;
+    if (const std::optional<Json> within = FindEmptyPattern(child, *found)) return within;
+  }
+  return std::nullopt;
 }
 
 }  // namespace podsim

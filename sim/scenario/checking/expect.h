@@ -21,6 +21,8 @@ struct Mismatch {
   std::string path;
   std::string wanted;
   std::string actual;
+  // Whether the answer lacks the key, and either has one like it or lacks it at its top level.
+  bool is_misspelt = false;
 };
 
 // Throws BadInput for an unknown or malformed matcher anywhere within, and for a bound whose unit
@@ -29,9 +31,12 @@ void ValidateExpectation(Json expected);
 // The values that hold a run's times from above: $lt, $le, and exact figures.
 std::vector<Json> UpperBoundsOnTime(Json expected);
 
-// The first `most`, for an expectation that is valid.
+// The first `most`, for an expectation that is valid. `path` leads to `actual` in its answer.
 std::vector<Mismatch> FindMismatches(Json expected, Json actual, const Tolerance& tolerance,
-                                     size_t most);
+                                     size_t most, std::string_view path = "");
+
+// The first {} within `expected` that matches an object with members, and so checks none of them.
+std::optional<Json> FindEmptyPattern(Json expected, Json actual);
 
 bool Matches(Json expected, Json actual, const Tolerance& tolerance);
 

@@ -47,7 +47,7 @@ void WriteExpectation(Json value, Measure measure, bool times_are_lower_bounds, 
 
 bool IsVolatile(Json member, Measure parent) {
   constexpr auto kVolatile = std::to_array<std::string_view>(
-      {"message", "warnings", "notes", "explanations", "trace_hash"});
+      {"message", "warnings", "notes", "explanations", "trace_hash", "cycle", "cycle_length"});
   return parent == Measure::kOpen && std::ranges::count(kVolatile, member.key()) > 0;
 }
 

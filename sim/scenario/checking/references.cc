@@ -10,15 +10,6 @@
 namespace podsim {
 namespace {
 
-bool HasReference(Json value) {
-  for (const Json child : value) {
-    if (child.key() == "$from" || child.key() == "$per_device" ||
-        (child.size() > 0 && HasReference(child)))
-      return true;
-  }
-  return false;
-}
-
 // Names and keys may have dots of their own, so the longest that fits is taken.
 bool StartsPath(std::string_view path, std::string_view part) {
   return path.starts_with(part) && (path.size() == part.size() || path[part.size()] == '.');
@@ -52,6 +43,16 @@ std::string DescribeIds(const Topology& topology) {
 
 }  // namespace
 
+bool IsReference(Json value) { return value.Find("$from") || value.Find("$per_device"); }
+
+bool HasReference(Json value) {
+  for (const Json child : value) {
+    if (child.key() == "$from" || child.key() == "$per_device") return true;
+    if (child.size() > 0 && HasReference(child)) return true;
+  }
+  return false;
+}
+
 void References::Remember(Json step, const std::string& answer) {
   const std::optional<Json> name = step.Find("name");
   if (name && name->is_string()) answers_[std::string(name->AsString())] = {answer, nullptr};
@@ -62,10 +63,12 @@ absl::StatusOr<Json> References::Follow(Json reference) {
       absl::StrReplaceAll(ToAbsl(reference.AsString()), {{"[", "."}, {"]", ""}});
   if (StartsPath(whole, "topology") && !answers_.contains("topology"))
     answers_["topology"].text = DescribeIds(topology_);
-  auto step = answers_.end();
-  for (size_t end = whole.size(); step == answers_.end() && end > 0 && end != std::string::npos;
-       end = whole.rfind('.', end - 1)) {
-    step = answers_.find(std::string_view(whole).substr(0, end));
+  // A step's name may have dots, so the longest start of the path that names one is taken.
+  std::string_view start = whole;
+  auto step = answers_.find(start);
+  while (step == answers_.end() && start.find('.') != std::string_view::npos) {
+    start = start.substr(0, start.rfind('.'));
+    step = answers_.find(start);
   }
   if (step == answers_.end()) {
     std::vector<std::string_view> names;
@@ -77,7 +80,8 @@ absl::StatusOr<Json> References::Follow(Json reference) {
   Answer& answer = step->second;
   if (answer.parsed == nullptr) answer.parsed = JsonDocument::Parse(std::move(answer.text));
   Json value = answer.parsed->root();
-  for (auto path = std::string_view(whole).substr(step->first.size()); Consume(path, ".");) {
+  std::string_view path = std::string_view(whole).substr(step->first.size());
+  while (Consume(path, ".")) {
     if (const std::optional<Json> child = TakeChild(value, path)) {
       value = *child;
     } else if (answer.parsed->root().Find("error")) {
@@ -118,12 +122,18 @@ absl::Status References::Rewrite(Json value, JsonWriter& out) {
     out.Value(value);
     return absl::OkStatus();
   }
-  value.is_object() ? out.BeginObject() : out.BeginArray();
-  for (const Json child : value) {
-    if (value.is_object()) out.Key(child.key());
-    PODSIM_RETURN_IF_ERROR(Rewrite(child, out));
+  if (value.is_array()) {
+    out.BeginArray();
+    for (const Json element : value) PODSIM_RETURN_IF_ERROR(Rewrite(element, out));
+    out.EndArray();
+    return absl::OkStatus();
   }
-  value.is_object() ? out.EndObject() : out.EndArray();
+  out.BeginObject();
+  for (const Json member : value) {
+    out.Key(member.key());
+    PODSIM_RETURN_IF_ERROR(Rewrite(member, out));
+  }
+  out.EndObject();
   return absl::OkStatus();
 }
 

@@ -14,6 +14,10 @@
 
 namespace podsim {
 
+bool IsReference(Json value);
+// Whether it is one, or has one at any depth.
+bool HasReference(Json value);
+
 class References {
  public:
   explicit References(const Topology& topology) : topology_(topology) {}

@@ -1,3 +1,6 @@
+// An update splices the file's text and does not print its JSON again, so that layout and comments
+// stay. It walks "expect" and the answer together, passes over each part that matches, and replaces
+// the smallest part that does not.
 #include "podsim/sim/scenario/checking/update.h"
 
 #include <algorithm>
@@ -5,7 +8,9 @@
 #include "absl/strings/str_replace.h"
 
 #include "podsim/sim/base/json/json_edit.h"
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/scenario/checking/expectation.h"
+#include "podsim/sim/scenario/checking/references.h"
 #include "podsim/sim/scenario/steps/op_cost_fields.h"
 
 namespace podsim {
@@ -25,7 +30,8 @@ class Editor {
         is_one_line_(is_one_line),
         times_are_lower_bounds_(times_are_lower_bounds) {
     const size_t end = text_.find('\n');
-    newline_ = end != std::string::npos && end > 0 && text_[end - 1] == '\r' ? "\r\n" : "\n";
+    const bool has_crlf = end != std::string::npos && end > 0 && text_[end - 1] == '\r';
+    newline_ = has_crlf ? "\r\n" : "\n";
   }
 
   // After the object's last member. Each text is compact JSON.
@@ -41,8 +47,9 @@ class Editor {
       std::string path = object.Path();
       AppendKeyToPath(path, key);
       summaries.push_back(SummaryOfChange(path, "nothing", text));
-      Append(added, ",", is_one_line_ ? " " : Cat(newline_, indent), JsonQuote(key), ": ",
-             Format(JsonDocument::Parse(text)->root(), indent, indent.size() + key.size() + 4));
+      const std::string start = Cat(JsonQuote(key), ": ");
+      Append(added, ",", is_one_line_ ? " " : Cat(newline_, indent), start,
+             Format(JsonDocument::Parse(text)->root(), indent, indent.size() + start.size()));
     }
     // A comment at the end of the line stays beside the value that it describes.
     const size_t after = text_.find_first_not_of(" \t", last.end);
@@ -73,9 +80,8 @@ class Editor {
   // `expected` is `written`, with any references resolved.
   void Reconcile(Json written, Json expected, Json actual, Measure measure) {
     if (Matches(expected, actual, tolerance_)) return;
-    const bool is_reference = written.Find("$from").has_value();
-    if (!is_reference && written.is_object() && ReconcileObject(written, expected, actual, measure))
-      return;
+    PODSIM_CHECK(!IsReference(written));
+    if (written.is_object() && ReconcileObject(written, expected, actual, measure)) return;
     if (written.is_array() && actual.is_array() && written.size() == actual.size()) {
       auto wanted = expected.begin();
       auto found = actual.begin();
@@ -146,7 +152,9 @@ class Editor {
     auto found = actual.begin();
     size_t end = 0;
     for (const Json element : written) {
-      if (!keep.emplace_back(found != actual.end())) continue;
+      const bool is_kept = found != actual.end();
+      keep.push_back(is_kept);
+      if (!is_kept) continue;
       Reconcile(element, *wanted, *found, measure);
       end = element.Span().end;
       ++wanted;
@@ -189,13 +197,23 @@ class Editor {
                                                                    : start;
   }
 
+  // The offset of the closing quote.
+  size_t EndOfString(size_t opening_quote) const {
+    size_t at = opening_quote + 1;
+    while (text_[at] != '"') {
+      const bool is_escape = text_[at] == '\\';
+      at += is_escape ? 2 : 1;
+    }
+    return at;
+  }
+
   // Those within a value that is going, in a form that can stand before other text.
   std::string CommentsIn(Json value) const {
     std::string comments;
     const JsonSpan& span = value.Span();
     for (size_t at = span.begin; at < span.end; ++at) {
       if (text_[at] == '"') {
-        while (text_[++at] != '"') at += text_[at] == '\\' ? 1 : 0;
+        at = EndOfString(at);
       } else if (text_[at] == '/') {
         const bool is_block = text_[at + 1] == '*';
         const size_t end =

@@ -9,7 +9,8 @@
 namespace podsim {
 
 // Offsets are into the document of `written`. `header` has any references resolved. Comments, the
-// user's choice and order of keys, and the matchers that hold all stay.
+// user's choice and order of keys, and the matchers that hold all stay. The step must have no check
+// that DescribeUnmeetableCheck finds.
 std::vector<TextEdit> EditsToAgree(Json written, const StepHeader& header, Json answer,
                                    bool is_one_line);
 

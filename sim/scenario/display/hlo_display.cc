@@ -1,7 +1,6 @@
 #include "podsim/sim/scenario/display/hlo_display.h"
 
 #include <algorithm>
-#include <chrono>
 #include <optional>
 #include <vector>
 
@@ -11,6 +10,7 @@
 #include "podsim/sim/base/json/json_writer.h"
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/base/support/text.h"
+#include "podsim/sim/scenario/display/display.h"
 #include "podsim/sim/scenario/steps/op_cost_fields.h"
 
 namespace podsim {
@@ -127,20 +127,19 @@ std::string HloDeviceOrder(Json answer) {
   return Ranges(Read<std::vector<int>>(answer["device_order"]));
 }
 
-std::string HloNotes(Json answer) {
+std::string HloNotes(Json answer, const HloOptionNames& names) {
   std::string text;
   if (const std::vector<std::string> ops = UncostedOpsOf(answer); !ops.empty())
     Append(text, "note: The time is a lower bound, since podsim does not know the cost of ",
-           ListSome(ops), ". \"op_costs\" gives it.\n");
+           ListSome(ops), ". ", names.op_costs, " gives it.\n");
   for (const Json note : answer["notes"]) Append(text, "note: ", note.AsString(), "\n");
   return text;
 }
 
-std::string DisplayHlo(const Answered& answered) {
-  const Json answer = answered.answer;
+std::string DisplayHlo(Json answer, const HloOptionNames& names) {
   return Cat(Summary(answer), Outputs(answer["outputs"]),
              Buffers(answer["memory"]["largest_buffers"]), Collectives(answer["collectives"]),
-             ShapeOnlyOps(answer["shape_only_ops"]), "\n", HloNotes(answer));
+             ShapeOnlyOps(answer["shape_only_ops"]), "\n", HloNotes(answer, names));
 }
 
 }  // namespace podsim

@@ -1,20 +1,28 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "podsim/sim/base/json/json.h"
-#include "podsim/sim/scenario/display/display.h"
 
 namespace podsim {
 
+// How notes spell the options of a run. By default they are a scenario's keys.
+struct HloOptionNames {
+  std::string_view memory_fraction = R"("memory_fraction")";
+  std::string_view undo_widening = R"("undo_widening")";
+  std::string_view overlap = R"("overlap")";
+  std::string_view op_costs = R"("op_costs")";
+};
+
 // The answer of a run of HLO, for people.
-std::string DisplayHlo(const Answered& answered);
+std::string DisplayHlo(Json answer, const HloOptionNames& names = {});
 
 // Parts of it, to compare several answers in a table.
 std::string HloStepTime(Json answer);
 std::string HloPeakMemory(Json answer);
 std::string HloDeviceOrder(Json answer);
 // Whole lines.
-std::string HloNotes(Json answer);
+std::string HloNotes(Json answer, const HloOptionNames& names);
 
 }  // namespace podsim

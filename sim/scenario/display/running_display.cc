@@ -73,7 +73,7 @@ std::string DisplayReshard(const Answered& answered) {
 }
 
 std::string DisplayRun(const Answered& answered) {
-  if (answered.step.Find("hlo")) return DisplayHlo(answered);
+  if (answered.step.Find("hlo")) return DisplayHlo(answered.answer);
   if (answered.answer.Find("critical_path")) return DisplayGraphRun(answered);
   const Json answer = answered.answer;
   std::array columns = {answer["compute_ns"].begin(), answer["transfer_ns"].begin(),

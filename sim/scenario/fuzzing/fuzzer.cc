@@ -11,7 +11,9 @@ namespace {
 std::vector<std::vector<int>> SimplerChoices(const std::vector<int>& choices, size_t at) {
   std::vector<std::vector<int>> simpler;
   for (const int value : {0, 1, choices[at] / 2, choices[at] - 1}) {
-    if (value >= 0 && value < choices[at]) simpler.emplace_back(choices)[at] = value;
+    if (value < 0 || value >= choices[at]) continue;
+    simpler.push_back(choices);
+    simpler.back()[at] = value;
   }
   for (const size_t length : {8, 4, 2, 1}) {
     if (at + length > choices.size()) continue;
@@ -36,7 +38,9 @@ std::string Fuzzer::ShrinkChoices(
   auto [best, choices] = generator_.Write(number, nullptr);
   // Graphs shrink better node by node, and all their choices would take long to try.
   constexpr size_t kMostTried = 48;
-  for (bool has_shrunk = true; std::exchange(has_shrunk, false);) {
+  bool has_shrunk = true;
+  while (has_shrunk) {
+    has_shrunk = false;
     for (size_t at = 0; at < std::min(choices.size(), kMostTried); ++at) {
       for (const std::vector<int>& simpler : SimplerChoices(choices, at)) {
         auto [text, made] = generator_.Write(number, &simpler);
@@ -55,9 +59,11 @@ std::string Fuzzer::ShrinkChoices(
 
 Finding Fuzzer::Shrink(int64_t number, const ScenarioResult& result) {
   // A backend that hangs costs its whole timeout for each try.
-  const bool is_costly = result.cause.find("timeout") != std::string::npos;
+  constexpr int kMostTries = 3000;
+  constexpr int kMostTriesOfAHang = 20;
+  const int tries = result.cause == kBackendTimedOut ? kMostTriesOfAHang : kMostTries;
   ScenarioResult last = result;
-  Trials trials(is_costly ? 20 : 3000, [&](const std::string& scenario) {
+  Trials trials(tries, [&](const std::string& scenario) {
     ScenarioResult other = Judge(scenario);
     if (other.passed() || other.cause != result.cause) return false;
     last = std::move(other);
@@ -69,9 +75,7 @@ Finding Fuzzer::Shrink(int64_t number, const ScenarioResult& result) {
       smaller, trials, {.keeps_topology = generator_.options().topology.has_value()});
   std::string message;
   for (const StepResult& step : last.steps) {
-    // A place in the generated text would lead nowhere.
-    for (const std::string& failure : step.failures)
-      Append(message, failure.substr(failure.find(": ") + 2), "\n");
+    for (const std::string& failure : step.failures) Append(message, failure, "\n");
   }
   return {generator_.NameOf(number), message,
           FormatJson(JsonDocument::Parse(smallest)->root()) + "\n"};

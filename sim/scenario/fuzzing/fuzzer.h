@@ -9,7 +9,10 @@ namespace podsim {
 class Fuzzer {
  public:
   Fuzzer(const ScenarioGenerator& generator, Respondent& backend, ValidationRules rules)
-      : generator_(generator), backend_(backend), rules_(std::move(rules)) {}
+      : generator_(generator), backend_(backend), rules_(std::move(rules)) {
+    // A place in the generated text would lead nowhere.
+    rules_.locates_failures = false;
+  }
 
   ScenarioResult Try(int64_t number) { return Judge(generator_.Generate(number)); }
   // `result` is what Try gave.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/scenario/fuzzing/shrinker.h"
 #include "podsim/sim/scenario/validation/question.h"
 
@@ -10,8 +11,12 @@ namespace {
 
 void DraftRun(Draft& draft) {
   const bool has_graph_ops = draft.Allows("Const") || draft.Allows("Placeholder");
-  !has_graph_ops || (draft.scope().ops.empty() && draft.Chance(10)) ? DraftPrograms(draft)
-                                                                    : DraftGraphRun(draft);
+  constexpr int kPercentOfPrograms = 10;
+  if (!has_graph_ops || (draft.scope().ops.empty() && draft.Chance(kPercentOfPrograms))) {
+    DraftPrograms(draft);
+  } else {
+    DraftGraphRun(draft);
+  }
 }
 
 constexpr auto kDrafters = std::to_array<std::pair<std::string_view, void (*)(Draft&)>>(
@@ -36,6 +41,7 @@ constexpr auto kDrafters = std::to_array<std::pair<std::string_view, void (*)(Dr
 
 ScenarioGenerator::ScenarioGenerator(const FuzzOptions& options) : options_(options) {
   CheckScope(options.scope);
+  CheckOpNames(options.scope.ops, BuiltInOpNames());
   if (!options.topology) return;
   std::string json = StandAloneTopology(*options.topology);
   Topology topology = Topology::FromJson(json);
@@ -53,7 +59,9 @@ std::pair<std::string, std::vector<int>> ScenarioGenerator::Write(
   const std::string_view step = steps.empty() ? kDrafters.at(number % kDrafters.size()).first
                                               : std::string_view(steps[number % steps.size()]);
   Draft draft(Mix(options_.seed, number), options_.scope, machine_, choices);
-  std::ranges::find(kDrafters, step, &decltype(kDrafters)::value_type::first)->second(draft);
+  const auto* drafter = std::ranges::find(kDrafters, step, &decltype(kDrafters)::value_type::first);
+  PODSIM_CHECK(drafter != kDrafters.end());
+  drafter->second(draft);
   return {draft.Finish(NameOf(number)), draft.choices()};
 }
 

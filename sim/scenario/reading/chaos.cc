@@ -13,7 +13,11 @@ namespace {
 struct FaultBudgetCodec {
   using Count = RangeCodec<0, limits::kFaults>;
   static Json Read(Json json) {
-    json.is_array() ? void(podsim::Read<std::vector<Fault>>(json)) : void(Count::Read(json));
+    if (json.is_array()) {
+      podsim::Read<std::vector<Fault>>(json);
+    } else {
+      Count::Read(json);
+    }
     return json;
   }
   static std::string Schema(SchemaDefinitions& definitions) {
@@ -64,7 +68,8 @@ void DrawFault(const Chaos& chaos, const Topology& topology, Duration within, Ra
   out.BeginObject().Key(kFaultKindNames.at(static_cast<size_t>(kind)));
   if (is_of_link) {
     const Link link = pick(topology.links());
-    WriteNode(topology, link.from, out.BeginArray());
+    out.BeginArray();
+    WriteNode(topology, link.from, out);
     WriteNode(topology, link.to, out);
     out.EndArray();
   } else {
@@ -72,7 +77,8 @@ void DrawFault(const Chaos& chaos, const Topology& topology, Duration within, Ra
   }
   if (kind == Kind::kSlow || kind == Kind::kDegrade)
     out.Member("factor", 2 + random.Below(chaos.max_factor - 1));
-  if (kind == Kind::kFlipBit) out.Member("bit", random.Below(1024));
+  constexpr int kBitsToChooseFrom = 1024;
+  if (kind == Kind::kFlipBit) out.Member("bit", random.Below(kBitsToChooseFrom));
   out.Member("at", up_to(within));
   if (chaos.lasting) out.Member("for", 1 + up_to(*chaos.lasting));
   out.EndObject();

@@ -56,11 +56,12 @@ Json Matrix::Lookup(std::string_view path, Json user, int64_t number) const {
 
 std::string Matrix::Interpolate(std::string_view text, Json user, int64_t number) const {
   std::string result;
-  for (size_t open = 0; (open = text.find("${")) != std::string_view::npos;) {
+  while (HasVariable(text)) {
+    const size_t open = text.find("${");
     const size_t close = text.find('}', open);
     if (close == std::string_view::npos) user.Fail("a \"${\" is not closed");
-    Append(result, text.substr(0, open),
-           AsText(Lookup(text.substr(open + 2, close - open - 2), user, number)));
+    const std::string_view path = text.substr(open + 2, close - open - 2);
+    Append(result, text.substr(0, open), AsText(Lookup(path, user, number)));
     text.remove_prefix(close + 1);
     if (std::ssize(result) > limits::kFileBytes)
       user.Fail("the text grows past the limit of a file");

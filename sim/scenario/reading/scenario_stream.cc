@@ -1,5 +1,7 @@
 #include "podsim/sim/scenario/reading/scenario_stream.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -78,13 +80,16 @@ void FileScenarios::Begin(std::unique_ptr<JsonDocument> document) {
 bool FileScenarios::ReadLine() {
   for (std::string line; lines_ != nullptr && std::getline(*lines_, line);) {
     ++line_;
-    where_.offset = std::exchange(next_offset_, next_offset_ + line.size() + 1);
+    where_.offset = next_offset_;
+    next_offset_ += line.size() + 1;
     if (IsBlankJson(line)) continue;
     Begin(JsonDocument::Parse(std::move(line), {path_, line_}));
     return true;
   }
-  if (const auto ended = std::move(lines_); ended != nullptr && ended->bad())
-    FailOnFile(path_, "read", errno);
+  const bool has_failed = lines_ != nullptr && lines_->bad();
+  const int error = errno;
+  lines_.reset();
+  if (has_failed) FailOnFile(path_, "read", error);
   return false;
 }
 
@@ -118,7 +123,8 @@ std::optional<Scenario> FileScenarios::Next() {
     next_case_ = 0;
   }
   // One mistake would be every case's, so a bad case ends its matrix.
-  const int64_t number = std::exchange(next_case_, matrix_->size());
+  const int64_t number = next_case_;
+  next_case_ = matrix_->size();
   auto document = JsonDocument::Derive(matrix_->Case(number), *present_);
   const Json root = document->root();
   Scenario scenario = Make(root, matrix_->Label(number), std::move(document));
@@ -126,20 +132,49 @@ std::optional<Scenario> FileScenarios::Next() {
   return scenario;
 }
 
-std::optional<Scenario> ScenarioStream::Next() {
+bool ScenarioStream::IsNewFile(const std::string& file) {
+  struct stat status = {};
+  if (stat(file.c_str(), &status) != 0) return true;  // Reading it will say what is wrong.
+  return seen_.emplace(status.st_dev, status.st_ino).second;
+}
+
+std::optional<Scenario> ScenarioStream::NextOfPresentPath() {
   while (true) {
-    if (std::optional<Scenario> scenario = file_ ? file_->Next() : std::nullopt) return scenario;
-    file_.reset();
-    if (const std::optional<std::string> file = walk_ ? walk_->Next() : std::nullopt) {
-      std::error_code unknown;
-      if (!once_each_ || seen_.insert(fs::weakly_canonical(*file, unknown).string()).second)
-        file_.emplace(*file, /*skips_other_kinds=*/*file != paths_[begun_ - 1]);
-    } else if (begun_ < paths_.size()) {
-      walk_.emplace(paths_[begun_++]);
-    } else {
-      return std::nullopt;
+    if (file_) {
+      if (std::optional<Scenario> scenario = file_->Next()) return scenario;
+      file_.reset();
     }
+    const std::optional<std::string> file = walk_->Next();
+    if (!file) return std::nullopt;
+    if (once_each_ && !IsNewFile(*file)) {
+      has_given_ = true;
+      continue;
+    }
+    const bool is_named = *file == paths_[begun_ - 1];
+    file_.emplace(*file, /*skips_other_kinds=*/!is_named);
   }
+}
+
+std::optional<Scenario> ScenarioStream::Next() {
+  while (walk_ || begun_ < paths_.size()) {
+    if (!walk_) {
+      walk_.emplace(paths_[begun_]);
+      ++begun_;
+      has_given_ = false;
+    }
+    try {
+      if (std::optional<Scenario> scenario = NextOfPresentPath()) {
+        has_given_ = true;
+        return scenario;
+      }
+    } catch (const BadInput&) {
+      has_given_ = true;
+      throw;
+    }
+    walk_.reset();
+    if (!has_given_) throw BadInput({.file = paths_[begun_ - 1]}, "found no scenario here");
+  }
+  return std::nullopt;
 }
 
 }  // namespace podsim

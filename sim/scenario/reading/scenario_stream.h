@@ -43,13 +43,20 @@ class ScenarioStream {
   // With `once_each`, a file that two paths lead to is read only the first time.
   explicit ScenarioStream(std::vector<std::string> paths, bool once_each = false)
       : paths_(std::move(paths)), once_each_(once_each) {}
+  // A path that holds no scenario is bad input.
   std::optional<Scenario> Next();
 
  private:
+  std::optional<Scenario> NextOfPresentPath();
+  bool IsNewFile(const std::string& file);
+
   std::vector<std::string> paths_;
   size_t begun_ = 0;
   bool once_each_;
-  std::set<std::string> seen_;
+  // By device and inode, which hard links share.
+  std::set<std::pair<uint64_t, uint64_t>> seen_;
+  // Whether the present path has given a scenario, a complaint, or a file that was read before.
+  bool has_given_ = false;
   std::optional<FolderWalk> walk_;
   std::optional<FileScenarios> file_;
 };

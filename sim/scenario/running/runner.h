@@ -1,48 +1,15 @@
 // Runs a scenario once as it is written, and keeps what is needed to ask its steps again.
 #pragma once
 
-#include <map>
 #include <memory>
 
 #include "podsim/sim/scenario/checking/references.h"
 #include "podsim/sim/scenario/reading/scenario_source.h"
+#include "podsim/sim/scenario/running/scenario_topology.h"
+#include "podsim/sim/scenario/running/step_answer.h"
 #include "podsim/sim/scenario/steps/step.h"
 
 namespace podsim {
-
-// The last few topologies that one thread has read. Making one takes longer than most steps.
-class TopologyCache {
- public:
-  Topology Get(const std::string& key, const std::function<Topology()>& read);
-
- private:
-  std::map<std::string, Topology> topologies_;
-  size_t size_ = 0;
-};
-
-struct AskedStep {
-  const StepKind* kind = nullptr;
-  Json written;
-  // With references resolved. Empty if one leads into a step that was refused.
-  std::optional<Json> resolved;
-  StepHeader header;
-  absl::Status status;
-  // Of a step that took virtual time.
-  std::optional<Duration> time;
-  std::optional<Program> program;
-};
-
-struct StepAnswer {
-  absl::Status status;
-  // JSON, for a refusal too.
-  std::string text;
-};
-
-// Leaves what else the step does in `context.effects`. Throws BadInput.
-StepAnswer AnswerStep(const StepKind& kind, Json step, const StepContext& context);
-std::string RefusalJson(const absl::Status& status);
-// The same for refusals of one kind, whatever their devices and times.
-std::string CauseOf(const absl::Status& refusal);
 
 // Once made, it is only read, and so is safe to share between threads.
 class PlainRun {
@@ -59,6 +26,8 @@ class PlainRun {
   const ScenarioOptions& options() const { return options_; }
   const StepContext& context() const { return context_; }
   const std::vector<AskedStep>& steps() const { return steps_; }
+  // They are recorded only if the options ask for them.
+  const StepTraces& traces() const { return traces_; }
   const ScenarioResult& result() const { return result_; }
   ScenarioResult TakeResult() && { return std::move(result_); }
 
@@ -70,7 +39,7 @@ class PlainRun {
  private:
   void RunStep(Json written, References& references);
   void Judge(const AskedStep& step, StepResult& result);
-  void FailUnprovenBounds(Json expect, Json answer, StepResult& result);
+  std::string Display(const AskedStep& step, Json answer) const;
   void Update(const AskedStep& step, Json answer, StepResult& result) const;
   void NoteFaults(Json step, const StepEffects& effects);
   void FailUnfired(Json written, const std::vector<Fault>& faults, const std::vector<bool>& fired);
@@ -81,6 +50,7 @@ class PlainRun {
   Graph graph_;
   StepContext context_;
   std::vector<AskedStep> steps_;
+  StepTraces traces_;
   std::vector<std::unique_ptr<JsonDocument>> resolved_;
   // For each of the scenario's faults: whether it has fired in any step.
   std::vector<bool> fired_;

@@ -35,8 +35,7 @@ class Invariants {
 
   // Empty if they hold. The failure lacks its seed.
   std::optional<SeedFailure> Check(const StepAnswer& answer, Duration time) const {
-    if (answer.status.ok() != step_.status.ok() || !answer.status.ok())
-      return CheckRefusal(answer.status);
+    if (!answer.status.ok() || !step_.status.ok()) return CheckRefusal(answer.status);
     if (chaos_.max_time && time > *chaos_.max_time) {
       return Broken("takes too long", Cat("takes ", FormatTime(time), ", and \"max_time\" is ",
                                           FormatTime(*chaos_.max_time)));
@@ -56,16 +55,15 @@ class Invariants {
     for (const char* key : {"outputs", "tiles"}) {
       const std::optional<Json> values = first_->root().Find(key);
       if (!values) continue;
-      for (const Mismatch& wrong : FindMismatches(*values, member(key), tolerance, 1))
-        return Broken("has other values", Describe("has other values than seed 0", key, wrong));
+      for (const Mismatch& wrong : FindMismatches(*values, member(key), tolerance, 1, key))
+        return Broken("has other values", Describe("has other values than seed 0", wrong));
     }
     for (const char* key : {"max_memory", "peak_memory"}) {
       const auto bounds = step_.header.expect ? step_.header.expect->Find(key) : std::nullopt;
       if (!bounds || !first_->root().Find(key)) continue;
-      for (const Mismatch& wrong : FindMismatches(*bounds, member(key), tolerance, SIZE_MAX)) {
+      for (const Mismatch& wrong : FindMismatches(*bounds, member(key), tolerance, SIZE_MAX, key)) {
         if (wrong.expected.key() == "$lt" || wrong.expected.key() == "$le")
-          return Broken("needs too much memory",
-                        Describe("passes its bound on memory", key, wrong));
+          return Broken("needs too much memory", Describe("passes its bound on memory", wrong));
       }
     }
     return std::nullopt;
@@ -83,10 +81,9 @@ class Invariants {
         Cat("is refused with ", absl::StatusCodeToString(status.code()), ": ", status.message()));
   }
 
-  static std::string Describe(std::string_view what, std::string_view key, const Mismatch& wrong) {
-    const std::string_view path = wrong.path == "the answer" ? "" : std::string_view(wrong.path);
-    return Cat(what, ": ", key, path.empty() || path.starts_with('[') ? "" : ".", path,
-               "\n  expected: ", wrong.wanted, "\n  actual:   ", wrong.actual);
+  static std::string Describe(std::string_view what, const Mismatch& wrong) {
+    return Cat(what, ": ", wrong.path, "\n  expected: ", wrong.wanted,
+               "\n  actual:   ", wrong.actual);
   }
 
   SeedFailure Broken(std::string_view cause, std::string_view message) const {
@@ -105,6 +102,7 @@ void TrySeed(const PlainRun& plain, const std::vector<Invariants>& steps, uint64
   StepContext context = ContextOfSeed(plain, seed);
   std::optional<SeedFailure> failure;
   std::optional<int64_t> total;
+  // A seed that ends a step early has no time to compare with the others.
   bool is_whole = true;
   for (const Invariants& invariants : steps) {
     const AskedStep& step = invariants.step();
@@ -158,13 +156,15 @@ SweepResult Sweep(const PlainRun& plain, const SeedRange& seeds) {
   for (size_t i = 0; i < plain.steps().size(); ++i) {
     if (plain.steps()[i].time) steps.emplace_back(plain, i);
   }
-  SweepResult sweep{.seeds = steps.empty() ? 0 : static_cast<int64_t>(seeds.count)};
-  for (uint64_t i = 0; i < seeds.count && !steps.empty(); ++i)
+  if (steps.empty()) return {};
+  SweepResult sweep{.seeds = static_cast<int64_t>(seeds.count)};
+  for (uint64_t i = 0; i < seeds.count; ++i)
     TrySeed(plain, steps, seeds.first + (i * seeds.stride), sweep);
   return sweep;
 }
 
-void TraceSeed(const PlainRun& plain, uint64_t seed, size_t trace_limit, ScenarioResult& result) {
+StepTraces TraceSeed(const PlainRun& plain, uint64_t seed, size_t trace_limit) {
+  StepTraces traces(plain.steps().size());
   StepContext context = ContextOfSeed(plain, seed);
   for (size_t i = 0; i < plain.steps().size(); ++i) {
     const AskedStep& step = plain.steps()[i];
@@ -172,8 +172,9 @@ void TraceSeed(const PlainRun& plain, uint64_t seed, size_t trace_limit, Scenari
     StepEffects effects{.trace_limit = trace_limit};
     context.effects = &effects;
     AnswerStep(*step.kind, *step.resolved, context);
-    result.steps[i].trace = std::move(effects.trace);
+    traces[i] = std::move(effects.trace);
   }
+  return traces;
 }
 
 }  // namespace podsim

@@ -25,7 +25,7 @@ void ExcuseOtherSeeds(const Scenario& scenario, const ScenarioOptions& options,
 
 // The JSON list of faults that the seed adds.
 std::string FaultsOfSeed(const PlainRun& plain, uint64_t seed);
-// Replaces the traces of `result` with those of the seed, which end at the limit.
-void TraceSeed(const PlainRun& plain, uint64_t seed, size_t trace_limit, ScenarioResult& result);
+// Runs the timed steps again with this seed. Their traces end at the limit.
+StepTraces TraceSeed(const PlainRun& plain, uint64_t seed, size_t trace_limit);
 
 }  // namespace podsim

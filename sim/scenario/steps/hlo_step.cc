@@ -81,9 +81,10 @@ absl::Status WriteOutputs(const HloResult& result, JsonWriter& out) {
   for (const std::vector<Tensor>& outputs : result.outputs) {
     out.BeginArray();
     for (size_t i = 0; i < outputs.size(); ++i) {
-      WriteValues(outputs[i], out.BeginObject()
-                                  .Member("dtype", result.output_dtypes[i])
-                                  .Member("shape", outputs[i].shape()));
+      out.BeginObject()
+          .Member("dtype", result.output_dtypes[i])
+          .Member("shape", outputs[i].shape());
+      WriteValues(outputs[i], out);
       out.EndObject();
     }
     out.EndArray();
@@ -166,25 +167,24 @@ void WriteOps(const Topology& topology, const HloResult& result, JsonWriter& out
 }
 
 std::vector<std::string> NotesOn(const HloModule& module, const HloOptions& options,
-                                 const HloResult& result) {
+                                 const HloResult& result, const HloOptionNames& names) {
   std::vector<std::string> notes;
   if (result.memory.is_pooled) {
-    notes.push_back(
-        absl::StrFormat("The capacity is JAX's pool, %g%% of the GPU's memory. \"memory_fraction\" "
-                        "gives another share.",
-                        100 * options.memory_fraction));
+    notes.push_back(absl::StrFormat(
+        "The capacity is JAX's pool, %g%% of the GPU's memory. %s gives another share.",
+        100 * options.memory_fraction, ToAbsl(names.memory_fraction)));
   }
   if (module.compiler() != "cpu") return notes;
   notes.emplace_back(
       "XLA's CPU compiler seems to have made this module, so it is not what an accelerator would "
       "run.");
   if (result.is_widened)
-    notes.push_back(Cat("It widens bf16 to f32. ", options.undo_widening
-                                                       ? "This run undoes that."
-                                                       : "\"undo_widening\" undoes that."));
+    notes.push_back(Cat("It widens bf16 to f32. ",
+                        options.undo_widening ? "This run undoes that."
+                                              : Cat(names.undo_widening, " undoes that.")));
   if (result.has_synchronous_collectives) {
     notes.push_back(Cat("Its collectives are synchronous. ",
-                        options.overlap ? "This run" : "\"overlap\"",
+                        options.overlap ? "This run" : names.overlap,
                         " overlaps them with independent compute."));
   }
   return notes;
@@ -199,7 +199,8 @@ void WriteRanges(const HloInput& input, const StepContext& context, const HloMod
     HloOptions other = options;
     other.undo_widening = rewrites;
     other.overlap = rewrites && module.compiler() == "cpu";
-    other.check_memory = other.compute_outputs = false;
+    other.check_memory = false;
+    other.compute_outputs = false;
     const auto add = [&](const HloResult& result) {
       times.push_back(ToNanoseconds(result.run.time));
       peaks.push_back(result.memory.peak_bytes);
@@ -207,13 +208,12 @@ void WriteRanges(const HloInput& input, const StepContext& context, const HloMod
     };
     const bool differs = (own.is_widened && other.undo_widening != options.undo_widening) ||
                          (own.has_synchronous_collectives && other.overlap != options.overlap);
+    const auto run_other = [&](Cluster& cluster) {
+      PODSIM_ASSIGN_OR_RETURN(const HloResult result, RunHlo(cluster, module, other));
+      return add(result);
+    };
     const absl::Status status =
-        !differs
-            ? add(own)
-            : OnNewCluster(input, context, /*trace_limit=*/0, [&](Cluster& cluster) {
-                PODSIM_ASSIGN_OR_RETURN(const HloResult result, RunHlo(cluster, module, other));
-                return add(result);
-              });
+        differs ? OnNewCluster(input, context, /*trace_limit=*/0, run_other) : add(own);
     if (!status.ok()) return;
   }
   std::sort(times.begin(), times.end());
@@ -258,7 +258,8 @@ absl::Status AnswerHlo(const HloInput& input, const StepContext& context, JsonWr
     WriteBreakdown(result, out);
     WriteMemory(result.memory, out);
     WriteOps(context.topology, result, out);
-    out.Member("notes", NotesOn(module, options, result)).Member("warnings", result.warnings);
+    out.Member("notes", NotesOn(module, options, result, input.option_names))
+        .Member("warnings", result.warnings);
     return absl::OkStatus();
   });
 }

@@ -15,6 +15,7 @@
 #include "podsim/sim/lowering/run_hlo.h"
 #include "podsim/sim/model/json/model_json.h"
 #include "podsim/sim/model/tensor_literal.h"
+#include "podsim/sim/scenario/display/hlo_display.h"
 #include "podsim/sim/scenario/steps/simulated_step.h"
 #include "podsim/sim/scenario/steps/step.h"
 #include "podsim/sim/tpu/create_mesh.h"
@@ -36,6 +37,8 @@ struct HloInput : SimulationInput {
   bool check_memory = true;
   int64_t large_bytes = HloOptions().large_bytes;
   double memory_fraction = HloOptions().memory_fraction;
+  // For the notes in the answer. It is no key of a scenario.
+  HloOptionNames option_names;
 };
 
 struct FractionCodec : Codec<double> {

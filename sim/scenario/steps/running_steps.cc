@@ -1,10 +1,7 @@
 // collective, reshard and run: the steps that take virtual time.
-#include "absl/strings/str_format.h"
 
-#include "podsim/sim/base/limits.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
-#include "podsim/sim/base/support/random.h"
 #include "podsim/sim/engine/json/fault_json.h"
 #include "podsim/sim/lowering/json/program_json.h"
 #include "podsim/sim/runtime/collective.h"
@@ -50,6 +47,8 @@ struct RunInput : HloInput, GraphInput {
 
   void Require(Json step) const {
     if (programs || hlo) RequireOneOf(step, "programs", "hlo");
+    if (programs && programs->size() == 0)
+      programs->Fail("no device has a program, so the run checks nothing");
     if (ordering && !programs) step["ordering"].Fail("this key goes with 'programs'");
     if (programs && !op_costs.empty()) step["op_costs"].Fail("this key is for HLO or a graph");
     for (const AnyField& field : HloFields<RunInput>()) {
@@ -78,8 +77,13 @@ absl::StatusOr<CollectiveRequest> MakeRequest(const CollectiveInput& input, uint
 absl::Status WriteOutputs(const std::vector<std::optional<Tensor>>& outputs, JsonWriter& out) {
   PODSIM_RETURN_IF_ERROR(CheckValueCount(outputs));
   out.Key("outputs").BeginArray();
-  for (const std::optional<Tensor>& output : outputs)
-    output ? WriteTensor(*output, out) : void(out.Null());
+  for (const std::optional<Tensor>& output : outputs) {
+    if (output) {
+      WriteTensor(*output, out);
+    } else {
+      out.Null();
+    }
+  }
   out.EndArray();
   return absl::OkStatus();
 }
@@ -95,8 +99,8 @@ absl::Status AnswerCollective(const CollectiveInput& input, const StepContext& c
     out.Member("time_ns", ToNanoseconds(result.time)).Member("algorithm", result.algorithm);
     out.Member("calibrated", context.topology.IsCalibrated() && input.is_calibrated_kind() &&
                                  input.sizes.empty());
-    WriteBusiestLink(context.topology, cluster.busiest_link(), result.time,
-                     out.Member("bus_bandwidth", SaturatingRound(result.bus_bandwidth)));
+    out.Member("bus_bandwidth", SaturatingRound(result.bus_bandwidth));
+    WriteBusiestLink(context.topology, cluster.busiest_link(), result.time, out);
     return absl::OkStatus();
   });
 }
@@ -106,8 +110,8 @@ absl::Status AnswerReshard(const ReshardInput& input, const StepContext& context
                           input.MakeTensor(input.dtype.value_or(DType::kU8), context.seed));
   const absl::StatusOr<Tiles> from = input.TilesOf(input.from, tensor.shape(), context.topology);
   const absl::StatusOr<Tiles> to = input.TilesOf(input.to, tensor.shape(), context.topology);
-  if (!from.ok() || !to.ok())
-    return from.ok() ? WithContext("to", to.status()) : WithContext("from", from.status());
+  if (!from.ok()) return WithContext("from", from.status());
+  if (!to.ok()) return WithContext("to", to.status());
   return Simulate(input, context, out, [&](Cluster& cluster) {
     PODSIM_ASSIGN_OR_RETURN(const ReshardResult result,
                             context.backend->reshard(cluster, tensor, *from, *to));

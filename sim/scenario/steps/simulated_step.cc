@@ -10,7 +10,6 @@
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/random.h"
-#include "podsim/sim/engine/trace.h"
 #include "podsim/sim/topology/hardware/possible_kinds.h"
 
 namespace podsim {
@@ -19,10 +18,11 @@ absl::Status OnNewCluster(const SimulationInput& input, const StepContext& conte
                           size_t trace_limit, const ClusterAction& action) {
   if (context.devices == nullptr)
     return Refuse(Reason::kUnsupported, "this step needs devices: set ScenarioOptions::devices");
-  Cluster cluster(
-      context.topology, *context.devices,
-      {context.order_seed.value_or(context.seed), input.jitter.value_or(context.default_jitter),
-       input.fast_paths, trace_limit > 0, trace_limit});
+  const uint64_t seed = context.order_seed.value_or(context.seed);
+  const double jitter = input.jitter.value_or(context.default_jitter);
+  const bool records_trace = trace_limit > 0;
+  Cluster cluster(context.topology, *context.devices,
+                  {seed, jitter, input.fast_paths, records_trace, trace_limit});
   for (const auto* faults : {&context.faults, &input.faults}) {
     for (const Fault& fault : *faults) PODSIM_RETURN_IF_ERROR(cluster.Inject(fault));
   }
@@ -40,7 +40,8 @@ absl::Status Simulate(const SimulationInput& input, const StepContext& context, 
     effects.faults_fired = cluster.FaultsFired();
     effects.time = cluster.now();
     if (effects.trace_limit > 0)
-      effects.trace = ToChromeTrace(cluster.trace(), context.topology, cluster.trace_details());
+      effects.trace = std::make_shared<StepTrace>(
+          StepTrace{context.topology, cluster.trace(), cluster.trace_details()});
     out.Member("trace_hash", absl::StrFormat("%016x", cluster.trace_hash()));
     return status;
   });

@@ -12,6 +12,7 @@
 #include "podsim/sim/scenario/backend.h"
 #include "podsim/sim/scenario/checking/expect.h"
 #include "podsim/sim/scenario/display/display.h"
+#include "podsim/sim/scenario/steps/step_trace.h"
 #include "podsim/sim/topology/topology.h"
 
 namespace podsim {
@@ -24,7 +25,7 @@ struct StepEffects {
   std::optional<Program> program;
   // 0 for no trace.
   size_t trace_limit = 0;
-  std::string trace;
+  std::shared_ptr<const StepTrace> trace;
   // When it ended, or was refused.
   std::optional<Duration> time;
   std::vector<Fault> own_faults;

@@ -152,7 +152,7 @@ absl::StatusOr<std::string> CallbackRespondent::Ask(const std::string& question,
                            : RefusalJson(Refuse(Reason::kUnsupported,
                                                 "its input cannot be put to the callback"));
     } catch (const std::exception& error) {
-      return absl::AbortedError(Cat("the callback for ", kind.name, " failed: ", error.what()));
+      return BackendFailure(Cat("the callback for ", kind.name, " failed"), error.what());
     }
   }
   return Cat(R"({"answers":[)", Join(answers, ","), "]}");

@@ -15,7 +15,7 @@ void CompareWithLog(const AskedStep& step, const PlacementLog& log,
     validation.verdict = Verdict::kAgreed;
     if (excuses("error.code")) return;
     ReportDifference(
-        step,
+        Cat(step.written.Locate().ToString(), ": "),
         {"error.code",
          Cat(absl::StatusCodeToString(step.status.code()), ": ", step.status.message()),
          Cat(Counted(std::ssize(log.nodes), "node"), " placed")},
@@ -43,7 +43,7 @@ void CompareWithLog(const AskedStep& step, const PlacementLog& log,
     std::string path = "devices";
     AppendKeyToPath(path, node.key());
     if (excuses(path) || differing++ >= kMostReported) continue;
-    ReportDifference(step,
+    ReportDifference(Cat(step.written.Locate().ToString(), ": "),
                      {path, std::string(node.AsString()),
                       Cat(other->device, " (", log.file, ":", other->line, ")")},
                      "log", result);

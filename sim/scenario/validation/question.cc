@@ -6,7 +6,9 @@
 #include "podsim/sim/base/json/json_edit.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/random.h"
+#include "podsim/sim/lowering/json/program_json.h"
 #include "podsim/sim/model/json/model_json.h"
+#include "podsim/sim/model/op_table.h"
 
 namespace podsim {
 namespace {
@@ -94,11 +96,13 @@ std::string WriteStepQuestion(const PlainRun& plain, const AskedStep& step) {
     const std::optional<Json> tensors = json.Given(key);
     if (!tensors) continue;
     uint64_t position = 0;
-    members.emplace_back(key, RewriteJson(*tensors, [&](Json value) {
-                           return value != *tensors && value.is_object()
-                                      ? std::optional(WithValues(value, Mix(seed, position++)))
-                                      : std::nullopt;
-                         }));
+    const auto write_values = [&](Json value) -> std::optional<std::string> {
+      if (value == *tensors || !value.is_object()) return std::nullopt;
+      const uint64_t own_seed = Mix(seed, position);
+      ++position;
+      return WithValues(value, own_seed);
+    };
+    members.emplace_back(key, RewriteJson(*tensors, write_values));
   }
   return WithMembers(json, members);
 }
@@ -126,6 +130,22 @@ void CheckScope(const BackendScope& scope) {
   }
 }
 
+std::vector<std::string> BuiltInOpNames() {
+  std::vector<std::string> names = {"Replicate"};
+  const OpTable graph_ops;
+  for (const std::string_view name : graph_ops.Names()) names.emplace_back(name);
+  for (const std::string_view name : ProgramOpNames()) names.emplace_back(name);
+  return names;
+}
+
+void CheckOpNames(const std::vector<std::string>& ops, const std::vector<std::string>& known) {
+  for (const std::string& op : ops) {
+    if (std::ranges::count(known, op) > 0) continue;
+    throw BadInput(
+        Cat("unknown op ", Quoted(op), ".", DidYouMean(op, {known.begin(), known.end()})));
+  }
+}
+
 std::string WhyOutside(const BackendScope& scope, const PlainRun& plain, const AskedStep& step) {
   const std::string_view kind = step.kind->name;
   if (!scope.steps.empty() && std::ranges::count(scope.steps, kind) == 0) return "the step";
@@ -141,14 +161,15 @@ std::string WhyOutside(const BackendScope& scope, const PlainRun& plain, const A
       if (std::ranges::count(scope.ops, graph.op(node)) == 0) return Cat("the op ", graph.op(node));
     }
     const std::optional<Json>& nodes = plain.source().input.graph;
-    if (std::string why = nodes && kind == "run" ? WhyValuesAreOutside(scope, *nodes) : "";
-        !why.empty())
-      return why;
+    if (nodes && kind == "run") {
+      std::string why = WhyValuesAreOutside(scope, *nodes);
+      if (!why.empty()) return why;
+    }
   }
   for (const Json member : json) {
-    if (std::string why = member.key() == "expect" ? "" : WhyValuesAreOutside(scope, member);
-        !why.empty())
-      return why;
+    if (member.key() == "expect") continue;
+    std::string why = WhyValuesAreOutside(scope, member);
+    if (!why.empty()) return why;
   }
   const std::optional<Json> op = json.Given("op");
   const bool is_unlisted =

@@ -16,4 +16,9 @@ void CheckScope(const BackendScope& scope);
 // Empty if the step is within it.
 std::string WhyOutside(const BackendScope& scope, const PlainRun& plain, const AskedStep& step);
 
+// Those of graphs, collectives and programs.
+std::vector<std::string> BuiltInOpNames();
+// Throws BadInput for one that is not known. It would put every step out of scope.
+void CheckOpNames(const std::vector<std::string>& ops, const std::vector<std::string>& known);
+
 }  // namespace podsim

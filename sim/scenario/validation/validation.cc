@@ -3,13 +3,20 @@
 #include "podsim/sim/base/json/json_edit.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/scenario/checking/update.h"
+#include "podsim/sim/scenario/running/update_rules.h"
 #include "podsim/sim/scenario/validation/comparison.h"
 
 namespace podsim {
 namespace {
 
 std::string FirstLineOf(std::string_view text) {
-  return Shortened(text.substr(0, text.find('\n')), 160);
+  constexpr size_t kLongest = 160;
+  return Shortened(text.substr(0, text.find('\n')), kLongest);
+}
+
+// What a failure starts with.
+std::string PlaceOfFailure(Json json, const ValidationRules& rules) {
+  return rules.locates_failures ? Cat(json.Locate().ToString(), ": ") : "";
 }
 
 std::string WhyNotAsked(const PlainRun& plain, const AskedStep& step,
@@ -31,9 +38,11 @@ absl::StatusOr<std::unique_ptr<JsonDocument>> AskBackend(const PlainRun& plain, 
                                                          const std::vector<size_t>& positions) {
   size_t ours = 0;
   for (const size_t position : positions) ours += plain.result().steps[position].answer.size();
+  // A backend may write its numbers at greater length than podsim does.
+  constexpr size_t kMostGrowth = 8;
+  const size_t most_bytes = std::max<size_t>(limits::kReplyBytes, kMostGrowth * ours);
   PODSIM_ASSIGN_OR_RETURN(const std::string line,
-                          backend.Ask(WriteQuestion(plain, positions),
-                                      std::max<size_t>(limits::kReplyBytes, 8 * ours)));
+                          backend.Ask(WriteQuestion(plain, positions), most_bytes));
   std::string problem;
   try {
     auto reply = JsonDocument::Parse(line);
@@ -44,9 +53,11 @@ absl::StatusOr<std::unique_ptr<JsonDocument>> AskBackend(const PlainRun& plain, 
   } catch (const BadInput& error) {
     problem = FirstLineOf(error.problem());
   }
-  return absl::AbortedError(Cat("the backend printed a line that is no reply: ", problem,
-                                "\n  the line: ", JsonQuote(Shortened(line, 300)),
-                                backend.Restart()));
+  constexpr size_t kLongestLineShown = 300;
+  const std::string error_output = backend.Restart();
+  return BackendFailure(
+      "the backend printed a line that is no reply",
+      Cat(problem, "\n  the line: ", JsonQuote(Shortened(line, kLongestLineShown)), error_output));
 }
 
 class Judge {
@@ -76,7 +87,9 @@ class Judge {
       return "";
     }
     validation.verdict = Verdict::kAgreed;
-    if (compared.difference) ReportDifference(step, *compared.difference, "backend", result);
+    if (compared.difference)
+      ReportDifference(PlaceOfFailure(step.written, rules_), *compared.difference, "backend",
+                       result);
     if (rules_.records) Record(step, compared, ours->root(), result);
     return compared.cause;
   }
@@ -85,7 +98,10 @@ class Judge {
   // Empty if `members`, with their "expect", can be written into the step.
   std::string ObstacleToRecording(const AskedStep& step, const Compared& compared, Json members,
                                   Json ours) const {
-    if (plain_.source().matrix_case != nullptr) return "the cases of a matrix share one \"expect\"";
+    if (plain_.source().matrix_case != nullptr) return std::string(kMatrixObstacle);
+    const std::optional<Json> error = members["expect"].Find("error");
+    if (error && !plain_.options().accept_errors && ContradictsExpect(step, *error))
+      return std::string(kErrorObstacle);
     try {
       ValidateExpectation(members["expect"]);
     } catch (const BadInput& error) {
@@ -112,8 +128,9 @@ class Judge {
     }
     result.edits =
         plain_.InFile(EditsToSet(step.written, members->root(), plain_.source().is_one_line));
-    for (const std::string& failure : std::exchange(result.failures, {}))
+    for (const std::string& failure : result.failures)
       Append(result.display, "podsim differs from the recording: ", failure, "\n");
+    result.failures.clear();
   }
 
   const PlainRun& plain_;
@@ -136,18 +153,21 @@ ScenarioResult UnjudgedResult(const PlainRun& plain) {
     result.steps.push_back({.kind = step.kind,
                             .label = step.label,
                             .answer = step.answer,
-                            .trace = step.trace,
+
                             .validation = StepValidation()});
   }
   return result;
 }
 
-void ReportDifference(const AskedStep& step, Difference difference, std::string_view other,
+void ReportDifference(std::string_view place, Difference difference, std::string_view other,
                       StepResult& result) {
   result.validation->verdict = Verdict::kDiffered;
-  result.failures.push_back(Cat(step.written.Locate().ToString(), ": ", result.label, ": ",
-                                difference.path, "\n  podsim:  ", difference.expected, "\n  ",
-                                other, ":", std::string(8 - other.size(), ' '), difference.actual));
+  constexpr size_t kLongestName = 8;
+  PODSIM_CHECK(other.size() <= kLongestName);
+  const std::string padding(kLongestName - other.size(), ' ');
+  result.failures.push_back(Cat(place, result.label, ": ", difference.path,
+                                "\n  podsim:  ", difference.expected, "\n  ", other, ":", padding,
+                                difference.actual));
   result.differences.push_back(std::move(difference));
 }
 
@@ -174,14 +194,14 @@ ScenarioResult ValidateRun(const PlainRun& plain, Respondent& backend,
     known.Conclude(result);
   } else {
     const std::string message(reply.status().message());
-    result.cause = FirstLineOf(message.substr(0, message.find(':')));
+    result.cause = CauseOfBackendFailure(reply.status());
     for (const size_t position : positions) {
       result.steps[position].validation->verdict = Verdict::kDiffered;
       result.steps[position].differences.push_back(
           {"the reply", "an answer", FirstLineOf(message)});
     }
     result.steps[positions[0]].failures.push_back(
-        Cat(plain.source().json->Locate().ToString(), ": ", message));
+        Cat(PlaceOfFailure(*plain.source().json, rules), message));
   }
   return result;
 }

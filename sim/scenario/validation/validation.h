@@ -14,6 +14,8 @@ struct ValidationRules {
   // Whether to fill in StepResult::edits with the backend's answers. A difference is then no
   // failure.
   bool records = false;
+  // Whether a failure starts with its file and line.
+  bool locates_failures = true;
 };
 
 ScenarioResult ValidateRun(const PlainRun& plain, Respondent& backend,
@@ -21,8 +23,9 @@ ScenarioResult ValidateRun(const PlainRun& plain, Respondent& backend,
 
 // The plain run's answers, with every step unsupported and nothing failed.
 ScenarioResult UnjudgedResult(const PlainRun& plain);
-// `other` names the side that is not podsim, in at most eight letters.
-void ReportDifference(const AskedStep& step, Difference difference, std::string_view other,
+// The failure starts with `place`. `other` names the side that is not podsim, in at most eight
+// letters.
+void ReportDifference(std::string_view place, Difference difference, std::string_view other,
                       StepResult& result);
 
 }  // namespace podsim

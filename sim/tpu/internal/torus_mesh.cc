@@ -5,6 +5,7 @@
 #include <climits>
 #include <tuple>
 
+#include "podsim/sim/base/refusal_details.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/model/arrays/indexing.h"
@@ -175,10 +176,10 @@ absl::StatusOr<std::vector<int>> FoldTorus(DeviceGrid torus, const MeshOptions& 
   Draws draws(logical.size(), Shape(physical.size(), 1));
   if (const std::optional<size_t> stuck = DrawWholeAxes(physical, logical, draws)) {
     if (!options.allow_split_physical_axes) {
-      return Invalid("axis ", *stuck, " of the mesh ", Bracketed(logical), " has size ",
-                     logical[*stuck], ", which is no product of free axes of the ",
-                     Join(physical, "x"),
-                     " slice\n  Choose another shape, or set \"allow_split_physical_axes\": true.");
+      return WithHint(Invalid("axis ", *stuck, " of the mesh ", Bracketed(logical), " has size ",
+                              logical[*stuck], ", which is no product of free axes of the ",
+                              Join(physical, "x"), " slice"),
+                      {"Choose another shape", "allow_split_physical_axes"});
     }
     PODSIM_RETURN_IF_ERROR(DrawFactors(physical, logical, draws));
   }

@@ -55,8 +55,10 @@ CheckedPiece Checker::Check(WorkPiece piece) {
     }();
     const bool is_run = flags.command == "run";
     const bool is_kept = planned.seeds || flags.reports.html_file;
-    if (checked.piece.is_first)
+    if (checked.piece.is_first) {
+      report.traces = plain->traces();
       report.result = is_run && !is_kept ? std::move(*plain).TakeResult() : Judge(*plain);
+    }
     if (planned.seeds)
       checked.sweep = is_run ? Sweep(*plain, checked.piece.seeds)
                              : ValidateSeeds(scenario, checked.piece.seeds);

@@ -21,6 +21,11 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr size_t kChunkBytes = 1 << 16;
+// How much is kept of output that serves only a message.
+constexpr size_t kTailBytes = 4096;
+constexpr int kPollMilliseconds = 20;
+
 // `streams` become its standard input, output and error. A `group` of 0 is a new one.
 pid_t Spawn(std::vector<std::string> arguments, std::array<int, 3> streams, pid_t group) {
   std::vector<char*> words;
@@ -29,9 +34,11 @@ pid_t Spawn(std::vector<std::string> arguments, std::array<int, 3> streams, pid_
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (int number = 0; number < 3; ++number) {
-    streams.at(number) < 0
-        ? posix_spawn_file_actions_addopen(&actions, number, "/dev/null", O_RDWR, 0)
-        : posix_spawn_file_actions_adddup2(&actions, streams.at(number), number);
+    if (streams.at(number) < 0) {
+      posix_spawn_file_actions_addopen(&actions, number, "/dev/null", O_RDWR, 0);
+    } else {
+      posix_spawn_file_actions_adddup2(&actions, streams.at(number), number);
+    }
   }
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
@@ -70,6 +77,8 @@ ChildProcess::Pipe::Pipe() {
 }
 
 ChildProcess::ChildProcess(const std::vector<std::string>& arguments) {
+  // The group's leader waits on a pipe that only podsim holds open. However podsim ends, the pipe
+  // closes, and the leader kills the group.
   leader_ = Spawn({"/bin/sh", "-c", "trap '' INT TERM HUP; read -r line; kill -s KILL 0"},
                   {lifeline_.read.get(), -1, -1}, 0);
   try {
@@ -87,32 +96,38 @@ ChildProcess::ChildProcess(const std::vector<std::string>& arguments) {
 }
 
 bool ChildProcess::Pump(std::string_view& input, int milliseconds) {
-  constexpr size_t kTailBytes = 4096;
   std::array<pollfd, 3> streams = {{{output_.read.get(), POLLIN, 0},
                                     {errors_.read.get(), POLLIN, 0},
                                     {input.empty() ? -1 : input_.write.get(), POLLOUT, 0}}};
   if (poll(streams.data(), streams.size(), milliseconds) <= 0) return false;
-  if (streams[2].revents != 0)
-    input.remove_prefix(std::max<ssize_t>(0, write(streams[2].fd, input.data(), input.size())));
-  std::array<char, 1 << 16> chunk;
-  for (const int i : {0, 1}) {
-    if (streams.at(i).revents == 0) continue;
-    const ssize_t got = read(streams.at(i).fd, chunk.data(), chunk.size());
-    if (got == 0) (i == 0 ? output_ : errors_).read.Reset();
-    if (got > 0) (i == 0 ? unread_ : error_tail_).append(chunk.data(), got);
+  const auto& [output, errors, to_child] = streams;
+  if (to_child.revents != 0) {
+    const ssize_t written = write(to_child.fd, input.data(), input.size());
+    if (written > 0) input.remove_prefix(written);
   }
+  const auto read_from = [](Pipe& pipe, std::string& text) {
+    std::array<char, kChunkBytes> chunk;
+    const ssize_t got = read(pipe.read.get(), chunk.data(), chunk.size());
+    if (got == 0) pipe.read.Reset();
+    if (got > 0) text.append(chunk.data(), got);
+  };
+  if (output.revents != 0) read_from(output_, unread_);
+  if (errors.revents != 0) read_from(errors_, error_tail_);
   if (error_tail_.size() > kTailBytes) error_tail_.erase(0, error_tail_.size() - kTailBytes);
-  return streams[0].revents != 0 || streams[1].revents != 0;
+  return output.revents != 0 || errors.revents != 0;
 }
 
 bool ChildProcess::HasEnded() {
-  if (int status = 0; !status_ && waitpid(child_, &status, WNOHANG) == child_) status_ = status;
+  if (status_) return true;
+  int status = 0;
+  if (waitpid(child_, &status, WNOHANG) == child_) status_ = status;
   return status_.has_value();
 }
 
 bool ChildProcess::TakeLine(std::string& line) {
   if (scanned_ == 0) unread_.erase(0, unread_.find_first_not_of(" \t\r\n"));
-  const size_t end = unread_.find('\n', std::exchange(scanned_, unread_.size()));
+  const size_t end = unread_.find('\n', scanned_);
+  scanned_ = unread_.size();
   if (end == std::string::npos) return false;
   line = unread_.substr(0, end);
   unread_.erase(0, end + 1);
@@ -128,8 +143,9 @@ ChildProcess::Event ChildProcess::Exchange(std::string_view input, Seconds timeo
     if (Clock::now() - start > timeout) return Event::kTimedOut;
     // What it has started may hold its output open after it has ended.
     const bool had_ended = HasEnded();
-    const bool was_busy = Pump(input, had_ended ? 0 : 20);
-    if (output_.read.get() >= 0 && (was_busy || !had_ended)) continue;
+    const bool was_busy = Pump(input, had_ended ? 0 : kPollMilliseconds);
+    const bool may_print_more = output_.read.get() >= 0 && (was_busy || !had_ended);
+    if (may_print_more) continue;
     if (unread_.empty()) return Event::kEnded;
     unread_ += '\n';
   }
@@ -142,7 +158,7 @@ void ChildProcess::Stop(Seconds grace) {
   std::string_view no_input;
   for (const Clock::time_point start = Clock::now(); !HasEnded() && Clock::now() - start < grace;) {
     Pump(no_input, 1);
-    unread_.resize(std::min<size_t>(unread_.size(), 4096));
+    unread_.resize(std::min(unread_.size(), kTailBytes));
   }
   kill(-leader_, SIGKILL);
   if (!status_) {
@@ -150,8 +166,12 @@ void ChildProcess::Stop(Seconds grace) {
     kill(child_, SIGKILL);
     status_ = WaitFor(child_);
   }
-  WaitFor(std::exchange(leader_, 0));
-  for (int turns = 0; turns < 4 && Pump(no_input, 0); ++turns) {
+  WaitFor(leader_);
+  leader_ = 0;
+  // A process that left the group could keep the pipes full for ever.
+  constexpr int kMostLastReads = 4;
+  for (int reads = 0; reads < kMostLastReads; ++reads) {
+    if (!Pump(no_input, 0)) break;
   }
 }
 

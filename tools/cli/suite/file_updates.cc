@@ -19,7 +19,8 @@ void FileUpdates::Take(const Scenario& scenario, CaseReport& report) {
       return;
     }
     Update& update = updates_[scenario.file()];
-    if (!std::exchange(report.is_updated, true)) update.scenarios.push_back(scenario);
+    if (!report.is_updated) update.scenarios.push_back(scenario);
+    report.is_updated = true;
     update.edits.insert(update.edits.end(), step.edits.begin(), step.edits.end());
     step.failures.clear();
     step.differences.clear();
@@ -28,7 +29,7 @@ void FileUpdates::Take(const Scenario& scenario, CaseReport& report) {
 
 std::vector<std::string> FileUpdates::Write() {
   std::vector<std::string> complaints;
-  for (auto& [file, update] : std::exchange(updates_, {})) {
+  for (auto& [file, update] : updates_) {
     try {
       const std::string contents = ReadFile(file);
       if (!std::ranges::all_of(update.scenarios,
@@ -39,6 +40,7 @@ std::vector<std::string> FileUpdates::Write() {
       complaints.emplace_back(error.what());
     }
   }
+  updates_.clear();
   return complaints;
 }
 

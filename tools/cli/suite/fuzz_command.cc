@@ -91,8 +91,11 @@ int FuzzCommand(FuzzFlags flags, const Console& console) {
 
   std::deque<FuzzWorker> workers;
   InOrder<int64_t, Fuzzed> pipeline;
-  pipeline.next = [&, number = int64_t{0}]() mutable {
-    return number < flags.options.count ? std::optional(number++) : std::nullopt;
+  int64_t begun = 0;
+  pipeline.next = [&]() -> std::optional<int64_t> {
+    if (begun == flags.options.count) return std::nullopt;
+    ++begun;
+    return begun - 1;
   };
   pipeline.make_worker = [&] {
     return [&worker = workers.emplace_back(generator, command, rules)](int64_t number) {

@@ -17,8 +17,8 @@ struct Deal {
     const uint64_t key = planned.scenario ? Mix(0, planned.scenario->name()) : planned.position;
     // Only all the seeds together can tell whether an expected failure came.
     const bool is_split = planned.seeds && !planned.scenario->source().input.expected_failure;
-    first = static_cast<int>(((key % shards) + (is_split ? planned.seeds->first % shards : 0)) %
-                             shards);
+    const uint64_t offset = is_split ? planned.seeds->first % shards : 0;
+    first = static_cast<int>(((key % shards) + offset) % shards);
     count = is_split ? static_cast<int>(std::min<uint64_t>(planned.seeds->count, shards)) : 1;
   }
 
@@ -76,7 +76,8 @@ std::shared_ptr<PlannedCase> Plan::NextSelected() {
     planned->file = error.place().file;
     planned->bad_input = error.what();
   }
-  planned->position = selected_++;
+  planned->position = selected_;
+  ++selected_;
   return planned;
 }
 
@@ -104,8 +105,11 @@ std::optional<WorkPiece> Plan::NextPiece() {
   }
   if (present_ == nullptr) return std::nullopt;
   const SeedRange all = present_->seeds.value_or(SeedRange());
-  const uint64_t count =
-      std::min(all.count - seeds_dealt_, std::clamp<uint64_t>(all.count / 64, 1, 128));
+  // Enough pieces to keep every thread busy, and each short enough for the progress bar to move.
+  constexpr uint64_t kPiecesWanted = 64;
+  constexpr uint64_t kMostSeedsAPiece = 128;
+  const uint64_t usual = std::clamp<uint64_t>(all.count / kPiecesWanted, 1, kMostSeedsAPiece);
+  const uint64_t count = std::min(all.count - seeds_dealt_, usual);
   WorkPiece piece{present_,
                   {all.first + (seeds_dealt_ * all.stride), count, all.stride},
                   seeds_dealt_ == 0,

@@ -1,9 +1,11 @@
 // run, validate and record.
+#include <algorithm>
 #include <deque>
 #include <fstream>
 #include <set>
 
 #include "podsim/fakes/fake_device.h"
+#include "podsim/sim/base/json/json_edit.h"
 #include "podsim/tools/cli/suite/checker.h"
 #include "podsim/tools/cli/suite/file_updates.h"
 #include "podsim/tools/cli/suite/in_order.h"
@@ -59,13 +61,41 @@ int ListCases(const RunFlags& flags, const Console& console) {
   return status;
 }
 
+// Scenarios may have ops of their own, so a name that is not built in is looked for in them.
+void CheckOpsInScope(RunFlags flags) {
+  flags.shard.reset();  // The op may be in another shard.
+  const std::vector<std::string>& ops = flags.backend.scope.ops;
+  if (ops.empty()) return;
+  std::vector<std::string> known = BuiltInOpNames();
+  const auto is_known = [&](std::string_view op) {
+    return std::ranges::find(known, op) != known.end();
+  };
+  const auto learn = [&](std::string_view op) {
+    if (std::ranges::count(ops, op) > 0 && !is_known(op)) known.emplace_back(op);
+  };
+  Plan plan(flags);
+  while (CanReadTwice(flags.selection) && !std::ranges::all_of(ops, is_known)) {
+    const std::shared_ptr<PlannedCase> planned = plan.NextCase();
+    if (planned == nullptr) break;
+    if (!planned->scenario) continue;
+    VisitJson(*planned->scenario->source().json, [&](Json value) {
+      if (value.key() == "op" && value.is_string()) learn(value.AsString());
+    });
+    const PlainRun setting(PlainRun::WithoutSteps(), *planned->scenario, flags.options);
+    const Graph& graph = setting.context().graph;
+    for (int node = 0; node < graph.size(); ++node) learn(graph.op(node));
+  }
+  CheckOpNames(ops, known);
+}
+
 // Reads the suite a second time, in spare moments, to learn how long the progress bar is.
 class WorkCount {
  public:
   explicit WorkCount(const RunFlags& flags) : plan_(flags) {}
 
   void Advance() {
-    const auto until = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
+    constexpr std::chrono::milliseconds kSlice{20};
+    const auto until = std::chrono::steady_clock::now() + kSlice;
     while (!is_done_ && std::chrono::steady_clock::now() < until) {
       const std::shared_ptr<PlannedCase> planned = plan_.NextCase();
       is_done_ = planned == nullptr;
@@ -80,6 +110,9 @@ class WorkCount {
   bool is_done_ = false;
 };
 
+// The plan cuts the suite into pieces, a Checker on each thread does them, and Add takes their
+// results in input order. A case is reported after its last piece, and files change only at the
+// end.
 class Suite {
  public:
   Suite(const RunFlags& flags, const Console& console)
@@ -146,6 +179,7 @@ class Suite {
     reports_.summary().updated = 0;
   }
 
+  // Returns whether the run goes on.
   bool Add(CheckedPiece& checked) {
     const WorkPiece& piece = checked.piece;
     if (piece.is_first) {
@@ -155,13 +189,16 @@ class Suite {
       report_.bad_input = checked.report.bad_input;
     }
     std::optional<SweepResult>& sweep = report_.result.sweep;
-    if (case_->seeds && report_.bad_input.empty())
-      (sweep ? *sweep : sweep.emplace()).Add(checked.sweep);
+    if (case_->seeds && report_.bad_input.empty()) {
+      if (!sweep) sweep.emplace();
+      sweep->Add(checked.sweep);
+    }
     done_ += case_->seeds ? static_cast<int64_t>(piece.seeds.count) : 1;
     const bool stops = flags_.fail_fast && !report_.result.expected_failure &&
                        !report_.result.holds() && !flags_.options.update;
     if (!piece.is_last && !stops) return true;
-    if (Conclude() || !flags_.fail_fast) return true;
+    const bool has_passed = Conclude();
+    if (has_passed || !flags_.fail_fast) return true;
     is_cut_short_ = true;
     reports_.summary().notes.emplace_back("stopped at the first failure");
     return false;
@@ -180,10 +217,11 @@ class Suite {
       report_.replay = ReplayOf(*planned);
     if (flags_.reports.trace_file && flags_.command == "run" && result.sweep) {
       const SweepResult& sweep = *result.sweep;
-      if (!sweep.failures.empty() || sweep.seeds == 1)
-        TraceSeed(*planned->plain,
-                  sweep.failures.empty() ? planned->seeds->first : sweep.failures[0].seed,
-                  flags_.options.trace_limit, result);
+      if (!sweep.failures.empty() || sweep.seeds == 1) {
+        const uint64_t seed =
+            sweep.failures.empty() ? planned->seeds->first : sweep.failures[0].seed;
+        report_.traces = TraceSeed(*planned->plain, seed, flags_.options.trace_limit);
+      }
     }
     report_.run = planned->plain;
     report_.shard = mark_;
@@ -264,6 +302,7 @@ int RunCommand(RunFlags flags, const Console& console) {
   files.AddInput(flags.backend.known_file);
   files.AddInput(flags.log_file);
   files.Check();
+  CheckOpsInScope(flags);
   if (flags.list) return ListCases(flags, console);
   return flags.slurm_tasks ? RunOnSlurm(flags, console) : Suite(flags, console).Run();
 }

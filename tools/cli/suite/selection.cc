@@ -1,7 +1,6 @@
 #include "podsim/tools/cli/suite/selection.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/scenario/validation/known_differences.h"
@@ -38,10 +37,10 @@ void UnmatchedSelectors::Note(const Scenario& scenario) {
 
 void UnmatchedSelectors::Check() {
   std::vector<std::string> unmatched;
-  for (const std::string& name : std::exchange(names_, {}))
-    unmatched.push_back(Cat("--case ", Quoted(name)));
-  for (const std::string& filter : std::exchange(filters_, {}))
-    unmatched.push_back(Cat("--filter ", Quoted(filter)));
+  for (const std::string& name : names_) unmatched.push_back(Cat("--case ", Quoted(name)));
+  for (const std::string& filter : filters_) unmatched.push_back(Cat("--filter ", Quoted(filter)));
+  names_.clear();
+  filters_.clear();
   if (!unmatched.empty()) throw BadInput(Cat("found no scenario for ", ListSome(unmatched)));
 }
 

@@ -13,7 +13,7 @@ function viewsOf(step, answer) {
   const topology =
     typeof step.topology === "number"
       ? readTopology(step.topology)
-      : topologyOfAnswer(step, answer);
+      : topologyOfAnswer(answer);
   const isDeadlock = step.timeline?.deadlock || answer.error?.reason === "deadlock";
   const drawings = [
     isDeadlock && ["Deadlock", (width) => deadlockView(step, answer, width)],
@@ -78,12 +78,9 @@ function stepContents(step, wantedView, onChoose) {
   ];
 }
 
-// A few words from the answer, found without parsing what may be megabytes.
-function stepGist({ answer: { text = "" } }) {
-  const refusal = text.match(/^\{"error":\{"code":"(\w+)"(?:,"reason":"(\w+)")?/);
-  if (refusal) return `refused: ${refusal[2] ?? refusal[1]}`;
-  const time = text.match(/"time_ns":(\d+)/);
-  return time ? formatTime(Number(time[1])) : "";
+function stepGist({ refusal, timeNs }) {
+  if (refusal) return `refused: ${refusal}`;
+  return typeof timeNs === "number" ? formatTime(timeNs) : "";
 }
 
 function stepSections(row, steps, route) {

@@ -31,16 +31,40 @@ void WriteAbridged(Json value, size_t most, JsonWriter& out) {
   }
   constexpr size_t kMostValues = 32;
   const size_t kept = value.is_array() && value.key() == "values" ? kMostValues : most;
-  value.is_array() ? out.BeginArray() : out.BeginObject();
+  const bool is_list = value.is_array();
+  if (is_list) {
+    out.BeginArray();
+  } else {
+    out.BeginObject();
+  }
   size_t written = 0;
   for (const Json item : value) {
-    if (written++ == kept) {
-      (value.is_array() ? out : out.Key("…")).Value(Cat("… ", value.size() - kept, " more"));
+    const bool is_left_out = written == kept;
+    if (!is_list) out.Key(is_left_out ? "…" : item.key());
+    if (is_left_out) {
+      out.Value(Cat("… ", value.size() - kept, " more"));
       break;
     }
-    WriteAbridged(item, most, value.is_array() ? out : out.Key(item.key()));
+    WriteAbridged(item, most, out);
+    ++written;
   }
-  value.is_array() ? out.EndArray() : out.EndObject();
+  if (is_list) {
+    out.EndArray();
+  } else {
+    out.EndObject();
+  }
+}
+
+// What a step's heading shows, so that the page need not parse an answer of megabytes for it.
+void WriteGist(const std::string& answer, JsonWriter& out) {
+  const auto document = JsonDocument::Parse(answer);
+  const Json root = document->root();
+  if (const std::optional<Json> time = root.Find("time_ns")) out.Member("timeNs", *time);
+  const std::optional<Json> error = root.Find("error");
+  if (!error) return;
+  const std::optional<Json> why =
+      error->Find("reason") ? error->Find("reason") : error->Find("code");
+  if (why && why->is_string()) out.Member("refusal", Shortened(why->AsString(), kLongestLabel));
 }
 
 std::string Abridged(Json value, size_t most) {
@@ -99,7 +123,10 @@ std::string Outcome(const CaseReport& report, const std::string& program) {
   if (report.is_updated) out.Member("isUpdated", true);
   WriteMessages("failures", result.failures, out);
   WriteMessages("assumptions", result.assumptions, out);
-  if (result.sweep) WriteSweepOfPage(*result.sweep, out.Key("sweep"));
+  if (result.sweep) {
+    out.Key("sweep");
+    WriteSweepOfPage(*result.sweep, out);
+  }
   out.Key("steps").BeginArray();
   for (const StepResult& step : result.steps) {
     out.BeginObject().Member("kind", step.kind);
@@ -173,6 +200,7 @@ void CaseWriter::WriteStep(const CaseReport& report, size_t position, Budget& bu
                            JsonWriter& out) {
   const StepResult& step = report.result.steps[position];
   out.BeginObject();
+  WriteGist(step.answer, out);
   WriteJson("answer", step.answer, budget, out);
   if (step.validation && !step.validation->answer.empty())
     WriteJson("backendAnswer", step.validation->answer, budget, out);
@@ -188,18 +216,18 @@ void CaseWriter::WriteStep(const CaseReport& report, size_t position, Budget& bu
 
 // A drawing that a step has, but that is left out, is null.
 void CaseWriter::WriteDrawings(const CaseReport& report, Budget& budget, JsonWriter& out) {
-  constexpr int64_t kTraceBytesOfAReplay = 1 << 20;
+  constexpr size_t kTraceEntriesOfAReplay = 6000;
   const PlainRun& run = *report.run;
   const Topology& topology = run.context().topology;
   const auto is_drawn = [&](const AskedStep& step) { return step.time || PlacesGraph(run, step); };
   if (std::ranges::none_of(run.steps(), is_drawn)) return;
   const bool has_room = budget.replays > 0 && !budget.drawings.is_spent();
   const uint64_t seed = SeedToDraw(report.result);
-  ScenarioResult traced{.steps = std::vector<StepResult>(run.steps().size())};
+  StepTraces traces(run.steps().size());
   if (has_room) {
     --budget.replays;
     try {
-      TraceSeed(run, seed, TimelineLimit(topology), traced);
+      traces = TraceSeed(run, seed, TimelineLimit(topology));
     } catch (const BadInput& error) {
       // A step reads its files again, and they may have changed.
       out.Member("drawingProblem", error.what());
@@ -214,10 +242,10 @@ void CaseWriter::WriteDrawings(const CaseReport& report, Budget& budget, JsonWri
                    out);
     }
     if (step.time) {
-      std::string& trace = traced.steps[i].trace;
-      budget.replays -= std::ssize(trace) / kTraceBytesOfAReplay;
-      WriteDrawing("timeline", trace.empty() ? "" : TimelineDrawing(std::move(trace), topology),
-                   budget, out);
+      const StepTrace* trace = traces[i].get();
+      if (trace != nullptr)
+        budget.replays -= static_cast<int64_t>(trace->entry_count() / kTraceEntriesOfAReplay);
+      WriteDrawing("timeline", trace != nullptr ? TimelineDrawing(*trace) : "", budget, out);
     }
     out.EndObject();
   }
@@ -244,7 +272,8 @@ std::optional<size_t> CaseWriter::NumberOf(const Topology& topology, Budget& bud
 std::string CaseWriter::Elements(const CaseReport& report, int64_t number) {
   const bool is_failure = report.is_red();
   Budget& budget = is_failure ? failures_ : others_;
-  if (--budget.rows < 0) return "";
+  if (budget.rows == 0) return "";
+  --budget.rows;
   std::string elements;
   JsonWriter out;
   out.BeginObject();

@@ -29,9 +29,10 @@ class CaseWriter {
     explicit Bytes(size_t mebibytes) : left_(mebibytes << 20) {}
     // No piece gets over half of what is left, so that small ones still fit after large ones.
     bool Take(size_t bytes);
-    bool is_spent() const { return left_ < 4096; }
+    bool is_spent() const { return left_ < kLeastUseful; }
 
    private:
+    static constexpr size_t kLeastUseful = 4096;
     size_t left_;
   };
 

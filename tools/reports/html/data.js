@@ -57,13 +57,25 @@ function readTopology(number) {
   return topology;
 }
 
-// For a case without its topology: the devices that the answer names, or else those it numbers.
-function topologyOfAnswer(step, answer) {
-  const pattern = /"(\/job:\w+\/replica:\d+\/task:\d+)\/device:(\w+):\d+"/g;
-  const named = new Map();
-  for (const [quoted, host, type] of (step.answer.text ?? "").matchAll(pattern)) {
-    named.set(quoted, { name: quoted.slice(1, -1), host, type, id: null });
+// Calls `visit` with each key and each string, at any depth.
+function visitTexts(value, visit) {
+  if (typeof value === "string") visit(value);
+  if (typeof value !== "object" || value === null) return;
+  for (const [key, child] of Object.entries(value)) {
+    visit(key);
+    visitTexts(child, visit);
   }
+}
+
+// For a case without its topology: the devices that the answer names, or else those it numbers.
+function topologyOfAnswer(answer) {
+  const fullName = /^(\/job:\w+\/replica:\d+\/task:\d+)\/device:(\w+):\d+$/;
+  const named = new Map();
+  // A refusal names only some of the devices at fault, and numbers them all.
+  visitTexts({ ...answer, error: null }, (text) => {
+    const [name, host, type] = text.match(fullName) ?? [];
+    if (name) named.set(name, { name, host, type, id: null });
+  });
   if (named.size > 0) return { isPartial: true, devices: [...named.values()] };
   const ids =
     answer.tiles?.map((_, id) => id) ?? answer.device_ids?.flat() ?? answer.error?.devices;

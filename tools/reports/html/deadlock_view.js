@@ -1,11 +1,15 @@
 // Who waits for whom.
 
-// For a case without its trace: the cycle as the refusal's message gives it.
-function deadlockOfMessage(message) {
-  const names = message.match(/a cycle of waiting, (\S+(?: -> [^\s,]+)+)/)?.[1].split(" -> ") ?? [];
-  return names
-    .slice(0, -1)
-    .map((name) => ({ title: name === "..." ? "…" : `device ${name}`, op: "" }));
+// From the step's trace, or else from its refusal. Null if neither tells, as in older results.
+function cycleOf(deadlock, error) {
+  if (deadlock) {
+    const stops = deadlock.cycle.map((stall) => ({ title: deviceLabel(stall), op: stall.op }));
+    return { stops, length: deadlock.cycleLength };
+  }
+  if (!error?.cycle) return null;
+  const shortName = (name) => name.replace(/^\/job:|\/replica:0|device:/g, "");
+  const stops = error.cycle.map(({ device, op }) => ({ title: shortName(device), op }));
+  return { stops, length: error.cycle_length };
 }
 
 // Clockwise in two rows. An arrow leads from each stop to the next, and from the last to the first.
@@ -16,7 +20,8 @@ function cycleDrawing(stops, width) {
     width: Math.max(120, Math.min(260, (width + gap - 4) / columns - gap)),
     height: 44,
   };
-  const letters = Math.floor(box.width / 6.8);
+  const letterWidth = 6.8;
+  const letters = Math.floor(box.width / letterWidth);
   const centres = stops.map((_, i) => ({
     x: 2 + box.width / 2 + (i < columns ? i : stops.length - 1 - i) * (box.width + gap),
     y: 2 + box.height / 2 + (i < columns ? 0 : box.height + gap),
@@ -81,26 +86,25 @@ function describePeers({ waitsFor, missing }) {
   return missing > 3 ? `${named} and ${formatCount(missing - 3)} more` : named;
 }
 
+function cycleSection({ stops, length }, width) {
+  if (length === 0) {
+    return html("p", {}, "There is no cycle: some devices wait for others that never arrive.");
+  }
+  const rest = { title: `… ${counted(length - stops.length + 1, "more device")}`, op: "" };
+  const drawn = length > stops.length ? [...stops.slice(0, -1), rest] : stops;
+  return [
+    html("p", { class: "faint" }, "Each device waits for the one that its arrow points at."),
+    html("div", { class: "scroller" }, cycleDrawing(drawn, width)),
+  ];
+}
+
 function deadlockView(step, answer, width) {
   const deadlock = step.timeline?.deadlock;
   const message = answer.error?.reason === "deadlock" ? answer.error.message : "";
-  const stops =
-    deadlock?.cycle.map((stall) => ({ title: deviceLabel(stall), op: stall.op })) ??
-    deadlockOfMessage(message);
-  if (deadlock?.cycleLength > stops.length) {
-    stops.splice(-1, 1, {
-      title: `… ${counted(deadlock.cycleLength - stops.length + 1, "more device")}`,
-      op: "",
-    });
-  }
+  const cycle = cycleOf(deadlock, answer.error);
   const stalls = deadlock ? [...deadlock.cycle, ...deadlock.others] : [];
   return [
-    stops.length > 0
-      ? [
-          html("p", { class: "faint" }, "Each device waits for the one that its arrow points at."),
-          html("div", { class: "scroller" }, cycleDrawing(stops, width)),
-        ]
-      : html("p", {}, "There is no cycle: some devices wait for others that never arrive."),
+    cycle && cycleSection(cycle, width),
     deadlock && step.seed !== "0" && note(`This is the run with seed ${step.seed}.`),
     message && html("pre", {}, message),
     deadlock &&

@@ -17,7 +17,7 @@ std::string GraphDrawing(const PlainRun& run, const AskedStep& step, const StepR
 
 // How many ops a trace on this machine may hold.
 size_t TimelineLimit(const Topology& topology);
-// `trace` is a list of Chrome trace events, recorded with that limit.
-std::string TimelineDrawing(std::string trace, const Topology& topology);
+// For a trace that was recorded with that limit.
+std::string TimelineDrawing(const StepTrace& trace);
 
 }  // namespace podsim

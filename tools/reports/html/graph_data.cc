@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/model/json/model_json.h"
@@ -25,16 +26,18 @@ GraphPlacing PlacingOf(Json step) {
   return placing;
 }
 
-// From a path such as `devices.a` or `devices["a/b"]`.
-std::optional<int> NodeAtPath(const Graph& graph, std::string_view path) {
-  if (Consume(path, "devices.")) return graph.Find(path);
-  if (!Consume(path, "devices[") || !path.ends_with("\"]")) return std::nullopt;
-  try {
-    path.remove_suffix(1);
-    return graph.Find(JsonDocument::Parse(std::string(path))->root().AsString());
-  } catch (const BadInput&) {
-    return std::nullopt;
+// Those that the step puts on another device than expected.
+std::vector<int> MisplacedNodes(const Graph& graph, const StepResult& result) {
+  std::set<std::string_view> paths;
+  for (const Difference& difference : result.differences) paths.insert(difference.path);
+  std::vector<int> nodes;
+  if (paths.empty()) return nodes;
+  for (int node = 0; node < graph.size(); ++node) {
+    std::string path = "devices";
+    AppendKeyToPath(path, graph.name(node));
+    if (paths.contains(path)) nodes.push_back(node);
   }
+  return nodes;
 }
 
 // Each with its position in the drawing.
@@ -42,15 +45,19 @@ std::map<int, int> NodesToDraw(const Graph& graph, const std::vector<int>& wrong
   constexpr size_t kMostNodes = 400;
   std::map<int, int> drawn;
   for (const int node : wrong) {
-    drawn[node];
+    drawn.try_emplace(node);
     for (const Graph::Input& input : graph.inputs(node)) {
       const int producer = graph.node_labelled(input.label);
-      if (producer != Graph::kNone && drawn.size() < kMostNodes) drawn[producer];
+      if (producer != Graph::kNone && drawn.size() < kMostNodes) drawn.try_emplace(producer);
     }
   }
-  for (int node = 0; node < graph.size() && drawn.size() < kMostNodes; ++node) drawn[node];
+  for (int node = 0; node < graph.size() && drawn.size() < kMostNodes; ++node)
+    drawn.try_emplace(node);
   int position = 0;
-  for (auto& entry : drawn) entry.second = position++;
+  for (auto& entry : drawn) {
+    entry.second = position;
+    ++position;
+  }
   return drawn;
 }
 
@@ -82,10 +89,7 @@ std::string GraphDrawing(const PlainRun& run, const AskedStep& step, const StepR
   Graph expanded;
   const Graph& graph =
       *WithoutRegions(run.context(), placing, expanded).value_or(&run.context().graph);
-  std::vector<int> wrong;
-  for (const Difference& difference : result.differences) {
-    if (const std::optional<int> node = NodeAtPath(graph, difference.path)) wrong.push_back(*node);
-  }
+  const std::vector<int> wrong = MisplacedNodes(graph, result);
   const std::map<int, int> drawn = NodesToDraw(graph, wrong);
   placing.explain.clear();
   for (const auto& [node, position] : drawn) placing.explain.emplace_back(graph.name(node));

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "podsim/sim/base/json/json_writer.h"
 #include "podsim/sim/base/support/text.h"
+#include "podsim/sim/engine/link_spans.h"
 #include "podsim/tools/reports/html/drawings.h"
 
 namespace podsim {
@@ -17,36 +19,35 @@ struct DrawnSpan {
   double start = 0;
   double length = 0;
   double waited = 0;
-  std::string_view name;
+  std::string name;
   bool is_critical = false;
 };
 using DrawnSpans = std::vector<DrawnSpan>;
 // By the name of the stream.
 using DrawnTracks = std::map<std::string_view, DrawnSpans>;
 
-// To the picosecond, which drops the noise of a sum of fractions.
-double TraceTime(Json object, std::string_view key) {
-  const std::optional<Json> microseconds = object.Find(key);
-  return microseconds ? std::round(microseconds->AsDouble() * 1e6) / 1e3 : 0;
+double DrawnTime(Duration time) { return static_cast<double>(ToNanoseconds(time)); }
+
+DrawnSpan SpanBetween(Duration start, Duration end, std::string name) {
+  return {.start = DrawnTime(start),
+          .length = DrawnTime(end) - DrawnTime(start),
+          .name = std::move(name)};
 }
 
 class Timeline {
  public:
-  Timeline(Json events, const Topology& topology) : topology_(topology) {
-    for (const Json event : events) {
-      if (event["name"].AsString() == "thread_name" && !event.Find("cat"))
-        track_names_[event["tid"].AsInt()] = event["args"]["name"].AsString();
-    }
-    for (const Json event : events) {
-      if (const std::optional<Json> category = event.Find("cat")) Add(category->AsString(), event);
-    }
+  explicit Timeline(const StepTrace& trace) : trace_(trace), topology_(trace.topology) {
+    AddOps();
+    AddTransfers();
+    AddMemory();
+    AddStalls();
   }
 
   std::string Write() {
-    out_.BeginObject().Member("end", end_).Member("opCount", op_count_);
+    out_.BeginObject().Member("end", end_).Member("opCount", trace_.events.size());
     out_.Member("criticalCount", critical_count_);
-    out_.Member("isCut", op_count_ >= TimelineLimit(topology_));
-    out_.Member("lacksLaterTransfers", lacks_later_transfers_);
+    out_.Member("isCut", trace_.events.size() >= TimelineLimit(topology_));
+    out_.Member("lacksLaterTransfers", trace_.details.is_cut);
     WriteDevices();
     WriteActivity();
     WriteLinks();
@@ -60,33 +61,64 @@ class Timeline {
  private:
   static constexpr size_t kMostUngrouped = 8;
 
-  void Add(std::string_view category, Json event) {
-    DrawnSpan span{TraceTime(event, "ts"), TraceTime(event, "dur"), 0, event["name"].AsString()};
-    end_ = std::max(end_, span.start + span.length);
-    lacks_later_transfers_ |= category == "limit";
-    const std::optional<Json> args = event.Find("args");
-    if (!args) return;
-    std::string_view track = track_names_[event["tid"].AsInt()];
-    if (category == "link" && Consume(track, "link ")) links_[track].push_back(span);
-    if (category == "memory")
-      memory_[span.name].push_back({span.start, (*args)["bytes"].AsDouble()});
-    if (category == "deadlock") stalls_.emplace(DeviceOf(*args), event);
-    if (category != "op") return;
-    ++op_count_;
-    span.waited = TraceTime(*args, "waited_us");
-    span.is_critical = args->Find("critical").has_value();
-    if (span.is_critical) ++critical_count_;
-    Consume(track, topology_.ShortName(DeviceOf(*args)));
-    devices_[DeviceOf(*args)][Trim(track)].push_back(span);
+  struct Stall {
+    std::string_view op;
+    const std::vector<int>* missing = nullptr;
+  };
+
+  void ExtendTo(Duration time) { end_ = std::max(end_, DrawnTime(time)); }
+
+  void AddOps() {
+    std::vector<bool> is_critical(trace_.events.size());
+    for (const size_t position : CriticalPath(trace_.events)) is_critical[position] = true;
+    for (size_t i = 0; i < trace_.events.size(); ++i) {
+      const TraceEvent& event = trace_.events[i];
+      DrawnSpan span = SpanBetween(event.start, event.end, event.name);
+      span.waited = DrawnTime(event.waited);
+      span.is_critical = is_critical[i];
+      if (span.is_critical) ++critical_count_;
+      devices_[event.device][event.track].push_back(std::move(span));
+      ExtendTo(event.end);
+    }
   }
 
-  static int DeviceOf(Json args) { return static_cast<int>(args["device"].AsInt()); }
+  void AddTransfers() {
+    for (const LinkSpan& span : LinkSpans(trace_.details.transfers, topology_)) {
+      const std::string link =
+          Cat(topology_.NodeName(span.from), " > ", topology_.NodeName(span.to));
+      links_[link].push_back(SpanBetween(span.start, span.end, FormatBytes(span.bytes)));
+    }
+    for (const TraceDetails::Transfer& transfer : trace_.details.transfers) ExtendTo(transfer.end);
+  }
 
+  void AddMemory() {
+    for (const TraceDetails::MemoryUse& use : trace_.details.memory) {
+      const std::string name = Cat(topology_.ShortName(use.device), " memory");
+      memory_[name].push_back({DrawnTime(use.time), static_cast<double>(use.bytes)});
+      ExtendTo(use.time);
+    }
+  }
+
+  void AddStalls() {
+    for (const TraceDetails::Stall& stall : trace_.details.stalls) {
+      for (size_t i = 0; i < stall.devices.size(); ++i)
+        stalls_.emplace(stall.devices[i], Stall{stall.ops[i], &stall.missing});
+      ExtendTo(stall.time);
+    }
+  }
+
+  // The page has each name once, and spans refer to it by its position.
+  size_t NumberOfName(std::string_view name) {
+    const size_t next = name_numbers_.size();
+    return name_numbers_.try_emplace(name, next).first->second;
+  }
+
+  // Each is [start, length, name, waited, is critical], less the last ones where they are 0.
   void WriteSpans(const DrawnSpans& spans) {
     out_.Key("spans").BeginArray();
     for (const DrawnSpan& span : spans) {
       out_.BeginArray().Value(span.start).Value(span.length);
-      out_.Value(name_numbers_.try_emplace(span.name, name_numbers_.size()).first->second);
+      out_.Value(NumberOfName(span.name));
       if (span.waited > 0 || span.is_critical) out_.Value(span.waited);
       if (span.is_critical) out_.Value(1);
       out_.EndArray();
@@ -125,8 +157,10 @@ class Timeline {
       });
     });
     size_t kept = 0;
-    for (size_t spans = 0; kept < std::min(groups.size(), kMostGroups) && spans < kMostSpans;) {
-      for (const auto& track : devices_[groups[kept++][0]]) spans += track.second.size();
+    size_t spans = 0;
+    while (kept < std::min(groups.size(), kMostGroups) && spans < kMostSpans) {
+      for (const auto& track : devices_[groups[kept][0]]) spans += track.second.size();
+      ++kept;
     }
     groups.resize(kept);
     std::ranges::sort(groups);
@@ -154,6 +188,8 @@ class Timeline {
   void WriteActivity() {
     constexpr size_t kParts = 256;
     if (devices_.size() <= kMostUngrouped || end_ == 0) return;
+    constexpr size_t kWorking = 0;
+    constexpr size_t kWaiting = 1;
     std::vector<std::array<double, 2>> parts(kParts);
     const auto add = [&](size_t state, double from, double to) {
       from *= kParts / end_;
@@ -166,8 +202,8 @@ class Timeline {
     for (const auto& [device, tracks] : devices_) {
       for (const auto& [name, spans] : tracks) {
         for (const DrawnSpan& span : spans) {
-          add(0, span.start + span.waited, span.start + span.length);
-          add(1, span.start, span.start + span.waited);
+          add(kWorking, span.start + span.waited, span.start + span.length);
+          add(kWaiting, span.start, span.start + span.waited);
         }
       }
     }
@@ -179,12 +215,12 @@ class Timeline {
 
   // The names of the few with the highest scores.
   template <typename Series, typename Score>
-  static std::vector<std::string_view> Highest(const Series& series, size_t most, Score score) {
+  static std::vector<std::string> Highest(const Series& series, size_t most, Score score) {
     std::multimap<double, std::string_view, std::greater<>> ranked;
     for (const auto& [name, points] : series) ranked.emplace(score(points), name);
-    std::vector<std::string_view> names;
+    std::vector<std::string> names;
     for (const auto& entry : ranked) {
-      if (names.size() < most) names.push_back(entry.second);
+      if (names.size() < most) names.emplace_back(entry.second);
     }
     return names;
   }
@@ -197,7 +233,7 @@ class Timeline {
       return sum;
     };
     out_.Member("linkCount", links_.size()).Key("links").BeginArray();
-    for (const std::string_view name : Highest(links_, kMostLinks, busy_time)) {
+    for (const std::string& name : Highest(links_, kMostLinks, busy_time)) {
       out_.BeginObject().Member("name", name);
       WriteSpans(links_[name]);
       out_.EndObject();
@@ -211,19 +247,20 @@ class Timeline {
       return std::ranges::max(points, {}, [](const auto& point) { return point[1]; })[1];
     };
     out_.Member("memoryCount", memory_.size()).Key("memory").BeginArray();
-    for (const std::string_view name : Highest(memory_, kMostDevices, peak))
+    for (const std::string& name : Highest(memory_, kMostDevices, peak))
       out_.BeginObject().Member("name", name).Member("points", memory_[name]).EndObject();
     out_.EndArray();
   }
 
   void WriteStall(int device) {
-    const Json event = stalls_.at(device);
-    out_.BeginObject().Member("op", event["name"]);
+    constexpr size_t kMostPeers = 16;
+    const Stall& stall = stalls_.at(device);
+    out_.BeginObject().Member("op", stall.op);
     WriteDeviceLabel(device);
-    out_.Member("missing", event["args"]["missing"]).Key("waitsFor").BeginArray();
-    for (const Json peer : event["args"]["waits_for"]) {
+    out_.Member("missing", stall.missing->size()).Key("waitsFor").BeginArray();
+    for (const int peer : absl::MakeConstSpan(*stall.missing).subspan(0, kMostPeers)) {
       out_.BeginObject();
-      WriteDeviceLabel(static_cast<int>(peer.AsInt()));
+      WriteDeviceLabel(peer);
       out_.EndObject();
     }
     out_.EndArray().EndObject();
@@ -231,38 +268,33 @@ class Timeline {
 
   void WriteDeadlock() {
     constexpr size_t kMostListed = 8;
-    std::map<int, int> next;
-    for (const auto& [device, event] : stalls_) {
-      if (const std::optional<Json> peer = event["args"].Find("next_on_cycle"))
-        next[device] = static_cast<int>(peer->AsInt());
-    }
+    const std::vector<int>& cycle = trace_.details.cycle;
     out_.Key("deadlock").BeginObject().Member("stalledCount", stalls_.size());
-    out_.Member("cycleLength", next.size()).Key("cycle").BeginArray();
-    auto at = next.begin();
-    for (size_t i = 0; i < std::min(next.size(), kMostListed) && at != next.end(); ++i) {
-      WriteStall(at->first);
-      at = next.find(at->second);
-    }
+    out_.Member("cycleLength", cycle.size()).Key("cycle").BeginArray();
+    for (const int device : absl::MakeConstSpan(cycle).subspan(0, kMostListed)) WriteStall(device);
     out_.EndArray().Key("others").BeginArray();
+    const std::set<int> on_cycle(cycle.begin(), cycle.end());
     size_t listed = 0;
-    for (const auto& [device, event] : stalls_) {
-      if (!next.contains(device) && listed++ < kMostListed) WriteStall(device);
+    for (const auto& [device, stall] : stalls_) {
+      if (listed == kMostListed) break;
+      if (on_cycle.contains(device)) continue;
+      WriteStall(device);
+      ++listed;
     }
     out_.EndArray().EndObject();
   }
 
+  const StepTrace& trace_;
   const Topology& topology_;
-  std::map<int64_t, std::string_view> track_names_;
   std::map<int, DrawnTracks> devices_;
-  DrawnTracks links_;
+  std::map<std::string, DrawnSpans> links_;
   // Times and bytes.
-  std::map<std::string_view, std::vector<std::array<double, 2>>> memory_;
-  std::map<int, Json> stalls_;
+  std::map<std::string, std::vector<std::array<double, 2>>> memory_;
+  // By device. Of several ops in which one is blocked, the first.
+  std::map<int, Stall> stalls_;
   std::map<std::string_view, size_t> name_numbers_;
-  size_t op_count_ = 0;
   size_t critical_count_ = 0;
   double end_ = 0;
-  bool lacks_later_transfers_ = false;
   JsonWriter out_;
 };
 
@@ -270,12 +302,11 @@ class Timeline {
 
 size_t TimelineLimit(const Topology& topology) {
   constexpr size_t kOpsADevice = 16;
-  return std::clamp<size_t>(kOpsADevice * topology.numbered().size(), 20000, 150000);
+  constexpr size_t kFewestOps = 20000;
+  constexpr size_t kMostOps = 150000;
+  return std::clamp(kOpsADevice * topology.numbered().size(), kFewestOps, kMostOps);
 }
 
-std::string TimelineDrawing(std::string trace, const Topology& topology) {
-  const auto events = JsonDocument::Parse(std::move(trace));
-  return Timeline(events->root(), topology).Write();
-}
+std::string TimelineDrawing(const StepTrace& trace) { return Timeline(trace).Write(); }
 
 }  // namespace podsim
