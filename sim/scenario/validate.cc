@@ -95,7 +95,8 @@ Findings Fuzz(const Backend& backend, const FuzzOptions& options) {
   Findings findings;
   while (findings.scenarios < options.count &&
          std::ssize(findings.differences) < options.max_failures) {
-    const int64_t number = findings.scenarios++;
+    const int64_t number = findings.scenarios;
+    ++findings.scenarios;
     const ScenarioResult result = fuzzer.Try(number);
     findings.tally.Add(result);
     if (!result.passed()) findings.differences.push_back(fuzzer.Shrink(number, result));

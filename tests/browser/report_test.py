@@ -187,7 +187,9 @@ class MergeTest(PageTest):
         cls.scenarios = [one for one in suites.EVERYDAY if one["name"] != "typo"]
         lines = FOLDER / "shard.out"
         suite = write_suite("merged", cls.scenarios)
-        lines.write_text(podsim("run", suite, "--json", "--shard", "0/1", status=1))
+        results = podsim("run", suite, "--json", "--shard", "0/1", status=1)
+        # The page must not depend on the words of a message.
+        lines.write_text(results.replace("a cycle of waiting", "other words"))
         cls.page = FOLDER / "merged.html"
         podsim("merge", lines, "--html", cls.page, status=1)
 

@@ -116,6 +116,17 @@ class OutputsTest(InFolder):
         self.assert_refused("fuzz --backend false --count 5 --out found", "something other than")
         self.assert_refused("fuzz --backend false --out ok.json", "needs a folder")
 
+    def test_an_output_goes_through_a_dangling_link(self):
+        for i, writer in enumerate(self.WRITERS):
+            link = self.folder / f"link{i}"
+            link.symlink_to(f"target{i}")
+            self.assert_refused(f"run ok.json --junit {link} --html target{i}", "writes it too")
+            self.podsim(writer.format(link), 0)
+            self.assertTrue(link.is_symlink())
+            self.assertGreater((self.folder / f"target{i}").stat().st_size, 0)
+        (self.folder / "astray").symlink_to("missing/target")
+        self.assert_refused("run ok.json --junit astray", "its folder does not exist")
+
     def test_a_trace_may_lie_among_the_scenarios(self):
         self.write("suite/ok.json", PASSING)
         for _ in range(2):
@@ -147,6 +158,72 @@ class UpdateTest(InFolder):
         self.assertNotIn("error", self.expect_of(path))
         self.podsim("run --update --accept-errors a.json", 0)
         self.assertEqual(self.expect_of(path)["error"]["reason"], "deadlock")
+
+    def assert_left_alone(self, contents, command, why):
+        path = self.write("a.json", contents)
+        self.assertIn(why, self.podsim(f"{command} a.json", 1))
+        self.assertEqual(json.loads(path.read_text()), contents)
+
+    def test_a_failed_run_or_another_error_is_written_only_on_request(self):
+        typo = {"do": "run", "programs": {"*": [{"op": "wait", "name": "typo"}]}}
+        for step in (
+            HANG,
+            {**HANG, "expect": {}},
+            {**HANG, "expect": {"error": {"reason": "out_of_memory"}}},
+            {**HANG, "expect": {"error": {"code": "UNAVAILABLE"}}},
+            {**typo, "expect": {"error": {"reason": "deadlock", "devices": [1]}}},
+        ):
+            self.assert_left_alone(scenario(step), "run --update", "--accept-errors")
+            self.podsim("run --update --accept-errors a.json", 0)
+            self.podsim("run a.json", 0)
+
+    def test_a_refused_question_is_written_without_a_flag(self):
+        path = self.write("a.json", scenario({"do": "mesh", "shape": [3]}))
+        self.podsim("run --update a.json", 0)
+        self.assertEqual(self.expect_of(path)["error"]["reason"], "invalid_mesh")
+
+    def test_a_recording_turns_an_answer_into_an_error_only_on_request(self):
+        backend = "--backend " + shlex.quote(shlex.join([PODSIM, "serve"]))
+        for command in (f"record {backend}", f"validate --update {backend}"):
+            for expect in ({"time_ns": {"$lt": "30ms"}}, {"error": {"code": "UNAVAILABLE"}}):
+                contents = scenario({**HANG, "expect": expect})
+                self.assert_left_alone(contents, command, "--accept-errors")
+                self.podsim(f"{command} --accept-errors a.json", 0)
+                self.podsim("run a.json", 0)
+            path = self.write("a.json", scenario(HANG))
+            self.podsim(f"{command} a.json", 0)
+            self.assertIn("error", self.expect_of(path))
+
+    def test_it_deletes_no_check_that_it_cannot_meet(self):
+        shapes = {
+            "do": "collective",
+            "op": "all_reduce",
+            "inputs": [{"dtype": "f32", "shape": [1]}] * 2,
+        }
+        for step, key in (
+            ({**COMPUTE, "expect": {"time_sn": {"$lt": 1}, "max_memory": 0}}, "time_sn"),
+            ({**shapes, "expect": {"outputs": {"$all": {"values": [3]}}}}, "values"),
+            ({**shapes, "expect": {"outputs": {"$contains": {"values": [3]}}}}, "values"),
+            ({**shapes, "expect": {"outputs": [{"values": [3]}]}}, "values"),
+        ):
+            self.assert_left_alone(
+                scenario(step), "run --update --accept-errors", f".{key}. Correct"
+            )
+        first = {**COMPUTE, "name": "a", "expect": {"max_memory": 0}}
+        earlier = {"$from": "a.time_ns"}
+        for expect in (
+            {"time_ns": {"$lt": earlier}},
+            {"time_ns": {"$le": earlier, "$lt": 5}},
+            {"max_memory": earlier},
+        ):
+            contents = scenario(first, steps=[first, {**COMPUTE, "expect": expect}])
+            self.assert_left_alone(contents, "run --update", "has a reference")
+
+    def test_two_names_of_one_file_are_updated_once(self):
+        path = self.write("a.json", FAILING)
+        (self.folder / "b.json").hardlink_to(path)
+        self.assertIn("1 updated", self.podsim("run --update a.json b.json", 0))
+        self.podsim("run a.json b.json", 0)
 
     def test_a_read_only_file_stays(self):
         path = self.write("a.json", FAILING)
@@ -198,12 +275,59 @@ class ChecksTest(InFolder):
             scenario({**DEVICES, "expect": {"devices": {"$all": {"$contains": ""}}}}),
             scenario({**COMPUTE, "expect": None}),
             {"steps": []},
+            scenario({"do": "run", "programs": {}}),
+            scenario({**COMPUTE, "expect": {"tme_ns": 1}}, expected_failure="a bug"),
             {**FAILING, "expected_failure": " "},
             scenario(DEVICES, topology={"hosts": [{"count": None, "devices": [{"type": "GPU"}]}]}),
             scenario(DEVICES, topology={"preset": "dgx-h100", "hosts": None}),
         ):
             self.write("a.json", contents)
             self.assertIn("a.json:1:", self.podsim("run a.json", 2))
+
+    def test_each_named_path_must_hold_a_scenario(self):
+        self.write("ok.json", PASSING)
+        self.write("list.json", [])
+        self.write("lines.jsonl", "\n")
+        (self.folder / "folder").mkdir()
+        for name in ("list.json", "lines.jsonl", "folder"):
+            self.assertIn(f"{name}: found no scenario", self.podsim(f"run ok.json {name}", 2))
+
+    def test_an_empty_pattern_is_warned_of(self):
+        for step, is_warned in (
+            ({**HANG, "expect": {"error": {}}}, True),
+            ({**COMPUTE, "expect": {"peak_memory": {}}}, True),
+            ({**COMPUTE, "expect": {}}, False),
+        ):
+            self.write("a.json", scenario(step))
+            self.assertEqual("matches any object" in self.podsim("run a.json", 0), is_warned)
+
+    def test_each_op_of_a_scope_must_exist(self):
+        node = {"name": "a", "op": "MyOp", "kernels": ["CPU"]}
+        self.write("a.json", scenario({"do": "place"}, graph=[node]))
+        backend = "--backend " + shlex.quote(shlex.join([PODSIM, "serve"]))
+        for command in (f"validate {backend} a.json", "fuzz --print"):
+            self.assertIn("'all_reduce'?", self.podsim(f"{command} --ops Const,all_redcue", 2))
+        self.podsim(f"validate {backend} a.json --ops MyOp,barrier,send", 0)
+
+    def test_a_baseline_sees_changed_values(self):
+        def write_sum(value):
+            inputs = [{"dtype": "f32", "shape": [1], "values": [value]}] * 2
+            self.write(
+                "a.json", scenario({"do": "collective", "op": "all_reduce", "inputs": inputs})
+            )
+
+        write_sum(1)
+        self.write("base", self.podsim("run --json a.json", 0))
+        self.podsim("run a.json --baseline base", 0)
+        write_sum(2)
+        self.assertIn(
+            "outputs[0].values[0] has changed", self.podsim("run a.json --baseline base", 1)
+        )
+
+    def test_a_memory_fraction_needs_a_gpu(self):
+        command = f"hlo {EXAMPLES}/hlo/matmul.hlo --memory-fraction 0.5 --topology tpu-v5e-8"
+        self.assertIn("there is no GPU", self.podsim(command, 2))
+        self.assertIn("--memory-fraction gives", self.podsim(f"{command} dgx-a100", 0))
 
     def test_all_needs_an_element(self):
         step = {**DEVICES, "match": "TPU:0", "expect": {"devices": {"$all": {"$contains": "TPU"}}}}
@@ -216,7 +340,9 @@ class ChecksTest(InFolder):
         self.assertIn("--filter 'x'", self.podsim("run a.json --filter kno --filter x", 2))
 
     def test_a_reply_that_is_no_answer_is_not_recorded(self):
-        path = self.write("a.json", scenario({"do": "shard", "shape": [4], "sharding": "{replicated}"}))
+        path = self.write(
+            "a.json", scenario({"do": "shard", "shape": [4], "sharding": "{replicated}"})
+        )
         before = path.read_text()
         for answer in (
             {"tiles": [{}, {}]},
@@ -227,11 +353,18 @@ class ChecksTest(InFolder):
         ):
             reply = json.dumps({"answers": [answer]})
             self.write("backend.sh", f"while read -r line; do echo '{reply}'; done")
-            self.assertIn("is not recorded", self.podsim("record --backend 'sh backend.sh' a.json", 1))
+            self.assertIn(
+                "is not recorded", self.podsim("record --backend 'sh backend.sh' a.json", 1)
+            )
             self.assertEqual(path.read_text(), before)
 
     def test_a_pattern_keeps_lookahead_and_has_a_limit(self):
-        for pattern, status in (("job:(?=a{9})", 0), ("a.*z", 1), ("(a|aa)+[yz]", 2), ("a+[yz]", 2)):
+        for pattern, status in (
+            ("job:(?=a{9})", 0),
+            ("a.*z", 1),
+            ("(a|aa)+[yz]", 2),
+            ("a+[yz]", 2),
+        ):
             expect = {"canonical": {"$matches": pattern}}
             step = {"do": "device_name", "name": "/job:" + "a" * 20000, "expect": expect}
             self.write("a.json", scenario(step))
@@ -240,18 +373,20 @@ class ChecksTest(InFolder):
 
 class NamesTest(InFolder):
     def test_control_characters_stay_text_and_the_replay_still_works(self):
-        name = "a\x1b[2J\x9b1m\r'b"
+        name = "a\x1b[2J\x9b1m\r\u202e\u2066'b"
         self.write("a.json", {**FAILING, "name": name})
         for flags, status in (("", 1), ("--list", 0), ("--json", 1)):
             output = self.podsim(f"run a.json {flags}", status)
-            self.assertEqual(set(output) & set("\x1b\x9b\r"), set())
+            self.assertEqual(set(output) & set("\x1b\x9b\r\u202e\u2066"), set())
         self.assertEqual(json.loads(output.splitlines()[0])["name"], name)
         replay = output.partition("replay: ")[2]
         again = subprocess.run(replay, shell=True, cwd=self.folder, capture_output=True, text=True)
         self.assertIn("0 passed, 1 failed", again.stdout)
 
     def test_junit_names_never_collide(self):
-        self.write("s/a.json", [{**PASSING, "name": name} for name in ("x", "x", "x #2", "x\x01#2")])
+        self.write(
+            "s/a.json", [{**PASSING, "name": name} for name in ("x", "x", "x #2", "x\x01#2")]
+        )
         self.write("s/a.jsonl", {**PASSING, "name": "x"})
         self.podsim("run s s --junit report.xml", 0)
         cases = ElementTree.parse(self.folder / "report.xml").iter("testcase")

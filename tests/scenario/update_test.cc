@@ -25,8 +25,7 @@ std::string UpdatedExpect(const std::string& expect) {
 TEST(Update, ChangesOnlyWhatIsWrong) {
   EXPECT_EQ(UpdatedExpect(R"({"device_ids": [{"$lt": 1}, /* why */ 5], "shape": [ 2 ]})"),
             R"({"device_ids": [{"$lt": 1}, /* why */ 1], "shape": [ 2 ]})");
-  EXPECT_EQ(UpdatedExpect(R"({"shape": [{"$gt": 0, "$lt": 2}], "gone": 1})"),
-            R"({"shape": [{"$gt": 0}]})");
+  EXPECT_EQ(UpdatedExpect(R"({"shape": [{"$gt": 0, "$lt": 2}]})"), R"({"shape": [{"$gt": 0}]})");
   EXPECT_EQ(UpdatedExpect(R"({"shape": [{"$lt": 2}, 3], "device_ids": [0]})"),
             R"({"shape": [2], "device_ids": [0, 1]})");
 }
@@ -34,8 +33,8 @@ TEST(Update, ChangesOnlyWhatIsWrong) {
 TEST(Update, KeepsTheCommentsOfWhatItReplaces) {
   EXPECT_EQ(UpdatedExpect(R"({"error": /* once */ {"code": "/*"}})"),
             R"(/* once */ {"shape": [2], "device_ids": [0, 1]})");
-  EXPECT_THAT(UpdatedExpect("{\n \"shape\": [2], // stays\n \"gone\": [1 // too\n ]\n}"),
-              AllOf(HasSubstr("// stays"), HasSubstr("// too"), Not(HasSubstr("gone"))));
+  EXPECT_THAT(UpdatedExpect("{\n \"shape\": [2, // stays\n [7 // too\n ]]\n}"),
+              AllOf(HasSubstr("// stays"), HasSubstr("// too"), Not(HasSubstr("7"))));
 }
 
 TEST(Update, AddsExpectInTheStyleOfTheFile) {

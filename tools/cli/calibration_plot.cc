@@ -27,7 +27,9 @@ constexpr Svg::Point kPlot = {265, 180};
 constexpr std::array<std::string_view, 7> kOpColours = {"#1f77b4", "#d2691e", "#2e8b57", "#9467bd",
                                                         "#777777", "#c2185b", "#777777"};
 
-std::string_view ColourOf(CollectiveOp op) { return kOpColours.at(static_cast<size_t>(op)); }
+std::string_view ColourOf(CollectiveOp op) {
+  return kOpColours.at(static_cast<size_t>(op) % kOpColours.size());
+}
 
 void DrawPanel(const std::vector<const ComparedSeries*>& panel, Svg::Point corner, Svg& svg) {
   // Powers of 2 for bytes, and of 10 for picoseconds.
@@ -88,14 +90,19 @@ std::string PlotCalibration(const std::vector<ComparedSeries>& series) {
   }
   Svg svg;
   svg.Text({10, 16}, "Dots are measured, and lines simulated.", "start", 12);
+  constexpr double kLegendStep = 100;
   double x = 270;
-  for (const CollectiveOp op : ops)
-    svg.Text({std::exchange(x, x + 100), 16}, NameOf(op), "start", 12, ColourOf(op));
+  for (const CollectiveOp op : ops) {
+    svg.Text({x, 16}, NameOf(op), "start", 12, ColourOf(op));
+    x += kLegendStep;
+  }
   constexpr int kAcross = 3;
   int count = 0;
   for (const auto& [key, panel] : panels) {
     const int row = count / kAcross;
-    DrawPanel(panel, {55 + (count++ % kAcross * kPanel.x), 65 + (row * kPanel.y)}, svg);
+    const int column = count % kAcross;
+    DrawPanel(panel, {55 + (column * kPanel.x), 65 + (row * kPanel.y)}, svg);
+    ++count;
   }
   return svg.ToString(
       {kAcross * kPanel.x, 30 + (static_cast<double>(CeilDivide(count, kAcross)) * kPanel.y)});

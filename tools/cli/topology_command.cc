@@ -218,8 +218,9 @@ int TopologyCommand(const TopologyFlags& flags, const Console& console) {
                 << DescribeKinds(machine) << '\n'
                 << DescribeHosts(machine) << DescribeLinks(machine) << DescribeNetwork(machine);
   }
+  std::ostream& remarks = flags.json ? console.err : console.out;
   for (const std::string& sentence : machine.spec().assumptions)
-    (flags.json ? console.err : console.out) << "assumed: " << sentence << '\n';
+    remarks << "assumed: " << sentence << '\n';
   return kExitPassed;
 }
 

@@ -48,7 +48,7 @@ std::string DrawTorus(const Topology& topology) {
   };
   Point side;
   for (const int index : topology.numbered()) {
-    planes[plane_of(index)];
+    planes.try_emplace(plane_of(index));
     side = {std::max(side.x, (topology.device(index).coords[0] + 2) * kStep),
             std::max(side.y, (topology.device(index).coords[1] + 2.5) * kStep)};
   }
@@ -65,7 +65,8 @@ std::string DrawTorus(const Topology& topology) {
       "start", 13);
   int count = 0;
   for (auto& [plane, number] : planes) {
-    number = count++;
+    number = count;
+    ++count;
     svg.Text({corner(number).x - 15, corner(number).y - 40},
              Cat("slice ", plane[0], ", z = ", Join(absl::MakeConstSpan(plane).subspan(1))),
              "start");
@@ -109,10 +110,10 @@ class LayeredDrawing {
     constexpr size_t kMostDevices = 72;
     for (const int index : absl::MakeConstSpan(topology.numbered())
                                .first(std::min(kMostDevices, topology.numbered().size()))) {
-      places_[index] = {0, static_cast<double>(width_++)};
+      AddToBaseLevel(index);
       last_host_ = std::max(last_host_, topology.host_of(index));
     }
-    if (width_ == 0) places_[0] = {0, static_cast<double>(width_++)};
+    if (width_ == 0) AddToBaseLevel(0);
     while (highest_ < kMostLevels && AddLevel(highest_, highest_ + 1)) ++highest_;
     while (lowest_ > -kMostLevels && AddLevel(lowest_, lowest_ - 1)) --lowest_;
   }
@@ -165,8 +166,14 @@ class LayeredDrawing {
   static constexpr int kMostLevels = 12;
   static constexpr size_t kMostOnLevel = 160;
 
+  void AddToBaseLevel(int node) {
+    places_[node] = {0, static_cast<double>(width_)};
+    ++width_;
+  }
+
   // Each new node goes as near as it can to the middle of its neighbours.
   bool AddLevel(int from_level, int level) {
+    // By node: the sum of its neighbours' columns, and their number.
     std::map<int, std::pair<double, int>> pulls;
     for (const Link& link : topology_.links()) {
       for (const auto& [near, far] :
@@ -174,10 +181,11 @@ class LayeredDrawing {
         const auto known = places_.find(near);
         if (known == places_.end() || known->second.first != from_level || places_.contains(far))
           continue;
-        if (far < topology_.device_count() &&
-            (topology_.device(far).id || topology_.host_of(far) > last_host_))
-          continue;
-        if ((link.kind == LinkKind::kFabric) != (level < 0) || IsInOtherHost(far)) continue;
+        const bool is_undrawn_device =
+            far < topology_.device_count() &&
+            (topology_.device(far).id || topology_.host_of(far) > last_host_);
+        const bool belongs_below = link.kind == LinkKind::kFabric;
+        if (is_undrawn_device || belongs_below != (level < 0) || IsInOtherHost(far)) continue;
         pulls[far] = {pulls[far].first + known->second.second, pulls[far].second + 1};
       }
     }

@@ -90,9 +90,28 @@ class TextReport final : public Report {
   };
 
   std::string Heading(const CaseReport& report) const {
-    constexpr auto kHeadings = std::to_array<std::pair<const char*, int>>(
-        {{"ok      ", 32}, {"FAILED  ", 31}, {"xfail   ", 33}, {"skipped ", 33}});
-    auto [word, colour] = kHeadings.at(static_cast<size_t>(report.standing()));
+    constexpr int kRed = 31;
+    constexpr int kGreen = 32;
+    constexpr int kYellow = 33;
+    const char* word = "";
+    int colour = kYellow;
+    switch (report.standing()) {
+      case Standing::kPassed:
+        word = "ok      ";
+        colour = kGreen;
+        break;
+      case Standing::kFailed:
+      case Standing::kBadInput:
+        word = "FAILED  ";
+        colour = kRed;
+        break;
+      case Standing::kExpectedFailure:
+        word = "xfail   ";
+        break;
+      case Standing::kUnsupported:
+        word = "skipped ";
+        break;
+    }
     if (report.is_updated && report.standing() != Standing::kFailed) word = "updated ";
     return has_colour_ ? Cat("\x1b[", colour, "m", word, "\x1b[0m") : word;
   }

@@ -20,7 +20,8 @@ std::string ClassNameOf(const std::string& file) {
   for (const std::filesystem::path& part :
        std::filesystem::path(file).replace_extension().relative_path()) {
     if (part == "." || part == "..") continue;
-    std::ranges::replace(parts.emplace_back(part.string()), '.', '_');
+    parts.push_back(part.string());
+    std::ranges::replace(parts.back(), '.', '_');
   }
   return parts.empty() ? "podsim" : Join(parts, ".");
 }
@@ -28,7 +29,6 @@ std::string ClassNameOf(const std::string& file) {
 double SimulatedSeconds(const ScenarioResult& result) {
   double nanoseconds = 0;
   for (const StepResult& step : result.steps) {
-    if (step.answer.find("\"time_ns\":") == std::string::npos) continue;
     const auto answer = JsonDocument::Parse(step.answer);
     const std::optional<Json> time = answer->root().Find("time_ns");
     if (time && time->is_number()) nanoseconds += time->AsDouble();
@@ -39,8 +39,9 @@ double SimulatedSeconds(const ScenarioResult& result) {
 std::string XmlOutcome(std::string_view element, std::string_view message, std::string_view text) {
   // Parsers refuse an element of more than ten million bytes.
   constexpr size_t kLongest = 1 << 16;
+  constexpr size_t kLongestHeadline = 300;
   return Cat("      <", element, " message=\"",
-             EscapeXml(Shortened(message.substr(0, message.find('\n')), 300)), "\">",
+             EscapeXml(Shortened(message.substr(0, message.find('\n')), kLongestHeadline)), "\">",
              EscapeXml(Shortened(text, kLongest)), "</", element, ">\n");
 }
 
@@ -94,8 +95,10 @@ class JunitReport final : public Report {
     std::string skipped = Cat(
         "skipped=\"",
         summary.count(Standing::kExpectedFailure) + summary.count(Standing::kUnsupported), "\"");
-    counts.resize(90, ' ');
-    skipped.resize(24, ' ');
+    constexpr size_t kCountsWidth = 90;
+    constexpr size_t kSkippedWidth = 24;
+    counts.resize(kCountsWidth, ' ');
+    skipped.resize(kSkippedWidth, ' ');
     return Cat("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites ", counts,
                ">\n  <testsuite ", counts, skipped, ">\n");
   }
@@ -105,7 +108,8 @@ class JunitReport final : public Report {
     const uint64_t class_hash = Mix(Mix(0, class_name), class_name.size());
     std::string unique = name;
     while (!last_numbers_.try_emplace(Mix(class_hash, unique), 1).second) {
-      const int number = ++last_numbers_[Mix(class_hash, name)];
+      int& number = last_numbers_[Mix(class_hash, name)];
+      ++number;
       unique = Cat(name, " #", number);
     }
     return unique;

@@ -41,7 +41,8 @@ void ReportSet::ShowProgress(int64_t done, int64_t total) {
 }
 
 void ReportSet::EraseProgress() {
-  if (std::exchange(shows_progress_, false)) *console_.raw_err << "\r\x1b[K" << std::flush;
+  if (shows_progress_) *console_.raw_err << "\r\x1b[K" << std::flush;
+  shows_progress_ = false;
 }
 
 int ReportSet::Finish(bool is_whole) {

@@ -18,8 +18,8 @@ ResultLines::ResultLines(std::string path)
 
 std::optional<CaseReport> ResultLines::Next() {
   for (std::string line; std::getline(file_, line);) {
-    position_ = {std::exchange(next_offset_, next_offset_ + std::ssize(line) + 1),
-                 position_.line + 1};
+    position_ = {next_offset_, position_.line + 1};
+    next_offset_ += std::ssize(line) + 1;
     if (IsBlankJson(line)) continue;
     try {
       return ReadCaseReport(JsonDocument::Parse(std::move(line), {path_, position_.line})->root());

@@ -148,6 +148,15 @@ bool Contains(Json wanted, Json actual, const Tolerance& tolerance) {
   return false;
 }
 
+// Whether it is the answer that decides if a key within `top_key` is there, as for an unused
+// device.
+bool MayComeAndGo(std::string_view top_key, std::string_view key) {
+  constexpr auto kMapsOfSomeNodes =
+      std::to_array<std::string_view>({"formats", "replicas", "left_out"});
+  const bool is_device_or_host = key.starts_with('/');
+  return is_device_or_host || std::ranges::count(kMapsOfSomeNodes, top_key) > 0;
+}
+
 // Walks an expectation and an answer together. Each Visit returns whether its part matches.
 class Comparison {
  public:
@@ -246,7 +255,8 @@ class Comparison {
     } else {
       const std::string suggestion = DidYouMean(member.key(), keys);
       Report(member, Cat("no such key.", suggestion));
-      mismatches.back().is_misspelt = is_top_level || !suggestion.empty();
+      mismatches.back().is_misspelt =
+          is_top_level || (!suggestion.empty() && !MayComeAndGo(trail_[0].first, member.key()));
     }
     trail_.pop_back();
   }

@@ -46,7 +46,9 @@ std::string DrawTiles(const TileHolders& tiles) {
   size_t width = Cat(*columns.rbegin()).size() + 2;
   for (auto& [cell, ids] : cells) {
     std::sort(ids.begin(), ids.end());
-    width = std::max(width, (labels[cell] = Ranges(ids, 4)).size() + 2);
+    constexpr size_t kMostRanges = 4;
+    labels[cell] = Ranges(ids, kMostRanges);
+    width = std::max(width, labels[cell].size() + 2);
   }
   const size_t margin = Cat(*rows.rbegin()).size() + 1;
   std::string picture(margin, ' ');

@@ -28,7 +28,11 @@ std::string DisplayAxes(Json answer, const std::vector<std::string>& names = {})
   return table.ToString();
 }
 
-std::string Names(Json list) { return ListSome(Read<std::vector<std::string>>(list), 8); }
+constexpr size_t kMostInACell = 8;
+
+std::string Names(Json list) {
+  return ListSome(Read<std::vector<std::string>>(list), kMostInACell);
+}
 
 std::string Pairs(const Answered& answered, Json members, std::vector<std::string> heading) {
   TextTable table(std::move(heading));
@@ -55,7 +59,8 @@ std::string DisplayPlace(const Answered& answered) {
   TextTable nodes({"node", "device"});
   std::map<std::string_view, std::pair<Json, int>> counts;
   for (const Json node : answered.answer["devices"]) {
-    ++counts.try_emplace(node.AsString(), node, 0).first->second.second;
+    auto& [device, count] = counts.try_emplace(node.AsString(), node, 0).first->second;
+    ++count;
     nodes.Add(nodes.is_full() ? std::vector<std::string>()
                               : std::vector{std::string(node.key()), answered.ShortName(node)});
   }
@@ -70,7 +75,7 @@ std::string DisplayPlace(const Answered& answered) {
 std::string DisplayPartition(const Answered& answered) {
   TextTable parts({"part", "nodes"});
   for (const Json part : answered.answer["parts"]) {
-    parts.Add({std::string(part.key()), ListSome(Read<std::vector<std::string>>(part), 8)});
+    parts.Add({std::string(part.key()), Names(part)});
   }
   TextTable transfers({"transfer", "from", "to"});
   for (const Json transfer : answered.answer["transfers"]) {
@@ -89,8 +94,8 @@ std::string DisplayAssignment(const Answered& answered) {
     int core = 0;
     for (auto device = devices.begin(), host = (*hosts).begin(); device != devices.end();
          ++device, ++host) {
-      table.Add(
-          {Cat(replica), Cat(core++), answered.ShortName(*device), answered.ShortName(*host)});
+      table.Add({Cat(replica), Cat(core), answered.ShortName(*device), answered.ShortName(*host)});
+      ++core;
     }
     ++hosts;
     ++replica;
@@ -105,7 +110,8 @@ std::string DisplayPlan(const Answered& answered) {
   for (const Json cores : answered.answer["coords"]) {
     std::vector<std::string> places;
     for (const Json core : cores) places.push_back(FormatJsonLine(core));
-    table.Add({Cat(replica++), ListSome(places, 8)});
+    table.Add({Cat(replica), ListSome(places, kMostInACell)});
+    ++replica;
   }
   return table.ToString() + DisplayAxes(answered.answer, {"replicas", "cores"});
 }
@@ -118,7 +124,9 @@ std::string DisplayMesh(const Answered& answered) {
   std::vector<std::string> row;
   for (const Json id : answered.answer["device_ids"]) {
     row.push_back(Preview(id));
-    if (row.size() == length) table.Add(std::exchange(row, {}));
+    if (row.size() < length) continue;
+    table.Add(row);
+    row.clear();
   }
   return Cat("device ids, in the shape ", Bracketed(shape), "\n", table.ToString(),
              DisplayAxes(answered.answer));
@@ -160,7 +168,10 @@ std::string DisplayReplicas(const Answered& answered) {
 std::string DisplayRewrite(const Answered& answered) {
   TextTable cores({"logical core", "args"});
   int core = 0;
-  for (const Json args : answered.answer["core_args"]) cores.Add({Cat(core++), Names(args)});
+  for (const Json args : answered.answer["core_args"]) {
+    cores.Add({Cat(core), Names(args)});
+    ++core;
+  }
   TextTable nodes({"node", "op", "device", "inputs"});
   for (const Json node : answered.answer["graph"]) {
     nodes.Add({std::string(node["name"].AsString()), std::string(node["op"].AsString()),

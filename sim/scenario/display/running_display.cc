@@ -1,11 +1,12 @@
 #include "podsim/sim/scenario/display/running_display.h"
 
+#include <chrono>
 #include <map>
 
 #include "podsim/sim/base/json/json_writer.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/scenario/display/hlo_display.h"
-#include "podsim/sim/scenario/steps/graph_step.h"
+#include "podsim/sim/scenario/steps/op_cost_fields.h"
 
 namespace podsim {
 namespace {
@@ -42,6 +43,38 @@ class RowsByDevices {
  private:
   std::map<std::vector<std::string>, std::vector<int>> rows_;
 };
+
+std::string DisplayGraphRun(const Answered& answered) {
+  const Json answer = answered.answer;
+  std::string text =
+      Cat("finished after ", AtLeast(answer), TimeOf(answer["time_ns"]),
+          " (uncalibrated), in at most ", FormatBytes(answer["max_memory"].AsInt()), " a device\n");
+  if (const std::vector<std::string> uncosted = UncostedOpsOf(answer); !uncosted.empty())
+    Append(text, "no cost is known for ", ListSome(uncosted), "; give it in \"op_costs\"\n");
+  if (answer.Find("checked"))
+    Append(text, "as on one device: ", Counted(answer["checked"].AsInt(), "tensor"), "\n");
+  TextTable outputs({"fetch", "type", "values"});
+  for (const Json output : answer["outputs"]) {
+    outputs.Add({std::string(output.key()),
+                 Cat(output["dtype"].AsString(), Preview(output["shape"])),
+                 output.Find("values") ? Preview(output["values"]) : ""});
+  }
+  TextTable path({"critical path", "kind", "device", "starts", "takes"});
+  for (const Json step : answer["critical_path"]) {
+    path.Add(
+        {std::string(step["node"].AsString()), std::string(step["kind"].AsString()),
+         answered.ShortName(step["device"]), TimeOf(step["start_ns"]),
+         FormatTime(std::chrono::nanoseconds(step["end_ns"].AsInt() - step["start_ns"].AsInt()))});
+  }
+  Append(text, answer["outputs"].size() > 0 ? outputs.ToString() : "",
+         answer["critical_path"].size() > 0 ? path.ToString() : "");
+  for (const Json op : answer["shape_only_ops"]) {
+    Append(text,
+           "without values: ", Counted(op["count"].AsInt(), Cat(op["op"].AsString(), " node")),
+           ", such as ", Quoted(op["node"].AsString()), ": ", op["why"].AsString(), "\n");
+  }
+  return text;
+}
 
 }  // namespace
 

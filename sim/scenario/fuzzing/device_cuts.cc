@@ -29,6 +29,12 @@ std::vector<std::string> MachinesOf(size_t count, Json own, const Topology& topo
   return machines;
 }
 
+bool NamesPeer(std::string_view key) {
+  return key == "to" || key == "from" || std::ranges::count(kFaultKindNames, key) > 0;
+}
+
+// Removes the ids from `begin` up to `end`, and moves later ones down. An op or a fault whose peer
+// is gone goes too.
 class Renumbering {
  public:
   // With `bridges`, messages of a device that goes pass to its neighbours, which keeps a ring
@@ -51,12 +57,9 @@ class Renumbering {
         return pair == value ? std::nullopt : std::optional(Whole(pair));
       });
     if (key == "device" && value.is_integer()) return Whole(value);
-    if (key == "to" || key == "from" || std::ranges::count(kFaultKindNames, key) > 0)
-      return Peer(value);
+    if (NamesPeer(key)) return Peer(value);
     for (const Json member : value) {
-      const bool names_device = member.key() == "to" || member.key() == "from" ||
-                                std::ranges::count(kFaultKindNames, member.key()) > 0;
-      if (names_device && Peer(member).empty()) return "";
+      if (NamesPeer(member.key()) && Peer(member).empty()) return "";
     }
     return std::nullopt;
   }
@@ -68,7 +71,9 @@ class Renumbering {
   std::string Peer(Json value) const {
     if (!bridges_ || !value.is_integer() || !IsGone(value.AsInt())) return Whole(value);
     const int left = count_ - (end_ - begin_);
-    return Cat((value.key() == "from" ? begin_ - 1 + left : begin_) % left);
+    const int before_gap = (begin_ - 1 + left) % left;
+    const int after_gap = begin_ % left;
+    return Cat(value.key() == "from" ? before_gap : after_gap);
   }
 
   // An id or a list of them, or "" if one is gone.
@@ -94,7 +99,8 @@ class Renumbering {
     std::vector<std::string> kept;
     int id = 0;
     for (const Json element : list) {
-      if (!IsGone(id++)) kept.push_back(JsonText(element));
+      if (!IsGone(id)) kept.push_back(JsonText(element));
+      ++id;
     }
     return Bracketed(kept);
   }
@@ -107,8 +113,10 @@ class Renumbering {
       for (const std::string_view range : Split(program.key(), ',')) {
         const std::vector<std::string_view> ends = Split(Trim(range), '-');
         const std::optional<int64_t> first = ends.empty() ? std::nullopt : ParseInt(Trim(ends[0]));
-        if (!first) ranges.emplace_back(range);
-        if (!first) continue;
+        if (!first) {
+          ranges.emplace_back(range);
+          continue;
+        }
         const int64_t last = ParseInt(Trim(ends.back())).value_or(*first);
         const int64_t from = IsGone(*first) ? begin_ : NewId(*first);
         const int64_t to = IsGone(last) ? begin_ - 1 : NewId(last);
@@ -140,19 +148,24 @@ Cuts DeviceCuts(Json scenario) {
   if (count == 0 || topology.ids() != CountUp(count)) return cuts;
   // The large stretches shrink a large machine until the small ones are among these.
   constexpr size_t kMostStretches = 256;
+  constexpr size_t kMostMachines = 3;
   std::vector<std::pair<size_t, size_t>> stretches = Stretches(count);
   stretches.resize(std::min(stretches.size(), kMostStretches));
   for (const auto& [begin, end] : stretches) {
     if (std::cmp_equal(end - begin, count)) continue;
-    for (size_t variant = 0; variant < 6; ++variant) {
-      cuts.emplace_back([scenario, own, topology, count, begin, end, variant]() -> std::string {
-        const std::vector<std::string> machines = MachinesOf(count - (end - begin), *own, topology);
-        if (variant / 2 >= machines.size()) return "";
-        const Renumbering renumbering(count, begin, end, /*bridges=*/variant % 2 == 1);
-        return RewriteJson(scenario, [&](Json value) {
-          return value == *own ? std::optional(machines[variant / 2]) : renumbering.Edit(value);
-        });
-      });
+    for (size_t machine = 0; machine < kMostMachines; ++machine) {
+      for (const bool bridges : {false, true}) {
+        cuts.emplace_back(
+            [scenario, own, topology, count, begin, end, machine, bridges]() -> std::string {
+              const std::vector<std::string> machines =
+                  MachinesOf(count - (end - begin), *own, topology);
+              if (machine >= machines.size()) return "";
+              const Renumbering renumbering(count, begin, end, bridges);
+              return RewriteJson(scenario, [&](Json value) {
+                return value == *own ? std::optional(machines[machine]) : renumbering.Edit(value);
+              });
+            });
+      }
     }
   }
   return cuts;

@@ -22,8 +22,9 @@ std::string CutTensor(Json tensor, size_t dimension, int64_t size) {
   if (const std::optional<Json> all = tensor.Given("values"); all && stride > 0) {
     int64_t position = 0;
     for (const Json value : *all) {
-      if (position++ / stride % shape[dimension] < std::max<int64_t>(size, 1))
-        values.push_back(JsonText(value));
+      const int64_t layer = position / stride % shape[dimension];
+      if (layer < std::max<int64_t>(size, 1)) values.push_back(JsonText(value));
+      ++position;
     }
   }
   shape[dimension] = size;
@@ -41,10 +42,8 @@ Cuts DimensionCuts(Json scenario) {
     size_t dimension = 0;
     for (const Json size : value["shape"]) {
       const int64_t whole = size.type() == JsonType::kInt ? size.AsInt() : 0;
-      for (const int64_t smaller :
-           {int64_t{0}, int64_t{1}, whole / 2, whole < 16 ? whole - 1 : 1}) {
-        if (smaller >= 0 && smaller < whole) sizes.emplace(dimension, smaller);
-      }
+      if (whole > 0) sizes.emplace(dimension, 0);
+      for (const int64_t smaller : SmallerCounts(whole)) sizes.emplace(dimension, smaller);
       ++dimension;
     }
   });

@@ -7,6 +7,13 @@
 #include "podsim/sim/model/json/model_json.h"
 
 namespace podsim {
+namespace {
+
+// One choice below this seeds a whole list, and 0 gives the plainest one.
+constexpr int kListKeys = 1 << 16;
+constexpr int kSmallestSizePercent = 10;
+
+}  // namespace
 
 std::string ObjectOf(const Members& members) {
   JsonWriter out;
@@ -24,7 +31,8 @@ Draft::Draft(uint64_t seed, const BackendScope& scope, const std::optional<Fixed
       machine_(machine),
       replayed_(choices),
       random_(seed, "choices"),
-      size_(10 + static_cast<int>(Mix(seed, "size") % 91)) {}
+      size_(kSmallestSizePercent +
+            static_cast<int>(Mix(seed, "size") % (100 - kSmallestSizePercent + 1))) {}
 
 int Draft::Below(int64_t bound) {
   const uint64_t most = std::max<int64_t>(bound, 1) - 1;
@@ -34,12 +42,13 @@ int Draft::Below(int64_t bound) {
   } else if (made_.size() < replayed_->size()) {
     choice = std::min<uint64_t>((*replayed_)[made_.size()], most);
   }
-  return made_.emplace_back(static_cast<int>(choice));
+  made_.push_back(static_cast<int>(choice));
+  return made_.back();
 }
 
 std::vector<int> Draft::Shuffled(std::vector<int> list) {
   // One choice decides the whole order, so that a shorter list leaves later choices in place.
-  const int key = Below(1 << 16);
+  const int key = Below(kListKeys);
   RandomStream order(key, "order");
   for (size_t i = list.size(); key > 0 && i > 1; --i) std::swap(list[i - 1], list[order.Below(i)]);
   return list;
@@ -47,10 +56,14 @@ std::vector<int> Draft::Shuffled(std::vector<int> list) {
 
 Shape Draft::Factors(int64_t whole, int parts) {
   Shape factors(parts, 1);
-  const int key = Below(1 << 16);
+  const int key = Below(kListKeys);
   RandomStream places(key, "factors");
   for (int64_t prime = 2; whole > 1 && parts > 0; ++prime) {
-    for (; whole % prime == 0; whole /= prime) factors[key == 0 ? 0 : places.Below(parts)] *= prime;
+    while (whole % prime == 0) {
+      const uint64_t part = key == 0 ? 0 : places.Below(parts);
+      factors[part] *= prime;
+      whole /= prime;
+    }
   }
   return factors;
 }
@@ -74,16 +87,18 @@ DType Draft::AnyDType() {
 }
 
 std::string Draft::TensorOf(DType dtype, const Shape& shape, bool rough) {
-  const int key = Below(1 << 16);
+  const int key = Below(kListKeys);
   RandomStream random(key, "values");
   const bool is_float = NameOf(dtype).find('f') != std::string_view::npos;
   const bool is_signed = NameOf(dtype)[0] == 's';
   std::vector<double> values(std::max<int64_t>(0, Product(shape)));
   for (size_t i = 0; i < values.size(); ++i) {
     const auto small = static_cast<double>(key == 0 ? (i + 1) % 8 : random.Below(rough ? 128 : 8));
-    const double sign = key != 0 && (is_float || is_signed) && random.Below(3) == 0 ? -1 : 1;
-    values[i] = is_float ? (rough ? 0.5 + random.Uniform() : small / 4) : small;
-    values[i] = dtype == DType::kPred ? static_cast<int>(small) % 2 : (values[i] * sign) + 0.0;
+    const bool is_negative = key != 0 && (is_float || is_signed) && random.Below(3) == 0;
+    double size = small;
+    if (is_float) size = rough ? 0.5 + random.Uniform() : small / 4;
+    if (dtype == DType::kPred) size = static_cast<int>(small) % 2;
+    values[i] = is_negative && size != 0 ? -size : size;
   }
   JsonWriter out;
   WriteTensor(Tensor::FromDoubles(dtype, shape, values).value(), out);

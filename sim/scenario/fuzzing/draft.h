@@ -44,8 +44,9 @@ class Draft {
   // Each feature is on in half of all scenarios, so that some have none of it and some much.
   bool Has(std::string_view feature) const { return Mix(seed_, feature) % 2 == 0; }
   bool Sometimes(std::string_view feature, int percent) { return Has(feature) && Chance(percent); }
-  // Whether to make a mistake here.
-  bool Slips(int percent = 15) { return Has("mistakes") && Sometimes("more mistakes", percent); }
+  bool MakesMistake(int percent = 15) {
+    return Has("mistakes") && Sometimes("more mistakes", percent);
+  }
   template <typename T>
   T Pick(std::initializer_list<T> list) {
     return list.begin()[Below(list.size())];

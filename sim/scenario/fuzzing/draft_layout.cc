@@ -66,7 +66,8 @@ class ImageChain {
 
   std::string Add(const std::string& op, const std::vector<std::string>& inputs,
                   const Members& attrs) {
-    std::string name = Cat("n", count_++);
+    std::string name = Cat("n", count_);
+    ++count_;
     const bool asks = !inputs.empty() && draft_.Sometimes("requests", 30);
     draft_.AddNode({{"name", JsonOf(name)},
                     {"op", JsonOf(op)},

@@ -36,10 +36,11 @@ std::string DrawNameText(Draft& draft) {
         {"/job:", "/replica:", "/task:", "/device:GPU:", "/device:", "/gpu:", "/cpu:", "/CPU:",
          "/GPU:", "/device:cpu:", "/device:TPU_SYSTEM:"});
     const bool takes_word = key == "/job:" || key == "/device:";
-    text += draft.Slips(10) ? draft.Pick<std::string>({"job:", "/tpu:", "//", "/Job:", "/task",
-                                                       " /task:", "/", "/device::"})
-                            : key;
-    if (draft.Slips(20)) {
+    text += draft.MakesMistake(10)
+                ? draft.Pick<std::string>(
+                      {"job:", "/tpu:", "//", "/Job:", "/task", " /task:", "/", "/device::"})
+                : key;
+    if (draft.MakesMistake(20)) {
       text += draft.Pick<std::string>(
           {"", "-1", "1a", "a-b", "_a", "1.5", " 1", "0/", "**", "a:b", "0x1", "+1"});
     } else {
@@ -83,10 +84,10 @@ void UseHosts(Draft& draft, bool only_cpus_and_gpus) {
 
 std::string DrawDeviceName(Draft& draft) {
   DeviceName name = draft.topology().device(draft.Below(draft.topology().device_count())).name;
-  if (draft.Slips(4)) return DrawNameText(draft);
-  if (draft.Slips()) name.id = 77;
-  if (draft.Slips(5)) name.job = "nobody";
-  if (draft.Slips(5)) name.type = draft.Pick({"GPU", "TPU"});
+  if (draft.MakesMistake(4)) return DrawNameText(draft);
+  if (draft.MakesMistake()) name.id = 77;
+  if (draft.MakesMistake(5)) name.job = "nobody";
+  if (draft.MakesMistake(5)) name.type = draft.Pick({"GPU", "TPU"});
   if (draft.Chance(20)) return name.ToString();
   if (!draft.Chance(25)) name.job.reset();
   if (!draft.Chance(10)) name.replica.reset();

@@ -79,7 +79,7 @@ class NodeDrafter {
     }
     if (is_placed_ && !names_.empty() && draft_.Sometimes("control", 20))
       inputs.push_back("^" + draft_.Pick(names_));
-    if (!inputs.empty() && draft_.Slips(1))
+    if (!inputs.empty() && draft_.MakesMistake(1))
       inputs.back() = draft_.Pick<std::string>({"missing", name});
     Members node = {{"name", JsonOf(name)},
                     {"op", JsonOf(form.op)},
@@ -155,7 +155,7 @@ std::string DraftArgs(Draft& draft, int replicas, NodeDrafter& body) {
        std::string_view(draft.Has("variables") ? "frf" : "ff").substr(0, draft.Between(1, 3))) {
     const std::string name = Cat("a", args.size());
     const bool is_packed = draft.Chance(30);
-    std::vector<std::string> inputs(is_packed ? 1 : replicas + (draft.Slips(5) ? 1 : 0));
+    std::vector<std::string> inputs(is_packed ? 1 : replicas + (draft.MakesMistake(5) ? 1 : 0));
     for (size_t i = 0; i < inputs.size(); ++i) {
       inputs[i] = Cat(name, "_", i);
       draft.AddNode({{"name", JsonOf(inputs[i])},
@@ -211,11 +211,11 @@ void DraftReplicate(Draft& draft) {
   const auto any_device = [&] {
     return draft.topology().full_name(draft.Below(draft.topology().device_count()));
   };
-  const int replicas = draft.Slips(5) ? 1 : draft.Sized(2, 5);
+  const int replicas = draft.MakesMistake(5) ? 1 : draft.Sized(2, 5);
   Members virtuals;
   std::vector<std::string> devices = {any_device()};
   for (int left = draft.Below(4); left > 0; --left) {
-    std::vector<std::string> entries(replicas + (draft.Slips(5) ? 1 : 0));
+    std::vector<std::string> entries(replicas + (draft.MakesMistake(5) ? 1 : 0));
     std::ranges::generate(entries, any_device);
     devices.push_back(left == 2 ? "TPU_REPLICATED_HOST_0" : Cat("TPU_REPLICATED_CORE_", left / 2));
     virtuals.emplace_back(devices.back(), JsonOf(entries));
@@ -231,7 +231,7 @@ void DraftTpuRewrite(Draft& draft) {
   const std::vector<int> order = draft.Shuffled(CountUp(draft.count()));
   std::vector<int> assignment;
   for (int i = 0; i < replicas * cores; ++i) {
-    const std::vector<int>& place = places[order[draft.Slips(5) ? 0 : i]];
+    const std::vector<int>& place = places[order[draft.MakesMistake(5) ? 0 : i]];
     assignment.insert(assignment.end(), place.begin(), place.end());
   }
   const std::string sharding =

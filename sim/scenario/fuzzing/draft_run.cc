@@ -46,6 +46,7 @@ class ValueGraph {
     int rank() const { return static_cast<int>(shape.size()); }
     bool is_float() const { return dtype != DType::kS32 && dtype != DType::kS64; }
   };
+  // The bits of a value that was rounded: more than any dtype has.
   static constexpr int kRounded = 99;
 
   DType AnyDType() {
@@ -65,7 +66,8 @@ class ValueGraph {
 
   std::string Add(std::string_view op, const std::vector<std::string>& inputs, const Members& attrs,
                   bool may_ask = true) {
-    std::string name = Cat("n", count_++);
+    std::string name = Cat("n", count_);
+    ++count_;
     const bool asks = may_ask && draft_.Sometimes("requests", 50) && draft_.count() > 0;
     draft_.AddNode({{"name", JsonOf(name)},
                     {"op", JsonOf(op)},
@@ -78,13 +80,13 @@ class ValueGraph {
   }
 
   Value Source(DType dtype, Shape shape) {
-    if (!shape.empty() && draft_.Slips(4)) ++shape.back();
+    if (!shape.empty() && draft_.MakesMistake(4)) ++shape.back();
     const std::string tensor = draft_.TensorOf(dtype, shape);
     if (draft_.Allows("Const") && !draft_.Sometimes("feeds", 40))
       return {Add("Const", {}, {{"value", tensor}}), dtype, shape};
     const std::string name =
         Add("Placeholder", {}, {{"dtype", JsonOf(NameOf(dtype))}, {"shape", JsonOf(shape)}});
-    if (!draft_.Slips(5)) feeds_.emplace_back(name, tensor);
+    if (!draft_.MakesMistake(5)) feeds_.emplace_back(name, tensor);
     return {name, dtype, shape};
   }
 
@@ -98,7 +100,7 @@ class ValueGraph {
   std::string Integers(const Shape& values) { return Integers(values, {std::ssize(values)}); }
   // In TensorFlow's spelling, from either end.
   int64_t Written(int axis, int rank) {
-    return draft_.Slips(5) ? rank : axis - (draft_.Chance(30) ? rank : 0);
+    return draft_.MakesMistake(5) ? rank : axis - (draft_.Chance(30) ? rank : 0);
   }
 
   // Empty if the scope allows none.
@@ -109,9 +111,19 @@ class ValueGraph {
 
   void Keep(Value value) {
     fetch_.push_back(value.name);
-    const int exact = value.dtype == DType::kBf16 ? 8 : (value.dtype == DType::kF16 ? 11 : 20);
-    if (value.bits <= exact && Product(value.shape) <= draft_.max_elements() && value.rank() <= 4)
-      values_.push_back(std::move(value));
+    // Those of f32 leave some bits to spare for the next op.
+    constexpr int kMostBits = 20;
+    constexpr int kMostRank = 4;
+    const bool is_exact = value.bits <= std::min(kMostBits, SignificandBits(value.dtype));
+    const bool is_small =
+        Product(value.shape) <= draft_.max_elements() && value.rank() <= kMostRank;
+    if (is_exact && is_small) values_.push_back(std::move(value));
+  }
+
+  // Wider dtypes are held to the bits of f32.
+  static int SignificandBits(DType dtype) {
+    if (dtype == DType::kBf16) return 8;
+    return dtype == DType::kF16 ? 11 : 24;
   }
 
   void Unary(const Value& x) {
@@ -143,7 +155,7 @@ class ValueGraph {
     }
     const Value y = shape == x.shape && draft_.Chance(30)
                         ? x
-                        : Source(draft_.Slips(4) ? AnyDType() : x.dtype, shape);
+                        : Source(draft_.MakesMistake(4) ? AnyDType() : x.dtype, shape);
     Keep({Add(op, {x.name, y.name}, {}), x.dtype, x.shape,
           op == "RealDiv" ? kRounded : x.bits + y.bits});
   }
@@ -167,7 +179,7 @@ class ValueGraph {
   // A narrow sum that rounds depends on its order, and on the width that it is added up in.
   static bool SumsExactly(const Value& x, int bits, int64_t addends) {
     const int needed = bits + static_cast<int>(std::bit_width(static_cast<uint64_t>(addends)));
-    return needed <= (x.dtype == DType::kBf16 ? 8 : (x.dtype == DType::kF16 ? 11 : 24));
+    return needed <= SignificandBits(x.dtype);
   }
 
   void Multiply(const Value& x) {
@@ -191,18 +203,27 @@ class ValueGraph {
     Shape operand;
     if (op == "Reshape") {
       const int rank = draft_.Between(1, 3);
-      operand = shape = Product(x.shape) == 0 ? Shape{0} : draft_.Factors(Product(x.shape), rank);
-      if (draft_.Chance(30)) operand[0] = draft_.Slips() ? 7 : -1;
+      shape = Product(x.shape) == 0 ? Shape{0} : draft_.Factors(Product(x.shape), rank);
+      operand = shape;
+      if (draft_.Chance(30)) operand[0] = draft_.MakesMistake() ? 7 : -1;
     }
     const std::vector<int> order = draft_.Shuffled(CountUp(x.rank()));
     for (int axis = 0; axis < x.rank() && op != "Reshape"; ++axis) {
-      operand.push_back(op == "Transpose" ? order[axis] : draft_.Below(3));
-      if (op == "Transpose") shape[axis] = x.shape[order[axis]];
-      if (op == "Tile") shape[axis] *= ++operand.back();
-      if (op == "Pad") shape[axis] += operand.back();
-      if (op == "Pad") shape[axis] += operand.emplace_back(draft_.Below(2));
+      if (op == "Transpose") {
+        operand.push_back(order[axis]);
+        shape[axis] = x.shape[order[axis]];
+      } else if (op == "Tile") {
+        const int copies = 1 + draft_.Below(3);
+        operand.push_back(copies);
+        shape[axis] *= copies;
+      } else {
+        const int before = draft_.Below(3);
+        const int after = draft_.Below(2);
+        operand.insert(operand.end(), {before, after});
+        shape[axis] += before + after;
+      }
     }
-    if (!operand.empty() && draft_.Slips(8)) operand.back() = -2;
+    if (!operand.empty() && draft_.MakesMistake(8)) operand.back() = -2;
     Keep({Add(op, {x.name, op == "Pad" ? Integers(operand, {x.rank(), 2}) : Integers(operand)}, {}),
           x.dtype, shape, x.bits});
   }
@@ -218,7 +239,7 @@ class ValueGraph {
       begin[axis] = draft_.Below(size);
       shape[axis] = 1 + draft_.Below(size - begin[axis]);
       Shape sizes = shape;
-      if (draft_.Slips()) sizes[axis] = size + 1;
+      if (draft_.MakesMistake()) sizes[axis] = size + 1;
       if (x.rank() > 1 && draft_.Chance(30)) sizes[(axis + 1) % x.rank()] = -1;
       Keep({Add(op, {x.name, Integers(begin), Integers(sizes)}, {}), x.dtype, shape, x.bits});
     } else if (op == "Split") {
@@ -228,8 +249,9 @@ class ValueGraph {
           Add(op, {Integers({Written(axis, x.rank())}, {}), x.name}, {{"num_split", Cat(parts)}});
       Keep({Cat(name, ":", draft_.Below(parts)), x.dtype, shape, x.bits});
     } else {
-      Shape indices(shape[axis] = draft_.Between(1, 3));
-      for (int64_t& index : indices) index = draft_.Slips(8) ? size : draft_.Below(size);
+      shape[axis] = draft_.Between(1, 3);
+      Shape indices(shape[axis]);
+      for (int64_t& index : indices) index = draft_.MakesMistake(8) ? size : draft_.Below(size);
       Keep({Add(op, {x.name, Integers(indices), Integers({Written(axis, x.rank())}, {})}, {}),
             x.dtype, shape, x.bits});
     }
@@ -255,7 +277,7 @@ class ValueGraph {
     const Members::value_type dtype = {"dtype", JsonOf(NameOf(x.dtype))};
     const std::string variable = Add("VarHandleOp", {}, {dtype, {"shape", JsonOf(x.shape)}});
     std::vector<std::string> read = {variable};
-    if (!draft_.Slips(20)) {
+    if (!draft_.MakesMistake(20)) {
       read.push_back("^" + Add("AssignVariableOp", {variable, x.name}, {}, false));
       if (draft_.Chance(50))
         read[1] = "^" + Add("AssignAddVariableOp", {variable, x.name, read[1]}, {}, false);

@@ -38,14 +38,15 @@ DrawnSharding DrawNamedSharding(Draft& draft, int rank) {
   for (const int axis : draft.Shuffled(CountUp(axes))) {
     const int dimension = draft.Below(rank + 1);
     if (dimension == rank) continue;
-    splits[dimension].push_back(draft.Slips(8) ? draft.Pick<std::string>({"x", "w"}) : names[axis]);
+    splits[dimension].push_back(draft.MakesMistake(8) ? draft.Pick<std::string>({"x", "w"})
+                                                      : names[axis]);
     grid[dimension] *= mesh[axis];
   }
   std::vector<std::string> spec;
   for (const std::vector<std::string>& split : splits)
     spec.push_back(split.size() > 1 ? JsonOf(split) : (split.empty() ? "null" : JsonOf(split[0])));
   while (!spec.empty() && spec.back() == "null" && !draft.Chance(50)) spec.pop_back();
-  if (draft.Slips(5)) spec.resize(rank + 1, JsonOf("x"));
+  if (draft.MakesMistake(5)) spec.resize(rank + 1, JsonOf("x"));
   return {ObjectOf({{"mesh", ObjectOf({{"axes", JsonOf(names)},
                                        {"shape", JsonOf(mesh)},
                                        {"device_ids", lists_ids ? JsonOf(ids) : ""}})},
@@ -60,9 +61,9 @@ DrawnSharding DrawXlaSharding(Draft& draft, int rank) {
                                     : "{replicated}"),
             Shape(rank, 1)};
   const bool has_copies = draft.Chance(35);
-  Shape grid = draft.Factors(count, rank + (has_copies ? 1 : 0) + (draft.Slips(8) ? 1 : 0));
+  Shape grid = draft.Factors(count, rank + (has_copies ? 1 : 0) + (draft.MakesMistake(8) ? 1 : 0));
   std::vector<int> order = draft.Shuffled(CountUp(count));
-  if (draft.Slips(8)) order.back() = draft.Pick({order.front(), count});
+  if (draft.MakesMistake(8)) order.back() = draft.Pick({order.front(), count});
   std::string devices = Join(order, ",");
   if (!draft.Chance(50)) {
     const int axes = draft.Between(1, 3);
@@ -125,11 +126,11 @@ std::string DrawGroups(Draft& draft, bool may_be_unequal, int64_t& size) {
     if (groups.empty() || std::ssize(groups.back()) == size) groups.emplace_back();
     groups.back().push_back(id);
   }
-  if (groups.size() > 1 && size > 1 && (may_be_unequal ? draft.Chance(30) : draft.Slips())) {
+  if (groups.size() > 1 && size > 1 && (may_be_unequal ? draft.Chance(30) : draft.MakesMistake())) {
     groups[0].push_back(groups[1].back());
     groups[1].pop_back();
   }
-  if (draft.Slips(10)) groups.back().back() = groups[0][0];
+  if (draft.MakesMistake(10)) groups.back().back() = groups[0][0];
   return JsonOf(groups);
 }
 
@@ -139,7 +140,7 @@ std::string DrawPairs(Draft& draft) {
   std::vector<std::array<int, 2>> pairs(draft.count() - draft.Below(draft.count()));
   for (size_t i = 0; i < pairs.size(); ++i)
     pairs[i] = {sources[i], targets[(i + 1) % targets.size()]};
-  if (draft.Slips()) pairs.push_back({sources.back(), pairs[0][1]});
+  if (draft.MakesMistake()) pairs.push_back({sources.back(), pairs[0][1]});
   return JsonOf(pairs);
 }
 
@@ -183,7 +184,7 @@ void DraftCollective(Draft& draft) {
     step.emplace_back("groups", DrawGroups(draft, op == "all_reduce", members));
   }
   const int dimension = draft.Below(rank);
-  const std::string written = Cat(draft.Slips(8) ? rank : dimension);
+  const std::string written = Cat(draft.MakesMistake(8) ? rank : dimension);
   Shape grid(rank, 1);
   if (op == "reduce_scatter" || op == "all_to_all") grid[dimension] = members;
   if (op == "all_gather" || op == "reduce_scatter") step.emplace_back("dimension", written);
@@ -214,7 +215,7 @@ void DraftPrograms(Draft& draft) {
                             {"bytes", is_sized ? Cat(1024 << draft.Below(12)) : ""}}));
   }
   Members programs = {{"*", Bracketed(ops)}};
-  if (!ops.empty() && draft.Slips(60)) {
+  if (!ops.empty() && draft.MakesMistake(60)) {
     ops.erase(ops.begin() + draft.Below(std::ssize(ops)));
     programs.emplace_back(Cat(draft.Pick(draft.topology().ids())), Bracketed(ops));
   }

@@ -8,6 +8,10 @@
 namespace podsim {
 namespace {
 
+// A core's place is its x, y and z, and then its number on the chip.
+constexpr int kCoreAxis = 3;
+constexpr int kPlaceAxes = 4;
+
 // x, y, z and core, with at most `most` cores in all.
 Shape DrawBox(Draft& draft, int most, bool is_flat, int cores) {
   Shape box = {1, 1, 1, std::min(cores, most)};
@@ -21,8 +25,8 @@ Shape DrawBox(Draft& draft, int most, bool is_flat, int cores) {
 
 // The core varies fastest, and then x.
 std::vector<int> CoreAt(const Shape& box, int64_t position) {
-  std::vector<int> core(4);
-  for (const int axis : {3, 0, 1, 2}) {
+  std::vector<int> core(kPlaceAxes);
+  for (const int axis : {kCoreAxis, 0, 1, 2}) {
     core[axis] = static_cast<int>(position % box[axis]);
     position /= box[axis];
   }
@@ -46,8 +50,8 @@ void UseSlices(Draft& draft, const Shape& box, const std::string& kind, int slic
     const std::vector<int> core = CoreAt(box, order[i % count]);
     devices.push_back(ObjectOf({{"name", JsonOf(Cat(host, "TPU:", i % per_host))},
                                 {"kind", kind.empty() ? "" : JsonOf(kind)},
-                                {"coords", JsonOf(absl::MakeSpan(core).first(3))},
-                                {"core_on_chip", core[3] == 0 ? "" : Cat(core[3])},
+                                {"coords", JsonOf(absl::MakeSpan(core).first(kCoreAxis))},
+                                {"core_on_chip", core[kCoreAxis] == 0 ? "" : Cat(core[kCoreAxis])},
                                 {"slice", i < count ? "" : Cat(i / count)}}));
   }
   draft.Use(ObjectOf({{"devices", Bracketed(devices)}}));
@@ -62,7 +66,7 @@ std::vector<std::vector<int>> UseTpus(Draft& draft, int most) {
   std::vector<std::vector<int>> places;
   for (const int index : draft.topology().numbered()) {
     std::vector<int>& place = places.emplace_back(draft.topology().device(index).coords);
-    place.resize(3);
+    place.resize(kCoreAxis);
     place.push_back(draft.topology().device(index).core_on_chip);
   }
   return places;
@@ -73,48 +77,49 @@ void DraftAssignCores(Draft& draft) {
   const int count = draft.count();
   if (count == 0 || draft.Chance(25)) {
     const int replicas =
-        draft.Slips(40) ? draft.Between(1, count + 1) : draft.Pick({1, std::max(1, count)});
-    draft.AddStep("assign_cores",
-                  {{"replicas", Cat(replicas)}, {"cores_per_replica", draft.Slips() ? "2" : ""}});
+        draft.MakesMistake(40) ? draft.Between(1, count + 1) : draft.Pick({1, std::max(1, count)});
+    draft.AddStep("assign_cores", {{"replicas", Cat(replicas)},
+                                   {"cores_per_replica", draft.MakesMistake() ? "2" : ""}});
     return;
   }
   const int cores = draft.Between(1, std::min(count, 4));
   const int replicas = draft.Between(1, count / cores);
   std::vector<int> order = draft.Shuffled(CountUp(count));
   order.resize(replicas * cores);
-  if (draft.Slips()) order.back() = order.front();
+  if (draft.MakesMistake()) order.back() = order.front();
   std::vector<int> assignment;
   for (const int i : order) assignment.insert(assignment.end(), places[i].begin(), places[i].end());
-  if (draft.Slips()) {
+  if (draft.MakesMistake()) {
     const int position = draft.Below(std::ssize(assignment));
     assignment[position] += draft.Pick({1, -1, 9});
   }
-  if (draft.Slips(8)) assignment.pop_back();
+  if (draft.MakesMistake(8)) assignment.pop_back();
   draft.AddStep("assign_cores", {{"replicas", Cat(replicas)},
                                  {"cores_per_replica", Cat(cores)},
                                  {"device_assignment", JsonOf(assignment)}});
 }
 
 void DraftPlanCores(Draft& draft) {
-  Shape box(4, 1);
+  Shape box(kPlaceAxes, 1);
   for (const std::vector<int>& place : UseTpus(draft, 64)) {
-    for (int axis = 0; axis < 4; ++axis) box[axis] = std::max<int64_t>(box[axis], place[axis] + 1);
+    for (int axis = 0; axis < kPlaceAxes; ++axis)
+      box[axis] = std::max<int64_t>(box[axis], place[axis] + 1);
   }
-  Shape shape(4, 1);
-  Shape stride(4, 1);
+  Shape shape(kPlaceAxes, 1);
+  Shape stride(kPlaceAxes, 1);
   int64_t room = 1;
-  for (int axis = 0; axis < 4; ++axis) {
+  for (int axis = 0; axis < kPlaceAxes; ++axis) {
     shape[axis] = draft.Has("whole blocks") ? draft.Factors(box[axis], 2)[1]
                                             : draft.Between(1, static_cast<int>(box[axis] + 1) / 2);
-    if (axis == 3 && draft.Has("whole chips")) shape[axis] = box[axis];
+    if (axis == kCoreAxis && draft.Has("whole chips")) shape[axis] = box[axis];
     if (shape[axis] * 2 <= box[axis] && draft.Sometimes("strides", 30)) stride[axis] = 2;
     room *= box[axis] / (shape[axis] * stride[axis]) * stride[axis];
-    if (draft.Slips(4)) shape[axis] = draft.Pick<int64_t>({0, box[axis] + 1});
+    if (draft.MakesMistake(4)) shape[axis] = draft.Pick<int64_t>({0, box[axis] + 1});
   }
-  if (draft.Slips(4)) shape.pop_back();
+  if (draft.MakesMistake(4)) shape.pop_back();
   const int64_t replicas = draft.Chance(50) ? room : draft.Between(1, static_cast<int>(room));
   draft.AddStep("plan_cores",
-                {{"replicas", Cat(replicas + (draft.Slips() ? room : 0))},
+                {{"replicas", Cat(replicas + (draft.MakesMistake() ? room : 0))},
                  {"computation_shape", JsonOf(shape)},
                  {"computation_stride", Product(stride) == 1 ? "" : JsonOf(stride)},
                  {"order", draft.Chance(40) ? JsonOf(draft.Pick({"mesh", "ring"})) : ""}});
@@ -132,14 +137,14 @@ void DraftMesh(Draft& draft) {
     const int cores = is_old || (kind == "TPU v5p" && draft.Chance(10)) ? 2 : 1;
     const Shape box =
         DrawBox(draft, draft.MostDevices(256) / slices, is_old || kind.ends_with("lite"), cores);
-    UseSlices(draft, box, kind, slices, /*may_have_holes=*/draft.Slips(50));
+    UseSlices(draft, box, kind, slices, /*may_have_holes=*/draft.MakesMistake(50));
   }
   slices = 1;
   for (const DeviceSpec& device : draft.topology().devices())
     slices = std::max(slices, device.slice + 1);
   const int axes = draft.Between(1, 4);
   Shape shape = draft.Factors(draft.count() / slices, axes);
-  if (draft.Slips(10)) ++shape[0];
+  if (draft.MakesMistake(10)) ++shape[0];
   draft.AddStep("mesh", {{"shape", JsonOf(shape)},
                          {"dcn_shape", slices > 1 ? JsonOf(draft.Factors(slices, axes)) : ""},
                          {"contiguous_submeshes", slices > 1 ? "" : draft.Flag(10)},

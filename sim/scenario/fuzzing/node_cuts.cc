@@ -35,13 +35,16 @@ class NodeRemoval {
       }
       ++position;
     }
+    // The users of a node with no stand-in go too, and so on downstream.
     while (!pending.empty()) {
       const auto [first, last] = users.equal_range(pending.back());
       pending.pop_back();
       for (auto user = first; user != last; ++user) {
         const auto [entry, is_new] =
             stand_ins_.try_emplace(std::string(user->second["name"].AsString()));
-        if (is_new || !std::exchange(entry->second, "").empty()) pending.push_back(entry->first);
+        auto& [name, stand_in] = *entry;
+        if (is_new || !stand_in.empty()) pending.push_back(name);
+        stand_in.clear();
       }
     }
   }
@@ -81,6 +84,7 @@ class NodeRemoval {
     return std::string(tensor);
   }
 
+  // For each node that goes: the tensor that takes its place, or "".
   std::map<std::string, std::string, std::less<>> stand_ins_;
 };
 
@@ -96,7 +100,7 @@ void AddRemovals(Json scenario, Json nodes, Cuts& cuts) {
 }
 
 // A node that needs no inputs lets all that led to it go.
-void AddBeheadings(Json scenario, Json nodes, Cuts& cuts) {
+void AddSourceReplacements(Json scenario, Json nodes, Cuts& cuts) {
   for (const Json node : nodes) {
     if (node.Find("body") || InputsOf(node).empty()) continue;
     for (const bool has_output : {false, true}) {
@@ -123,7 +127,7 @@ Cuts NodeCuts(Json scenario) {
   for (const Json node : *graph) {
     if (const std::optional<Json> body = node.Given("body")) AddRemovals(scenario, *body, cuts);
   }
-  AddBeheadings(scenario, *graph, cuts);
+  AddSourceReplacements(scenario, *graph, cuts);
   return cuts;
 }
 

@@ -1,3 +1,6 @@
+// Greedy reduction, as in delta debugging. Each pass lists the cuts of one kind, largest first, and
+// keeps each cut after which the scenario still fails in the same way. The passes repeat until none
+// shrinks it, or the budget of tries is spent.
 #include "podsim/sim/scenario/fuzzing/shrinker.h"
 
 #include <algorithm>
@@ -48,9 +51,9 @@ std::string WithoutStretch(Json list, size_t begin, size_t end) {
 Cuts ElementCuts(Json scenario, const std::vector<Json>& values) {
   Cuts cuts;
   for (const Json list : values) {
-    if (!list.is_array() || list.size() == 0 || (*list.begin()).is_number() ||
-        list.key() == "graph")
-      continue;
+    if (!list.is_array() || list.size() == 0) continue;
+    // Numbers belong together, as in a shape, and nodes have cuts of their own.
+    if ((*list.begin()).is_number() || list.key() == "graph") continue;
     for (const auto& [begin, end] : Stretches(list.size())) {
       cuts.emplace_back([scenario, list, begin, end] {
         return Replacing(scenario, list, WithoutStretch(list, begin, end))();
@@ -100,11 +103,8 @@ Cuts NumberCuts(Json scenario, const std::vector<Json>& values) {
   Cuts cuts;
   const auto add = [&](Json number) {
     if (number.type() != JsonType::kInt) return;
-    for (const int64_t smaller :
-         std::set<int64_t>{1, number.AsInt() / 2, number.AsInt() < 16 ? number.AsInt() - 1 : 1}) {
-      if (smaller > 0 && smaller < number.AsInt())
-        cuts.push_back(Replacing(scenario, number, Cat(smaller)));
-    }
+    for (const int64_t smaller : SmallerCounts(number.AsInt()))
+      cuts.push_back(Replacing(scenario, number, Cat(smaller)));
   };
   for (const Json value : values) {
     if (std::ranges::count(kCounts, value.key()) == 0) continue;
@@ -117,7 +117,8 @@ Cuts NumberCuts(Json scenario, const std::vector<Json>& values) {
 // Returns whether it has shrunk.
 bool ApplyCuts(std::string& scenario, Trials& trials, const std::function<Cuts(Json)>& list) {
   bool has_shrunk = false;
-  for (size_t next = 0;;) {
+  size_t next = 0;
+  while (true) {
     const auto document = JsonDocument::Parse(scenario);
     const Cuts cuts = list(document->root());
     for (; next < cuts.size() && !trials.is_spent(); ++next) {
@@ -134,14 +135,17 @@ bool ApplyCuts(std::string& scenario, Trials& trials, const std::function<Cuts(J
     }
     if (next >= cuts.size() || trials.is_spent()) return has_shrunk;
     // The large cuts come first, and after one has worked the others are worth another try.
-    if (next < 8) next = 0;
+    constexpr size_t kLargeCuts = 8;
+    if (next < kLargeCuts) next = 0;
   }
 }
 
 }  // namespace
 
 bool Trials::StillFails(const std::string& scenario) {
-  if (is_spent() || !tried_.insert(Mix(0, scenario)).second) return false;
+  if (is_spent()) return false;
+  const bool is_new = tried_.insert(Mix(0, scenario)).second;
+  if (!is_new) return false;
   --left_;
   try {
     return still_fails_(scenario);
@@ -159,6 +163,14 @@ std::vector<std::pair<size_t, size_t>> Stretches(size_t count) {
   return stretches;
 }
 
+std::set<int64_t> SmallerCounts(int64_t count) {
+  // Above this, going down by one would take too many tries.
+  constexpr int64_t kMostCountedDown = 15;
+  if (count <= 1) return {};
+  if (count > kMostCountedDown) return {1, count / 2};
+  return {1, count / 2, count - 1};
+}
+
 std::string StandAloneTopology(const std::string& argument) {
   const Topology topology = ReadTopologyArgument(argument, {}, ImportMachine);
   if (Trim(argument).starts_with('{') || Exists(argument)) return WriteTopology(topology);
@@ -174,7 +186,9 @@ std::string ShrinkScenario(std::string scenario, Trials& trials, const ShrinkOpt
       DimensionCuts, of_values(MemberCuts),   of_values(NumberCuts)};
   // Fewer devices make every later try cheaper.
   if (!options.keeps_topology) passes.emplace(passes.begin(), DeviceCuts);
-  for (bool has_shrunk = true; std::exchange(has_shrunk, false);) {
+  bool has_shrunk = true;
+  while (has_shrunk) {
+    has_shrunk = false;
     for (const auto& pass : passes) has_shrunk |= ApplyCuts(scenario, trials, pass);
   }
   return scenario;

@@ -40,6 +40,8 @@ Cuts DimensionCuts(Json scenario);
 
 // The stretches [begin, end) of a list to try without: halves first, and single elements last.
 std::vector<std::pair<size_t, size_t>> Stretches(size_t count);
+// The positive numbers to try in place of a count or a size.
+std::set<int64_t> SmallerCounts(int64_t count);
 // A topology argument as JSON that needs no file.
 std::string StandAloneTopology(const std::string& argument);
 

@@ -128,9 +128,13 @@ absl::Status AnswerGraph(const GraphInput& input, const SimulationInput& simulat
     std::set<std::string_view> written;
     out.Key("outputs").BeginObject();
     for (const auto& [name, tensor] : result.outputs) {
-      if (written.insert(name).second) WriteTensor(tensor, out.Key(name));
+      const bool is_first_fetch = written.insert(name).second;
+      if (!is_first_fetch) continue;
+      out.Key(name);
+      WriteTensor(tensor, out);
     }
-    WriteRunResult(context.topology, result.run, out.EndObject());
+    out.EndObject();
+    WriteRunResult(context.topology, result.run, out);
     out.Member("calibrated", false);
     WriteUncostedOps(result.uncosted_ops, out);
     if (input.check) out.Member("checked", result.checked);
@@ -138,38 +142,6 @@ absl::Status AnswerGraph(const GraphInput& input, const SimulationInput& simulat
     WriteFindings(result, context.topology, out);
     return absl::OkStatus();
   });
-}
-
-std::string DisplayGraphRun(const Answered& answered) {
-  const Json answer = answered.answer;
-  std::string text =
-      Cat("finished after ", AtLeast(answer), TimeOf(answer["time_ns"]),
-          " (uncalibrated), in at most ", FormatBytes(answer["max_memory"].AsInt()), " a device\n");
-  if (const std::vector<std::string> uncosted = UncostedOpsOf(answer); !uncosted.empty())
-    Append(text, "no cost is known for ", ListSome(uncosted), "; give it in \"op_costs\"\n");
-  if (answer.Find("checked"))
-    Append(text, "as on one device: ", Counted(answer["checked"].AsInt(), "tensor"), "\n");
-  TextTable outputs({"fetch", "type", "values"});
-  for (const Json output : answer["outputs"]) {
-    outputs.Add({std::string(output.key()),
-                 Cat(output["dtype"].AsString(), Preview(output["shape"])),
-                 output.Find("values") ? Preview(output["values"]) : ""});
-  }
-  TextTable path({"critical path", "kind", "device", "starts", "takes"});
-  for (const Json step : answer["critical_path"]) {
-    path.Add(
-        {std::string(step["node"].AsString()), std::string(step["kind"].AsString()),
-         answered.ShortName(step["device"]), TimeOf(step["start_ns"]),
-         FormatTime(std::chrono::nanoseconds(step["end_ns"].AsInt() - step["start_ns"].AsInt()))});
-  }
-  Append(text, answer["outputs"].size() > 0 ? outputs.ToString() : "",
-         answer["critical_path"].size() > 0 ? path.ToString() : "");
-  for (const Json op : answer["shape_only_ops"]) {
-    Append(text,
-           "without values: ", Counted(op["count"].AsInt(), Cat(op["op"].AsString(), " node")),
-           ", such as ", Quoted(op["node"].AsString()), ": ", op["why"].AsString(), "\n");
-  }
-  return text;
 }
 
 }  // namespace podsim

@@ -59,6 +59,5 @@ Fields<Struct> GraphFields() {
 
 absl::Status AnswerGraph(const GraphInput& input, const SimulationInput& simulation,
                          const StepContext& context, JsonWriter& out);
-std::string DisplayGraphRun(const Answered& answered);
 
 }  // namespace podsim

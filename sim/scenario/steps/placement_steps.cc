@@ -122,7 +122,8 @@ absl::Status AnswerPlace(PlaceInput& options, const StepContext& context, JsonWr
   for (int node = 0; node < graph.size(); ++node) {
     out.Member(graph.name(node), context.topology.full_name(placement.devices[node]));
   }
-  WriteNotes(options, placement, out.EndObject());
+  out.EndObject();
+  WriteNotes(options, placement, out);
   WriteResourceDevices(InferResourceDevices(graph, context.topology, placement), context.topology,
                        out);
   return absl::OkStatus();
@@ -141,7 +142,8 @@ absl::Status AnswerPartition(PartitionInput& input, const StepContext& context, 
     out.BeginObject().Member("tensor", transfer.tensor).Member("from", transfer.from);
     out.Member("to", transfer.to).EndObject();
   }
-  WriteNotes(input, partition.placement, out.EndArray());
+  out.EndArray();
+  WriteNotes(input, partition.placement, out);
   if (input.by == PartitionBy::kHost) WriteHosts(partition, out);
   return absl::OkStatus();
 }

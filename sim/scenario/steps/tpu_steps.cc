@@ -42,7 +42,11 @@ absl::Status WriteAxes(const RatingInput& input, const Shape& shape, const std::
         .Member("mean_hops", axis.mean_hops)
         .Member("most_hops", axis.most_hops)
         .Key("all_reduce_ns");
-    axis.all_reduce_time ? out.Value(ToNanoseconds(*axis.all_reduce_time)) : out.Null();
+    if (axis.all_reduce_time) {
+      out.Value(ToNanoseconds(*axis.all_reduce_time));
+    } else {
+      out.Null();
+    }
     out.EndObject();
   }
   out.EndArray()

@@ -20,7 +20,8 @@ constexpr auto kCoreFields = std::to_array<std::string_view>(
     {"nodes", "device", "tensor", "from", "to", "offset", "shape", "dtype", "values"});
 
 std::string ShowValue(Json value) {
-  const std::string text = Preview(value, 200);
+  constexpr size_t kLongest = 200;
+  const std::string text = Preview(value, kLongest);
   return value.is_array() ? Cat(text, " (", Counted(std::ssize(value), "element"), ")") : text;
 }
 
@@ -54,11 +55,16 @@ std::string ShowOutcome(Json answer) {
   const std::optional<Json> error = answer.Given("error");
   if (!error) return Cat("no error, but ", ShowValue(answer));
   const std::optional<Json> message = error->Find("message");
-  return Cat(
-      CodeOf(answer), ": ",
-      message && message->is_string() ? Shortened(message->AsString(), 400) : ShowValue(*error));
+  constexpr size_t kLongest = 400;
+  const bool has_message = message && message->is_string();
+  return Cat(CodeOf(answer), ": ",
+             has_message ? Shortened(message->AsString(), kLongest) : ShowValue(*error));
 }
 
+// Walks podsim's answer and the backend's together, and keeps the first difference. Core keys must
+// be in both, and other keys count where the backend has them. Values may differ by their margins,
+// and times by the band.
+//
 // Each Visit returns the value's part of the expectation, or "" for none.
 class Comparer {
  public:
@@ -90,13 +96,13 @@ class Comparer {
       result_.is_whole = IsErrorCode(code);
       result_.expectation = Cat(R"({"error":{"code":)", JsonQuote(code), "}}");
     } else {
-      std::vector<std::pair<std::string_view, std::string>> kept;
+      std::vector<std::pair<std::string_view, std::string>> dropped;
       const std::vector<std::string_view> core = CoreKeys(kind_, theirs);
       for (const Json member : theirs) {
-        if (std::ranges::count(core, member.key()) == 0) kept.emplace_back(member.key(), "");
+        if (std::ranges::count(core, member.key()) == 0) dropped.emplace_back(member.key(), "");
       }
-      result_.is_whole = theirs.size() == kept.size() + core.size();
-      result_.expectation = WithMembers(theirs, kept);
+      result_.is_whole = theirs.size() == dropped.size() + core.size();
+      result_.expectation = WithMembers(theirs, dropped);
     }
     if (CodeOf(ours) == code || options_.excuses("error.code")) return;
     result_.difference = {"error.code", ShowOutcome(ours), ShowOutcome(theirs)};
@@ -111,7 +117,8 @@ class Comparer {
   }
 
   void Skip(std::string_view key) {
-    const std::string name = Shortened(key, 40);
+    constexpr size_t kLongestKey = 40;
+    const std::string name = Shortened(key, kLongestKey);
     skipped_.insert(key == top_key_ ? name : Cat(top_key_, ".*.", name));
   }
 
@@ -130,7 +137,8 @@ class Comparer {
     result_.is_whole &= AreOfOneForm(ours, theirs);
     // Only a device, a tile or a part of a name can be missing, and never a whole list or map.
     result_.is_whole &= !theirs.is_null() || path_ != top_key_ || ours.size() == 0;
-    if (ours.is_object() || ours.is_array() || !Matches(ours, theirs, {1e-9, 0}))
+    constexpr Tolerance kPrintingError = {.rel = 1e-9, .abs = 0};
+    if (ours.is_object() || ours.is_array() || !Matches(ours, theirs, kPrintingError))
       Differ(ShowValue(ours), ShowValue(theirs));
     return Kept(theirs);
   }
@@ -153,7 +161,8 @@ class Comparer {
     size_t position = 0;
     for (auto mine = ours.begin(), other = theirs.begin(); mine != ours.end(); ++mine, ++other) {
       Append(path_, "[", position, "]");
-      position_ = position++;
+      position_ = position;
+      ++position;
       std::string text = Visit(*mine, *other, top_key_ == "replicas" ? Kind::kMap : Kind::kRecord);
       if (options_.wants_expectation) kept.push_back(std::move(text));
       path_.resize(length);
@@ -178,7 +187,8 @@ class Comparer {
       const bool is_near = margins[i] > 0 && (*mine).is_number() && (*other).is_number() &&
                            std::abs((*mine).AsDouble() - (*other).AsDouble()) <= margins[i];
       if (!is_near && !result_.difference) {
-        const std::string whole = std::exchange(path_, Cat(path_, "[", i, "]"));
+        const std::string whole = path_;
+        Append(path_, "[", i, "]");
         Differ(Cat(Preview(*mine), margins[i] > 0 ? Cat(", give or take ", margins[i]) : ""),
                Preview(*other));
         path_ = whole;
@@ -210,13 +220,16 @@ class Comparer {
       Differ(ShowValue(member), "no such key");
       return "";
     }
-    if (!other || (is_time && !options_.time_band) ||
-        (kind == Kind::kAnswer && std::ranges::count(kNeverCompared, key) > 0)) {
+    const bool lacks_band = is_time && !options_.time_band;
+    const bool is_never_compared =
+        kind == Kind::kAnswer && std::ranges::count(kNeverCompared, key) > 0;
+    if (!other || lacks_band || is_never_compared) {
       Skip(key);
       return "";
     }
     if (kind == Kind::kRecord && key == "values") return VisitValues(ours, *other);
-    const bool was_time = std::exchange(is_time_, is_time);
+    const bool was_time = is_time_;
+    is_time_ = is_time;
     std::string text = Visit(
         member, *other, kind == Kind::kMap && top_key_ == "outputs" ? Kind::kRecord : Kind::kMap);
     is_time_ = was_time;
@@ -243,8 +256,12 @@ class Comparer {
     for (const Json member : theirs) {
       if (mine.Find(member.key())) continue;
       enter(member);
-      kind == Kind::kMap ? Differ("no such key", ShowValue(member)) : Skip(member.key());
-      if (kind == Kind::kMap && options_.wants_expectation)
+      if (kind != Kind::kMap) {
+        Skip(member.key());
+        continue;
+      }
+      Differ("no such key", ShowValue(member));
+      if (options_.wants_expectation)
         kept.push_back(Cat(JsonQuote(member.key()), ":", Kept(member)));
     }
     path_.resize(length);

@@ -18,8 +18,9 @@ struct KnownStepCodec {
 };
 
 bool IsAtOrBelow(std::string_view path, std::string_view start) {
-  return start.empty() ||
-         (Consume(path, start) && (path.empty() || path[0] == '.' || path[0] == '['));
+  if (start.empty() || path == start) return true;
+  if (!path.starts_with(start)) return false;
+  return path[start.size()] == '.' || path[start.size()] == '[';
 }
 
 }  // namespace
@@ -75,7 +76,9 @@ bool KnownDifferences::InScenario::Excuses(size_t position, std::string_view pat
   for (auto& [number, was_needed] : entries_) {
     const Entry& entry = all_.entries_[number];
     if (!entry.Covers(position, step) || !IsAtOrBelow(path, entry.path)) continue;
-    entry.was_needed = was_needed = is_excused = true;
+    entry.was_needed = true;
+    was_needed = true;
+    is_excused = true;
     step.validation->why = entry.why;
   }
   return is_excused;

@@ -42,7 +42,9 @@ void CompareWithLog(const AskedStep& step, const PlacementLog& log,
     if (other == found->second.end()) continue;
     std::string path = "devices";
     AppendKeyToPath(path, node.key());
-    if (excuses(path) || differing++ >= kMostReported) continue;
+    if (excuses(path)) continue;
+    ++differing;
+    if (differing > kMostReported) continue;
     ReportDifference(Cat(step.written.Locate().ToString(), ": "),
                      {path, std::string(node.AsString()),
                       Cat(other->device, " (", log.file, ":", other->line, ")")},

@@ -71,6 +71,9 @@ std::unique_ptr<JsonDocument> Margins::SumsOf(bool sizes) const {
   return JsonDocument::Parse(plain_.Ask(*step_.kind, step->root()).text);
 }
 
+// Each element's margin is `floor + share * size`. The step's own tolerance gives the two if it has
+// one. Otherwise they bound the rounding that a correct backend may have: a fixed number of last
+// places for a run, and for a reduction one rounding for each member of its group.
 std::vector<double> Margins::Of(Json tensor, size_t position) {
   const Json step = *step_.resolved;
   const Rounding rounding =
@@ -86,8 +89,12 @@ std::vector<double> Margins::Of(Json tensor, size_t position) {
     // Libraries differ by many last places in exp and tanh, and add up in orders of their own.
     const auto devices = static_cast<double>(
         MayReduce(step, plain_.context().graph) ? plain_.context().topology.numbered().size() : 1);
-    share = rounding.unit * (rounding.unit < 0x1p-20 ? 256 : 4);
-    floor = (rounding.unit * (devices + 1) * std::ranges::max(margins)) + std::min(1e-6, share);
+    constexpr double kLastPlacesOfWideFloats = 256;
+    constexpr double kLastPlacesOfNarrowFloats = 4;
+    const bool is_wide = rounding.unit <= RoundingOf(DType::kF32).unit;
+    share = rounding.unit * (is_wide ? kLastPlacesOfWideFloats : kLastPlacesOfNarrowFloats);
+    floor = (rounding.unit * (devices + 1) * std::ranges::max(margins)) +
+            std::min(Tolerance().abs, share);
   } else if (const std::optional<Reduction> reduce = ArithmeticOf(step)) {
     if (counts_ == nullptr) counts_ = SumsOf(/*sizes=*/false);
     if (sizes_ == nullptr) sizes_ = SumsOf(/*sizes=*/true);

@@ -1,4 +1,8 @@
 // Works through a stream on several threads, and reports in the stream's order.
+//
+// Each thread takes a numbered batch from the stream, works on it without a lock, and leaves its
+// results among those that wait. Whichever thread completes the oldest batch reports all that are
+// then in order.
 #pragma once
 
 #include <algorithm>
@@ -34,7 +38,7 @@ class InOrder {
     while (threads.size() < jobs)
       threads.emplace_back([this, jobs, work = make_worker()] { Serve(jobs, work); });
     std::unique_lock lock(mutex_);
-    while (!ended_.wait_for(lock, std::chrono::milliseconds(100), [&] { return running_ == 0; })) {
+    while (!ended_.wait_for(lock, kWatchPeriod, [&] { return running_ == 0; })) {
       watch();
       lock.unlock();
       idle();
@@ -44,17 +48,22 @@ class InOrder {
   }
 
  private:
+  static constexpr std::chrono::milliseconds kWatchPeriod{100};
+  static constexpr std::chrono::milliseconds kQuickBatch{4};
+  static constexpr size_t kLargestBatch = 64;
+  static constexpr size_t kMostWaitingBatchesAJob = 16;
+
   void Serve(size_t jobs, const std::function<Result(Item&)>& work) {
     std::exception_ptr failure;
     try {
       // Quick items go in batches, so that threads seldom meet. The size never shows in the
       // results.
-      for (size_t size = 1; WaitForRoom(jobs);) {
+      size_t size = 1;
+      while (WaitForRoom(jobs)) {
         const auto start = std::chrono::steady_clock::now();
         if (!DoBatch(size, work)) break;
-        const bool was_quick =
-            std::chrono::steady_clock::now() - start < std::chrono::milliseconds(4);
-        size = was_quick ? std::min<size_t>(size * 2, 64) : std::max<size_t>(size / 4, 1);
+        const bool was_quick = std::chrono::steady_clock::now() - start < kQuickBatch;
+        size = was_quick ? std::min(size * 2, kLargestBatch) : std::max<size_t>(size / 4, 1);
       }
     } catch (...) {
       failure = std::current_exception();
@@ -70,7 +79,8 @@ class InOrder {
   // Workers stay near the reports, so that few results wait in memory.
   bool WaitForRoom(size_t jobs) {
     std::unique_lock lock(mutex_);
-    progressed_.wait(lock, [&] { return is_stopped_ || waiting_.size() < 16 * jobs; });
+    progressed_.wait(
+        lock, [&] { return is_stopped_ || waiting_.size() < kMostWaitingBatchesAJob * jobs; });
     return !is_stopped_;
   }
 
@@ -85,14 +95,20 @@ class InOrder {
         items.push_back(*std::move(item));
       }
       if (items.empty()) return false;
-      number = taken_++;
+      number = taken_;
+      ++taken_;
     }
     std::vector<Result> results;
     for (Item& item : items) results.push_back(work(item));
     const std::lock_guard lock(mutex_);
     waiting_.emplace(number, std::move(results));
-    for (; waiting_.contains(reported_); waiting_.erase(reported_++)) {
-      for (Result& result : waiting_[reported_]) is_stopped_ = is_stopped_ || !report(result);
+    while (waiting_.contains(reported_)) {
+      for (Result& result : waiting_[reported_]) {
+        if (is_stopped_) break;
+        is_stopped_ = !report(result);
+      }
+      waiting_.erase(reported_);
+      ++reported_;
     }
     progressed_.notify_all();
     return true;

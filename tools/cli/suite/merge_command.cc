@@ -1,9 +1,10 @@
 // Joins the --json output of shards into the reports of one run.
 #include <algorithm>
+#include <map>
 #include <set>
 
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/scenario/reading/folder_walk.h"
-#include "podsim/sim/scenario/reading/scenario_stream.h"
 #include "podsim/tools/cli/suite/flags.h"
 #include "podsim/tools/reports/result_lines.h"
 
@@ -28,8 +29,9 @@ class ShardIndex {
       if (!report->shard) throw BadInput(place, "this line is not from a run with --shard");
       const ShardMark& mark = *report->shard;
       if (!first_) first_ = mark;
-      if (mark.suite != first_->suite || mark.count != first_->count || mark.index < 0 ||
-          mark.index >= mark.count) {
+      const bool is_of_this_run = mark.suite == first_->suite && mark.count == first_->count &&
+                                  mark.index >= 0 && mark.index < mark.count;
+      if (!is_of_this_run) {
         throw BadInput(place, Cat("this shard is of another run than ",
                                   Quoted(files[lines.empty() ? 0 : lines[0].file]),
                                   ": their scenarios, flags or numbers of shards differ"));
@@ -51,9 +53,9 @@ class ShardIndex {
     std::vector<int64_t> found(first_->count);
     for (size_t i = 0; i < lines.size(); ++i) {
       ++found[lines[i].shard];
-      if (i == 0 || lines[i].position != lines[i - 1].position ||
-          lines[i].shard != lines[i - 1].shard)
-        continue;
+      const bool is_repeated = i > 0 && lines[i].position == lines[i - 1].position &&
+                               lines[i].shard == lines[i - 1].shard;
+      if (!is_repeated) continue;
       throw BadInput({.file = files[lines[i].file]},
                      Cat(Name(lines[i].shard), " is repeated: ", Quoted(files[lines[i - 1].file]),
                          " has it too"));
@@ -105,17 +107,21 @@ int MergeCommand(const std::vector<std::string>& paths, const ReportFlags& flags
   files.Check();
   ShardIndex index;
   for (const std::string& path : paths) {
-    for (FolderWalk walk(path); const std::optional<std::string> file = walk.Next();)
-      index.AddFile(*file);
+    FolderWalk walk(path);
+    while (const std::optional<std::string> file = walk.Next()) index.AddFile(*file);
   }
   index.Check();
   ReportSet reports(flags, console);
   const auto read = [&](const ShardIndex::Line& line) {
     return ResultLines(index.files[line.file]).At(line.place);
   };
-  for (auto line = index.lines.begin(); line != index.lines.end();) {
+  auto line = index.lines.begin();
+  while (line != index.lines.end()) {
+    const int64_t position = line->position;
     CaseReport whole = read(*line);
-    for (++line; line != index.lines.end() && line->position == (line - 1)->position; ++line)
+    ++line;
+    // A sweep has a line in each shard that ran some of its seeds.
+    for (; line != index.lines.end() && line->position == position; ++line)
       JoinParts(read(*line), whole);
     whole.shard.reset();
     reports.Add(std::move(whole));

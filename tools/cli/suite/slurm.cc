@@ -19,6 +19,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr size_t kLongestSlurmLine = 1 << 20;
+constexpr ChildProcess::Seconds kSlurmTimeout{60};
+constexpr ChildProcess::Seconds kCancelTimeout{30};
+constexpr ChildProcess::Seconds kInterruptPeriod{0.1};
+
 // The most tasks of one job array: MaxArraySize, or the scheduler's max_array_tasks if that is
 // less.
 int64_t LargestJobArray() {
@@ -27,7 +32,7 @@ int64_t LargestJobArray() {
   try {
     ChildProcess scontrol({"scontrol", "show", "config"});
     std::string line;
-    while (scontrol.Exchange("", ChildProcess::Seconds(60), 1 << 20, line) ==
+    while (scontrol.Exchange("", kSlurmTimeout, kLongestSlurmLine, line) ==
            ChildProcess::Event::kLine)
       Append(config, Lower(line), "\n");
   } catch (const BadInput&) {
@@ -55,6 +60,8 @@ int TasksThatFit(int wanted, const Console& console) {
   return static_cast<int>(most);
 }
 
+// Each task runs one shard into a file of its own. The census says how many lines each file must
+// have, so a task that was lost is found and submitted again. The files are then merged.
 class JobArray {
  public:
   JobArray(const RunFlags& flags, const Console& console)
@@ -160,11 +167,11 @@ class JobArray {
       ChildProcess sbatch(words);
       console_.err << "slurm: submitting " << NameTasks(tasks) << " as " << job_name_ << '\n';
       std::string job;
-      while (sbatch.Exchange("", ChildProcess::Seconds(0.1), 1 << 20, job) !=
+      while (sbatch.Exchange("", kInterruptPeriod, kLongestSlurmLine, job) !=
              ChildProcess::Event::kEnded) {
         if (interrupt_.has_come()) Cancel(sbatch);
       }
-      sbatch.Stop(ChildProcess::Seconds(60));
+      sbatch.Stop(kSlurmTimeout);
       // With a job's number, a status other than 0 is only that of a task.
       if (job.empty() && !sbatch.succeeded())
         throw BadInput(Cat("sbatch ", sbatch.DescribeEnd(), ":", sbatch.ErrorTail()));
@@ -177,7 +184,7 @@ class JobArray {
 
   [[noreturn]] void Cancel(ChildProcess& sbatch) {
     sbatch.Stop(ChildProcess::Seconds(0));
-    ChildProcess({"scancel", "--name=" + job_name_}).Stop(ChildProcess::Seconds(30));
+    ChildProcess({"scancel", "--name=" + job_name_}).Stop(kCancelTimeout);
     ReportSet reports(flags_.reports, console_);
     reports.summary().problems.push_back(
         Cat("interrupted: the job is cancelled. What had ended is in ", folder_.string()));

@@ -11,9 +11,7 @@ function viewsOf(step, answer) {
   const timeline = timelineRows(step, answer);
   const graph = step.graph ?? graphOfAnswer(step, answer);
   const topology =
-    typeof step.topology === "number"
-      ? readTopology(step.topology)
-      : topologyOfAnswer(answer);
+    typeof step.topology === "number" ? readTopology(step.topology) : topologyOfAnswer(answer);
   const isDeadlock = step.timeline?.deadlock || answer.error?.reason === "deadlock";
   const drawings = [
     isDeadlock && ["Deadlock", (width) => deadlockView(step, answer, width)],

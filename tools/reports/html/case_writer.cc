@@ -193,7 +193,8 @@ void CaseWriter::WriteJson(std::string_view key, std::string json, Budget& budge
 
 void CaseWriter::WriteDrawing(std::string_view key, const std::string& json, Budget& budget,
                               JsonWriter& out) {
-  out.Key(key).Raw(!json.empty() && budget.drawings.Take(json.size()) ? json : "null");
+  const bool fits = !json.empty() && budget.drawings.Take(json.size());
+  out.Key(key).Raw(fits ? json : "null");
 }
 
 void CaseWriter::WriteStep(const CaseReport& report, size_t position, Budget& budget,

@@ -29,7 +29,10 @@ class HtmlReport final : public Report {
                     shell.substr(head_end)));
   }
 
-  void Add(const CaseReport& report) override { file_.Write(cases_.Elements(report, ++count_)); }
+  void Add(const CaseReport& report) override {
+    ++count_;
+    file_.Write(cases_.Elements(report, count_));
+  }
 
   void Finish(const Summary& summary) override {
     JsonWriter out;
