@@ -1,6 +1,5 @@
 // Takes devices out of a topology, and renumbers the rest wherever a scenario names them.
 #include <algorithm>
-#include <map>
 
 #include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/json/json_edit.h"

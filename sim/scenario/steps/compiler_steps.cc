@@ -5,7 +5,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -24,7 +23,6 @@
 #include "podsim/sim/placement/layout.h"
 #include "podsim/sim/placement/placer.h"
 #include "podsim/sim/replication/replication.h"
-#include "podsim/sim/scenario/display/display.h"
 #include "podsim/sim/scenario/display/planning_display.h"
 #include "podsim/sim/scenario/steps/graph_fields.h"
 #include "podsim/sim/scenario/steps/step.h"

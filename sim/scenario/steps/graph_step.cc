@@ -1,7 +1,6 @@
 #include "podsim/sim/scenario/steps/graph_step.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 #include <set>
 

@@ -11,7 +11,6 @@
 
 #include "podsim/sim/base/json/json.h"
 #include "podsim/sim/base/quantity.h"
-#include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/formats/hlo_file.h"

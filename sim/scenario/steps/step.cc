@@ -1,7 +1,5 @@
 #include "podsim/sim/scenario/steps/step.h"
 
-#include "podsim/sim/base/support/check.h"
-
 namespace podsim {
 namespace {
 

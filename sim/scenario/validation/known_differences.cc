@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-#include "podsim/sim/scenario/validation/question.h"
+#include "podsim/sim/scenario/steps/step.h"
 
 namespace podsim {
 namespace {
