@@ -77,7 +77,7 @@ class Timeline {
       span.waited = DrawnTime(event.waited);
       span.is_critical = is_critical[i];
       if (span.is_critical) ++critical_count_;
-      devices_[event.device][event.track].push_back(std::move(span));
+      devices_[event.device][Trim(event.track)].push_back(std::move(span));
       ExtendTo(event.end);
     }
   }
