@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "podsim/sim/base/refusal.h"
+#include "podsim/sim/base/refusal_details.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
@@ -80,10 +81,12 @@ class TpuRegionPlanner {
     }
     if (host || CompilesForTpu(node)) return host;
     if (attrs_.Flag("allow_soft_placement").value_or(false)) return std::optional<int64_t>(0);
-    return Refuse(Reason::kNoKernel, Quoted(node.name), " (", node.op, ") is in the TPU region ",
-                  Quoted(region_.name()),
-                  ", and XLA does not compile it\n  Give it the attr "
-                  "\"_xla_outside_compilation\" to run it on the replica's host.");
+    const absl::Status refusal =
+        Refuse(Reason::kNoKernel, Quoted(node.name), " (", node.op, ") is in the TPU region ",
+               Quoted(region_.name()),
+               ", and XLA does not compile it\n  Give it the attr "
+               "\"_xla_outside_compilation\" to run it on the replica's host.");
+    return WithNodes(refusal, {node.name});
   }
 
   bool CompilesForTpu(const NodeDef& node) const {

@@ -9,6 +9,7 @@
 #include <climits>
 #include <tuple>
 
+#include "podsim/sim/base/refusal_details.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/model/arrays/indexing.h"
@@ -193,10 +194,10 @@ absl::StatusOr<std::vector<int>> FoldTorus(DeviceGrid torus, const MeshOptions& 
   AxisFactors factors(logical.size(), Shape(physical.size(), 1));
   if (const std::optional<int64_t> stuck = AssignWholeAxes(physical, logical, factors)) {
     if (!options.allow_split_physical_axes) {
-      return Invalid("axis ", *stuck, " of the mesh ", Bracketed(logical), " has size ",
-                     logical[*stuck], ", which is no product of free axes of the ",
-                     Join(physical, "x"),
-                     " slice\n  Choose another shape, or set \"allow_split_physical_axes\": true.");
+      return WithHint(Invalid("axis ", *stuck, " of the mesh ", Bracketed(logical), " has size ",
+                              logical[*stuck], ", which is no product of free axes of the ",
+                              Join(physical, "x"), " slice"),
+                      {"Choose another shape", "allow_split_physical_axes"});
     }
     PODSIM_RETURN_IF_ERROR(AssignSplitAxes(physical, logical, factors));
   }
