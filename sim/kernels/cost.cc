@@ -17,9 +17,10 @@ Duration KernelCost::On(const DeviceFigures& figures) const {
   const double arithmetic = figures.flops ? flops / *figures.flops : 0;
   const double traffic =
       figures.memory_bandwidth ? static_cast<double>(bytes) / *figures.memory_bandwidth : 0;
-  return Duration(
-      SaturatingAdd(skips_launch ? 0 : figures.launch_overhead.value_or(Duration(0)).count(),
-                    SaturatingRound(std::max(arithmetic, traffic) * 1e12)));
+  constexpr double kPicosecondsInASecond = 1e12;
+  const int64_t work = SaturatingRound(std::max(arithmetic, traffic) * kPicosecondsInASecond);
+  const int64_t launch = skips_launch ? 0 : figures.launch_overhead.value_or(Duration(0)).count();
+  return Duration(SaturatingAdd(launch, work));
 }
 
 const CostModel& RooflineModel() {

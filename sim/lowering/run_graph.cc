@@ -7,9 +7,9 @@
 #include <string_view>
 #include <tuple>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 
-#include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
@@ -40,7 +40,7 @@ namespace {
 
 // `read(piece)` gives each piece's data.
 template <typename Read>
-Tensor Whole(const GraphValue& value, const Read& read) {
+absl::StatusOr<Tensor> Whole(const GraphValue& value, const Read& read) {
   if (!value.pieces[0].tile) return read(value.pieces[0]);
   std::vector<Tile> tiles;
   Tensors parts;
@@ -48,7 +48,7 @@ Tensor Whole(const GraphValue& value, const Read& read) {
     tiles.push_back(*piece.tile);
     parts.push_back(read(piece));
   }
-  return Assemble(value.shape, tiles, parts);
+  return CallKernel([&] { return Assemble(value.shape, tiles, parts); });
 }
 
 class GraphRun {
@@ -74,7 +74,8 @@ class GraphRun {
     const std::vector<std::string>& fetch =
         options_.fetch.empty() ? graph_->extras.results : options_.fetch;
     for (const std::string& tensor : fetch) {
-      PODSIM_ASSIGN_OR_RETURN(input.fetches.emplace_back(), Find(checked, tensor, "fetch"));
+      PODSIM_ASSIGN_OR_RETURN(const auto place, Find(checked, tensor, "fetch"));
+      input.fetches.push_back(place);
     }
     PODSIM_ASSIGN_OR_RETURN(const Interpretation run, Interpret(input));
     if (!run.stalled_ops.empty())
@@ -85,7 +86,7 @@ class GraphRun {
     }
     PODSIM_RETURN_IF_ERROR(Simulate(run, fetch, input));
     FindRaces(run, result_);
-    ListGaps(run.trace);
+    ListShapeOnlyOps(run.trace);
     result_.compiles = run.compiles;
     result_.uncosted_ops = run.uncosted;
     return std::move(result_);
@@ -131,8 +132,9 @@ class GraphRun {
     }
     const std::optional<int> node = graph_->Find(name);
     if (!node) {
+      constexpr int kMostNamesCompared = 20000;
       std::vector<std::string_view> names;
-      for (int other = 0; other < std::min(graph_->size(), 20000); ++other)
+      for (int other = 0; other < std::min(graph_->size(), kMostNamesCompared); ++other)
         names.push_back(graph_->name(other));
       return Refuse(Reason::kUnknownTensor, "the ", role, " ", Quoted(tensor), " names no node.",
                     DidYouMean(name, names));
@@ -158,15 +160,15 @@ class GraphRun {
                                              ? attrs.Integers("shape")
                                              : std::nullopt;
       const auto suits = [](int64_t wanted, int64_t size) { return wanted < 0 || wanted == size; };
-      if ((dtype != DType::kUnknown && dtype != tensor.dtype()) ||
-          (shape && !std::equal(shape->begin(), shape->end(), tensor.shape().begin(),
-                                tensor.shape().end(), suits))) {
+      const bool has_dtype = dtype == DType::kUnknown || dtype == tensor.dtype();
+      const bool has_shape = !shape || std::ranges::equal(*shape, tensor.shape(), suits);
+      if (!has_dtype || !has_shape) {
         return Refuse(Reason::kInvalidTensor, "the feed ", Quoted(name), " is ",
                       tensor.TypeString(), ", and needs to be ", NameOf(dtype),
                       shape ? Bracketed(*shape) : "");
       }
-      if (!input.feeds.emplace(place, tensor).second)
-        return Refuse(Reason::kInvalidGraph, Quoted(name), " is fed twice");
+      const bool is_new = input.feeds.emplace(place, tensor).second;
+      if (!is_new) return Refuse(Reason::kInvalidGraph, Quoted(name), " is fed twice");
     }
     if (!graph_->extras.load_variables || options_.shape_only) return absl::OkStatus();
     for (auto& [name, tensor] : graph_->extras.load_variables(*graph_)) {
@@ -178,13 +180,13 @@ class GraphRun {
 
   static absl::Status CheckFetched(const Interpretation& run, const GraphValue& value,
                                    const std::string& name) {
-    if (value.gap < 0 && !value.pieces.empty()) return absl::OkStatus();
-    if (value.gap < 0)
+    if (value.why_missing < 0 && !value.pieces.empty()) return absl::OkStatus();
+    if (value.why_missing < 0)
       return Refuse(Reason::kUnsupported, "the fetch ", Quoted(name),
                     " is a handle, and has no values");
-    const Gap& gap = run.trace.gaps[value.gap];
-    return Refuse(Reason::kUnsupported, "the fetch ", Quoted(name), " needs ", Quoted(gap.node),
-                  " (", gap.op, "), and ", gap.why, "\n  Feed that node, or fetch \"^",
+    const MissingValues& cause = run.trace.missing_values[value.why_missing];
+    return Refuse(Reason::kUnsupported, "the fetch ", Quoted(name), " needs ", Quoted(cause.node),
+                  " (", cause.op, "), and ", cause.why, "\n  Feed that node, or fetch \"^",
                   SplitInput(name).first, "\" to run it without values.");
   }
 
@@ -213,21 +215,30 @@ class GraphRun {
       return data != nullptr ? *data : run.trace.tensors[piece.tensor].type;
     };
     for (size_t i = 0; i < fetch.size(); ++i) {
-      if (input.fetches[i].second >= 0)
-        result_.outputs.emplace_back(fetch[i], Whole(run.fetched[i], read));
+      if (input.fetches[i].second == Graph::kControl) continue;
+      PODSIM_ASSIGN_OR_RETURN(Tensor output, Whole(run.fetched[i], read));
+      result_.outputs.emplace_back(fetch[i], std::move(output));
     }
-    if (!options_.check) return absl::OkStatus();
+    return options_.check ? CompareWithUnsharded(run, input, read) : absl::OkStatus();
+  }
+
+  // Interprets the graph again with each replica on one core, and compares each tensor with the one
+  // that crossed the network, which `read` gives.
+  absl::Status CompareWithUnsharded(const Interpretation& run, InterpreterInput& input,
+                                    absl::FunctionRef<Tensor(const Piece&)> read) {
     input.ignores_shardings = true;
     PODSIM_ASSIGN_OR_RETURN(const Interpretation alone, Interpret(input));
     const std::map<std::string, GraphValue> truths(alone.observed.begin(), alone.observed.end());
     std::set<std::string_view> seen;
     for (const auto& [name, value] : run.observed) {
       const auto truth = truths.find(name);
-      if (truth == truths.end() || !seen.insert(name).second) continue;
-      const Tensor ours = Whole(value, read);
-      result_.checked += ours.has_values() ? 1 : 0;
-      if (const auto difference = DescribeDifference(
-              ours, Whole(truth->second, [](const Piece& piece) { return piece.data; }))) {
+      if (truth == truths.end() || seen.contains(name)) continue;
+      seen.insert(name);
+      PODSIM_ASSIGN_OR_RETURN(const Tensor ours, Whole(value, read));
+      const auto interpreted = [](const Piece& piece) { return piece.data; };
+      PODSIM_ASSIGN_OR_RETURN(const Tensor theirs, Whole(truth->second, interpreted));
+      if (ours.has_values()) ++result_.checked;
+      if (const std::optional<std::string> difference = DescribeDifference(ours, theirs)) {
         const int device = run.trace.DeviceOf(value.pieces[0]);
         return Refusal(Reason::kResultsDiffer,
                        Cat("the first tensor that differs is ", Quoted(name), " on ",
@@ -243,11 +254,12 @@ class GraphRun {
     return absl::OkStatus();
   }
 
-  void ListGaps(const GraphTrace& trace) {
+  void ListShapeOnlyOps(const GraphTrace& trace) {
     std::map<std::string_view, size_t> positions;
-    for (const Gap& gap : trace.gaps) {
-      const auto [position, is_new] = positions.try_emplace(gap.op, result_.shape_only_ops.size());
-      if (is_new) result_.shape_only_ops.push_back({gap.op, 0, gap.node, gap.why});
+    for (const MissingValues& cause : trace.missing_values) {
+      const auto [position, is_new] =
+          positions.try_emplace(cause.op, result_.shape_only_ops.size());
+      if (is_new) result_.shape_only_ops.push_back({cause.op, 0, cause.node, cause.why});
       ++result_.shape_only_ops[position->second].count;
     }
   }
@@ -264,11 +276,7 @@ class GraphRun {
 
 absl::StatusOr<GraphResult> RunGraph(Cluster& cluster, const Graph& graph,
                                      const GraphRunOptions& options) {
-  try {
-    return GraphRun(cluster, graph, options).Run();
-  } catch (const KernelError& error) {
-    return error.status();
-  }
+  return GraphRun(cluster, graph, options).Run();
 }
 
 }  // namespace podsim

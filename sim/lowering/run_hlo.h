@@ -135,7 +135,8 @@ struct HloResult {
   // Whether the two options have anything to change.
   bool is_widened = false;
   bool has_synchronous_collectives = false;
-  // Idle devices, large all-gathers and replicated arrays, and branches that were guessed.
+  // Idle devices, devices of another kind than the compiler's, large all-gathers and replicated
+  // arrays, and branches that were guessed.
   std::vector<std::string> warnings;
   // Keys for HloOptions::op_costs. While there are any, the times are only lower bounds.
   std::vector<std::string> uncosted_ops;

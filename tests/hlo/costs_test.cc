@@ -85,6 +85,81 @@ TEST(HloCosts, ACollectiveDoesNotVanishForSharingAChannelWithAnAsynchronousOne) 
   EXPECT_EQ(HloTest{"tpu-v5e-4"}.Run(module)->collectives.size(), 3);
 }
 
+std::string PallasWith(const std::string& config) {
+  return Cat(R"(x = f32[8] parameter(0)
+      ROOT k = f32[8] custom-call(x), custom_call_target="tpu_custom_call", backend_config=)",
+             config);
+}
+
+TEST(HloCosts, AKernelThatCommunicatesNeedsATime) {
+  const std::string flagged =
+      PallasWith(R"({"has_communication":true,"cost_estimate":{"flops":9}})");
+  const std::string remote =
+      PallasWith(R"({"cost_estimate":{"flops":9,"remote_bytes_transferred":"1"}})");
+  const std::string local = PallasWith(
+      R"({"has_communication":false,"cost_estimate":{"flops":9,"remote_bytes_transferred":0}})");
+  EXPECT_THAT(HloTest().Run(flagged)->uncosted_ops, ElementsAre("k"));
+  EXPECT_THAT(HloTest().Run(remote)->uncosted_ops, ElementsAre("k"));
+  EXPECT_EQ(HloTest().Run(remote)->flops, 9);
+  EXPECT_THAT(HloTest().Run(local)->uncosted_ops, ElementsAre());
+
+  HloTest test;
+  test.options.op_costs["k"] = {.flops = 5};
+  EXPECT_THAT(Outcome(test.Run(remote)), HasSubstr("communicates with other devices"));
+  test.options.op_costs["k"] = {.time = Duration(1000)};
+  EXPECT_THAT(test.Run(remote)->uncosted_ops, ElementsAre());
+}
+
+TEST(HloCosts, WorkOnTheHostIsUncosted) {
+  const auto uncosted = [](const char* ops) {
+    const char* start = R"(HloModule m
+        h { p = f32[8] parameter(0) ROOT inner = f32[8] negate(p) }
+        ENTRY e { x = f32[8] parameter(0) )";
+    return Join(HloTest().Run(Cat(start, ops, " ROOT after = f32[8] abs(y) }"))->uncosted_ops);
+  };
+  EXPECT_EQ(
+      uncosted(
+          R"(s = ((f32[8]), f32[8], u32[]) call-start(x), async_execution_thread="host", to_apply=h y = f32[8] call-done(s))"),
+      "inner");
+  EXPECT_EQ(
+      uncosted(R"(y = f32[8] call(x), to_apply=h, frontend_attributes={_xla_compute_type="host"})"),
+      "inner");
+  EXPECT_EQ(
+      uncosted(R"(y = f32[8] fusion(x), calls=h, frontend_attributes={_xla_compute_type="host"})"),
+      "y");
+  EXPECT_EQ(uncosted(R"(y = f32[8] negate(x), backend_config={"device_type":"DEVICE_TYPE_HOST"})"),
+            "y");
+  EXPECT_EQ(uncosted(R"(y = f32[8] negate(x), frontend_attributes={_xla_compute_type="dense"})"),
+            "");
+}
+
+TEST(HloCosts, ABackendConfigIsReadAsJson) {
+  const auto flops = [](const std::string& config) {
+    return HloTest().Run(PallasWith(config))->flops;
+  };
+  EXPECT_EQ(flops(R"({"cost_estimate": {"flops": 1.5e3}})"), 1500);
+  EXPECT_EQ(flops(R"("{\"cost_estimate\":\n{\"flops\":\"12\"}}")"), 12);
+  EXPECT_EQ(flops(R"({"cost_estimate":{"more":{"a":1},"flops":12}})"), 12);
+  EXPECT_EQ(flops(R"({"name":"cost_estimate: {flops: 7}"})"), 0);
+  EXPECT_EQ(flops(R"({cost_estimate = {flops = 7}})"), 0);
+  EXPECT_EQ(
+      flops(Cat(R"({"body":")", std::string(1 << 20, 'A'), R"(","cost_estimate":{"flops":3}})")),
+      3);
+}
+
+TEST(HloCosts, ADeviceOfAnotherKindThanTheCompilersIsMentioned) {
+  constexpr char kForTpu[] = "ROOT x = f32[8,128]{1,0:T(8,128)} parameter(0)";
+  constexpr char kForGpu[] = R"(x = f32[8,8] parameter(0)
+      ROOT y = f32[8,8] custom-call(x, x), custom_call_target="__cublas$gemm")";
+  const auto warnings = [](const char* topology, const char* ops) {
+    return Join(HloTest{topology}.Run(ops)->warnings);
+  };
+  EXPECT_THAT(warnings("dgx-h100", kForTpu), HasSubstr("TPU compiler seems"));
+  EXPECT_THAT(warnings("tpu-v5e-1", kForGpu), HasSubstr("GPU compiler seems"));
+  EXPECT_THAT(warnings("dgx-h100", kForGpu), ::testing::Not(HasSubstr("compiler")));
+  EXPECT_EQ(warnings("tpu-v5e-1", kForTpu), "");
+}
+
 TEST(HloCosts, IdleDevicesAreMentioned) {
   EXPECT_THAT(HloTest{"tpu-v5e-16"}
                   .Run("HloModule m, num_partitions=4 ENTRY e { ROOT x = f32[] parameter(0) }")

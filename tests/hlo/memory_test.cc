@@ -59,6 +59,16 @@ TEST(HloMemory, WhatAModuleKeepsOnTheChipMustFitThere) {
               AllOf(HasSubstr("out_of_memory"), HasSubstr("96 MiB in VMEM")));
 }
 
+TEST(HloMemory, WithoutVmemItsArraysTakeDeviceMemory) {
+  constexpr char kModule[] = R"(
+      near = f32[1024,1024]{1,0:T(8,128)S(1)} iota(), iota_dimension=0
+      ROOT y = f32[1,1]{1,0:T(8,128)} slice(near), slice={[0:1],[0:1]})";
+  const HloMemory memory = HloTest{"dgx-h100"}.Run(kModule)->memory;
+  EXPECT_EQ(memory.temporary_bytes, 4 << 20);
+  EXPECT_EQ(memory.on_chip_bytes, 0);
+  EXPECT_EQ(HloTest{"tpu-v5e-1"}.Run(kModule)->memory.temporary_bytes, 0);
+}
+
 TEST(HloMemory, ATpuChoosesTheOrderOfDimensionsThatPadsLeast) {
   const auto bytes = [](const char* type) {
     return HloTest{"tpu-v5e-1"}.Run(Cat("ROOT x = ", type, " parameter(0)"))->memory.argument_bytes;
@@ -66,6 +76,9 @@ TEST(HloMemory, ATpuChoosesTheOrderOfDimensionsThatPadsLeast) {
   EXPECT_EQ(bytes("f32[32,14336,16]"), 32 * 14336 * 16 * 4);
   EXPECT_EQ(bytes("f32[1024,3]"), 1024 * 4 * 4);
   EXPECT_EQ(bytes("f32[100,100]"), 104 * 128 * 4);
+  EXPECT_EQ(bytes("s4[64,256]{1,0:E(4)}"), 64 * 256 / 2);
+  EXPECT_EQ(bytes("u4[64,256]"), 64 * 256 / 2);
+  EXPECT_EQ(bytes("s2[64,256]{1,0:E(2)}"), 64 * 256 / 4);
   EXPECT_EQ(bytes("f32[1024,16]{1,0:T(8,128)}"), 1024 * 128 * 4);
 }
 

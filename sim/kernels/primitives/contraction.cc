@@ -79,6 +79,8 @@ Shape InverseOrder(const Shape& order) {
   return inverse;
 }
 
+// The operands are transposed to [batch, rows, depth] and [batch, depth, columns]. Each row of the
+// result is then a sum of the rows of `rhs`, each scaled by one element of `lhs`.
 Tensor Dot(const Tensor& lhs, const Tensor& rhs, const DotDimensions& dimensions, DType result) {
   const Shape lhs_named = Joined(dimensions.lhs_batch, dimensions.lhs_contracting);
   const Shape rhs_named = Joined(dimensions.rhs_batch, dimensions.rhs_contracting);
@@ -94,20 +96,26 @@ Tensor Dot(const Tensor& lhs, const Tensor& rhs, const DotDimensions& dimensions
   const int64_t rows = Product(Pick(lhs.shape(), lhs_free));
   const int64_t depth = Product(Pick(lhs.shape(), dimensions.lhs_contracting));
   const int64_t columns = Product(Pick(rhs.shape(), rhs_free));
-  return SumProducts(
-      Transpose(lhs, Joined(lhs_kept, dimensions.lhs_contracting)),
-      Transpose(rhs, Joined(rhs_named, rhs_free)),
-      Blank(result, Joined(Pick(lhs.shape(), lhs_kept), Pick(rhs.shape(), rhs_free))),
-      [&](const auto& a, const auto& b, auto& sums) {
-        for (int64_t row = 0; row < all_rows && !sums.empty(); ++row) {
-          for (int64_t k = 0; k < depth; ++k) {
-            AddScaled(a[(row * depth) + k], &b[((row / rows * depth) + k) * columns],
-                      &sums[row * columns], columns);
-          }
-        }
-      });
+  const Tensor left = Transpose(lhs, Joined(lhs_kept, dimensions.lhs_contracting));
+  const Tensor right = Transpose(rhs, Joined(rhs_named, rhs_free));
+  const Tensor blank =
+      Blank(result, Joined(Pick(lhs.shape(), lhs_kept), Pick(rhs.shape(), rhs_free)));
+  return SumProducts(left, right, blank, [&](const auto& a, const auto& b, auto& sums) {
+    if (sums.empty()) return;
+    for (int64_t row = 0; row < all_rows; ++row) {
+      const int64_t batch = row / rows;
+      for (int64_t k = 0; k < depth; ++k) {
+        const auto* right_row = &b[((batch * depth) + k) * columns];
+        AddScaled(a[(row * depth) + k], right_row, &sums[row * columns], columns);
+      }
+    }
+  });
 }
 
+// The input is transposed to [batch, pixel, feature], and the kernel to [tap, feature, output
+// feature]. Wherever a tap lands on a pixel, each of the pixel's features adds a scaled row of the
+// kernel to the result. A group owns a range of the output features, and reads its own range of
+// either the batch or the input features.
 Tensor Convolution(const Tensor& input, const Tensor& kernel, const ConvolutionSpec& spec,
                    DType result) {
   const ConvolutionSizes n(input.shape(), kernel.shape(), spec);
@@ -120,14 +128,14 @@ Tensor Convolution(const Tensor& input, const Tensor& kernel, const ConvolutionS
       for (int64_t batch = 0; batch < n.batch; ++batch) {
         for (int64_t group = 0; group < n.groups; ++group) {
           const int64_t from_batch = (group % spec.batch_groups * n.batch) + batch;
-          const int64_t from = ((((from_batch * pixels) + pixel) * spec.feature_groups) +
-                                (group % spec.feature_groups)) *
-                               n.features;
+          const int64_t from_pixel = (from_batch * pixels) + pixel;
+          const int64_t from_group =
+              (from_pixel * spec.feature_groups) + (group % spec.feature_groups);
+          const int64_t from = from_group * n.features;
           auto* to = &sums[(((batch * output_pixels) + output) * n.outputs) + (group * width)];
           for (int64_t feature = 0; feature < n.features; ++feature) {
-            AddScaled(image[from + feature],
-                      &taps[(((tap * n.features) + feature) * n.outputs) + (group * width)], to,
-                      width);
+            const int64_t kernel_row = ((tap * n.features) + feature) * n.outputs;
+            AddScaled(image[from + feature], &taps[kernel_row + (group * width)], to, width);
           }
         }
       }

@@ -15,14 +15,14 @@ namespace podsim {
 namespace {
 
 Tensor Checked(absl::StatusOr<Tensor> tensor) {
-  if (!tensor.ok()) throw KernelError(tensor.status());
+  if (!tensor.ok()) FailKernel(tensor.status());
   return *std::move(tensor);
 }
 
 }  // namespace
 
-void ThrowInvalidTensor(std::initializer_list<TextPiece> problem) {
-  throw KernelError(RefusalOf(Reason::kInvalidTensor, problem));
+void FailInvalidTensor(std::initializer_list<TextPiece> problem) {
+  FailKernel(RefusalOf(Reason::kInvalidTensor, problem));
 }
 
 void NeedShape(const Tensor& tensor, const Shape& shape) {
@@ -59,11 +59,12 @@ Tensor Blank(DType dtype, Shape shape) {
   return Checked(Tensor::ShapeOnly(dtype, std::move(shape)));
 }
 
+Tensor WithoutValues(const Tensor& tensor) { return Blank(tensor.dtype(), tensor.shape()); }
+
 Bytes RoomFor(const Tensor& blank) {
   if (blank.byte_size() > limits::kValueBytes) {
-    throw KernelError(Refuse(Reason::kLimitExceeded, "the values of ", blank.TypeString(),
-                             " pass the limit of ", FormatBytes(limits::kValueBytes),
-                             " of real memory"));
+    FailKernel(Refuse(Reason::kLimitExceeded, "the values of ", blank.TypeString(),
+                      " pass the limit of ", FormatBytes(limits::kValueBytes), " of real memory"));
   }
   return Bytes(blank.byte_size());
 }

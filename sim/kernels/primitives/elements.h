@@ -1,5 +1,6 @@
-// What all kernels share. A kernel checks its operands and throws KernelError. If one of them is
-// shape-only then so is its result, so kernels infer shapes too.
+// What all kernels share. A kernel checks its operands with Need, so code that may give it
+// bad ones goes through CallKernel. If an operand is shape-only then so is the result, so kernels
+// infer shapes too.
 
 #pragma once
 
@@ -7,37 +8,26 @@
 #include <cstdint>
 #include <cstring>
 #include <numeric>
-#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/status/status.h"
-
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
+#include "podsim/sim/kernels/primitives/kernel_call.h"
 #include "podsim/sim/model/arrays/indexing.h"
 #include "podsim/sim/model/dtype.h"
 #include "podsim/sim/model/tensor.h"
 
 namespace podsim {
 
-class KernelError : public std::runtime_error {
- public:
-  explicit KernelError(absl::Status status)
-      : std::runtime_error(std::string(status.message())), status_(std::move(status)) {}
-  const absl::Status& status() const { return status_; }
+[[noreturn]] void FailInvalidTensor(std::initializer_list<TextPiece> problem);
 
- private:
-  absl::Status status_;
-};
-
-[[noreturn]] void ThrowInvalidTensor(std::initializer_list<TextPiece> problem);
-
+// Fails the kernel, as kInvalidTensor, unless the condition holds.
 template <typename... Pieces>
 void Need(bool condition, const Pieces&... problem) {
-  if (!condition) ThrowInvalidTensor({problem...});
+  if (!condition) FailInvalidTensor({problem...});
 }
 void NeedShape(const Tensor& tensor, const Shape& shape);
 // Each is below `rank`, and none comes twice.
@@ -50,6 +40,8 @@ bool IsFloat(DType dtype);
 bool IsSigned(DType dtype);
 
 Tensor Blank(DType dtype, Shape shape);
+// The same type, shape-only. It cannot fail.
+Tensor WithoutValues(const Tensor& tensor);
 // Zeros for the values of such a tensor, within the limit on real memory.
 Bytes RoomFor(const Tensor& blank);
 Tensor WithBytes(const Tensor& blank, Bytes bytes);
@@ -71,13 +63,20 @@ Shape Joined(Shape first, const Shape& second);
 template <typename Visitor>
 void ForEachOffset(Shape shape, const Shape& strides, int64_t base, const Visitor& visit) {
   if (Product(shape) == 0) return;
-  const int64_t length = shape.empty() ? 1 : std::exchange(shape.back(), 1);
-  const int64_t step = shape.empty() ? 0 : strides.back();
+  // The last dimension is walked by the inner loop, and the others by `index`.
+  int64_t length = 1;
+  int64_t step = 0;
+  if (!shape.empty()) {
+    length = shape.back();
+    step = strides.back();
+    shape.back() = 1;
+  }
   Shape index(shape.size());
   int64_t position = 0;
   do {
     const int64_t row = std::inner_product(index.begin(), index.end(), strides.begin(), base);
-    for (int64_t i = 0; i < length; ++i) visit(position++, row + (i * step));
+    for (int64_t i = 0; i < length; ++i) visit(position + i, row + (i * step));
+    position += length;
   } while (NextIndex(shape, index));
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <limits>
 
 namespace podsim {
 namespace {
@@ -32,13 +33,16 @@ Int Remainder(Int a, Int b, Type type) {
 Int Power(Int base, Int exponent, Type type) {
   if (IsLess(exponent, 0, type) && base != 1 && base != -1) return 0;
   uint64_t power = 1;
-  for (uint64_t square = Bits(base), rest = Bits(exponent); rest != 0;
-       rest /= 2, square *= square) {
+  // By repeated squaring.
+  uint64_t square = Bits(base);
+  for (uint64_t rest = Bits(exponent); rest != 0; rest /= 2) {
     if (rest % 2 == 1) power *= square;
+    square *= square;
   }
   return Wrapped(power);
 }
 
+// The element's own top bit is moved to bit 63 first, so that an unsigned one extends it too.
 Int ShiftArithmetic(Int a, Int count, Type type) {
   const int spare = 64 - type.bits;
   return Wrapped(Bits(a) << spare) >> (IsShift(count, type) ? spare + count : 63);
@@ -103,24 +107,50 @@ constexpr auto kOps = std::to_array<ElementwiseOp>({
 });
 
 template <typename T>
+bool Holds(Comparison comparison, T a, T b) {
+  switch (comparison) {
+    case Comparison::kEq:
+      return a == b;
+    case Comparison::kNe:
+      return a != b;
+    case Comparison::kLt:
+      return a < b;
+    case Comparison::kLe:
+      return a <= b;
+    case Comparison::kGt:
+      return a > b;
+    case Comparison::kGe:
+      break;
+  }
+  return a >= b;
+}
+
+template <typename T>
 std::vector<int64_t> CompareAll(const std::vector<T>& a, const std::vector<T>& b,
                                 Comparison comparison) {
   std::vector<int64_t> results(a.size());
-  for (size_t i = 0; i < a.size(); ++i) {
-    const std::array outcomes = {a[i] == b[i], a[i] != b[i], a[i]<b[i], a[i] <= b[i], a[i]> b[i],
-                                 a[i] >= b[i]};
-    results[i] = outcomes[static_cast<size_t>(comparison)] ? 1 : 0;
-  }
+  for (size_t i = 0; i < a.size(); ++i) results[i] = Holds(comparison, a[i], b[i]) ? 1 : 0;
   return results;
 }
 
 // Keeps a sticky bit in place of those that a double lacks, so that rounding again is harmless.
 double ToDoubleRoundingToOdd(Int value, Type type) {
+  constexpr int kExactBits = std::numeric_limits<double>::digits;
   constexpr uint64_t kLowBits = 0xfff;
+  constexpr uint64_t kStickyBit = 0x800;
   const bool is_negative = IsLess(value, 0, type);
   uint64_t size = is_negative ? 0 - Bits(value) : Bits(value);
-  if (size >> 53 != 0 && (size & kLowBits) != 0) size = (size & ~kLowBits) | 0x800;
+  const bool may_round = size >> kExactBits != 0 && (size & kLowBits) != 0;
+  if (may_round) size = (size & ~kLowBits) | kStickyBit;
   return is_negative ? -static_cast<double>(size) : static_cast<double>(size);
+}
+
+int ExponentBitsOf(DType dtype) {
+  constexpr int kOfHalf = 5;
+  constexpr int kOfSingleAndBfloat = 8;
+  constexpr int kOfDouble = 11;
+  if (dtype == DType::kF64) return kOfDouble;
+  return dtype == DType::kF16 ? kOfHalf : kOfSingleAndBfloat;
 }
 
 }  // namespace
@@ -163,6 +193,7 @@ Tensor Elementwise(std::string_view name, const Tensors& operands) {
   return Elementwise(*FindElementwise(name), operands, operands.at(0).dtype());
 }
 
+// A float's bits order as an integer's do, once those of a negative one are flipped below the sign.
 std::vector<int64_t> OrderKeys(const Tensor& tensor) {
   std::vector<Int> keys;
   if (IsFloat(tensor.dtype())) {
@@ -200,13 +231,15 @@ Tensor Convert(const Tensor& tensor, DType dtype) {
   return WithReals(blank, values);
 }
 
+// Each value is rounded to a whole number of units in the last kept place, with ties to even. Then
+// one whose exponent is out of range becomes an infinity or a zero.
 Tensor ReducePrecision(const Tensor& tensor, int64_t exponent_bits, int64_t mantissa_bits) {
   Need(exponent_bits >= 1 && mantissa_bits >= 0, "a float needs an exponent bit");
   if (!tensor.has_values()) return tensor;
-  const DType dtype = tensor.dtype();
-  const int own_exponent_bits = dtype == DType::kF64 ? 11 : (dtype == DType::kF16 ? 5 : 8);
+  constexpr int64_t kMantissaBitsOfDouble = std::numeric_limits<double>::digits - 1;
+  const int own_exponent_bits = ExponentBitsOf(tensor.dtype());
   const int own_least_exponent = 2 - (1 << (own_exponent_bits - 1));
-  const int kept_bits = static_cast<int>(std::min<int64_t>(mantissa_bits, 52));
+  const int kept_bits = static_cast<int>(std::min<int64_t>(mantissa_bits, kMantissaBitsOfDouble));
   std::vector<double> values = tensor.ToDoubles();
   for (double& value : values) {
     if (!std::isfinite(value) || value == 0) continue;

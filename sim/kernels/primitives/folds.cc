@@ -46,16 +46,21 @@ template <typename IsLess>
 void MergeSort(std::vector<int64_t>& items, const IsLess& is_less) {
   const size_t count = items.size();
   std::vector<int64_t> merged(count);
-  for (size_t run = 1; run < count; run *= 2, items.swap(merged)) {
+  for (size_t run = 1; run < count; run *= 2) {
     for (size_t begin = 0; begin < count; begin += 2 * run) {
       const size_t middle = std::min(begin + run, count);
       const size_t end = std::min(middle + run, count);
-      for (size_t left = begin, right = middle, to = begin; to < end; ++to) {
+      size_t left = begin;
+      size_t right = middle;
+      for (size_t to = begin; to < end; ++to) {
         const bool takes_right =
             left == middle || (right < end && is_less(items[right], items[left]));
-        merged[to] = items[takes_right ? right++ : left++];
+        size_t& from = takes_right ? right : left;
+        merged[to] = items[from];
+        ++from;
       }
     }
+    items.swap(merged);
   }
 }
 
@@ -116,6 +121,7 @@ Tensors Accumulators::Finish() && {
   return results;
 }
 
+// A reduced dimension has the stride 0 in the result, so all of its elements meet in one place.
 Tensors Reduce(const Tensors& operands, const Tensors& initial, const Shape& dimensions,
                const Combiner& combiner) {
   const Shape& shape = CommonShape(operands, initial);
@@ -139,6 +145,8 @@ Tensors ReduceWindow(const Tensors& operands, const Tensors& initial, const Wind
   });
 }
 
+// For each row along the dimension, it sorts the offsets of the elements, and then moves the
+// elements of every operand into that order.
 Tensors Sort(const Tensors& operands, int64_t dimension, const Combiner& is_less) {
   Shape rows = CommonShape(operands, operands);
   NeedDimensions({dimension}, rows.size());
@@ -152,7 +160,8 @@ Tensors Sort(const Tensors& operands, int64_t dimension, const Combiner& is_less
   std::vector<Bytes> sorted;
   for (const Tensor& result : results) sorted.push_back(RoomFor(result));
   const Shape strides = StridesOf(rows);
-  const int64_t length = std::exchange(rows[dimension], 1);
+  const int64_t length = rows[dimension];
+  rows[dimension] = 1;
   ForEachOffset(rows, strides, 0, [&](int64_t, int64_t base) {
     std::vector<int64_t> order;
     for (int64_t i = 0; i < length; ++i) order.push_back(base + (i * strides[dimension]));
@@ -182,7 +191,8 @@ Tensors TopK(const Tensor& tensor, int64_t count, bool largest) {
   Shape shape = tensor.shape();
   Need(!shape.empty() && count >= 0 && count <= shape.back(), "the last dimension has fewer than ",
        count, " elements");
-  const int64_t length = std::exchange(shape.back(), count);
+  const int64_t length = shape.back();
+  shape.back() = count;
   const Tensor values = Blank(tensor.dtype(), shape);
   const Tensor positions = Blank(DType::kS32, shape);
   if (!tensor.has_values()) return {values, positions};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -13,6 +14,9 @@
 namespace podsim {
 namespace {
 
+// Pairs the elements of the slices with those of the operand, for a gather and a scatter alike. The
+// offsets within a slice are the same for all, and are worked out once. Each slice then adds its
+// start, which is its position in the batch dimensions plus its index.
 class SliceWalk {
  public:
   SliceWalk(const Shape& operand, const Tensor& indices, const IndexDimensions& dimensions)
@@ -76,35 +80,40 @@ class SliceWalk {
                   [&](int64_t, int64_t step) { steps.emplace_back(step, 0); });
     ForEachOffset(Pick(sizes, sliced_), Pick(slice_strides, dimensions_.within_slice), 0,
                   [&](int64_t i, int64_t step) { steps[i].second = step; });
-    ForEachOffset(
-        Pick(slices, between_slices_), Pick(slice_strides, between_slices_), 0,
-        [&](int64_t ordinal, int64_t slice) {
-          const Shape at = IndexAt(ordinal);
-          const int64_t first =
-              std::inner_product(at.begin(), at.end(), index_strides.begin(), int64_t{0});
-          int64_t base = 0;
-          for (size_t i = 0; i < dimensions_.operand_batch.size(); ++i)
-            base += at[dimensions_.indices_batch[i]] * strides[dimensions_.operand_batch[i]];
-          for (int64_t i = 0; i < std::ssize(dimensions_.indexed); ++i) {
-            const int64_t dimension = dimensions_.indexed[i];
-            const int64_t start = numbers[first + (i * index_strides[dimensions_.index_vector])];
-            const int64_t inside =
-                std::clamp<int64_t>(start, 0, operand_[dimension] - sizes[dimension]);
-            if (inside != start && !clamps) return;
-            base += inside * strides[dimension];
-          }
-          for (const auto& [in_operand, in_slices] : steps)
-            visit(base + in_operand, slice + in_slices);
-        });
+    // Empty for a slice that is dropped.
+    const auto start_of = [&](const Shape& at) -> std::optional<int64_t> {
+      const int64_t first =
+          std::inner_product(at.begin(), at.end(), index_strides.begin(), int64_t{0});
+      int64_t offset = 0;
+      for (size_t i = 0; i < dimensions_.operand_batch.size(); ++i)
+        offset += at[dimensions_.indices_batch[i]] * strides[dimensions_.operand_batch[i]];
+      for (int64_t i = 0; i < std::ssize(dimensions_.indexed); ++i) {
+        const int64_t dimension = dimensions_.indexed[i];
+        const int64_t start = numbers[first + (i * index_strides[dimensions_.index_vector])];
+        const int64_t inside =
+            std::clamp<int64_t>(start, 0, operand_[dimension] - sizes[dimension]);
+        if (inside != start && !clamps) return std::nullopt;
+        offset += inside * strides[dimension];
+      }
+      return offset;
+    };
+    ForEachOffset(Pick(slices, between_slices_), Pick(slice_strides, between_slices_), 0,
+                  [&](int64_t ordinal, int64_t slice) {
+                    const std::optional<int64_t> start = start_of(IndexAt(ordinal));
+                    if (!start) return;
+                    for (const auto& [in_operand, in_slices] : steps)
+                      visit(*start + in_operand, slice + in_slices);
+                  });
   }
 
  private:
   // Where the index of the nth slice starts.
   Shape IndexAt(int64_t ordinal) const {
     Shape at(indices_.shape().size());
-    for (size_t i = listed_.size(); i-- > 0;) {
-      at[listed_[i]] = ordinal % indices_.shape()[listed_[i]];
-      ordinal /= indices_.shape()[listed_[i]];
+    for (auto dimension = listed_.rbegin(); dimension != listed_.rend(); ++dimension) {
+      const int64_t size = indices_.shape()[*dimension];
+      at[*dimension] = ordinal % size;
+      ordinal /= size;
     }
     return at;
   }

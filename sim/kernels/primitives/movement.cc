@@ -1,3 +1,6 @@
+// Nearly every kernel here reads or writes a strided view of an array: a shape, a first offset, and
+// a stride for each dimension. A stride of 0 repeats elements, and a negative one reverses them.
+
 #include "podsim/sim/kernels/primitives/movement.h"
 
 #include <algorithm>
@@ -171,7 +174,7 @@ Tensor Select(const Tensor& choice, const Tensor& if_true, const Tensor& if_fals
 Tensor Iota(DType dtype, const Shape& shape, int64_t dimension) {
   NeedDimensions({dimension}, shape.size());
   const absl::StatusOr<Tensor> row = Tensor::Iota(dtype, {shape[dimension]});
-  if (!row.ok()) throw KernelError(row.status());
+  if (!row.ok()) FailKernel(row.status());
   return Broadcast(*row, shape, {dimension});
 }
 
@@ -192,6 +195,8 @@ Tensor Slice(const Tensor& tensor, const std::vector<SliceRange>& ranges) {
   return Strided(tensor, shape, strides, base);
 }
 
+// It fills the result, cuts off what negative edges remove, and writes the rest in with strides
+// that step over the interior padding.
 Tensor Pad(const Tensor& tensor, const Tensor& filler, const std::vector<Padding>& paddings) {
   NeedShape(filler, {});
   Shape shape = tensor.shape();

@@ -12,5 +12,7 @@ int64_t TiledBytes(Shape shape, int element_bytes);
 
 // The same where a TPU's compiler is free to choose the order of the dimensions.
 int64_t LeastTiledBytes(Shape shape, int element_bytes);
+// The same for elements that may be smaller than a byte.
+int64_t LeastTiledBytesOfBits(Shape shape, int element_bits);
 
 }  // namespace podsim

@@ -26,13 +26,15 @@ std::optional<int64_t> WindowDimension::Landing(int64_t output, int64_t tap,
   return at / input_dilation;
 }
 
+// For each tap, the outputs that reach the input form one range, in which every `period`th misses
+// the holes. So it finds the first of those and divides. Past the limits it gives an upper bound.
 double WindowDimension::CountLandings(int64_t input_size, int64_t output_size) const {
   constexpr int64_t kMostCounted = 1 << 20;
   if (size > kMostCounted) return static_cast<double>(size) * static_cast<double>(output_size);
   // Whether a position falls in a hole repeats with this period.
   const int64_t period = input_dilation / std::gcd(stride, input_dilation);
-  const bool is_exact =
-      SaturatingMultiply(size, std::min(period, output_size)) <= 16 * kMostCounted;
+  constexpr int64_t kMostTried = 16 * kMostCounted;
+  const bool is_exact = SaturatingMultiply(size, std::min(period, output_size)) <= kMostTried;
   const int64_t span = Dilated(input_size, input_dilation);
   double count = 0;
   for (int64_t tap = 0; tap < size; ++tap) {
@@ -79,8 +81,8 @@ void ForEachLanding(const Shape& input, const Window& window,
       for (; i < window.size(); ++i) {
         const std::optional<int64_t> landing = window[i].Landing(at[i], tap[i], input[i]);
         if (!landing) break;
-        flat_tap =
-            (flat_tap * sizes[i]) + (window[i].reversal != 0 ? sizes[i] - 1 - tap[i] : tap[i]);
+        const int64_t own_tap = window[i].reversal != 0 ? sizes[i] - 1 - tap[i] : tap[i];
+        flat_tap = (flat_tap * sizes[i]) + own_tap;
         flat_input = (flat_input * input[i]) + *landing;
       }
       if (i == window.size()) visit(position, flat_tap, flat_input);

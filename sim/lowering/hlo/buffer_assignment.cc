@@ -2,8 +2,8 @@
 //
 // 1. Each argument, result and constant gets an allocation. A donated argument shares its result's.
 // 2. The other buffers, largest first, each move into a result's allocation that is large enough
-// and
-//    dead while they live: an operand's if it can be, and else the smallest. Each takes the whole.
+//    and dead while they live: an operand's if it can be, and else the smallest. Each takes the
+//    whole.
 // 3. What is left is packed into one heap of temporaries, where a kernel may write over an operand.
 #include "podsim/sim/lowering/hlo/buffer_assignment.h"
 
@@ -17,6 +17,7 @@
 
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/disjoint_sets.h"
+#include "podsim/sim/lowering/hlo/backend_config.h"
 #include "podsim/sim/lowering/hlo/donations.h"
 #include "podsim/sim/lowering/hlo/footprint.h"
 #include "podsim/sim/lowering/hlo/heap_packing.h"
@@ -24,15 +25,6 @@
 
 namespace podsim {
 namespace {
-
-// The kernel's own scratch memory on a TPU's chip.
-int64_t ScopedOnChipBytes(const FlowNode& kernel) {
-  const std::string_view config = kernel.hlo->Find("backend_config").value_or("");
-  const std::string_view used = TextAfter(config, "used_scoped_memory_configs").value_or("");
-  const std::string_view first = used.substr(0, used.find_first_of("}]"));
-  if (NumberAfter(first, "memory_space") != kOnChipMemorySpace) return 0;
-  return NumberAfter(first, "size").value_or(0);
-}
 
 class BufferAssigner {
  public:
@@ -48,7 +40,7 @@ class BufferAssigner {
     AllocateConstants();
     ReuseResults();
     PackTemporaries();
-    if (flow_.module->compiler == "tpu") memory_.on_chip_bytes = OnChipPeak();
+    if (flow_.uses_on_chip_memory) memory_.on_chip_bytes = OnChipPeak();
     ListLargest();
     return std::move(memory_);
   }
@@ -65,7 +57,7 @@ class BufferAssigner {
   struct ResultSpace {
     int64_t bytes = 0;
     // The ranges in it, by their first time.
-    std::multimap<int, int> tenants;
+    std::multimap<int, int> occupants;
   };
 
   struct Listed {
@@ -105,7 +97,7 @@ class BufferAssigner {
     buffer.is_assigned = true;
     buffer.allocation = allocation;
     for (const int range : buffer.ranges)
-      results_[allocation].tenants.emplace(live_.ranges[range].first, range);
+      results_[allocation].occupants.emplace(live_.ranges[range].first, range);
   }
 
   void AllocateArguments() {
@@ -129,7 +121,9 @@ class BufferAssigner {
         Hold(value, "output");
       }
       LogicalBuffer* own = BufferOf(value);
-      if (own == nullptr || own->allocation >= 0 || (own->is_assigned && !is_donated)) continue;
+      if (own == nullptr) continue;
+      const bool has_allocation = own->allocation >= 0 || (own->is_assigned && !is_donated);
+      if (has_allocation) continue;
       const auto allocation = static_cast<int>(results_.size());
       results_.push_back({.bytes = Bytes(value)});
       MoveIn(*own, allocation);
@@ -157,14 +151,14 @@ class BufferAssigner {
            std::ranges::count(b.can_overwrite, one) == 0;
   }
 
-  // Tenants at most touch, so only the last few that start by a range's end can reach it.
+  // Occupants at most touch, so only the last few that start by a range's end can reach it.
   bool HasRoom(const ResultSpace& space, const LogicalBuffer& buffer) const {
     for (const int range : buffer.ranges) {
       const LiveRange& own = live_.ranges[range];
-      auto tenant = std::make_reverse_iterator(space.tenants.upper_bound(own.last));
-      for (; tenant != space.tenants.rend(); ++tenant) {
-        if (Interfere(range, tenant->second)) return false;
-        if (tenant->first < own.first) break;
+      auto occupant = std::make_reverse_iterator(space.occupants.upper_bound(own.last));
+      for (; occupant != space.occupants.rend(); ++occupant) {
+        if (Interfere(range, occupant->second)) return false;
+        if (occupant->first < own.first) break;
       }
     }
     return true;
@@ -172,7 +166,7 @@ class BufferAssigner {
 
   bool IsEverDead(const ResultSpace& space) const {
     int live_until = 0;
-    for (const auto& [first, range] : space.tenants) {
+    for (const auto& [first, range] : space.occupants) {
       if (first > live_until) return true;
       live_until = std::max(live_until, live_.ranges[range].last);
     }
@@ -207,7 +201,7 @@ class BufferAssigner {
     // Among equals, XLA tries the latest first.
     std::ranges::sort(candidates, {}, [&](int allocation) {
       const ResultSpace& space = results_[allocation];
-      return std::pair(space.bytes, -space.tenants.begin()->second);
+      return std::pair(space.bytes, -space.occupants.begin()->second);
     });
 
     std::vector<std::pair<int64_t, LogicalBuffer*>> temporaries;
@@ -300,7 +294,7 @@ class BufferAssigner {
     std::vector<std::vector<int>> members;
     std::vector<HeapBlock> blocks = BlocksOf(on_chip_bytes, members);
     for (const auto& [kernel, time] : live_.kernels)
-      blocks.push_back({ScopedOnChipBytes(*kernel), {{time, time}}});
+      blocks.push_back({ReadScopedBytes(*kernel->hlo, kOnChipMemorySpace), {{time, time}}});
     return FullestMoment(blocks).bytes;
   }
 

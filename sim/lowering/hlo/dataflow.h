@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/types/span.h"
@@ -43,6 +44,8 @@ struct Primitive {
   bool is_free = false;
   // It may do far more work than moving its bytes, and podsim cannot tell how much.
   bool is_uncosted = false;
+  // It is a kernel that also moves data between devices, along paths that the module does not show.
+  bool communicates = false;
 };
 
 // What a collective, a send or a recv does.
@@ -80,6 +83,8 @@ struct FlowNode {
 
   bool is_op_or_fusion() const { return kind == Kind::kOp || kind == Kind::kFusion; }
 
+  bool is_control_flow() const { return kind == Kind::kLoop || kind == Kind::kBranch; }
+
   Kind kind = Kind::kOp;
   const HloInstruction* hlo = nullptr;
   // Without any "-start".
@@ -95,6 +100,10 @@ struct FlowNode {
   std::vector<std::pair<int, int>> in_place;
   // What the user says that this kernel costs.
   std::optional<KernelCost> given_cost;
+  // Of a loop, where the compiler has worked it out.
+  std::optional<int64_t> trip_count;
+  // Of a kernel that is offloaded to the host's CPU.
+  bool runs_on_host = false;
 };
 
 struct FlowRegion {
@@ -108,6 +117,11 @@ struct Dataflow {
 
   const HloArray& type(int value) const { return *values[value].type; }
 
+  int NewHandle() {
+    ++handles;
+    return handles;
+  }
+
   const HloSyntax* module = nullptr;
   HloDevices devices;
   std::vector<FlowValue> values;
@@ -117,6 +131,8 @@ struct Dataflow {
   std::vector<const HloInstruction*> parameter_ops;
   FlowRegion main;
   int handles = 0;
+  // Whether a TPU's module is on devices that have its on-chip memories.
+  bool uses_on_chip_memory = false;
 };
 
 // Checks each instruction, and throws BadInput for a malformed one. `offered_devices` is as in

@@ -21,7 +21,6 @@
 #include "podsim/sim/runtime/code/assembler.h"
 #include "podsim/sim/runtime/collective_spec.h"
 #include "podsim/sim/sharding/device_mesh.h"
-#include "podsim/sim/topology/hardware/default_network.h"
 
 namespace podsim {
 namespace {
@@ -220,8 +219,8 @@ class Emitter {
 
   void AddLoop(const FlowNode& node) {
     AddMove(node, node.inputs, node.outputs);
-    std::optional<int64_t> turns = Dictated(node, in_.options);
-    if (!turns) turns = KnownTripCount(node);
+    std::optional<int64_t> turns = UserChoice(node, in_.options);
+    if (!turns) turns = node.trip_count;
     if (!turns) {
       AddTestedLoop(node);
       return;
@@ -264,7 +263,7 @@ class Emitter {
 
   // Without a value to decide by, the run goes on after the switch, into the costliest branch.
   void AddBranch(const FlowNode& node) {
-    if (const std::optional<int64_t> chosen = Dictated(node, in_.options)) {
+    if (const std::optional<int64_t> chosen = UserChoice(node, in_.options)) {
       AddRegion(node.regions[*chosen]);
       return;
     }
@@ -300,20 +299,36 @@ class Emitter {
   std::map<int, ProgramCode::ValueStep> unpacks_;
 };
 
+double WeightOf(const Dataflow& flow, const FlowRegion& region);
+
+// A rough measure of work, in which a FLOP and a byte count the same.
+double WeightOf(const Dataflow& flow, const FlowNode& node) {
+  switch (node.kind) {
+    case Kind::kOp:
+    case Kind::kFusion: {
+      const std::optional<KernelCost> cost = CostOf(flow, node);
+      return cost ? cost->flops + static_cast<double>(cost->bytes) : 0;
+    }
+    case Kind::kCollective:
+      return static_cast<double>(BytesOf(flow, node));
+    case Kind::kLoop:
+      return static_cast<double>(node.trip_count.value_or(1)) * WeightOf(flow, node.regions[1]);
+    case Kind::kBranch: {
+      double most = 0;
+      for (const FlowRegion& branch : node.regions) most = std::max(most, WeightOf(flow, branch));
+      return most;
+    }
+    case Kind::kSend:
+    case Kind::kReceive:
+    case Kind::kWait:
+      break;
+  }
+  return 0;
+}
+
 double WeightOf(const Dataflow& flow, const FlowRegion& region) {
   double weight = 0;
-  for (const FlowNode& node : region.nodes) {
-    if (const auto cost = node.is_op_or_fusion() ? CostOf(flow, node) : std::nullopt)
-      weight += cost->flops + static_cast<double>(cost->bytes);
-    if (node.kind == Kind::kCollective) weight += static_cast<double>(BytesOf(flow, node));
-    if (node.kind == Kind::kLoop)
-      weight +=
-          static_cast<double>(KnownTripCount(node).value_or(1)) * WeightOf(flow, node.regions[1]);
-    double most = 0;
-    for (size_t i = 0; node.kind == Kind::kBranch && i < node.regions.size(); ++i)
-      most = std::max(most, WeightOf(flow, node.regions[i]));
-    weight += most;
-  }
+  for (const FlowNode& node : region.nodes) weight += WeightOf(flow, node);
   return weight;
 }
 

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "podsim/sim/base/support/arithmetic.h"
-#include "podsim/sim/hlo/syntax/attributes.h"
 #include "podsim/sim/kernels/primitives/elements.h"
-#include "podsim/sim/kernels/primitives/movement.h"
+#include "podsim/sim/kernels/primitives/packing.h"
 #include "podsim/sim/kernels/reduce.h"
 #include "podsim/sim/lowering/hlo/footprint.h"
+#include "podsim/sim/lowering/hlo/node_reader.h"
 #include "podsim/sim/lowering/hlo/primitives.h"
 #include "podsim/sim/lowering/hlo/ragged_all_to_all.h"
 #include "podsim/sim/model/dtype.h"
@@ -21,51 +21,6 @@
 
 namespace podsim {
 namespace {
-
-// However many operands an op has, one flat tensor is moved. It holds blocks, of which a member
-// gets or gives one, and each block has a piece of every array.
-struct Packing {
-  // Of the flat tensor. Only a reduction needs more than bytes.
-  DType dtype = DType::kU8;
-  // The blocks in the operands and in the results, and the dimension that each is split along.
-  int64_t operand_blocks = 1;
-  int64_t result_blocks = 1;
-  int64_t dimension = 0;
-};
-
-int64_t FlatLength(const Tensor& tensor, DType dtype) { return tensor.byte_size() / SizeOf(dtype); }
-
-Tensor Pack(const Tensors& operands, const Packing& packing) {
-  std::vector<Tensors> by_block(packing.operand_blocks);
-  for (const Tensor& operand : operands) {
-    const Tensors pieces = by_block.size() == 1
-                               ? Tensors{operand}
-                               : SplitEvenly(operand, packing.dimension, packing.operand_blocks);
-    for (size_t i = 0; i < pieces.size(); ++i)
-      by_block[i].push_back(
-          Reinterpret(pieces[i], packing.dtype, {FlatLength(pieces[i], packing.dtype)}));
-  }
-  Tensors flat;
-  for (const Tensors& block : by_block) flat.insert(flat.end(), block.begin(), block.end());
-  return Concatenate(flat, 0);
-}
-
-// `pieces` are the types of what one block holds.
-Tensors Unpack(const Tensor& flat, const Tensors& pieces, const Packing& packing) {
-  std::vector<Tensors> by_result(pieces.size());
-  int64_t start = 0;
-  for (int64_t block = 0; block < packing.result_blocks; ++block) {
-    for (size_t i = 0; i < pieces.size(); ++i) {
-      const int64_t end = start + FlatLength(pieces[i], packing.dtype);
-      by_result[i].push_back(Reinterpret(Slice(flat, {{std::exchange(start, end), end}}),
-                                         pieces[i].dtype(), pieces[i].shape()));
-    }
-  }
-  Tensors results;
-  for (const Tensors& parts : by_result)
-    results.push_back(parts.size() == 1 ? parts[0] : Concatenate(parts, packing.dimension));
-  return results;
-}
 
 std::optional<Reduction> ReductionOf(const ElementwiseOp* reducer, DType dtype) {
   const std::string_view name = reducer == nullptr ? "" : reducer->name;
@@ -87,105 +42,124 @@ CollectiveOp OpOf(const FlowNode& node) {
 }
 
 // Returns whether the groups, as written, have every device. Each of the rest gets its own.
-bool ReadGroups(const Dataflow& flow, const FlowNode& node, Exchange& exchange) {
-  const HloAttributes attributes(*flow.module, *node.hlo);
+bool ReadGroups(const NodeReader& op, Exchange& exchange) {
+  const Dataflow& flow = op.flow;
+  const FlowNode& node = op.node;
   if (exchange.spec.op == CollectiveOp::kCollectivePermute) {
-    attributes.Text("source_target_pairs");
-    if (const DeviceGroups pairs = *attributes.Pairs(); !pairs.empty())
-      exchange.groups = flow.devices.Positions(*flow.module, *node.hlo, pairs);
+    op.Text("source_target_pairs");  // Fails if it is missing.
+    const DeviceGroups pairs = *op.Pairs();
+    if (!pairs.empty()) exchange.groups = flow.devices.Positions(*flow.module, *node.hlo, pairs);
     return true;
   }
-  exchange.groups = flow.devices.Positions(*flow.module, *node.hlo, attributes.Groups());
+  exchange.groups = flow.devices.Positions(*flow.module, *node.hlo, op.Groups());
   const bool has_root = exchange.spec.has_root();
-  std::vector<int> memberships(flow.devices.count());
+  const bool allows_uneven_groups = has_root || exchange.spec.op == CollectiveOp::kAllReduce;
+  std::vector<bool> is_member(flow.devices.count());
   for (const std::vector<int>& group : exchange.groups) {
-    Need(group.size() == exchange.groups[0].size() || has_root ||
-             exchange.spec.op == CollectiveOp::kAllReduce,
-         "its groups differ in size");
-    for (const int member : group)
-      Need(++memberships[member] == 1, "device ", member, " is in its groups twice");
+    op.Expect(allows_uneven_groups || group.size() == exchange.groups[0].size(),
+              "its groups differ in size");
+    for (const int member : group) {
+      op.Expect(!is_member[member], "device ", member, " is in its groups twice");
+      is_member[member] = true;
+    }
   }
   const size_t written = exchange.groups.size();
   for (int position = 0; position < flow.devices.count(); ++position) {
-    if (memberships[position] > 0) continue;
-    Need(has_root, "device ", position, " of ", flow.devices.count(), " is in none of its groups");
+    if (is_member[position]) continue;
+    op.Expect(has_root, "device ", position, " of ", flow.devices.count(),
+              " is in none of its groups");
     exchange.groups.push_back({position});
   }
   return exchange.groups.size() == written;
 }
 
-Exchange Bind(const Dataflow& flow, const FlowNode& node, const ElementwiseOp* reducer) {
-  const HloAttributes attributes(*flow.module, *node.hlo);
-  const CollectiveOp op = OpOf(node);
-  Exchange exchange{.spec = {.op = op},
-                    .channel = static_cast<int>(attributes.Integer("channel_id", 0))};
-  bool has_values = ReadGroups(flow, node, exchange) && CanHoldValues(flow, node);
-  Need(!node.inputs.empty(), "it has no operand");
-  if (node.opcode == "ragged-all-to-all" && has_values)
-    BindRaggedAllToAll(BlanksOf(flow, node.inputs), exchange);
-  // A permute in place moves parts of an array that only its other operands know, and a reduce
-  // leaves all but its root's result open.
-  if (node.opcode == "ragged-all-to-all" || node.hlo->Find("slice_sizes") ||
-      op == CollectiveOp::kReduce)
-    return exchange;
-
-  const Tensors operands = BlanksOf(flow, node.inputs);
-  const int64_t members =
-      op == CollectiveOp::kCollectivePermute ? 1 : std::ssize(exchange.groups[0]);
-  const bool splits = op == CollectiveOp::kReduceScatter ||
-                      (op == CollectiveOp::kAllToAll && node.hlo->Find("dimensions"));
-  const bool joins = op == CollectiveOp::kAllGather || (op == CollectiveOp::kAllToAll && splits);
-  Packing packing{.operand_blocks = splits ? members : 1,
-                  .result_blocks = joins ? members : 1,
-                  .dimension = splits || joins ? attributes.Dimension() : 0};
-  if (op == CollectiveOp::kAllToAll && !splits) {
-    Need(std::ssize(operands) == members, "it needs an operand for each of ", members, " members");
-    for (const Tensor& operand : operands)
-      Need(operand == operands[0], "its operands differ in type");
-  }
+// The types of what one block of the flat tensor holds. It checks them against the results.
+Tensors PiecesOf(const NodeReader& op, const Tensors& operands, const Packing& packing,
+                 bool has_dimension) {
   Tensors pieces;
   for (const Tensor& operand : operands) {
     Shape shape = operand.shape();
-    if (splits || joins) NeedDimensions({packing.dimension}, shape.size());
-    if (splits)
-      Need(shape[packing.dimension] % members == 0, "dimension ", packing.dimension,
-           " does not divide among ", members, " members");
-    if (splits) shape[packing.dimension] /= members;
+    if (has_dimension) {
+      op.ExpectDimensions({packing.dimension}, shape.size());
+      op.Expect(shape[packing.dimension] % packing.operand_blocks == 0, "dimension ",
+                packing.dimension, " does not divide among ", packing.operand_blocks, " members");
+      shape[packing.dimension] /= packing.operand_blocks;
+    }
     pieces.push_back(Blank(operand.dtype(), shape));
   }
-  CheckShapes(flow, node, [&](const Tensors&) {
-    Tensors results = pieces;
-    for (Tensor& result : results) {
-      Shape shape = result.shape();
-      if (joins) shape[packing.dimension] = SaturatingMultiply(shape[packing.dimension], members);
-      result = Blank(result.dtype(), shape);
+  CheckShapes(op, [&](const Tensors&) {
+    if (!has_dimension) return pieces;
+    Tensors results;
+    for (const Tensor& piece : pieces) {
+      Shape shape = piece.shape();
+      shape[packing.dimension] =
+          SaturatingMultiply(shape[packing.dimension], packing.result_blocks);
+      results.push_back(Blank(piece.dtype(), shape));
     }
     return results;
   });
-  if (op == CollectiveOp::kAllReduce || op == CollectiveOp::kReduceScatter) {
+  return pieces;
+}
+
+// Checks the shapes of a collective with blocks of one size, and says how to compute its values.
+void BindBlocks(const NodeReader& op, const ElementwiseOp* reducer, bool has_values,
+                Exchange& exchange) {
+  const CollectiveOp kind = exchange.spec.op;
+  const Tensors operands = op.Call([&] { return BlanksOf(op.flow, op.node.inputs); });
+  const int64_t members =
+      kind == CollectiveOp::kCollectivePermute ? 1 : std::ssize(exchange.groups[0]);
+  // An all-to-all either splits each array along a dimension, or has an array for each member.
+  const bool is_split_all_to_all =
+      kind == CollectiveOp::kAllToAll && op.node.hlo->Find("dimensions");
+  const bool splits = is_split_all_to_all || kind == CollectiveOp::kReduceScatter;
+  const bool joins = is_split_all_to_all || kind == CollectiveOp::kAllGather;
+  Packing packing{.operand_blocks = splits ? members : 1,
+                  .result_blocks = joins ? members : 1,
+                  .dimension = splits || joins ? op.Dimension() : 0};
+  if (kind == CollectiveOp::kAllToAll && !is_split_all_to_all) {
+    op.Expect(std::ssize(operands) == members, "it needs an operand for each of ", members,
+              " members");
+    for (const Tensor& operand : operands)
+      op.Expect(operand == operands[0], "its operands differ in type");
+  }
+  const Tensors pieces = PiecesOf(op, operands, packing, /*has_dimension=*/splits || joins);
+
+  if (kind == CollectiveOp::kAllReduce || kind == CollectiveOp::kReduceScatter) {
     packing.dtype = operands[0].dtype();
     const std::optional<Reduction> reduction = ReductionOf(reducer, packing.dtype);
     exchange.spec.reduce = reduction.value_or(Reduction::kSum);
-    has_values &= reduction &&
-                  std::all_of(operands.begin(), operands.end(),
-                              [&](const Tensor& other) { return other.dtype() == packing.dtype; });
+    const auto has_that_dtype = [&](const Tensor& other) { return other.dtype() == packing.dtype; };
+    if (!reduction || !std::ranges::all_of(operands, has_that_dtype)) return;
   }
-  for (size_t i = 0; has_values && i < operands.size(); ++i)
-    has_values = operands[i].dtype() == flow.type(node.outputs[i]).dtype;
-  if (!has_values) return exchange;
-  exchange.pack = [packing](const Tensors& in) { return Tensors{Pack(in, packing)}; };
-  exchange.unpack = [packing, pieces](const Tensors& in) { return Unpack(in[0], pieces, packing); };
-  return exchange;
+  if (!has_values) return;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].dtype() != op.flow.type(op.node.outputs[i]).dtype) return;
+  }
+  exchange.pack = [packing](const Tensors& in) { return Tensors{PackBlocks(in, packing)}; };
+  exchange.unpack = [packing, pieces](const Tensors& in) {
+    return UnpackBlocks(in[0], pieces, packing);
+  };
 }
 
 }  // namespace
 
 Exchange BindCollective(const Dataflow& flow, const FlowNode& node, const ElementwiseOp* reducer) {
-  try {
-    return Bind(flow, node, reducer);
-  } catch (const KernelError& error) {
-    flow.module->Fail(*node.hlo, error.what());
+  const NodeReader op(flow, node);
+  Exchange exchange{.spec = {.op = OpOf(node)},
+                    .channel = static_cast<int>(op.Integer("channel_id", 0))};
+  const bool has_every_device = ReadGroups(op, exchange);
+  const bool has_values = has_every_device && CanHoldValues(flow, node);
+  op.Expect(!node.inputs.empty(), "it has no operand");
+  if (node.opcode == "ragged-all-to-all") {
+    if (has_values) BindRaggedAllToAll(op, exchange);
+    return exchange;
   }
+  // A permute in place moves parts of an array that only its other operands know, and a reduce
+  // leaves all but its root's result open.
+  const bool has_open_results =
+      node.hlo->Find("slice_sizes") || exchange.spec.op == CollectiveOp::kReduce;
+  if (!has_open_results) BindBlocks(op, reducer, has_values, exchange);
+  return exchange;
 }
 
 FlowNode WaitFor(const FlowNode& start) {

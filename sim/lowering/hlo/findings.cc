@@ -46,29 +46,40 @@ HloCollective Describe(const Dataflow& flow, const FlowNode& node, const Tally& 
           flow.module->SourceOf(*node.hlo)};
 }
 
+bool LacksValues(const FlowNode& node) {
+  if (node.kind == Kind::kCollective) return !node.exchange->pack;
+  return node.kind == Kind::kOp && !node.primitive.apply && !node.exchange &&
+         node.opcode != "after-all";
+}
+
+// A custom call's target, or else the opcode, with any type of which podsim holds no values.
+std::string ShapeOnlyName(const Dataflow& flow, const FlowNode& node) {
+  if (!node.hlo->target().empty()) return std::string(node.hlo->target());
+  for (const std::vector<int>* values : {&node.outputs, &node.inputs}) {
+    for (const int value : *values) {
+      const HloArray& type = flow.type(value);
+      if (!HasValues(type.dtype) && type.element_bits > 0)
+        return Cat(node.opcode, " of ", type.element);
+    }
+  }
+  return std::string(node.opcode);
+}
+
+std::string_view BasisOfCost(const FlowNode& node) {
+  if (node.kind == Kind::kCollective) return "collective";
+  if (node.primitive.is_free) return "none";
+  if (node.given_cost) return "given";
+  if (node.primitive.is_uncosted || node.runs_on_host) return "unknown";
+  return node.primitive.is_heavy ? "flops" : "bytes";
+}
+
 std::vector<HloShapeOnlyOp> ListShapeOnlyOps(const Dataflow& flow) {
   std::vector<HloShapeOnlyOp> ops;
   std::map<std::pair<std::string, std::string_view>, size_t> positions;
   ForEachNode(flow.main, [&](const FlowNode& node) {
-    const bool is_listed = node.kind == Kind::kCollective
-                               ? !node.exchange->pack
-                               : node.kind == Kind::kOp && !node.primitive.apply &&
-                                     !node.exchange && node.opcode != "after-all";
-    if (!is_listed) return;
-    std::string name(node.hlo->target().empty() ? node.opcode : node.hlo->target());
-    for (const auto* values : {&node.outputs, &node.inputs}) {
-      const auto odd = std::find_if(values->begin(), values->end(), [&](int value) {
-        return !HasValues(flow.type(value).dtype) && flow.type(value).element_bits > 0;
-      });
-      if (odd == values->end() || !node.hlo->target().empty()) continue;
-      Append(name, " of ", flow.type(*odd).element);
-      break;
-    }
-    std::string_view cost = node.primitive.is_heavy ? "flops" : "bytes";
-    if (node.primitive.is_uncosted) cost = "unknown";
-    if (node.given_cost) cost = "given";
-    if (node.primitive.is_free) cost = "none";
-    if (node.kind == Kind::kCollective) cost = "collective";
+    if (!LacksValues(node)) return;
+    const std::string name = ShapeOnlyName(flow, node);
+    const std::string_view cost = BasisOfCost(node);
     const auto [position, is_new] = positions.try_emplace({name, cost}, ops.size());
     if (is_new) ops.push_back({name, std::string(cost), 0, node.hlo->line});
     ++ops[position->second].count;
@@ -77,14 +88,15 @@ std::vector<HloShapeOnlyOp> ListShapeOnlyOps(const Dataflow& flow) {
 }
 
 // Keeps the largest few of a kind.
-class Flags {
+class LargestWarnings {
  public:
   void Add(int64_t bytes, std::string text) { texts_.emplace(bytes, std::move(text)); }
 
   void AppendTo(std::vector<std::string>& warnings, std::string_view singular) const {
     size_t count = 0;
     for (const auto& [bytes, text] : texts_) {
-      if (++count <= kMostFlagged) warnings.push_back(Cat("large ", singular, ": ", text));
+      ++count;
+      if (count <= kMostFlagged) warnings.push_back(Cat("large ", singular, ": ", text));
     }
     if (count > kMostFlagged)
       warnings.push_back(Cat("and ", Counted(static_cast<int64_t>(count - kMostFlagged),
@@ -97,8 +109,8 @@ class Flags {
 
 void FlagLargeArrays(const Dataflow& flow, int64_t large_bytes,
                      std::vector<std::string>& warnings) {
-  Flags gathers;
-  Flags replicated;
+  LargestWarnings gathers;
+  LargestWarnings replicated;
   const int devices = flow.devices.count();
   const auto check_replicated = [&](int value, std::string_view role) {
     const FlowValue& array = flow.values[value];

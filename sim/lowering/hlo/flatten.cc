@@ -1,4 +1,7 @@
-// Turns a module's computations into a Dataflow.
+// Turns a module's computations into a Dataflow. It walks the entry in order, and inlines each call
+// where it stands. An instruction's result is the list of its arrays, the leaves of its type, so
+// tuples and their elements only regroup numbers and leave no node. Loops, branches and fusions
+// keep their bodies as regions. An asynchronous start becomes its work, and its done becomes waits.
 
 #include <algorithm>
 #include <cstdint>
@@ -6,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -16,6 +20,7 @@
 #include "podsim/sim/hlo/syntax/participants.h"
 #include "podsim/sim/hlo/syntax/syntax.h"
 #include "podsim/sim/kernels/primitives/elements.h"
+#include "podsim/sim/lowering/hlo/backend_config.h"
 #include "podsim/sim/lowering/hlo/dataflow.h"
 #include "podsim/sim/lowering/hlo/exchanges.h"
 #include "podsim/sim/lowering/hlo/inlined_size.h"
@@ -48,6 +53,26 @@ Leaves Part(const Leaves& leaves, const HloType& whole, const HloType& part) {
   return {first, first + part.leaf_count};
 }
 
+// Whether the op, with all that it calls, is offloaded to the host's CPU.
+bool IsOffloaded(const HloInstruction& op) {
+  const auto is_host = [](std::optional<std::string_view> text) {
+    return text && Unquoted(*text) == "host";
+  };
+  const std::string_view frontend = op.Find("frontend_attributes").value_or("");
+  return is_host(op.Find("async_execution_thread")) ||
+         is_host(TextAfter(frontend, "_xla_compute_type")) || HasHostDeviceType(op);
+}
+
+std::string_view WithoutSuffix(std::string_view opcode, std::string_view suffix) {
+  return opcode.substr(0, opcode.size() - suffix.size());
+}
+
+// Appends the node, and returns its outputs.
+Leaves AppendNode(FlowRegion& region, FlowNode node) {
+  region.nodes.push_back(std::move(node));
+  return region.nodes.back().outputs;
+}
+
 class Flattener {
  public:
   Flattener(const HloSyntax& module, int offered_devices) : module_(module) {
@@ -68,7 +93,8 @@ class Flattener {
     std::vector<Leaves> arguments;
     flow_.parameter_ops = ParametersOf(module_.entry());
     for (const HloInstruction* op : flow_.parameter_ops) {
-      const Leaves& leaves = arguments.emplace_back(Fresh(*op, op->type));
+      const Leaves leaves = Fresh(*op, op->type);
+      arguments.push_back(leaves);
       flow_.parameters.insert(flow_.parameters.end(), leaves.begin(), leaves.end());
     }
     flow_.main.results = Inline(module_.header, module_.entry(), arguments, flow_.main);
@@ -99,10 +125,10 @@ class Flattener {
     std::vector<const HloInstruction*> ordered(parameters.size());
     for (const HloInstruction* op : parameters) {
       const int64_t number = ParseInt(op->literal).value_or(-1);
-      if (number < 0 || number >= std::ssize(ordered) ||
-          std::exchange(ordered[number], op) != nullptr) {
-        module_.Fail(*op, "parameters must be numbered from 0, each once");
-      }
+      const bool is_free =
+          number >= 0 && number < std::ssize(ordered) && ordered[number] == nullptr;
+      if (!is_free) module_.Fail(*op, "parameters must be numbered from 0, each once");
+      ordered[number] = op;
     }
     return ordered;
   }
@@ -138,7 +164,8 @@ class Flattener {
 
   Leaves Inline(const HloInstruction& caller, const HloComputation& computation,
                 const std::vector<Leaves>& arguments, FlowRegion& region) {
-    if (++depth_ > limits::kNesting)
+    ++depth_;
+    if (depth_ > limits::kNesting)
       module_.Fail(caller, Cat("calls recur, or nest deeper than the limit of ", limits::kNesting));
     if (const size_t count = ParametersOf(computation).size(); count != arguments.size()) {
       module_.Fail(caller, Cat(Quoted(computation.name), " takes ",
@@ -152,8 +179,11 @@ class Flattener {
       for (const int operand : op.operands) site.operands.push_back(results[operand]);
       const HloType* operand =
           op.operands.empty() ? nullptr : &computation.instructions[op.operands[0]].type;
+      const bool was_on_host = is_on_host_;
+      is_on_host_ = was_on_host || IsOffloaded(op);
       results.push_back(op.opcode == "parameter" ? arguments[*ParseInt(op.literal)]
                                                  : AddInstruction(site, operand));
+      is_on_host_ = was_on_host;
       CheckType(op, results.back(), op.type);
     }
     --depth_;
@@ -191,7 +221,8 @@ class Flattener {
     FlowNode node{.hlo = &site.op,
                   .opcode = opcode,
                   .inputs = site.AllOperands(),
-                  .outputs = Fresh(site.op, site.type)};
+                  .outputs = Fresh(site.op, site.type),
+                  .runs_on_host = is_on_host_};
     if (opcode == "partition-id" || opcode == "replica-id") node.inputs = {Dataflow::kPosition};
     const ScalarFunction function = site.op.Find("to_apply") ? FunctionOf(site) : ScalarFunction();
     ReadAliases(site, node.outputs, node);
@@ -202,7 +233,7 @@ class Flattener {
       node.exchange =
           std::make_shared<Exchange>(BindCollective(flow_, node, function.combiner.plain));
     }
-    return site.region.nodes.emplace_back(std::move(node)).outputs;
+    return AppendNode(site.region, std::move(node));
   }
 
   // Its values are numbered apart, and leave no trace in the Dataflow.
@@ -216,12 +247,14 @@ class Flattener {
       arguments.push_back(Fresh(*op, op->type));
     const auto count = static_cast<int>(flow_.values.size()) - first;
     FlowRegion region;
-    const bool was_fused = std::exchange(is_fused_, true);
+    const bool was_fused = is_fused_;
+    is_fused_ = true;
     region.results = Inline(site.op, computation, arguments, region);
     is_fused_ = was_fused;
     ScalarFunction function = MakeScalarFunction(flow_, std::move(region), first, count);
     flow_.values.resize(first);
-    return functions_[&computation] = std::move(function);
+    functions_[&computation] = function;
+    return function;
   }
 
   Leaves AddFusion(const Site& site) {
@@ -229,7 +262,8 @@ class Flattener {
                   .hlo = &site.op,
                   .opcode = site.opcode,
                   .inputs = site.AllOperands(),
-                  .regions = {FlowRegion()}};
+                  .regions = {FlowRegion()},
+                  .runs_on_host = is_on_host_};
     const auto first = static_cast<int>(flow_.values.size());
     is_fused_ = true;
     Leaves results = Inline(site.op, HloAttributes(module_, site.op).Computation("calls"),
@@ -269,7 +303,8 @@ class Flattener {
                   .hlo = &site.op,
                   .opcode = site.opcode,
                   .inputs = site.AllOperands(),
-                  .outputs = Fresh(site.op, site.type)};
+                  .outputs = Fresh(site.op, site.type),
+                  .trip_count = ReadTripCount(site.op)};
     CheckType(site.op, node.inputs, site.type);
     for (const char* key : {"condition", "body"}) {
       FlowRegion& region = node.regions.emplace_back();
@@ -278,7 +313,7 @@ class Flattener {
     }
     CheckSelector(site, node.regions[0].results, DType::kPred);
     CheckType(site.op, node.regions[1].results, site.type);
-    return site.region.nodes.emplace_back(std::move(node)).outputs;
+    return AppendNode(site.region, std::move(node));
   }
 
   void CheckSelector(const Site& site, const Leaves& leaves, DType dtype) const {
@@ -300,8 +335,8 @@ class Flattener {
     // Two branches in a list may be chosen by a pred too.
     const bool is_pred =
         site.operands[0].size() == 1 && flow_.type(site.operands[0][0]).dtype == DType::kPred;
-    CheckSelector(site, site.operands[0],
-                  is_indexed && !(is_pred && branches.size() == 2) ? DType::kS32 : DType::kPred);
+    const bool takes_pred = !is_indexed || (is_pred && branches.size() == 2);
+    CheckSelector(site, site.operands[0], takes_pred ? DType::kPred : DType::kS32);
     FlowNode node{.kind = Kind::kBranch,
                   .hlo = &site.op,
                   .opcode = site.opcode,
@@ -312,7 +347,7 @@ class Flattener {
       region.results = Inline(site.op, *branches[i], {site.operands[i + 1]}, region);
       CheckType(site.op, region.results, site.type);
     }
-    return site.region.nodes.emplace_back(std::move(node)).outputs;
+    return AppendNode(site.region, std::move(node));
   }
 
   // A collective whose result another of the nodes reads stays as it is.
@@ -322,11 +357,11 @@ class Flattener {
     for (FlowNode& node : nodes) {
       if (node.kind == Kind::kFusion && nodes.size() == 1)
         MakeAsynchronous(absl::MakeSpan(node.regions[0].nodes), waits);
-      if (node.exchange == nullptr || node.kind == Kind::kOp || node.kind == Kind::kWait) continue;
-      if (std::any_of(node.outputs.begin(), node.outputs.end(),
-                      [&](int output) { return read.contains(output); }))
-        continue;
-      if (node.handle == 0) node.handle = ++flow_.handles;
+      const bool moves_data =
+          node.exchange != nullptr && node.kind != Kind::kOp && node.kind != Kind::kWait;
+      const auto is_read = [&](int output) { return read.contains(output); };
+      if (!moves_data || std::ranges::any_of(node.outputs, is_read)) continue;
+      if (node.handle == 0) node.handle = flow_.NewHandle();
       waits.push_back(WaitFor(node));
     }
   }
@@ -345,18 +380,18 @@ class Flattener {
       in.Expect(")");
       const auto element = static_cast<size_t>(output.empty() ? 0 : output[0]);
       // One within a nested tuple keeps a buffer of its own.
-      if (is_whole && output.size() <= 1 &&
-          std::cmp_equal(results.size(), std::max<size_t>(1, site.type.elements.size())) &&
-          element < results.size() && operand < site.operands.size() &&
-          site.operands[operand].size() == 1) {
+      const bool is_flat =
+          output.size() <= 1 && results.size() == std::max<size_t>(1, site.type.elements.size());
+      const bool is_one_array =
+          is_whole && operand < site.operands.size() && site.operands[operand].size() == 1;
+      if (is_flat && is_one_array && element < results.size())
         node.in_place.emplace_back(results[element], site.operands[operand][0]);
-      }
     }
   }
 
   // Only the results in a start's tuple are ever written.
   Leaves AddStart(const Site& start) {
-    const std::string_view opcode = start.opcode.substr(0, start.opcode.size() - 6);
+    const std::string_view opcode = WithoutSuffix(start.opcode, "-start");
     const HloType* type = ResultInStart(opcode, start.type);
     if (type == nullptr) module_.Fail(start.op, "its type has no result");
     const size_t nodes_before = start.region.nodes.size();
@@ -367,7 +402,7 @@ class Flattener {
                                     .hlo = &start.op,
                                     .opcode = opcode,
                                     .inputs = start.AllOperands(),
-                                    .handle = ++flow_.handles}};
+                                    .handle = flow_.NewHandle()}};
     MakeAsynchronous(absl::MakeSpan(start.region.nodes).subspan(nodes_before), waits);
     if (!results.empty()) waits_[results[0]] = std::move(waits);
     Leaves leaves = Fresh(start.op, start.type);
@@ -377,7 +412,7 @@ class Flattener {
   }
 
   Leaves AddDone(const Site& site, const HloType& started) {
-    const std::string_view opcode = site.opcode.substr(0, site.opcode.size() - 5);
+    const std::string_view opcode = WithoutSuffix(site.opcode, "-done");
     if (opcode == "send" || opcode == "recv") return AddMessageDone(site, opcode);
     const HloType* type = ResultInStart(opcode, started);
     if (type == nullptr) module_.Fail(site.op, "its operand is no asynchronous start");
@@ -395,10 +430,11 @@ class Flattener {
 
   // A done that is a turn of a loop later than its start is joined to it by their channel.
   int MessageHandle(const Site& site, std::string_view opcode) {
-    if (ended_nearby_.contains(&site.op)) return ++flow_.handles;
+    if (ended_nearby_.contains(&site.op)) return flow_.NewHandle();
     const auto [entry, is_new] =
         message_handles_.try_emplace({opcode, site.op.Find("channel_id").value_or("")});
-    return is_new ? entry->second = ++flow_.handles : entry->second;
+    if (is_new) entry->second = flow_.NewHandle();
+    return entry->second;
   }
 
   Leaves AddMessage(const Site& site) {
@@ -412,16 +448,19 @@ class Flattener {
     if (const DeviceGroups pairs = *attributes.Pairs(); !pairs.empty())
       exchange.groups = flow_.devices.Positions(module_, site.op, pairs);
     // Where the two sides do not share their channel's number, they are matched in order.
-    if (message_channels_.contains(
-            {is_send ? "recv" : "send", site.op.Find("channel_id").value_or("")})) {
-      exchange.channel = static_cast<int>(attributes.Integer("channel_id", 0));
-    }
+    const std::string_view channel = site.op.Find("channel_id").value_or("");
+    const bool has_other_side = message_channels_.contains({is_send ? "recv" : "send", channel});
+    if (has_other_side) exchange.channel = static_cast<int>(attributes.Integer("channel_id", 0));
     FlowNode node{.kind = is_send ? Kind::kSend : Kind::kReceive,
                   .hlo = &site.op,
                   .opcode = site.opcode,
                   .exchange = std::make_shared<Exchange>(std::move(exchange)),
                   .handle = MessageHandle(site, site.opcode)};
-    is_send ? node.inputs = site.operands[0] : node.outputs = {leaves[0]};
+    if (is_send) {
+      node.inputs = site.operands[0];
+    } else {
+      node.outputs = {leaves[0]};
+    }
     waits_[leaves[0]] = {WaitFor(node)};
     site.region.nodes.push_back(std::move(node));
     return leaves;
@@ -449,6 +488,7 @@ class Flattener {
   Dataflow flow_;
   int depth_ = 0;
   bool is_fused_ = false;
+  bool is_on_host_ = false;
   std::map<const HloComputation*, ScalarFunction> functions_;
   // By a start's first result.
   std::map<int, std::vector<FlowNode>> waits_;

@@ -20,8 +20,20 @@
 namespace podsim {
 namespace {
 
+int BitsOf(const FlowValue& value) {
+  return value.is_narrow ? 8 * SizeOf(DType::kBf16) : value.type->element_bits;
+}
+
+// A TPU's compiler packs the types below a byte, even where another compiler's layout does not.
+int BitsOnTpu(const FlowValue& value) {
+  const std::string_view element = value.type->element;
+  if (element == "s2" || element == "u2") return 2;
+  if (element == "s4" || element == "u4" || element == "f4e2m1fn") return 4;
+  return BitsOf(value);
+}
+
 int64_t BytesOf(const FlowValue& value, int64_t elements) {
-  const int bits = value.is_narrow ? 16 : value.type->element_bits;
+  const int bits = BitsOf(value);
   return bits % 8 == 0 ? SaturatingMultiply(elements, bits / 8)
                        : CeilDivide(SaturatingMultiply(elements, bits), 8);
 }
@@ -35,15 +47,36 @@ bool IsUpdate(const FlowNode& op) {
 
 // The op that makes a value, looking through casts. `value` becomes that op's own result.
 const FlowNode* MakerOf(absl::Span<const FlowNode> ops, int& value) {
-  for (size_t i = ops.size(); i-- > 0;) {
-    if (ops[i].outputs.size() != 1 || ops[i].outputs[0] != value) continue;
-    if (!IsCast(ops[i])) return &ops[i];
-    value = ops[i].inputs[0];
+  for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
+    if (op->outputs.size() != 1 || op->outputs[0] != value) continue;
+    if (!IsCast(*op)) return &*op;
+    value = op->inputs[0];
   }
   return nullptr;
 }
 
-// A slice reads, and an update writes, only its own part of a large array.
+bool ReadsOnlyASlice(const FlowNode& op) {
+  return (op.opcode == "slice" || op.opcode == "dynamic-slice" || op.opcode == "gather") &&
+         !op.outputs.empty();
+}
+
+// The array that a kernel writes to make an output: the output itself, or the part that it updates.
+int WrittenFor(absl::Span<const FlowNode> ops, int output) {
+  int made = output;
+  const FlowNode* maker = MakerOf(ops, made);
+  if (maker == nullptr || !IsUpdate(*maker)) return output;
+  return maker->inputs.at(maker->opcode == "scatter" ? 2 : 1);
+}
+
+// Whether each element of the result needs only the same element of each operand.
+bool IsElementByElement(const FlowNode& op) {
+  constexpr auto kOthers = std::to_array<std::string_view>(
+      {"convert", "select", "compare", "clamp", "bitcast-convert", "reduce-precision", "copy"});
+  return FindElementwise(op.opcode) != nullptr || std::ranges::count(kOthers, op.opcode) > 0;
+}
+
+// A slice reads, and an update writes, only its own part of a large array. So it goes back
+// from the outputs, and counts how many elements of each array the later ops read.
 int64_t TrafficOf(const Dataflow& flow, const FlowNode& node) {
   const absl::Span<const FlowNode> ops = OpsOf(node);
   const auto elements = [&](int value) { return flow.type(value).element_count(); };
@@ -55,30 +88,24 @@ int64_t TrafficOf(const Dataflow& flow, const FlowNode& node) {
   int64_t total = 0;
   absl::flat_hash_map<int, int64_t> read;
   for (const int output : node.outputs) {
-    int made = output;
-    const FlowNode* maker = MakerOf(ops, made);
-    const bool is_update = maker != nullptr && IsUpdate(*maker);
-    total = SaturatingAdd(
-        total,
-        bytes(output,
-              elements(is_update ? maker->inputs.at(maker->opcode == "scatter" ? 2 : 1) : output)));
+    total = SaturatingAdd(total, bytes(output, elements(WrittenFor(ops, output))));
     read[output] = elements(output);
   }
-  for (size_t i = ops.size(); i-- > 0;) {
-    const FlowNode& op = ops[i];
-    for (size_t k = 0; k < op.inputs.size(); ++k) {
-      int64_t count = elements(op.inputs[k]);
-      if (k == 0 &&
-          (op.opcode == "slice" || op.opcode == "dynamic-slice" || op.opcode == "gather") &&
-          !op.outputs.empty())
-        count = elements(op.outputs[0]);
-      if (k == 0 && IsUpdate(op)) count = 0;
-      if (IsCast(op) && count == elements(op.outputs[0])) count = read[op.outputs[0]];
-      read[op.inputs[k]] = SaturatingAdd(read[op.inputs[k]], count);
+  for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
+    for (size_t k = 0; k < op->inputs.size(); ++k) {
+      const int input = op->inputs[k];
+      int64_t count = elements(input);
+      if (k == 0 && ReadsOnlyASlice(*op)) count = elements(op->outputs[0]);
+      if (k == 0 && IsUpdate(*op)) count = 0;
+      if (IsCast(*op) && count == elements(op->outputs[0])) count = read[op->outputs[0]];
+      read[input] = SaturatingAdd(read[input], count);
     }
   }
-  for (const int input : node.inputs)
-    total = SaturatingAdd(total, bytes(input, std::exchange(read[input], 0)));
+  for (const int input : node.inputs) {
+    total = SaturatingAdd(total, bytes(input, read[input]));
+    // An array that is given twice is read once.
+    read[input] = 0;
+  }
   return total;
 }
 
@@ -95,16 +122,19 @@ int64_t PaddedBytes(const FlowValue& value, bool assumes_tiles) {
   const HloArray& type = *value.type;
   Shape sizes = Pick(type.dimensions, type.MemoryOrder());
   if (type.tile.empty()) {
-    return assumes_tiles ? LeastTiledBytes(sizes, static_cast<int>(BytesOf(value, 1)))
-                         : DenseBytes(value);
+    return assumes_tiles ? LeastTiledBytesOfBits(sizes, BitsOnTpu(value)) : DenseBytes(value);
   }
   if (sizes.size() < type.tile.size())
     sizes.insert(sizes.begin(), type.tile.size() - sizes.size(), 1);
-  for (size_t i = 0, at = sizes.size() - type.tile.size(); at < sizes.size(); ++i, ++at) {
+  const size_t untiled = sizes.size() - type.tile.size();
+  for (size_t i = 0; i < type.tile.size(); ++i) {
+    const size_t at = untiled + i;
     if (type.tile[i] > 0) {
       sizes[at] = RoundUp(sizes[at], type.tile[i]);
     } else if (at + 1 < sizes.size()) {
-      sizes[at + 1] = SaturatingMultiply(sizes[at + 1], std::exchange(sizes[at], 1));
+      // The tile merges this dimension into the next.
+      sizes[at + 1] = SaturatingMultiply(sizes[at + 1], sizes[at]);
+      sizes[at] = 1;
     }
   }
   return BytesOf(value, Product(sizes));
@@ -112,7 +142,7 @@ int64_t PaddedBytes(const FlowValue& value, bool assumes_tiles) {
 
 bool IsInDeviceMemory(const Dataflow& flow, int value) {
   const int64_t space = flow.type(value).memory_space;
-  return flow.module->compiler == "tpu" ? space == 0 : space != kHostMemorySpace;
+  return flow.uses_on_chip_memory ? space == 0 : space != kHostMemorySpace;
 }
 
 bool IsHeavy(const FlowNode& node) {
@@ -129,9 +159,10 @@ bool IsAlias(const Dataflow& flow, const FlowNode& node) {
     return flow.values[value].is_narrow || flow.type(value).dtype == DType::kBf16;
   };
   const absl::Span<const FlowNode> ops = OpsOf(node);
-  return (flow.values[node.inputs[0]].is_narrow || flow.values[node.outputs[0]].is_narrow) &&
-         is_bf16(node.inputs[0]) && is_bf16(node.outputs[0]) &&
-         std::all_of(ops.begin(), ops.end(), IsCast);
+  const bool was_widened =
+      flow.values[node.inputs[0]].is_narrow || flow.values[node.outputs[0]].is_narrow;
+  return was_widened && is_bf16(node.inputs[0]) && is_bf16(node.outputs[0]) &&
+         std::ranges::all_of(ops, IsCast);
 }
 
 bool CanOverwrite(const Dataflow& flow, const FlowNode& node, int input, int output) {
@@ -149,15 +180,10 @@ bool CanOverwrite(const Dataflow& flow, const FlowNode& node, int input, int out
   if (node.opcode == "all-reduce") return flow.module->compiler != "cpu";
   if (node.opcode == "copy") return false;
   std::set<int> reached = {input};
+  const auto is_reached = [&](int value) { return reached.contains(value); };
   for (const FlowNode& op : OpsOf(node)) {
-    if (std::none_of(op.inputs.begin(), op.inputs.end(),
-                     [&](int value) { return reached.contains(value); }))
-      continue;
-    constexpr auto kOthers = std::to_array<std::string_view>(
-        {"convert", "select", "compare", "clamp", "bitcast-convert", "reduce-precision", "copy"});
-    if (FindElementwise(op.opcode) == nullptr &&
-        std::find(kOthers.begin(), kOthers.end(), op.opcode) == kOthers.end())
-      return false;
+    if (std::ranges::none_of(op.inputs, is_reached)) continue;
+    if (!IsElementByElement(op)) return false;
     reached.insert(op.outputs.begin(), op.outputs.end());
   }
   return true;
@@ -166,8 +192,10 @@ bool CanOverwrite(const Dataflow& flow, const FlowNode& node, int input, int out
 std::optional<int> UpdatedInput(const FlowNode& node, int output) {
   const FlowNode* maker = MakerOf(OpsOf(node), output);
   std::optional<int> input;
-  for (; maker != nullptr && IsUpdate(*maker); maker = MakerOf(OpsOf(node), *input))
+  while (maker != nullptr && IsUpdate(*maker)) {
     input = maker->inputs[0];
+    maker = MakerOf(OpsOf(node), *input);
+  }
   return maker == nullptr ? input : std::nullopt;
 }
 

@@ -22,7 +22,7 @@ int64_t DenseBytes(const FlowValue& value);
 // With the tiles of its layout. One that has none gets a TPU's, if `assumes_tiles`, in the order
 // of dimensions that pads least.
 int64_t PaddedBytes(const FlowValue& value, bool assumes_tiles);
-// False for the host's memory, and for a TPU's on-chip memories.
+// False for the host's memory, and for on-chip memories where the devices have them.
 bool IsInDeviceMemory(const Dataflow& flow, int value);
 
 // Of an op or a fusion. Empty if no kernel runs.

@@ -27,6 +27,16 @@ bool CrossesToHost(const Dataflow& flow, const FlowNode& op) {
   return std::ranges::any_of(op.inputs, is_on_host) || std::ranges::any_of(op.outputs, is_on_host);
 }
 
+// Why the device's own rates cannot time the kernel, or empty if they can.
+std::string_view WhyOffDevice(const FlowNode& kernel) {
+  for (const FlowNode& op : OpsOf(kernel)) {
+    const bool does_work = !op.primitive.is_free && op.exchange == nullptr;
+    if (op.runs_on_host && does_work) return "runs on the host";
+    if (op.primitive.communicates) return "communicates with other devices";
+  }
+  return "";
+}
+
 // One target stands for every Pallas or Triton kernel, so these go by their own names.
 std::string_view KindOf(const FlowNode& op) {
   const std::string_view target = op.hlo->target();
@@ -40,7 +50,7 @@ class CostApplier {
   CostApplier(const OpCosts& costs, Dataflow& flow) : costs_(costs), flow_(flow) {}
 
   absl::StatusOr<std::vector<std::string>> Run() {
-    Visit(flow_.main);
+    PODSIM_RETURN_IF_ERROR(Visit(flow_.main));
     for (const auto& [key, cost] : costs_) {
       if (keys_.contains(key)) continue;
       return Refuse(Reason::kInvalidProgram, "a cost is given for ", Quoted(key),
@@ -51,14 +61,15 @@ class CostApplier {
   }
 
  private:
-  void Visit(FlowRegion& region) {
+  absl::Status Visit(FlowRegion& region) {
     for (FlowNode& node : region.nodes) {
-      if (node.kind == FlowNode::Kind::kOp || node.kind == FlowNode::Kind::kFusion) {
-        Apply(node);
+      if (node.is_op_or_fusion()) {
+        PODSIM_RETURN_IF_ERROR(Apply(node));
         continue;
       }
-      for (FlowRegion& inner : node.regions) Visit(inner);
+      for (FlowRegion& inner : node.regions) PODSIM_RETURN_IF_ERROR(Visit(inner));
     }
+    return absl::OkStatus();
   }
 
   void Match(const FlowNode& op, FlowNode& kernel) {
@@ -72,13 +83,21 @@ class CostApplier {
   }
 
   // The cost of a heavy op within a fusion is that of the whole fusion.
-  void Apply(FlowNode& kernel) {
+  absl::Status Apply(FlowNode& kernel) {
     Match(kernel, kernel);
     for (const FlowNode& op : OpsOf(kernel)) {
       const bool is_uncosted = op.primitive.is_uncosted || CrossesToHost(flow_, op);
       if (is_uncosted || op.primitive.is_heavy) Match(op, kernel);
       if (is_uncosted && !kernel.given_cost) uncosted_.insert(KindOf(op));
     }
+    const std::string_view why = WhyOffDevice(kernel);
+    if (why.empty()) return absl::OkStatus();
+    if (kernel.given_cost && !kernel.given_cost->time) {
+      return Refuse(Reason::kInvalidProgram, Quoted(kernel.hlo->name), " ", why,
+                    ", so flops and bytes cannot time it\n  Give its cost as a \"time\".");
+    }
+    if (!kernel.given_cost) uncosted_.insert(KindOf(kernel));
+    return absl::OkStatus();
   }
 
   const OpCosts& costs_;

@@ -28,7 +28,8 @@ class InlinedSizes {
                     limits::kHloInstructions));
       }
     }
-    return entry->second = size;
+    entry->second = size;
+    return size;
   }
 
  private:

@@ -19,9 +19,12 @@ const std::optional<LinkUse>& LinkSurvey::Of(const FlowNode& exchange) {
   if (!result.ok()) return entry->second;
   LinkUse use{.time = result->time, .busiest = simulation.FindBusiestLink()};
   for (const auto& [channel, bytes] : simulation.engine.network().Carried()) {
-    if (bytes > 0) ++use.links[topology_.links()[channel / 2].kind];
+    // Each link has two channels, one for each direction.
+    const LinkKind kind = topology_.links()[channel / 2].kind;
+    if (bytes > 0) ++use.links[kind];
   }
-  return entry->second = use;
+  entry->second = use;
+  return entry->second;
 }
 
 }  // namespace podsim

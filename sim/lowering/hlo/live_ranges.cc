@@ -1,10 +1,12 @@
+// One walk over the nodes in order: a write opens a range, and each read extends it. Pairs of
+// ranges that must share an address are noted on the way, and joined into buffers at the end.
+
 #include "podsim/sim/lowering/hlo/live_ranges.h"
 
 #include <algorithm>
 #include <optional>
 #include <utility>
 
-#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/disjoint_sets.h"
 #include "podsim/sim/lowering/hlo/footprint.h"
 
@@ -20,7 +22,8 @@ class RangeFinder {
   LiveRanges Run() && {
     for (const int parameter : flow_.parameters) Define(parameter);
     Walk(flow_.main);
-    found_.end = ++now_;
+    ++now_;
+    found_.end = now_;
     Use(flow_.main.results);
 
     DisjointSets buffers(found_.ranges.size());
@@ -58,8 +61,7 @@ class RangeFinder {
     for (const FlowNode& node : region.nodes) {
       ++now_;
       Use(node.inputs);
-      const bool is_kernel =
-          node.kind == FlowNode::Kind::kOp || node.kind == FlowNode::Kind::kFusion;
+      const bool is_kernel = node.is_op_or_fusion();
       if (is_kernel) found_.kernels.emplace_back(&node, now_);
       if (node.kind == FlowNode::Kind::kLoop) {
         WalkLoop(node);

@@ -1,11 +1,12 @@
+// Two passes. The first goes forward, and notes for each array whether it can have values and which
+// arrays it is made from. The second goes back from what is wanted, along those edges.
+
 #include "podsim/sim/lowering/hlo/needed_values.h"
 
 #include <algorithm>
 #include <set>
-#include <string_view>
 #include <utility>
 
-#include "podsim/sim/hlo/syntax/syntax.h"
 #include "podsim/sim/lowering/hlo/primitives.h"
 
 namespace podsim {
@@ -38,8 +39,10 @@ class Analysis {
       is_needed[value] = true;
       wanted_.insert(wanted_.end(), sources_[value].begin(), sources_[value].end());
       // Any send may be the one that a recv meets.
-      if (received_.contains(value) && !std::exchange(messages_are_needed, true))
+      if (received_.contains(value) && !messages_are_needed) {
+        messages_are_needed = true;
         wanted_.insert(wanted_.end(), sent_.begin(), sent_.end());
+      }
     }
     return is_needed;
   }
@@ -47,16 +50,33 @@ class Analysis {
  private:
   void Walk(const FlowRegion& region) {
     for (const FlowNode& node : region.nodes) {
-      if (node.kind == Kind::kFusion) Walk(node.regions[0]);
-      if (node.kind == Kind::kOp && node.primitive.apply) Derive(node);
-      if (node.kind == Kind::kCollective && node.exchange->pack) Derive(node);
-      if (node.kind == Kind::kSend) sent_.push_back(node.inputs[0]);
-      if (node.kind == Kind::kReceive && CanHoldValues(flow_, node)) {
-        Derive(node);
-        received_.insert(node.outputs[0]);
+      switch (node.kind) {
+        case Kind::kOp:
+          if (node.primitive.apply) Derive(node);
+          break;
+        case Kind::kFusion:
+          Walk(node.regions[0]);
+          break;
+        case Kind::kCollective:
+          if (node.exchange->pack) Derive(node);
+          break;
+        case Kind::kSend:
+          sent_.push_back(node.inputs[0]);
+          break;
+        case Kind::kReceive:
+          if (!CanHoldValues(flow_, node)) break;
+          Derive(node);
+          received_.insert(node.outputs[0]);
+          break;
+        case Kind::kWait:
+          break;
+        case Kind::kLoop:
+          WalkLoop(node);
+          break;
+        case Kind::kBranch:
+          WalkBranch(node);
+          break;
       }
-      if (node.kind == Kind::kLoop) WalkLoop(node);
-      if (node.kind == Kind::kBranch) WalkBranch(node);
     }
   }
 
@@ -70,12 +90,12 @@ class Analysis {
   }
 
   void WalkLoop(const FlowNode& node) {
-    const bool is_dictated = Dictated(node, options_).has_value();
+    const bool is_given = UserChoice(node, options_).has_value();
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      is_known_[node.outputs[i]] = is_known_[node.inputs[i]] && !is_dictated;
+      is_known_[node.outputs[i]] = is_known_[node.inputs[i]] && !is_given;
       sources_[node.outputs[i]] = {node.inputs[i], node.regions[1].results[i]};
     }
-    if (!is_dictated && !KnownTripCount(node)) {
+    if (!is_given && !node.trip_count) {
       Walk(node.regions[0]);
       wanted_.push_back(node.regions[0].results[0]);
     }
@@ -83,11 +103,12 @@ class Analysis {
   }
 
   void WalkBranch(const FlowNode& node) {
-    const bool is_decided = is_known_[node.inputs[0]] && !Dictated(node, options_);
+    const bool is_decided = is_known_[node.inputs[0]] && !UserChoice(node, options_);
     if (is_decided) wanted_.push_back(node.inputs[0]);
     for (const FlowRegion& region : node.regions) {
       Walk(region);
-      for (size_t i = 0; is_decided && i < node.outputs.size(); ++i) {
+      if (!is_decided) continue;
+      for (size_t i = 0; i < node.outputs.size(); ++i) {
         if (is_known_[region.results[i]]) is_known_[node.outputs[i]] = true;
         sources_[node.outputs[i]].push_back(region.results[i]);
       }
@@ -112,15 +133,7 @@ std::vector<bool> NeededValues(const Dataflow& flow, const ValueNeeds& needs,
   return Analysis(flow, needs, options).Needed();
 }
 
-std::optional<int64_t> KnownTripCount(const FlowNode& loop) {
-  const std::optional<std::string_view> block =
-      TextAfter(loop.hlo->Find("backend_config").value_or(""), "known_trip_count");
-  if (!block) return std::nullopt;
-  // Proto JSON leaves out a count of 0.
-  return NumberAfter(block->substr(0, block->find('}')), "n").value_or(0);
-}
-
-std::optional<int64_t> Dictated(const FlowNode& node, const HloOptions& options) {
+std::optional<int64_t> UserChoice(const FlowNode& node, const HloOptions& options) {
   const auto& choices = node.kind == Kind::kLoop ? options.trip_counts : options.branches;
   const auto choice = choices.find(node.hlo->name);
   return choice == choices.end() ? std::nullopt : std::optional(choice->second);

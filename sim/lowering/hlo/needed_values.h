@@ -25,9 +25,7 @@ struct ValueNeeds {
 std::vector<bool> NeededValues(const Dataflow& flow, const ValueNeeds& needs,
                                const HloOptions& options);
 
-// As the compiler worked it out.
-std::optional<int64_t> KnownTripCount(const FlowNode& loop);
 // The user's trip count or branch for the node.
-std::optional<int64_t> Dictated(const FlowNode& node, const HloOptions& options);
+std::optional<int64_t> UserChoice(const FlowNode& node, const HloOptions& options);
 
 }  // namespace podsim

@@ -9,8 +9,8 @@
 
 #include "absl/container/flat_hash_map.h"
 
-#include "podsim/sim/base/bad_input.h"
 #include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/engine/core/picos.h"
 #include "podsim/sim/lowering/hlo/exchanges.h"
 #include "podsim/sim/lowering/hlo/footprint.h"
@@ -40,24 +40,30 @@ class Reorder {
       states_[i].time = estimate(node).count();
       if (IsCollective(i)) {
         collectives_.push_back(i);
-        budget_ = std::max(budget_, SaturatingMultiply(BytesOf(flow, node), 2));
+        budget_ = std::max(budget_, SaturatingMultiply(BytesOf(flow, node), kBudgetInCollectives));
       }
       if (IsHeavy(node)) heavy_.push_back(i);
     }
   }
 
   void Run() && {
-    for (int next = 0; next < std::ssize(nodes_);) {
+    int next = 0;
+    while (next < std::ssize(nodes_)) {
       if (states_[next].is_placed) {
-        early_bytes_ -= states_[next++].early_bytes;
-      } else if (!StartEarly(next) && !(IsBlocked(next) && RunLaterHeavyOp(next))) {
-        Place(next);
+        early_bytes_ -= states_[next].early_bytes;
+        ++next;
+        continue;
       }
+      if (TryToStartEarly(next)) continue;
+      if (IsBlocked(next) && TryLaterHeavyOp(next)) continue;
+      Place(next);
     }
     for (const int collective : collectives_) Await(collective);
   }
 
  private:
+  // Collectives that start early may hold this many times the bytes of the largest.
+  static constexpr int64_t kBudgetInCollectives = 2;
   static constexpr size_t kMostFeeders = 32;
   static constexpr int kMostHeavyOpsTried = 8;
 
@@ -71,7 +77,7 @@ class Reorder {
   };
 
   bool IsCollective(int i) const { return nodes_[i].kind == Kind::kCollective; }
-  bool IsLight(int i) const { return nodes_[i].kind <= Kind::kFusion && !IsHeavy(nodes_[i]); }
+  bool IsLight(int i) const { return nodes_[i].is_op_or_fusion() && !IsHeavy(nodes_[i]); }
 
   bool IsBlocked(int i) const {
     const std::vector<int>& needs = states_[i].needs;
@@ -83,8 +89,8 @@ class Reorder {
   bool PlaceWithFeeders(int target) {
     std::set<int> missing = {target};
     for (auto node = missing.rbegin(); node != missing.rend(); ++node) {
-      if ((*node != target && !IsLight(*node)) || IsBlocked(*node) || missing.size() > kMostFeeders)
-        return false;
+      const bool can_move = *node == target || IsLight(*node);
+      if (!can_move || IsBlocked(*node) || missing.size() > kMostFeeders) return false;
       for (const int need : states_[*node].needs) {
         if (!states_[need].is_placed) missing.insert(need);
       }
@@ -93,18 +99,19 @@ class Reorder {
     return true;
   }
 
-  bool StartEarly(int next) {
+  bool TryToStartEarly(int next) {
     while (started_ < collectives_.size() && states_[collectives_[started_]].is_placed) ++started_;
     if (started_ == collectives_.size() || links_free_ > Later(now_, states_[next].time))
       return false;
     const int collective = collectives_[started_];
     const int64_t bytes = BytesOf(flow_, nodes_[collective]);
     if (bytes > budget_ - early_bytes_ || !PlaceWithFeeders(collective)) return false;
-    early_bytes_ += states_[collective].early_bytes = bytes;
+    states_[collective].early_bytes = bytes;
+    early_bytes_ += bytes;
     return true;
   }
 
-  bool RunLaterHeavyOp(int next) {
+  bool TryLaterHeavyOp(int next) {
     int tried = 0;
     for (auto heavy = std::upper_bound(heavy_.begin(), heavy_.end(), next);
          heavy != heavy_.end() && tried < kMostHeavyOpsTried; ++heavy, ++tried) {
@@ -116,24 +123,28 @@ class Reorder {
   void Await(int i) {
     if (!states_[i].wait) return;
     now_ = std::max(now_, states_[i].ends);
-    region_.nodes.push_back(*std::exchange(states_[i].wait, std::nullopt));
+    region_.nodes.push_back(*std::move(states_[i].wait));
+    states_[i].wait.reset();
   }
 
   void Place(int i) {
     State& state = states_[i];
+    PODSIM_CHECK(!state.is_placed);
     for (const int need : state.needs) Await(need);
     state.is_placed = true;
     if (IsCollective(i)) {
       // One at a time, so that they do not slow one another.
       if (in_flight_) Await(*in_flight_);
       in_flight_ = i;
-      nodes_[i].handle = ++flow_.handles;
+      nodes_[i].handle = flow_.NewHandle();
       state.wait = WaitFor(nodes_[i]);
-      state.ends = links_free_ = Later(now_, state.time);
+      links_free_ = Later(now_, state.time);
+      state.ends = links_free_;
     } else {
       // A loop or a branch has collectives of its own.
-      if (nodes_[i].kind >= Kind::kLoop && in_flight_) Await(*in_flight_);
-      state.ends = now_ = Later(now_, state.time);
+      if (nodes_[i].is_control_flow() && in_flight_) Await(*in_flight_);
+      now_ = Later(now_, state.time);
+      state.ends = now_;
     }
     region_.nodes.push_back(nodes_[i]);
   }
@@ -159,7 +170,7 @@ void Overlap(Dataflow& flow, FlowRegion& region, const Estimate& estimate) {
   for (FlowNode& node : region.nodes) {
     has_collectives |= node.kind == Kind::kCollective;
     is_asynchronous |= node.handle != 0 || node.kind == Kind::kWait;
-    if (node.kind < Kind::kLoop) continue;
+    if (!node.is_control_flow()) continue;
     for (FlowRegion& inner : node.regions) Overlap(flow, inner, estimate);
   }
   // A compiler that made some of them asynchronous has chosen its order.

@@ -11,7 +11,6 @@
 #include "podsim/sim/lowering/hlo/given_costs.h"
 #include "podsim/sim/lowering/hlo/overlap.h"
 #include "podsim/sim/lowering/hlo/widening.h"
-#include "podsim/sim/runtime/simulation/deadlock.h"
 
 namespace podsim {
 namespace {
@@ -24,6 +23,35 @@ absl::Status InvalidRun(const Pieces&... pieces) {
 int OfferedDevices(const Topology& topology, const HloOptions& options) {
   if (!options.device_order.empty()) return static_cast<int>(options.device_order.size());
   return static_cast<int>(options.inputs ? options.inputs->size() : topology.numbered().size());
+}
+
+// Checks the user's trip counts or branches against the module's nodes of that kind.
+absl::Status CheckChoices(const Dataflow& flow, FlowNode::Kind kind,
+                          const std::map<std::string, int64_t, std::less<>>& choices) {
+  const bool is_loop = kind == FlowNode::Kind::kLoop;
+  std::map<std::string_view, int64_t> limits;
+  ForEachNode(flow.main, [&](const FlowNode& node) {
+    if (node.kind == kind) limits[node.hlo->name] = is_loop ? kSaturated : std::ssize(node.regions);
+  });
+  std::vector<std::string_view> names;
+  for (const auto& [name, limit] : limits) names.push_back(name);
+  for (const auto& [name, number] : choices) {
+    if (!limits.contains(name))
+      return InvalidRun(Unknown(is_loop ? "loop" : "conditional", name, names));
+    if (number >= 0 && number < limits[name]) continue;
+    return InvalidRun(Quoted(name), is_loop ? " cannot have the trip count " : " has no branch ",
+                      number);
+  }
+  return absl::OkStatus();
+}
+
+std::string DescribeBuffer(const HloBuffer& buffer) {
+  std::string line =
+      Cat(FormatBytes(buffer.bytes), " in the ", buffer.role, " ", buffer.name, ", ", buffer.type);
+  if (buffer.bytes > buffer.unpadded_bytes)
+    Append(line, ", padded from ", FormatBytes(buffer.unpadded_bytes));
+  if (!buffer.source.empty()) Append(line, ", from ", buffer.source);
+  return line;
 }
 
 // What a module may use of a device. On a GPU, JAX allocates from a pool and never beyond it.
@@ -46,8 +74,10 @@ PreparedModule::PreparedModule(Cluster& cluster, HloModule module, const HloOpti
 absl::Status PreparedModule::Prepare(HloResult& result) {
   PODSIM_RETURN_IF_ERROR(ChooseDevices(result));
   result.device_order = order_;
+  MatchCompilerToDevices(result);
   PODSIM_RETURN_IF_ERROR(CheckInputs());
-  PODSIM_RETURN_IF_ERROR(CheckDictated());
+  PODSIM_RETURN_IF_ERROR(CheckChoices(flow_, FlowNode::Kind::kLoop, options_.trip_counts));
+  PODSIM_RETURN_IF_ERROR(CheckChoices(flow_, FlowNode::Kind::kBranch, options_.branches));
   const bool is_share = options_.memory_fraction > 0 && options_.memory_fraction <= 1;
   if (!is_share) return InvalidRun("the memory fraction must be above 0 and at most 1");
   for (const auto& [key, cost] : options_.op_costs) PODSIM_RETURN_IF_ERROR(cost.Validate());
@@ -79,10 +109,34 @@ absl::Status PreparedModule::ChooseDevices(HloResult& result) {
   std::set<int> seen;
   for (const int id : options_.device_order) {
     PODSIM_RETURN_IF_ERROR(topology_.Find(id).status());
-    if (!seen.insert(id).second) return InvalidRun("the device order has device ", id, " twice");
+    if (seen.contains(id)) return InvalidRun("the device order has device ", id, " twice");
+    seen.insert(id);
   }
   order_ = options_.device_order;
   return absl::OkStatus();
+}
+
+void PreparedModule::MatchCompilerToDevices(HloResult& result) {
+  const std::string_view compiler = flow_.module->compiler;
+  // Any device may stand in for the CPU, and the answer has a note on that.
+  if (compiler == "cpu") return;
+  const std::string compiled_for = compiler == "tpu" ? "TPU" : "GPU";
+  bool all_have_vmem = true;
+  std::optional<size_t> other_kind;
+  for (size_t position = 0; position < order_.size(); ++position) {
+    const DeviceSpec& device = DeviceAt(position).spec();
+    all_have_vmem &= device.type() == "TPU" || device.figures.on_chip_memory.has_value();
+    if (!other_kind && !device.type().ends_with(compiled_for)) other_kind = position;
+  }
+  flow_.uses_on_chip_memory = compiler == "tpu" && all_have_vmem;
+  if (!other_kind) return;
+  const std::string& type = DeviceAt(*other_kind).spec().type();
+  const bool lacks_vmem = compiler == "tpu" && !all_have_vmem;
+  result.warnings.push_back(
+      Cat("XLA's ", compiled_for, " compiler seems to have made this module, and it runs on a ",
+          type, ", which would get other kernels and layouts.",
+          lacks_vmem ? " What it keeps in VMEM counts as device memory." : "",
+          " Compile it for the ", type, " to get that device's time and memory."));
 }
 
 absl::Status PreparedModule::CheckInputs() const {
@@ -105,26 +159,6 @@ absl::Status PreparedModule::CheckInputs() const {
       return Refuse(Reason::kInvalidTensor, "inputs[", position, "][", i, "] is ",
                     inputs[i].TypeString(), ", and each device's part of that parameter is ",
                     type.ToString());
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status PreparedModule::CheckDictated() const {
-  for (const bool is_loop : {true, false}) {
-    std::map<std::string_view, int64_t> limits;
-    ForEachNode(flow_.main, [&](const FlowNode& node) {
-      if (node.kind == (is_loop ? FlowNode::Kind::kLoop : FlowNode::Kind::kBranch))
-        limits[node.hlo->name] = is_loop ? kSaturated : std::ssize(node.regions);
-    });
-    std::vector<std::string_view> names;
-    for (const auto& [name, limit] : limits) names.push_back(name);
-    for (const auto& [name, number] : is_loop ? options_.trip_counts : options_.branches) {
-      if (!limits.contains(name))
-        return InvalidRun(Unknown(is_loop ? "loop" : "conditional", name, names));
-      if (number < 0 || number >= limits[name])
-        return InvalidRun(Quoted(name),
-                          is_loop ? " cannot have the trip count " : " has no branch ", number);
     }
   }
   return absl::OkStatus();
@@ -176,14 +210,7 @@ absl::Status PreparedModule::OutOfMemory(size_t position, const HloMemory& memor
   }
 
   std::vector<std::string> lines;
-  for (const HloBuffer& buffer : memory.largest) {
-    lines.push_back(Cat(FormatBytes(buffer.bytes), " in the ", buffer.role, " ", buffer.name, ", ",
-                        buffer.type,
-                        buffer.bytes == buffer.unpadded_bytes
-                            ? ""
-                            : Cat(", padded from ", FormatBytes(buffer.unpadded_bytes)),
-                        buffer.source.empty() ? "" : ", from ", buffer.source));
-  }
+  for (const HloBuffer& buffer : memory.largest) lines.push_back(DescribeBuffer(buffer));
   return Refusal(
       Reason::kOutOfMemory,
       Cat(device, " is out of memory: the program needs ", FormatBytes(memory.peak_bytes), " of ",

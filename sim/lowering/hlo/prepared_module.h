@@ -3,7 +3,6 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -42,8 +41,9 @@ class PreparedModule {
 
  private:
   absl::Status ChooseDevices(HloResult& result);
+  void MatchCompilerToDevices(HloResult& result);
   absl::Status CheckInputs() const;
-  absl::Status CheckDictated() const;
+
   void Rewrite(HloResult& result);
 
   Cluster& cluster_;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -11,7 +11,6 @@
 #include "absl/types/span.h"
 
 #include "podsim/sim/base/support/text.h"
-#include "podsim/sim/hlo/syntax/attributes.h"
 #include "podsim/sim/hlo/syntax/scanner.h"
 #include "podsim/sim/hlo/syntax/syntax.h"
 #include "podsim/sim/kernels/primitives/contraction.h"
@@ -19,6 +18,7 @@
 #include "podsim/sim/kernels/primitives/gather_scatter.h"
 #include "podsim/sim/kernels/primitives/movement.h"
 #include "podsim/sim/kernels/primitives/window.h"
+#include "podsim/sim/lowering/hlo/library_flops.h"
 #include "podsim/sim/lowering/hlo/op_costs.h"
 #include "podsim/sim/lowering/hlo/windows.h"
 #include "podsim/sim/model/dtype.h"
@@ -28,22 +28,12 @@ namespace podsim {
 namespace {
 
 // What a binder has to go by. The functions that it makes must not refer to this.
-struct Op : HloAttributes {
+struct Op : NodeReader {
   Op(const Dataflow& dataflow, const FlowNode& own, const ScalarFunction& scalar)
-      : HloAttributes(*dataflow.module, *own.hlo), flow(dataflow), node(own), function(scalar) {}
+      : NodeReader(dataflow, own), function(scalar) {}
 
-  const HloArray& input(size_t i) const {
-    if (i >= node.inputs.size()) Fail("it has too few operands");
-    return flow.type(node.inputs[i]);
-  }
-  const HloArray& output() const {
-    if (node.outputs.empty()) Fail("it has no result");
-    return flow.type(node.outputs[0]);
-  }
   double Elements() const { return static_cast<double>(output().element_count()); }
 
-  const Dataflow& flow;
-  const FlowNode& node;
   const ScalarFunction& function;
 };
 
@@ -55,7 +45,7 @@ Tensors From(const Tensors& all, size_t first, size_t count = SIZE_MAX) {
 // For a kernel with one result, and at least that many operands.
 template <typename Function>
 Primitive Single(const Op& op, size_t operands, Function function, double flops = 0) {
-  if (operands > 0) op.input(operands - 1);
+  op.Expect(operands <= op.node.inputs.size(), "it has too few operands");
   return {[function = std::move(function)](const Tensors& in) { return Tensors{function(in)}; },
           flops};
 }
@@ -75,9 +65,10 @@ bool KeepsOrderThroughTiles(const HloArray& from, const HloArray& to) {
   const auto has_whole_tiles = [&](const Shape& sizes) {
     return sizes.size() >= 2 && from.tile[0] > 0 && sizes[sizes.size() - 2] % from.tile[0] == 0;
   };
-  if (from.tile == to.tile && from.tile.size() == 2 && has_whole_tiles(before) &&
-      has_whole_tiles(after) && before.back() == after.back())
-    return true;
+  const bool has_one_tiling = from.tile == to.tile && from.tile.size() == 2;
+  const bool regroups_tiles = has_one_tiling && has_whole_tiles(before) && has_whole_tiles(after) &&
+                              before.back() == after.back();
+  if (regroups_tiles) return true;
   std::erase(before, 1);
   std::erase(after, 1);
   return before == after;
@@ -88,12 +79,14 @@ Primitive BindBitcast(const Op& op) {
   const HloArray& to = op.output();
   if (!KeepsOrderThroughTiles(from, to)) return Free({});
   if (!CanHoldValues(op.flow, op.node)) return Free({});
-  return Free(Single(
-      op, 1, [from_order = from.MemoryOrder(), order = to.MemoryOrder(), &to](const Tensors& in) {
-        return Transpose(
-            Reinterpret(Transpose(in[0], from_order), to.dtype, Pick(to.dimensions, order)),
-            InverseOrder(order));
-      }));
+  // It names the same bytes anew, so both arrays are taken in their order in memory.
+  const auto bitcast = [from_order = from.MemoryOrder(), order = to.MemoryOrder(),
+                        &to](const Tensors& in) {
+    const Tensor in_memory = Transpose(in[0], from_order);
+    const Tensor renamed = Reinterpret(in_memory, to.dtype, Pick(to.dimensions, order));
+    return Transpose(renamed, InverseOrder(order));
+  };
+  return Free(Single(op, 1, bitcast));
 }
 
 Primitive BindConstant(const Op& op) {
@@ -114,19 +107,25 @@ Primitive BindId(const Op& op) {
                      }));
 }
 
+Comparison ReadDirection(const Op& op) {
+  const std::string_view direction = op.Text("direction");
+  if (direction == "EQ") return Comparison::kEq;
+  if (direction == "NE") return Comparison::kNe;
+  if (direction == "LT") return Comparison::kLt;
+  if (direction == "LE") return Comparison::kLe;
+  if (direction == "GT") return Comparison::kGt;
+  if (direction == "GE") return Comparison::kGe;
+  op.Fail(Unknown("direction", direction, {"EQ", "NE", "LT", "LE", "GT", "GE"}));
+}
+
 Primitive BindCompare(const Op& op) {
-  constexpr std::array<std::string_view, 6> kNames = {"EQ", "NE", "LT", "LE", "GT", "GE"};
-  const auto* name = std::find(kNames.begin(), kNames.end(), op.Text("direction"));
-  if (name == kNames.end())
-    op.Fail(Unknown("direction", op.Text("direction"), {kNames.begin(), kNames.end()}));
+  const Comparison direction = ReadDirection(op);
   const bool is_total =
       op.node.hlo->Find("type") == "TOTALORDER" || op.node.hlo->Find("order") == "TOTAL";
-  return Single(
-      op, 2,
-      [=, how = static_cast<Comparison>(name - kNames.begin())](const Tensors& in) {
-        return Compare(in[0], in[1], how, is_total);
-      },
-      op.Elements());
+  const auto compare = [=](const Tensors& in) {
+    return Compare(in[0], in[1], direction, is_total);
+  };
+  return Single(op, 2, compare, op.Elements());
 }
 
 Primitive BindClamp(const Op& op) {
@@ -178,19 +177,21 @@ Primitive BindDot(const Op& op) {
       [dimensions, dtype = op.output().dtype](const Tensors& in) {
         return Dot(in[0], in[1], dimensions, dtype);
       },
-      DotFlops(op.input(0), dimensions.lhs_contracting, op.output()));
+      DotFlops(op, dimensions.lhs_contracting));
   dot.is_heavy = true;
   return dot;
 }
 
 Primitive BindConvolution(const Op& op) {
-  const ConvolutionSpec spec = ReadConvolution(op, *op.node.hlo);
+  const ConvolutionSpec spec = ReadConvolution(op);
+  const double flops = op.Call(
+      [&] { return ConvolutionFlops(op.input(0).dimensions, op.input(1).dimensions, spec); });
   Primitive convolution = Single(
       op, 2,
       [spec, dtype = op.output().dtype](const Tensors& in) {
         return Convolution(in[0], in[1], spec, dtype);
       },
-      ConvolutionFlops(op.input(0).dimensions, op.input(1).dimensions, spec));
+      flops);
   convolution.is_heavy = true;
   return convolution;
 }
@@ -210,7 +211,7 @@ Primitive BindGather(const Op& op) {
 // For an op that calls its `to_apply` that many times.
 template <typename Function>
 Primitive Folding(const Op& op, double calls, Function function) {
-  op.Text("to_apply");
+  op.Text("to_apply");  // Fails if it is missing.
   Primitive primitive{.flops = calls * op.function.flops};
   if (!op.function.combiner.apply) return primitive;
   primitive.apply = [function = std::move(function), combiner = op.function.combiner](
@@ -244,7 +245,7 @@ Primitive BindReduce(const Op& op) {
 }
 
 Primitive BindReduceWindow(const Op& op) {
-  const Window window = ReadWindow(op, *op.node.hlo);
+  const Window window = ReadWindow(op);
   double taps = 1;
   for (const WindowDimension& dimension : window) taps *= static_cast<double>(dimension.size);
   return Folding(op, op.Elements() * std::max(0.0, taps - 1),
@@ -256,7 +257,7 @@ Primitive BindReduceWindow(const Op& op) {
 
 Primitive BindSort(const Op& op) {
   const int64_t dimension = op.Dimension();
-  NeedDimensions({dimension}, op.output().dimensions.size());
+  op.ExpectDimensions({dimension}, op.output().dimensions.size());
   const auto passes = std::bit_width(static_cast<uint64_t>(op.output().dimensions[dimension]));
   return Folding(
       op, op.Elements() * static_cast<double>(passes),
@@ -273,7 +274,7 @@ Primitive BindTopK(const Op& op) {
 
 Primitive BindIota(const Op& op) {
   const int64_t dimension = op.Integer("iota_dimension");
-  NeedDimensions({dimension}, op.output().dimensions.size());
+  op.ExpectDimensions({dimension}, op.output().dimensions.size());
   return Single(op, 0, [&type = op.output(), dimension](const Tensors&) {
     return Iota(type.dtype, type.dimensions, dimension);
   });
@@ -358,7 +359,7 @@ Primitive Bind(const Op& op) {
   if (op.node.opcode == "copy") return {[](const Tensors& in) { return in; }};
   if (target == "AssumeGatherIndicesInBound") return Free({[](const Tensors& in) { return in; }});
   std::optional<Primitive> simple = BindSimple(op);
-  return simple ? *std::move(simple) : CostOnly(op.flow, op.node);
+  return simple ? *std::move(simple) : CostOnly(op);
 }
 
 // A TPU's fusions mix precisions without saying so, and a result always has its own type.
@@ -397,33 +398,39 @@ bool CanHoldValues(const Dataflow& flow, const FlowNode& node) {
   });
 }
 
-void CheckShapes(const Dataflow& flow, const FlowNode& node, const ValueFunction& function) {
-  if (!AllArrays(flow, node, [](const HloArray& array) { return !array.is_dynamic; })) return;
-  const Tensors results = function(BlanksOf(flow, node.inputs));
-  Need(results.size() == node.outputs.size(), "it gives ", results.size(),
-       " arrays, and its type has ", node.outputs.size());
+void CheckShapes(const NodeReader& op, const ValueFunction& function) {
+  const FlowNode& node = op.node;
+  if (!AllArrays(op.flow, node, [](const HloArray& array) { return !array.is_dynamic; })) return;
+  const Tensors results = op.Call([&] { return function(BlanksOf(op.flow, node.inputs)); });
+  op.Expect(results.size() == node.outputs.size(), "it gives ", results.size(),
+            " arrays, and its type has ", node.outputs.size());
   for (size_t i = 0; i < results.size(); ++i) {
-    const HloArray& type = flow.type(node.outputs[i]);
-    if (results[i].shape() != type.dimensions)
-      Need(false, "its operands give the shape ", Bracketed(results[i].shape()),
-           ", and its type is ", type.ToString());
+    const HloArray& type = op.flow.type(node.outputs[i]);
+    if (results[i].shape() == type.dimensions) continue;
+    op.Fail(Cat("its operands give the shape ", Bracketed(results[i].shape()), ", and its type is ",
+                type.ToString()));
   }
 }
 
 Primitive BindPrimitive(const Dataflow& flow, const FlowNode& node,
                         const ScalarFunction& function) {
-  try {
-    Primitive primitive = Bind(Op(flow, node, function));
-    const bool is_source = node.opcode == "iota" || node.opcode == "constant";
-    if (primitive.apply && !is_source) CheckShapes(flow, node, primitive.apply);
-    Need(!primitive.apply || !is_source || node.outputs.size() == 1, "its type must be one array");
-    primitive.apply = primitive.apply && CanHoldValues(flow, node)
-                          ? Converting(flow, node, std::move(primitive.apply))
-                          : nullptr;
-    return primitive;
-  } catch (const KernelError& error) {
-    flow.module->Fail(*node.hlo, error.what());
+  const Op op(flow, node, function);
+  Primitive primitive = Bind(op);
+  if (!primitive.apply) return primitive;
+
+  // These have no operands to be shape-only, so running them would make all their values.
+  const bool is_source = node.opcode == "iota" || node.opcode == "constant";
+  if (is_source) {
+    op.Expect(node.outputs.size() == 1, "its type must be one array");
+  } else {
+    CheckShapes(op, primitive.apply);
   }
+  if (CanHoldValues(flow, node)) {
+    primitive.apply = Converting(flow, node, std::move(primitive.apply));
+  } else {
+    primitive.apply = nullptr;
+  }
+  return primitive;
 }
 
 }  // namespace podsim

@@ -6,6 +6,7 @@
 
 #include "podsim/sim/kernels/primitives/elements.h"
 #include "podsim/sim/lowering/hlo/dataflow.h"
+#include "podsim/sim/lowering/hlo/node_reader.h"
 #include "podsim/sim/lowering/hlo/scalar_function.h"
 
 namespace podsim {
@@ -17,6 +18,6 @@ Tensors BlanksOf(const Dataflow& flow, const std::vector<int>& values);
 // Whether podsim holds values of all of the node's arrays.
 bool CanHoldValues(const Dataflow& flow, const FlowNode& node);
 // Runs the function on shape-only inputs, and compares its results with the node's types.
-void CheckShapes(const Dataflow& flow, const FlowNode& node, const ValueFunction& function);
+void CheckShapes(const NodeReader& op, const ValueFunction& function);
 
 }  // namespace podsim

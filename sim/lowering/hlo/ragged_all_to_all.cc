@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "podsim/sim/kernels/primitives/movement.h"
+#include "podsim/sim/lowering/hlo/primitives.h"
 
 namespace podsim {
 namespace {
@@ -51,7 +52,8 @@ Tensor UnpackParcels(const Tensor& parcels, const Tensors& operands, int64_t mem
   int64_t start = 0;
   const auto take_table = [&](RaggedOperand table) {
     const DType dtype = operands[table].dtype();
-    const int64_t first = std::exchange(start, start + (updates * SizeOf(dtype)));
+    const int64_t first = start;
+    start += updates * SizeOf(dtype);
     return PositionsOf(Reinterpret(Slice(parcels, {{first, start}}), dtype, {updates}));
   };
   for (int64_t sender = 0; sender < members; ++sender) {
@@ -78,21 +80,25 @@ Tensor UnpackParcels(const Tensor& parcels, const Tensors& operands, int64_t mem
 
 }  // namespace
 
-void BindRaggedAllToAll(const Tensors& operands, Exchange& exchange) {
-  Need(operands.size() == kRaggedOperands, "it needs six operands");
+void BindRaggedAllToAll(const NodeReader& op, Exchange& exchange) {
+  const Tensors operands = op.Call([&] { return BlanksOf(op.flow, op.node.inputs); });
+  op.Expect(operands.size() == kRaggedOperands, "it needs six operands");
   const Tensor& input = operands[kRaggedInput];
   const Tensor& buffer = operands[kRaggedBuffer];
-  Need(!input.shape().empty() && input.shape().size() == buffer.shape().size() &&
-           input.dtype() == buffer.dtype() &&
-           std::equal(input.shape().begin() + 1, input.shape().end(), buffer.shape().begin() + 1),
-       "the rows of its input and of its output differ in type");
+  const bool has_one_rank = !input.shape().empty() && input.shape().size() == buffer.shape().size();
+  const bool has_equal_rows =
+      has_one_rank &&
+      std::equal(input.shape().begin() + 1, input.shape().end(), buffer.shape().begin() + 1);
+  op.Expect(has_equal_rows && input.dtype() == buffer.dtype(),
+            "the rows of its input and of its output differ in type");
   const int64_t members = std::ssize(exchange.groups[0]);
   for (const RaggedOperand table : {kInputOffsets, kSendSizes, kOutputOffsets, kRecvSizes}) {
     const Shape& shape = operands[table].shape();
-    Need(shape.size() == 1 && shape == operands[kSendSizes].shape() && shape[0] % members == 0 &&
-             !IsFloat(operands[table].dtype()),
-         "its offsets and sizes must be lists of integers of one length, which divides among ",
-         members, " members");
+    const bool has_length =
+        shape.size() == 1 && shape == operands[kSendSizes].shape() && shape[0] % members == 0;
+    op.Expect(has_length && !IsFloat(operands[table].dtype()),
+              "its offsets and sizes must be lists of integers of one length, which divides among ",
+              members, " members");
   }
   exchange.pack = [members](const Tensors& in) { return Tensors{PackParcels(in, members)}; };
   exchange.unpack = [members](const Tensors& in) {

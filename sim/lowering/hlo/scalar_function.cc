@@ -9,6 +9,20 @@
 #include "podsim/sim/lowering/hlo/primitives.h"
 
 namespace podsim {
+namespace {
+
+// The kernel, if the function is one commutative op on its two parameters.
+const ElementwiseOp* PlainKernelOf(const FlowRegion& region, int parameters) {
+  constexpr auto kCommutative = std::to_array<std::string_view>(
+      {"add", "multiply", "maximum", "minimum", "and", "or", "xor"});
+  if (region.nodes.size() != 1 || parameters != 2) return nullptr;
+  const FlowNode& node = region.nodes[0];
+  if (region.results != node.outputs || std::ranges::count(kCommutative, node.opcode) == 0)
+    return nullptr;
+  return node.inputs[0] != node.inputs[1] ? FindElementwise(node.opcode) : nullptr;
+}
+
+}  // namespace
 
 ScalarFunction MakeScalarFunction(const Dataflow& flow, FlowRegion region, int first,
                                   int parameters) {
@@ -25,14 +39,7 @@ ScalarFunction MakeScalarFunction(const Dataflow& flow, FlowRegion region, int f
   }
   if (!has_values || !std::all_of(region.results.begin(), region.results.end(), can_read))
     return function;
-  if (region.nodes.size() == 1 && parameters == 2 && region.results == region.nodes[0].outputs) {
-    const FlowNode& node = region.nodes[0];
-    constexpr std::array<std::string_view, 7> kCommutative = {
-        "add", "multiply", "maximum", "minimum", "and", "or", "xor"};
-    if (std::count(kCommutative.begin(), kCommutative.end(), node.opcode) > 0 &&
-        node.inputs[0] != node.inputs[1])
-      function.combiner.plain = FindElementwise(node.opcode);
-  }
+  function.combiner.plain = PlainKernelOf(region, parameters);
   Tensors blanks;
   for (int i = 0; i < parameters; ++i) blanks.push_back(BlanksOf(flow, {first + i})[0]);
   function.combiner.apply = [body = std::make_shared<const FlowRegion>(std::move(region)), blanks,

@@ -28,7 +28,7 @@ void SpreadCollectives::Join(FlowNode& fusion, std::string_view computation, Dat
   for (FlowNode& node : fusion.regions[0].nodes) {
     if (node.kind != FlowNode::Kind::kCollective) continue;
     if (HasMarker(fusion, "AsyncCollectiveStart")) {
-      node.handle = ++flow.handles;
+      node.handle = flow.NewHandle();
       Started& started =
           open_.emplace_back(Started{node, {node.inputs.begin(), node.inputs.end()}});
       started.values.insert(fusion.outputs.begin(), fusion.outputs.end());

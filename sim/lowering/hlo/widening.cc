@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "podsim/sim/base/support/disjoint_sets.h"
-#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/model/dtype.h"
 
 namespace podsim {
@@ -42,10 +41,13 @@ class Widths {
   }
 
  private:
+  // How an array is written: by a conversion from bf16, or by any other op.
   static constexpr int kWidened = 1;
   static constexpr int kComputed = 2;
+  // How it is read: by a conversion to bf16, or by any other op.
   static constexpr int kRounded = 4;
   static constexpr int kUsedWide = 8;
+  // Its size is seen from outside.
   static constexpr int kFixed = 16;
 
   bool IsF32(int value) const { return flow_.type(value).dtype == DType::kF32; }
@@ -90,9 +92,10 @@ class Widths {
   void AddMove(const FlowNode& node) {
     for (const int input : node.inputs) {
       // One zero may start or pad arrays of either width.
-      if (!flow_.type(input).dimensions.empty() || flow_.values[input].origin == nullptr ||
-          flow_.values[input].origin->opcode != "constant")
-        Join(input, node.outputs[0]);
+      const HloInstruction* origin = flow_.values[input].origin;
+      const bool is_constant = origin != nullptr && origin->opcode == "constant";
+      const bool is_scalar = flow_.type(input).dimensions.empty();
+      if (!is_constant || !is_scalar) Join(input, node.outputs[0]);
     }
   }
 

@@ -1,13 +1,13 @@
-// The attributes of windows and convolutions. Each function throws BadInput or KernelError.
+// The attributes of windows and convolutions. Each function throws BadInput.
 #pragma once
 
-#include "podsim/sim/hlo/syntax/attributes.h"
 #include "podsim/sim/kernels/primitives/contraction.h"
 #include "podsim/sim/kernels/primitives/window.h"
+#include "podsim/sim/lowering/hlo/node_reader.h"
 
 namespace podsim {
 
-Window ReadWindow(const HloAttributes& attributes, const HloInstruction& op);
-ConvolutionSpec ReadConvolution(const HloAttributes& attributes, const HloInstruction& op);
+Window ReadWindow(const NodeReader& op);
+ConvolutionSpec ReadConvolution(const NodeReader& op);
 
 }  // namespace podsim

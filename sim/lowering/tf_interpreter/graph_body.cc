@@ -1,7 +1,12 @@
 #include "podsim/sim/lowering/tf_interpreter/graph_body.h"
 
+#include <numeric>
+
 namespace podsim {
 
+// It marks what is needed by a search back from `wanted`, and counts each node's uses on the way. A
+// counting sort then lays the uses out by producer: `starts_` first holds where each node's uses
+// end, and has moved to where they start once all are in place.
 GraphBody::GraphBody(const CheckedGraph& checked, std::vector<int> wanted,
                      const std::function<bool(int, int)>& is_fed,
                      const std::function<int(int)>& companion)
@@ -29,8 +34,12 @@ GraphBody::GraphBody(const CheckedGraph& checked, std::vector<int> wanted,
     positions_[node] = position;
     if (!is_needed_[node]) continue;
     int number = 0;
-    for (const Graph::Input input : graph().inputs(node))
-      uses_[--starts_[checked.producer(input)]] = {node, number++, input.output};
+    for (const Graph::Input input : graph().inputs(node)) {
+      size_t& start = starts_[checked.producer(input)];
+      --start;
+      uses_[start] = {node, number, input.output};
+      ++number;
+    }
     if (has_kernel[graph().op_number(node)]) continue;
     has_kernel[graph().op_number(node)] = true;
     // A declared op that has one of TensorFlow's names may take anything.

@@ -34,7 +34,8 @@ void GraphCompiles::Note(size_t pending, const Tensors& inputs, Step& step,
   step.after.push_back(own.op);
   if (!cost || cost->time) return;
   // A compiled program is launched once, and not op by op.
-  const bool is_first = !std::exchange(own.has_launched, true);
+  const bool is_first = !own.has_launched;
+  own.has_launched = true;
   cost->skips_launch = !is_first;
   if (is_first && own.compile.uses_device_api) {
     step.after.push_back(
@@ -69,8 +70,9 @@ std::vector<GraphCompile> GraphCompiles::Finish() {
   std::vector<GraphCompile> compiles;
   std::set<std::tuple<std::string, int, uint64_t>> seen;
   for (Pending& pending : pending_) {
-    if (!seen.emplace(pending.compile.name, pending.compile.device, pending.signature).second)
-      continue;
+    const bool is_new =
+        seen.emplace(pending.compile.name, pending.compile.device, pending.signature).second;
+    if (!is_new) continue;
     pending.compile.time = Duration(SaturatingAdd(
         options_.time.count(), SaturatingMultiply(options_.time_per_op.count(), pending.ops)));
     trace_.ops[pending.op].cost = {.time = pending.compile.time};

@@ -1,7 +1,6 @@
 #include "podsim/sim/lowering/tf_interpreter/graph_findings.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstdint>
 #include <utility>
@@ -34,8 +33,10 @@ class Ancestry {
       open.pop_back();
       work += std::ssize(after);
       for (const int earlier : after) {
-        if (earlier >= rivals[0] && std::exchange(searches_[earlier], search_) != search_)
-          open.push_back(earlier);
+        // Ops are numbered in order, so no rival lies behind one that is before them all.
+        if (earlier < rivals[0] || searches_[earlier] == search_) continue;
+        searches_[earlier] = search_;
+        open.push_back(earlier);
       }
     }
     const auto rival = std::find_if(rivals.begin(), rivals.end(),
@@ -51,8 +52,30 @@ class Ancestry {
   int search_ = 0;
 };
 
+const char* PathKindOf(TraceOp::Kind kind) {
+  switch (kind) {
+    case TraceOp::Kind::kCompute:
+      return "compute";
+    case TraceOp::Kind::kTransfer:
+      return "transfer";
+    case TraceOp::Kind::kCollective:
+      break;
+  }
+  return "collective";
+}
+
+// The share of a tensor's largest element by which sums in two orders may differ.
+double ToleranceOf(DType dtype) {
+  constexpr double kHalf = 0.03;
+  constexpr double kSingle = 1e-4;
+  constexpr double kDouble = 1e-11;
+  if (SizeOf(dtype) == 2) return kHalf;
+  return SizeOf(dtype) == 4 ? kSingle : kDouble;
+}
+
 }  // namespace
 
+// A read must come after the variable's last write, and a write after that and every read since.
 void FindRaces(const Interpretation& run, GraphResult& result) {
   Ancestry ancestry(run.trace);
   for (const GraphVariable& variable : run.variables) {
@@ -74,12 +97,17 @@ void FindRaces(const Interpretation& run, GraphResult& result) {
                                       ". This run took them in that order."));
         break;
       }
-      if (writes) last_write = since_write = {op};
-      if (!writes) since_write.push_back(op);
+      if (writes) {
+        last_write = {op};
+        since_write.clear();
+      }
+      since_write.push_back(op);
     }
   }
 }
 
+// Each op is caused by whichever ended last of those that it follows and the kernel before it on
+// its device. The path goes back along the causes from the op that ended last of all.
 std::vector<PathStep> FindCriticalPath(const GraphTrace& trace, const TraceCode& code,
                                        const std::vector<Tally>& tallies, Picos start) {
   // An op that takes no time ends with the last of those that it follows.
@@ -104,9 +132,9 @@ std::vector<PathStep> FindCriticalPath(const GraphTrace& trace, const TraceCode&
   for (int op = last; op >= 0; op = causes[op]) {
     const TraceOp& own = trace.ops[op];
     if (tallies[op].count == 0) continue;
-    constexpr std::array kKinds = {"compute", "transfer", "collective"};
-    path.push_back({own.name, kKinds.at(static_cast<size_t>(own.kind)), own.device,
-                    Duration(ends[op]), Duration(end_of(op))});
+
+    path.push_back(
+        {own.name, PathKindOf(own.kind), own.device, Duration(ends[op]), Duration(end_of(op))});
   }
   std::reverse(path.begin(), path.end());
   return path;
@@ -122,13 +150,13 @@ std::optional<std::string> DescribeDifference(const Tensor& distributed, const T
   for (const double value : theirs)
     scale = std::isfinite(value) ? std::max(scale, std::fabs(value)) : scale;
   const bool is_float = IsFloat(alone.dtype());
-  const double share =
-      SizeOf(alone.dtype()) == 2 ? 0.03 : (SizeOf(alone.dtype()) == 4 ? 1e-4 : 1e-11);
+  constexpr double kLeastScale = 0.01;
+  const double tolerance = ToleranceOf(alone.dtype()) * (scale + kLeastScale);
   const std::vector<int64_t> our_keys = OrderKeys(distributed);
   const std::vector<int64_t> their_keys = OrderKeys(alone);
   for (size_t i = 0; i < ours.size(); ++i) {
     // Sums that cancel leave a result that is smaller than its rounding error.
-    const bool is_near = is_float && (std::fabs(ours[i] - theirs[i]) <= share * (scale + 0.01) ||
+    const bool is_near = is_float && (std::fabs(ours[i] - theirs[i]) <= tolerance ||
                                       (std::isnan(ours[i]) && std::isnan(theirs[i])));
     if (our_keys[i] != their_keys[i] && !is_near)
       return Cat("its element ", i, " is ", ours[i], ", and on one device ", theirs[i]);

@@ -10,10 +10,9 @@ namespace podsim {
 namespace {
 
 template <typename T>
-T InFunction(const std::string& name, absl::StatusOr<T> result) {
-  if (!result.ok())
-    throw KernelError(WithContext(Cat("the function ", Quoted(name)), result.status()));
-  return *std::move(result);
+absl::StatusOr<T> InFunction(const std::string& name, absl::StatusOr<T> result) {
+  if (!result.ok()) return WithContext(Cat("the function ", Quoted(name)), result.status());
+  return result;
 }
 
 }  // namespace
@@ -25,29 +24,37 @@ GraphFunctions::GraphFunctions(const Graph& library, Topology topology, bool sof
       soft_placement_(soft_placement),
       most_ops_(most_ops) {}
 
-const GraphFunction& GraphFunctions::Called(const std::string& name) {
+absl::StatusOr<const GraphFunction*> GraphFunctions::Called(const std::string& name) {
   const auto [entry, is_new] = functions_.try_emplace(name);
-  if (is_new) Prepare(name, entry->second);
+  if (is_new) PODSIM_RETURN_IF_ERROR(Prepare(name, entry->second));
+  // Looking ahead walks every function, so it is done only each time that the calls have doubled.
   constexpr int64_t kFirstLookAhead = 4096;
   ++calls_;
-  if (calls_ < kFirstLookAhead || !std::has_single_bit(static_cast<uint64_t>(calls_)))
-    return entry->second;
+  const bool looks_ahead =
+      calls_ >= kFirstLookAhead && std::has_single_bit(static_cast<uint64_t>(calls_));
+  if (looks_ahead) PODSIM_RETURN_IF_ERROR(CheckGrowth());
+  return &entry->second;
+}
+
+absl::Status GraphFunctions::CheckGrowth() const {
   std::map<std::string, int64_t> known;
   for (const auto& [called, function] : functions_) {
     if (LeastOps(called, known) <= most_ops_) continue;
-    throw KernelError(Refuse(Reason::kLimitExceeded, "with its calls, the function ",
-                             Quoted(called), " takes more ops than the limit of ", most_ops_));
+    return Refuse(Reason::kLimitExceeded, "with its calls, the function ", Quoted(called),
+                  " takes more ops than the limit of ", most_ops_);
   }
-  return entry->second;
+  return absl::OkStatus();
 }
 
-void GraphFunctions::Prepare(const std::string& name, GraphFunction& function) const {
+absl::Status GraphFunctions::Prepare(const std::string& name, GraphFunction& function) const {
   const FunctionDef* def = library_.FindFunction(name);
-  if (def == nullptr)
-    throw KernelError(Refuse(Reason::kUnknownOp, "the graph has no function ", Quoted(name)));
-  function.def = InFunction(name, InstantiateFunction(*def, library_, topology_.spec().ops));
+  if (def == nullptr) return Refuse(Reason::kUnknownOp, "the graph has no function ", Quoted(name));
+  PODSIM_ASSIGN_OR_RETURN(
+      function.def, InFunction(name, InstantiateFunction(*def, library_, topology_.spec().ops)));
   const Graph& graph = function.def.graph;
-  function.checked = InFunction(name, CheckedGraph::Check(graph, topology_.spec().ops, &library_));
+  PODSIM_ASSIGN_OR_RETURN(
+      function.checked,
+      InFunction(name, CheckedGraph::Check(graph, topology_.spec().ops, &library_)));
   std::vector<int> wanted;
   for (const std::string& result : function.def.results)
     wanted.push_back(*graph.Find(SplitInput(result).first));
@@ -56,6 +63,7 @@ void GraphFunctions::Prepare(const std::string& name, GraphFunction& function) c
   }
   function.body.emplace(
       *function.checked, std::move(wanted), [](int, int) { return false; }, [](int) { return -1; });
+  return absl::OkStatus();
 }
 
 int64_t GraphFunctions::LeastOps(const std::string& name,
@@ -76,23 +84,27 @@ int64_t GraphFunctions::LeastOps(const std::string& name,
     if (callees.kind == Callees::Kind::kCall)
       ops = SaturatingAdd(ops, LeastOps(callees.functions[0], known));
   }
-  return entry->second = ops;
+  entry->second = ops;
+  return ops;
 }
 
-const std::vector<int>& GraphFunctions::PlacementOf(const std::string& name, int caller_device) {
+absl::StatusOr<const std::vector<int>*> GraphFunctions::PlacementOf(const std::string& name,
+                                                                    int caller_device) {
   GraphFunction& function = functions_.at(name);
   const auto [entry, is_new] = function.placements.try_emplace(caller_device);
   if (is_new) {
     const PlaceOptions options{soft_placement_, topology_.full_name(caller_device)};
-    entry->second = InFunction(name, PlaceChecked(*function.checked, topology_, options)).devices;
+    PODSIM_ASSIGN_OR_RETURN(Placement placement,
+                            InFunction(name, PlaceChecked(*function.checked, topology_, options)));
+    entry->second = std::move(placement.devices);
   }
-  return entry->second;
+  return &entry->second;
 }
 
-const std::vector<int>& GraphFunctions::CompiledPlacementOf(const std::string& name, int device) {
+const std::vector<int>* GraphFunctions::CompiledPlacementOf(const std::string& name, int device) {
   GraphFunction& function = functions_.at(name);
   const size_t nodes = function.def.graph.size();
-  return function.compiled_placements.try_emplace(device, nodes, device).first->second;
+  return &function.compiled_placements.try_emplace(device, nodes, device).first->second;
 }
 
 }  // namespace podsim

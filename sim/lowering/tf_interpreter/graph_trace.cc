@@ -62,10 +62,17 @@ Tensor Assemble(const Shape& shape, const std::vector<Tile>& tiles, const Tensor
   return WithBytes(blank, std::move(bytes));
 }
 
+absl::Status CheckShape(const Tensor& tensor, const Shape& shape) {
+  return CheckWithKernel([&] { NeedShape(tensor, shape); });
+}
+
+absl::Status GraphTrace::CheckLimit() const {
+  if (std::ssize(ops) <= most_ops_) return absl::OkStatus();
+  return Refuse(Reason::kLimitExceeded, "the run has more ops than the limit of ", most_ops_,
+                "; does a loop never end?");
+}
+
 int GraphTrace::Add(TraceOp op) {
-  if (std::ssize(ops) >= most_ops_)
-    throw KernelError(Refuse(Reason::kLimitExceeded, "the run has more ops than the limit of ",
-                             most_ops_, "; does a loop never end?"));
   ops.push_back(std::move(op));
   return static_cast<int>(ops.size()) - 1;
 }
@@ -77,7 +84,7 @@ int GraphTrace::Mark(const Step& step) {
 
 int GraphTrace::AddTensor(const Tensor& data, int device) {
   const auto number = static_cast<int>(tensors.size());
-  tensors.push_back({Blank(data.dtype(), data.shape()), device, number, data.has_values()});
+  tensors.push_back({WithoutValues(data), device, number, data.has_values()});
   return number;
 }
 
@@ -102,9 +109,9 @@ std::vector<Piece> GraphTrace::Compute(const Step& step, const std::vector<Piece
       op.apply =
           inputs_have_values && apply ? apply : [results](const Tensors&) { return results; };
   }
-  if (!cost && !inputs.empty() && !results.empty() &&
-      results[0].byte_size() == inputs[0].data.byte_size())
-    tensors[op.outputs[0]].buffer = tensors[inputs[0].tensor].buffer;
+  const bool is_alias = !cost && !inputs.empty() && !results.empty() &&
+                        results[0].byte_size() == inputs[0].data.byte_size();
+  if (is_alias) tensors[op.outputs[0]].buffer = tensors[inputs[0].tensor].buffer;
   return pieces;
 }
 
@@ -117,6 +124,7 @@ Piece GraphTrace::Send(const Piece& piece, const Numbers& after, int device) {
   if (from == device && after.empty()) return piece;
   Numbers all = after;
   if (piece.op >= 0) all.push_back(piece.op);
+  PODSIM_CHECK(!all.empty());
   const auto [copy, is_new] =
       copies_.try_emplace({piece.tensor, *std::max_element(all.begin(), all.end()), device});
   if (is_new && from == device)
@@ -133,19 +141,20 @@ Piece GraphTrace::Send(const Piece& piece, const Numbers& after, int device) {
   return {copy->second.first, copy->second.second, piece.data};
 }
 
-Piece GraphTrace::Cut(const Piece& piece, const Tile& own, const Tile& part) {
+absl::StatusOr<Piece> GraphTrace::Cut(const Piece& piece, const Tile& own, const Tile& part) {
   if (own == part) return piece;
   std::vector<SliceRange> ranges;
   for (size_t i = 0; i < own.shape.size(); ++i)
     ranges.push_back(
         {part.offset[i] - own.offset[i], part.offset[i] - own.offset[i] + part.shape[i]});
   const ValueFunction slice = [ranges](const Tensors& in) { return Tensors{Slice(in[0], ranges)}; };
-  const Tensors results = slice({piece.data});
+  PODSIM_ASSIGN_OR_RETURN(const Tensors results, CallKernel([&] { return slice({piece.data}); }));
   return Compute({Cat(ops[piece.op].name, "/split"), DeviceOf(piece)}, {piece}, results, slice,
                  CostOfOp(results, results, 0))[0];
 }
 
-Piece GraphTrace::Fetch(const GraphValue& value, int device, const std::optional<Tile>& box) {
+absl::StatusOr<Piece> GraphTrace::Fetch(const GraphValue& value, int device,
+                                        const std::optional<Tile>& box) {
   if (!box && value.pieces.size() == 1 && !value.pieces[0].tile)
     return Send(value.pieces[0], value.after, device);
   const Tensor type = value.Type();
@@ -156,6 +165,12 @@ Piece GraphTrace::Fetch(const GraphValue& value, int device, const std::optional
     return Source({ops[value.pieces[0].op].name, device, OpsOf(value)},
                   value.pieces[0].data.has_values() ? WithBytes(empty, {}) : empty);
   }
+  return FetchTiles(value, device, whole, wanted);
+}
+
+// Each tile that overlaps the box is cut where it is, and sent. The parts are joined on the device.
+absl::StatusOr<Piece> GraphTrace::FetchTiles(const GraphValue& value, int device, const Tile& whole,
+                                             const Tile& wanted) {
   // Of the holders of one tile, the device itself is the best.
   std::map<Shape, const Piece*> holders;
   for (const Piece& piece : value.pieces) {
@@ -167,25 +182,26 @@ Piece GraphTrace::Fetch(const GraphValue& value, int device, const std::optional
   std::vector<Tile> tiles;
   Tensors data;
   for (const auto& [offset, piece] : holders) {
-    const Tile part = *Overlap(piece->tile.value_or(whole), wanted);
-    data.push_back(
-        parts
-            .emplace_back(Send(Cut(*piece, piece->tile.value_or(whole), part), value.after, device))
-            .data);
+    const Tile own = piece->tile.value_or(whole);
+    const Tile part = *Overlap(own, wanted);
+    PODSIM_ASSIGN_OR_RETURN(const Piece cut, Cut(*piece, own, part));
+    parts.push_back(Send(cut, value.after, device));
+    data.push_back(parts.back().data);
     tiles.push_back(Within(part, wanted));
   }
-  if (parts.size() == 1) return {parts[0].tensor, parts[0].op, parts[0].data};
+  PODSIM_CHECK(!parts.empty());
+  if (parts.size() == 1) return Piece{parts[0].tensor, parts[0].op, parts[0].data};
   const ValueFunction join = [shape = wanted.shape, tiles](const Tensors& in) {
     return Tensors{Assemble(shape, tiles, in)};
   };
-  const Tensors results = join(data);
+  PODSIM_ASSIGN_OR_RETURN(const Tensors results, CallKernel([&] { return join(data); }));
   return Compute({Cat(ops[parts[0].op].name, "/concat"), device}, parts, results, join,
                  CostOfOp(data, results, 0))[0];
 }
 
-std::vector<Piece> GraphTrace::Collective(const std::vector<Step>& members,
-                                          const std::vector<Piece>& inputs,
-                                          const CollectiveSpec& spec) {
+absl::StatusOr<std::vector<Piece>> GraphTrace::Collective(const std::vector<Step>& members,
+                                                          const std::vector<Piece>& inputs,
+                                                          const CollectiveSpec& spec) {
   Tensors data;
   std::set<int> devices;
   TraceOp op{.kind = TraceOp::Kind::kCollective,
@@ -200,7 +216,7 @@ std::vector<Piece> GraphTrace::Collective(const std::vector<Step>& members,
     op.after.push_back(Mark(arrival));
     op.inputs.push_back(inputs[i].tensor);
   }
-  const Tensor result = Combine(spec, data);
+  PODSIM_ASSIGN_OR_RETURN(const Tensor result, CallKernel([&] { return Combine(spec, data); }));
   std::vector<Piece> outputs;
   if (devices.size() < members.size()) {
     // Replicas that share a device cannot form a ring, so the first combines for all.

@@ -14,6 +14,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
 
 #include "podsim/sim/kernels/cost.h"
 #include "podsim/sim/kernels/primitives/elements.h"
@@ -21,7 +22,6 @@
 #include "podsim/sim/model/tensor.h"
 #include "podsim/sim/runtime/collective_spec.h"
 #include "podsim/sim/sharding/sharding.h"
-#include "podsim/sim/topology/hardware/gpu_host.h"
 
 namespace podsim {
 
@@ -69,7 +69,7 @@ struct Piece {
 };
 
 // Why values that could have been known are not.
-struct Gap {
+struct MissingValues {
   std::string node;
   std::string op;
   std::string why;
@@ -90,8 +90,8 @@ struct GraphValue {
   // Ops that a consumer must follow, besides those of the pieces.
   Numbers after;
   int variable = -1;
-  // Into the trace's gaps, or -1.
-  int gap = -1;
+  // Into the trace's missing_values, or -1.
+  int why_missing = -1;
   // It is on a branch that was not taken.
   bool is_dead = false;
 };
@@ -110,7 +110,9 @@ class GraphTrace {
   explicit GraphTrace(int64_t most_ops) : most_ops_(most_ops) {}
 
   int DeviceOf(const Piece& piece) const { return tensors[piece.tensor].device; }
-  // Each of these throws KernelError past the limit on ops.
+  // Refuses once there are too many ops. One node adds few, so it is enough to ask after each.
+  absl::Status CheckLimit() const;
+
   int Add(TraceOp op);
   // An op that only orders others.
   int Mark(const Step& step);
@@ -122,19 +124,23 @@ class GraphTrace {
                              std::optional<KernelCost> cost);
   Piece Source(const Step& step, const Tensor& data);
   // A box of the value, or all of it, on the device. It is cut, sent and joined as need be.
-  Piece Fetch(const GraphValue& value, int device, const std::optional<Tile>& box = std::nullopt);
+  absl::StatusOr<Piece> Fetch(const GraphValue& value, int device,
+                              const std::optional<Tile>& box = std::nullopt);
   // `inputs` are by member, and each is on its member's device.
-  std::vector<Piece> Collective(const std::vector<Step>& members, const std::vector<Piece>& inputs,
-                                const CollectiveSpec& spec);
+  absl::StatusOr<std::vector<Piece>> Collective(const std::vector<Step>& members,
+                                                const std::vector<Piece>& inputs,
+                                                const CollectiveSpec& spec);
 
   // A deque, because a vector's doubling would hold a million ops twice.
   std::deque<TraceOp> ops;
   std::deque<TraceTensor> tensors;
-  std::vector<Gap> gaps;
+  std::vector<MissingValues> missing_values;
 
  private:
   Piece Send(const Piece& piece, const Numbers& after, int device);
-  Piece Cut(const Piece& piece, const Tile& own, const Tile& part);
+  absl::StatusOr<Piece> FetchTiles(const GraphValue& value, int device, const Tile& whole,
+                                   const Tile& wanted);
+  absl::StatusOr<Piece> Cut(const Piece& piece, const Tile& own, const Tile& part);
 
   int64_t most_ops_;
   // By tensor, the last op that it must follow, and receiver: the tensor and op of the copy.
@@ -146,7 +152,10 @@ KernelCost CostOfOp(const Tensors& inputs, const Tensors& results,
                     std::optional<double> flops = std::nullopt);
 // Every op that a consumer of the value must follow.
 Numbers OpsOf(const GraphValue& value);
-// Joins pieces that cover a shape. Shape-only if any of them is.
+// Refuses a tensor of another shape, in the words of the kernels.
+absl::Status CheckShape(const Tensor& tensor, const Shape& shape);
+
+// A kernel that joins pieces that cover a shape. Shape-only if any of them is.
 Tensor Assemble(const Shape& shape, const std::vector<Tile>& tiles, const Tensors& parts);
 
 }  // namespace podsim

@@ -1,5 +1,9 @@
 // As in TensorFlow's executor, a node runs once its inputs have come, and the untaken side of a
 // Switch passes dead values on. Ready nodes go in the graph's order.
+//
+// A node is fired, gives its result to Finish, and Finish delivers that along its edges. A call, a
+// loop or a collective does not finish when it is fired: it keeps a callback, which its last node
+// or its last member calls. So the nodes of all calls share one queue.
 
 #include "podsim/sim/lowering/tf_interpreter/interpreter.h"
 
@@ -11,7 +15,6 @@
 #include <optional>
 #include <queue>
 #include <string_view>
-#include <tuple>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/types/span.h"
@@ -53,7 +56,7 @@ struct Call {
   Numbers ends;
   // Nodes that are ready, or that wait for a callee or a collective.
   int open = 0;
-  std::function<void(Call&)> done;
+  std::function<absl::Status(Call&)> done;
   // It has jit_compile, or is within a call that has.
   bool is_compiled = false;
 };
@@ -71,8 +74,8 @@ struct Waiting {
 
 struct Frame;
 
-// One turn of a loop that Enter and Exit make, or all of a call outside such loops.
-struct Turn {
+// One iteration of a loop that Enter and Exit make, or all of a call outside such loops.
+struct Iteration {
   std::shared_ptr<Call> call;
   int id = 0;
   Frame* frame = nullptr;
@@ -82,8 +85,8 @@ struct Turn {
 };
 
 struct Frame {
-  Turn* outer = nullptr;
-  std::vector<Turn*> turns;
+  Iteration* outer = nullptr;
+  std::vector<Iteration*> iterations;
   std::vector<std::pair<int, NodeResult>> constants;
   bool is_dead = false;
 };
@@ -91,6 +94,34 @@ struct Frame {
 std::string_view PlainOp(std::string_view op) {
   Consume(op, "Ref");
   return op;
+}
+
+// A node that calls a function, and what the call inherits from it.
+struct Caller {
+  Step step;
+  int depth = 0;
+  Expansion::Origin origin;
+  std::function<absl::Status(const NodeResult&)> finish;
+  bool is_compiled = false;
+};
+
+absl::Status CheckScalar(const GraphValue& value) {
+  return value.pieces.empty() ? absl::OkStatus() : CheckShape(value.Type(), {});
+}
+
+// Control edges come after the others.
+int CountDataEdges(absl::Span<const Graph::Input> edges) {
+  const auto is_data = [](Graph::Input edge) { return edge.output != Graph::kControl; };
+  return static_cast<int>(std::partition_point(edges.begin(), edges.end(), is_data) -
+                          edges.begin());
+}
+
+GraphValue ValueOnEdge(const NodeResult& result, int output, bool is_dead) {
+  if (is_dead || output == Graph::kControl) return {.after = result.ends, .is_dead = is_dead};
+  if (output < std::ssize(result.outputs)) return result.outputs[output];
+  // An op without a signature may be asked for any output.
+  return {.after = result.ends,
+          .why_missing = result.outputs.empty() ? -1 : result.outputs[0].why_missing};
 }
 
 class Interpreter {
@@ -105,44 +136,56 @@ class Interpreter {
                 IsShapeOnly() ? limits::kSteeringElements : kSaturated),
         functions_(*result.functions) {}
 
-  void Run() {
+  absl::Status Run() {
     const GraphBody body = MainBody();
     const auto call =
         std::make_shared<Call>(Call{.body = &body, .devices = &in_.devices, .wanted = in_.fetches});
     for (size_t i = 0; i < in_.fetches.size(); ++i) wanted_nodes_.emplace(in_.fetches[i].first, i);
-    Turn& turn = Begin(call);
+    Iteration& iteration = Begin(call);
     for (const auto& [tensor, data] : in_.feeds) {
       const auto [node, output] = tensor;
       if (!IsFed(node, output)) continue;
       NodeResult result =
           runner_.Source({.step = {std::string(body.graph().name(node)), in_.devices[node]}}, data);
       result.outputs.resize(output + 1, result.outputs[0]);
-      Deliver(turn, node, result, output);
+      Deliver(iteration, node, result, output);
     }
     while (!ready_.empty()) {
       const auto [depth, id, position] = ready_.top();
       ready_.pop();
-      Fire(turns_[id], turns_[id].call->body->checked().order()[position]);
+      const int node = iterations_[id].call->body->checked().order()[position];
+      PODSIM_RETURN_IF_ERROR(Fire(iterations_[id], node));
     }
-    out_.stalled_ops = collectives_.Standstills();
-    for (size_t i = 0; i < call->results.size() && out_.stalled_ops.empty(); ++i) {
-      const GraphValue& value = call->results[i];
-      const std::string name(body.graph().name(in_.fetches[i].first));
-      Need(in_.fetches[i].second < 0 || (call->has_result[i] && !value.is_dead), "the fetch ",
-           Quoted(name), " gets no value: it is on a branch that was not taken, or inside a loop");
-      out_.fetched.push_back(
-          value.is_variable() &&
-                  in_.checked.signature(in_.fetches[i].first).outputs[in_.fetches[i].second].is_ref
-              ? runner_.Read(value, {name})
-              : value);
+
+    PODSIM_ASSIGN_OR_RETURN(out_.stalled_ops, collectives_.StalledOps());
+    if (out_.stalled_ops.empty()) {
+      PODSIM_RETURN_IF_ERROR(TakeFetches(*call));
+      PODSIM_RETURN_IF_ERROR(runner_.costs().CheckAllMatched());
     }
     out_.variables = runner_.variables();
-    if (out_.stalled_ops.empty()) runner_.costs().CheckAllMatched();
     out_.uncosted = runner_.costs().uncosted();
     out_.compiles = compiles_.Finish();
+    return trace_.CheckLimit();
   }
 
  private:
+  absl::Status TakeFetches(const Call& call) {
+    for (size_t i = 0; i < call.results.size(); ++i) {
+      const auto [node, output] = in_.fetches[i];
+      const std::string name(in_.checked.graph().name(node));
+      GraphValue value = call.results[i];
+      const bool has_value = call.has_result[i] && !value.is_dead;
+      if (output != Graph::kControl && !has_value)
+        return Refuse(Reason::kInvalidTensor, "the fetch ", Quoted(name),
+                      " gets no value: it is on a branch that was not taken, or inside a loop");
+      if (value.is_variable() && in_.checked.signature(node).outputs[output].is_ref) {
+        PODSIM_ASSIGN_OR_RETURN(value, runner_.Read(value, {name}));
+      }
+      out_.fetched.push_back(std::move(value));
+    }
+    return absl::OkStatus();
+  }
+
   bool IsShapeOnly() const {
     return in_.options.shape_only ||
            std::any_of(in_.feeds.begin(), in_.feeds.end(),
@@ -159,6 +202,19 @@ class Interpreter {
     return !in_.feeds.empty() && in_.feeds.contains({node, output}) && !IsVariable(node);
   }
 
+  // Where a collective's group key is a constant, a deadlock can name the members that never came.
+  void NoteGroupOf(int node) {
+    constexpr size_t kGroupKeyInput = 2;
+    const Graph& graph = in_.checked.graph();
+    if (graph.inputs(node).size() <= kGroupKeyInput) return;
+    const int producer = in_.checked.producer(graph.inputs(node)[kGroupKeyInput]);
+    const TensorLiteral* key = NodeAttrs(graph, producer).Literal("value");
+    if (key == nullptr || Product(key->shape) != 1) return;
+    const Tensor value = key->Materialize().value_or(Tensor());
+    if (value.has_values())
+      collectives_.NoteMember(static_cast<int64_t>(value.ToDoubles()[0]), in_.devices[node]);
+  }
+
   GraphBody MainBody() {
     const Graph& graph = in_.checked.graph();
     std::vector<int> wanted;
@@ -166,14 +222,7 @@ class Interpreter {
       wanted.push_back(IsFed(node, output) ? -1 : node);
     for (int node = 0; node < graph.size(); ++node) {
       if (in_.fetches.empty() && !IsFed(node, 0)) wanted.push_back(node);
-      if (!GraphCollectives::Takes(graph.op(node)) || graph.inputs(node).size() < 3) continue;
-      const TensorLiteral* key =
-          NodeAttrs(graph, in_.checked.producer(graph.inputs(node)[2])).Literal("value");
-      const Tensor value = key != nullptr && Product(key->shape) == 1
-                               ? key->Materialize().value_or(Tensor())
-                               : Tensor();
-      if (value.has_values())
-        collectives_.NoteMember(static_cast<int64_t>(value.ToDoubles()[0]), in_.devices[node]);
+      if (GraphCollectives::Takes(graph.op(node))) NoteGroupOf(node);
     }
     // A region runs whole, or not at all.
     const auto region_of = [&](int node) {
@@ -190,75 +239,72 @@ class Interpreter {
                                                  : &in_.expansion->replicas[origin.replica];
   }
 
-  Turn& NewTurn(std::shared_ptr<Call> call, Frame* frame = nullptr) {
-    return turns_.emplace_back(Turn{std::move(call), static_cast<int>(turns_.size()), frame,
-                                    frame == nullptr ? 0 : frame->turns.size()});
+  Iteration& NewIteration(std::shared_ptr<Call> call, Frame* frame = nullptr) {
+    return iterations_.emplace_back(Iteration{std::move(call), static_cast<int>(iterations_.size()),
+                                              frame,
+                                              frame == nullptr ? 0 : frame->iterations.size()});
   }
 
-  void MakeReady(Turn& turn, int node) {
-    ++turn.call->open;
-    ready_.push({-turn.call->depth, turn.id, turn.call->body->position(node)});
+  void MakeReady(Iteration& iteration, int node) {
+    ++iteration.call->open;
+    ready_.push({-iteration.call->depth, iteration.id, iteration.call->body->position(node)});
   }
 
-  static void End(Call& call) {
-    if (const auto done = std::exchange(call.done, nullptr)) done(call);
+  static absl::Status EndIfIdle(Call& call) {
+    if (call.open > 0 || !call.done) return absl::OkStatus();
+    // The callback clears the call, and so must not live in it meanwhile.
+    const std::function<absl::Status(Call&)> done = std::move(call.done);
+    call.done = nullptr;
+    return done(call);
   }
 
-  Turn& Begin(const std::shared_ptr<Call>& call) {
+  Iteration& Begin(const std::shared_ptr<Call>& call) {
     call->results.resize(call->wanted.size());
     call->has_result.resize(call->wanted.size());
-    Turn& turn = NewTurn(call);
+    Iteration& iteration = NewIteration(call);
     for (int node = 0; node < call->body->graph().size(); ++node) {
       if (call->body->is_needed(node) && call->body->graph().inputs(node).empty())
-        MakeReady(turn, node);
+        MakeReady(iteration, node);
     }
-    if (call->open == 0) End(*call);
-    return turn;
+    return iteration;
   }
 
   // With `only`, it delivers a feed; without, all that is not fed.
-  void Deliver(Turn& turn, int node, const NodeResult& result,
+  void Deliver(Iteration& iteration, int node, const NodeResult& result,
                std::optional<int> only = std::nullopt, bool is_dead = false) {
-    Call& call = *turn.call;
-    const auto value_of = [&](int output) -> std::optional<GraphValue> {
-      const bool is_fed = call.depth == 0 && IsFed(node, output);
-      if (only ? !is_fed || std::max(output, 0) != *only : is_fed) return std::nullopt;
-      if (is_dead || output == Graph::kControl)
-        return GraphValue{.after = result.ends, .is_dead = is_dead};
-      // An op without a signature may be asked for any output.
-      return output < std::ssize(result.outputs)
-                 ? result.outputs[output]
-                 : GraphValue{.after = result.ends,
-                              .gap = result.outputs.empty() ? -1 : result.outputs[0].gap};
+    Call& call = *iteration.call;
+    const bool is_main = call.depth == 0;
+    const auto delivers = [&](int output) {
+      const bool is_fed = is_main && IsFed(node, output);
+      return only ? is_fed && std::max(output, 0) == *only : !is_fed;
     };
     for (const GraphBody::Use& use : call.body->UsesOf(node)) {
-      if (std::optional<GraphValue> value = value_of(use.output))
-        Receive(turn, use, *std::move(value));
+      if (delivers(use.output)) Receive(iteration, use, ValueOnEdge(result, use.output, is_dead));
     }
-    if (turn.frame != nullptr) return;
 
+    // Only what is made outside every loop can be a result.
+    if (iteration.frame != nullptr) return;
     const auto take = [&](size_t i) {
-      std::optional<GraphValue> value = value_of(call.wanted[i].second);
-      if (!value) return;
-      call.results[i] = *std::move(value);
+      const int output = call.wanted[i].second;
+      if (!delivers(output)) return;
+      call.results[i] = ValueOnEdge(result, output, is_dead);
       call.has_result[i] = true;
     };
-    for (auto [wanted, end] = wanted_nodes_.equal_range(node); call.depth == 0 && wanted != end;
-         ++wanted)
-      take(wanted->second);
-    for (size_t i = 0; call.depth > 0 && i < call.wanted.size(); ++i) {
+    if (is_main) {
+      const auto [first, end] = wanted_nodes_.equal_range(node);
+      for (auto wanted = first; wanted != end; ++wanted) take(wanted->second);
+      return;
+    }
+    for (size_t i = 0; i < call.wanted.size(); ++i) {
       if (call.wanted[i].first == node) take(i);
     }
   }
 
-  void Receive(Turn& turn, const GraphBody::Use& use, GraphValue value) {
-    const CheckedGraph& checked = turn.call->body->checked();
+  void Receive(Iteration& iteration, const GraphBody::Use& use, GraphValue value) {
+    const CheckedGraph& checked = iteration.call->body->checked();
     const absl::Span<const Graph::Input> edges = checked.graph().inputs(use.node);
-    const auto data = static_cast<int>(
-        std::partition_point(edges.begin(), edges.end(),
-                             [](Graph::Input edge) { return edge.output != Graph::kControl; }) -
-        edges.begin());
-    Waiting& waiting = turn.waiting[use.node];
+    const int data = CountDataEdges(edges);
+    Waiting& waiting = iteration.waiting[use.node];
     if (waiting.has_run) return;
     const bool is_merge = PlainOp(checked.graph().op(use.node)) == "Merge";
     waiting.inputs.resize(data);
@@ -272,91 +318,111 @@ class Interpreter {
       if (!value.is_dead && waiting.live < 0) waiting.live = use.input;
       waiting.inputs[use.input] = std::move(value);
     }
-    // The head of a loop gets one input in each turn.
-    const bool has_enough =
+    // A Merge needs only one live input. At the head of a loop, it gets only one in each iteration.
+    const auto is_back_edge = [&](Graph::Input edge) { return checked.IsBackEdge(use.node, edge); };
+    const bool can_merge =
         is_merge &&
-        (waiting.live >= 0 ||
-         (waiting.arrived > 0 && std::any_of(edges.begin(), edges.end(), [&](Graph::Input edge) {
-            return checked.IsBackEdge(use.node, edge);
-          })));
-    if ((waiting.arrived < data && !has_enough) ||
-        waiting.controls_arrived < std::ssize(edges) - data)
-      return;
+        (waiting.live >= 0 || (waiting.arrived > 0 && std::ranges::any_of(edges, is_back_edge)));
+    const bool has_data = waiting.arrived >= data || can_merge;
+    const bool has_controls = waiting.controls_arrived >= std::ssize(edges) - data;
+    if (!has_data || !has_controls) return;
     waiting.is_dead |= is_merge && waiting.live < 0;
     waiting.has_run = true;
-    MakeReady(turn, use.node);
+    MakeReady(iteration, use.node);
   }
 
-  void Finish(Turn& turn, int node, const NodeResult& result, bool is_dead = false) {
-    const std::shared_ptr<Call> call = turn.call;
+  absl::Status Finish(Iteration& iteration, int node, const NodeResult& result,
+                      bool is_dead = false) {
+    const std::shared_ptr<Call> call = iteration.call;
     const Graph& graph = call->body->graph();
     const std::string_view op = PlainOp(graph.op(node));
     if (call->depth > 0 && call->body->UsesOf(node).empty())
       call->ends.insert(call->ends.end(), result.ends.begin(), result.ends.end());
-    for (size_t k = 0;
-         in_.options.check && call->depth == 0 && turn.number == 0 && k < result.outputs.size();
-         ++k) {
-      if (!result.outputs[k].pieces.empty())
-        out_.observed.emplace_back(Cat(graph.name(node), ":", k), result.outputs[k]);
-    }
+    if (in_.options.check && call->depth == 0 && iteration.number == 0) Observe(node, result);
+
     if (op == "Enter") {
-      Enter(turn, node, result, is_dead);
-    } else if (op != "Exit" && op != "NextIteration") {
-      Deliver(turn, node, result, std::nullopt, is_dead);
-    } else if (Frame* frame = turn.frame;
-               op == "Exit" ? !is_dead || (frame != nullptr && frame->is_dead) : !is_dead) {
-      Need(frame != nullptr, Quoted(graph.name(node)), " is in no loop that an Enter begins");
-      Deliver(op == "Exit" ? *frame->outer : TurnOf(*frame, turn.number + 1), node, result,
-              std::nullopt, is_dead);
+      Enter(iteration, node, result, is_dead);
+    } else if (op == "Exit" || op == "NextIteration") {
+      // Every iteration but the last gives an Exit a dead value, and the last gives NextIteration
+      // one. Those stop here, unless the whole loop is dead.
+      Frame* frame = iteration.frame;
+      const bool leaves_dead_loop = op == "Exit" && frame != nullptr && frame->is_dead;
+      if (!is_dead || leaves_dead_loop) {
+        if (frame == nullptr)
+          return Refuse(Reason::kInvalidTensor, Quoted(graph.name(node)),
+                        " is in no loop that an Enter begins");
+        Iteration& next = op == "Exit" ? *frame->outer : IterationOf(*frame, iteration.number + 1);
+        Deliver(next, node, result, std::nullopt, is_dead);
+      }
+    } else {
+      Deliver(iteration, node, result, std::nullopt, is_dead);
     }
-    if (--call->open == 0) End(*call);
+    --call->open;
+    return EndIfIdle(*call);
   }
 
-  Turn& TurnOf(Frame& frame, size_t number) {
-    if (number < frame.turns.size()) return *frame.turns[number];
-    Turn& turn = *frame.turns.emplace_back(&NewTurn(frame.outer->call, &frame));
+  void Observe(int node, const NodeResult& result) {
+    for (size_t k = 0; k < result.outputs.size(); ++k) {
+      if (result.outputs[k].pieces.empty()) continue;
+      out_.observed.emplace_back(Cat(in_.checked.graph().name(node), ":", k), result.outputs[k]);
+    }
+  }
+
+  Iteration& IterationOf(Frame& frame, size_t number) {
+    if (number < frame.iterations.size()) return *frame.iterations[number];
+    PODSIM_CHECK(number == frame.iterations.size());
+    Iteration& iteration = NewIteration(frame.outer->call, &frame);
+    frame.iterations.push_back(&iteration);
     for (const auto& [node, result] : frame.constants)
-      Deliver(turn, node, result, std::nullopt, result.outputs.empty());
-    return turn;
+      Deliver(iteration, node, result, std::nullopt, result.outputs.empty());
+    return iteration;
   }
 
-  void Enter(Turn& outer, int node, const NodeResult& result, bool is_dead) {
+  void Enter(Iteration& outer, int node, const NodeResult& result, bool is_dead) {
     const NodeAttrs attrs(outer.call->body->graph(), node);
     std::unique_ptr<Frame>& frame = outer.inner[attrs.Text("frame_name").value_or("")];
     if (frame == nullptr) frame = std::make_unique<Frame>(Frame{&outer});
-    TurnOf(*frame, 0);
+    IterationOf(*frame, 0);
     const bool is_constant = attrs.Flag("is_constant").value_or(false);
     frame->is_dead |= is_dead && !is_constant;
-    for (size_t i = 0; i < (is_constant ? frame->turns.size() : 1); ++i)
-      Deliver(*frame->turns[i], node, result, std::nullopt, is_dead);
+    for (size_t i = 0; i < (is_constant ? frame->iterations.size() : 1); ++i)
+      Deliver(*frame->iterations[i], node, result, std::nullopt, is_dead);
     if (is_constant) frame->constants.emplace_back(node, result);
   }
 
-  void Fire(Turn& turn, int node) {
-    const Call& call = *turn.call;
-    const Graph& graph = call.body->graph();
-    const auto entry = turn.waiting.find(node);
-    Waiting waiting =
-        entry == turn.waiting.end() ? Waiting() : std::exchange(entry->second, {.has_run = true});
-    if (entry != turn.waiting.end() && PlainOp(graph.op(node)) != "Merge")
-      turn.waiting.erase(entry);
-    if (turn.waiting.empty()) turn.waiting = {};
-    if (waiting.is_dead) {
-      Finish(turn, node, {}, /*is_dead=*/true);
-      return;
+  // A Merge stays behind, marked as run, so that its later inputs do not fire it again.
+  static Waiting TakeInputs(Iteration& iteration, int node) {
+    Waiting waiting;
+    const auto entry = iteration.waiting.find(node);
+    if (entry == iteration.waiting.end()) return waiting;
+    waiting = std::move(entry->second);
+    if (PlainOp(iteration.call->body->graph().op(node)) == "Merge") {
+      entry->second = {.has_run = true};
+    } else {
+      iteration.waiting.erase(entry);
     }
+    // A long loop would otherwise keep an empty table for each iteration.
+    if (iteration.waiting.empty()) iteration.waiting = {};
+    return waiting;
+  }
+
+  absl::Status Fire(Iteration& iteration, int node) {
+    const Call& call = *iteration.call;
+    const Graph& graph = call.body->graph();
+    Waiting waiting = TakeInputs(iteration, node);
+    if (waiting.is_dead) return Finish(iteration, node, {}, /*is_dead=*/true);
     const Expansion::Origin origin =
         call.depth == 0 && in_.expansion != nullptr ? in_.expansion->origins[node] : call.origin;
-    NodeRun run{
-        &call.body->checked(),
-        node,
-        call.body->kernel(node),
-        {Cat(call.prefix, graph.name(node)), (*call.devices)[node], std::move(waiting.controls)},
-        std::move(waiting.inputs),
-        {},
-        call.depth == 0 && !in_.clusters.empty() ? in_.clusters[node] : -1,
-        turn.id,
-        call.is_compiled || origin.is_on_cores};
+    const bool has_clusters = call.depth == 0 && !in_.clusters.empty();
+    NodeRun run{.checked = &call.body->checked(),
+                .node = node,
+                .kernel = call.body->kernel(node),
+                .step = {Cat(call.prefix, graph.name(node)), (*call.devices)[node],
+                         std::move(waiting.controls)},
+                .inputs = std::move(waiting.inputs),
+                .cluster = has_clusters ? in_.clusters[node] : -1,
+                .instance = iteration.id,
+                .is_compiled = call.is_compiled || origin.is_on_cores};
     if (graph.inputs(node).empty() && call.entry >= 0) run.step.after.push_back(call.entry);
     if (origin.is_on_cores) {
       const std::vector<int>& cores = ReplicaOf(origin)->cores;
@@ -364,168 +430,196 @@ class Interpreter {
                                                        : cores;
       run.step.device = run.cores[0];
     }
-    try {
-      if (std::optional<NodeResult> result = Dispatch(turn, run, origin, waiting.live))
-        Finish(turn, node, *result);
-    } catch (const KernelError& error) {
-      throw KernelError(
-          WithContext(Cat(Quoted(run.step.name), " (", graph.op(node), ")"), error.status()));
-    }
+    absl::Status status = Dispatch(iteration, run, origin, waiting.live);
+    if (status.ok()) status = trace_.CheckLimit();
+    if (status.ok()) return status;
+    return WithContext(Cat(Quoted(run.step.name), " (", graph.op(node), ")"), status);
   }
 
-  // Empty if the node finishes later.
-  std::optional<NodeResult> Dispatch(Turn& turn, NodeRun& run, const Expansion::Origin& origin,
-                                     int live) {
-    const Call& call = *turn.call;
+  // The value on one output, and dead values on the others.
+  NodeResult PassOn(const NodeRun& run, const GraphValue& value, size_t output) {
+    const size_t count = std::max<size_t>(run.signature().outputs.size(), output + 1);
+    NodeResult result{GraphValues(count, {.is_dead = true})};
+    result.outputs[output] = runner_.Forward(value, run.step);
+    result.ends = result.outputs[output].after;
+    return result;
+  }
+
+  // Its second output says which input was live.
+  NodeResult Merge(const NodeRun& run, int live) {
+    NodeResult result = PassOn(run, run.inputs.at(live), 0);
+    const Step step{run.step.name, run.step.device, result.ends};
+    result.outputs.at(1) = {{trace_.Source(step, *Tensor::Of<int32_t>({}, {live}))}};
+    return result;
+  }
+
+  // Or a _SwitchN. An index that is out of range takes the last output.
+  absl::StatusOr<NodeResult> Switch(NodeRun& run) {
+    PODSIM_RETURN_IF_ERROR(CheckScalar(run.inputs.at(1)));
+    PODSIM_ASSIGN_OR_RETURN(const int64_t index, Decide(run.inputs[1], run.step));
+    const size_t last = std::max<size_t>(run.signature().outputs.size(), 1) - 1;
+    return PassOn(run, run.inputs[0], std::min(static_cast<size_t>(index), last));
+  }
+
+  absl::Status Dispatch(Iteration& iteration, NodeRun& run, const Expansion::Origin& origin,
+                        int live) {
+    const Call& call = *iteration.call;
     const std::string_view op = PlainOp(run.op());
-    const auto finish = [this, &turn, node = run.node](const NodeResult& result) {
-      Finish(turn, node, result);
+    const auto finish = [this, &iteration, node = run.node](const NodeResult& result) {
+      return Finish(iteration, node, result);
     };
-    const auto passing = [&](const GraphValue& value, size_t output) {
-      NodeResult result{GraphValues(std::max<size_t>(run.signature().outputs.size(), output + 1),
-                                    {.is_dead = true})};
-      result.ends = (result.outputs[output] = runner_.Forward(value, run.step)).after;
-      return result;
+    const auto finish_if_ok = [&](const absl::StatusOr<NodeResult>& result) {
+      return result.ok() ? finish(*result) : result.status();
     };
-    if (run.node < std::ssize(call.args)) return passing(call.args[run.node], 0);
-    if (op == "Enter" || op == "Exit" || op == "NextIteration") return passing(run.inputs.at(0), 0);
-    if (op == "Switch" || op == "_SwitchN") return passing(run.inputs.at(0), ChooseOutput(run));
-    if (op == "Merge") {
-      NodeResult result = passing(run.inputs.at(live), 0);
-      result.outputs.at(1) = {{trace_.Source({run.step.name, run.step.device, result.ends},
-                                             IntegerTensor(DType::kS32, {}, {live}))}};
-      return result;
-    }
-    if (call.depth == 0 && IsVariable(run.node) && in_.feeds.contains({run.node, 0}))
-      return runner_.Variable(run, &in_.feeds.at({run.node, 0}));
-    if (GraphCollectives::Takes(op)) {
-      collectives_.Arrive(run, ReplicaOf(origin), finish);
-      return std::nullopt;
-    }
+
+    const bool is_arg = run.node < std::ssize(call.args);
+    if (is_arg) return finish(PassOn(run, call.args[run.node], 0));
+    if (op == "Enter" || op == "Exit" || op == "NextIteration")
+      return finish(PassOn(run, run.inputs.at(0), 0));
+    if (op == "Switch" || op == "_SwitchN") return finish_if_ok(Switch(run));
+    if (op == "Merge") return finish(Merge(run, live));
+    const bool is_fed_variable =
+        call.depth == 0 && IsVariable(run.node) && in_.feeds.contains({run.node, 0});
+    if (is_fed_variable) return finish_if_ok(runner_.Variable(run, &in_.feeds.at({run.node, 0})));
+    if (GraphCollectives::Takes(op)) return collectives_.Arrive(run, ReplicaOf(origin), finish);
+
     const Callees callees =
         run.kernel != nullptr ? Callees() : Callees::Of(run.graph(), run.node, in_.checked.graph());
-    if (callees.kind == Callees::Kind::kNone) {
-      if (call.is_compiled) CheckCompilable(run);
-      return runner_.Run(run);
-    }
-    Need(!callees.functions.empty() && std::ssize(run.inputs) >= callees.first_arg(),
-         "it has no function to call");
+    if (callees.kind != Callees::Kind::kNone)
+      return CallFunctions(run, callees,
+                           {run.step, call.depth + 1, origin, finish, call.is_compiled});
+    if (call.is_compiled) PODSIM_RETURN_IF_ERROR(CheckCompilable(run));
+    return finish_if_ok(runner_.Run(run));
+  }
+
+  // Of a call, an If, a Case or a While.
+  absl::Status CallFunctions(const NodeRun& run, const Callees& callees, Caller caller) {
+    if (callees.functions.empty() || std::ssize(run.inputs) < callees.first_arg())
+      return Refuse(Reason::kInvalidTensor, "it has no function to call");
     const bool must_compile = run.attrs().Flag("_XlaMustCompile").value_or(false);
-    if (must_compile && !origin.is_on_cores)
-      CheckLocalVariables(run, runner_.variables(), in_.topology);
-    Caller caller{run.step, call.depth + 1, origin, finish, call.is_compiled || must_compile};
-    if (callees.kind == Callees::Kind::kLoop) {
-      Loop(callees, caller, run.inputs);
-      return std::nullopt;
+    if (must_compile && !caller.origin.is_on_cores)
+      PODSIM_RETURN_IF_ERROR(CheckLocalVariables(run, runner_.variables(), in_.topology));
+    caller.is_compiled |= must_compile;
+    if (callees.kind == Callees::Kind::kLoop) return Loop(callees, caller, run.inputs);
+
+    size_t choice = 0;
+    if (callees.kind == Callees::Kind::kBranch) {
+      if (run.op().ends_with("Case")) PODSIM_RETURN_IF_ERROR(CheckScalar(run.inputs[0]));
+      PODSIM_ASSIGN_OR_RETURN(const int64_t selector, Decide(run.inputs[0], caller.step));
+      // An If has its true branch first, and a Case takes its last for an index out of range.
+      choice = static_cast<size_t>(selector);
+      if (run.op().ends_with("If")) choice = selector != 0 ? 0 : 1;
+      choice = std::min(choice, callees.functions.size() - 1);
     }
-    if (op.ends_with("Case")) NeedScalar(run.inputs[0]);
-    size_t choice = callees.kind == Callees::Kind::kBranch
-                        ? static_cast<size_t>(Decide(run.inputs[0], caller.step))
-                        : 0;
-    if (op.ends_with("If")) choice = choice != 0 ? 0 : 1;
-    Invoke(callees.functions[std::min(choice, callees.functions.size() - 1)], caller,
-           {run.inputs.begin() + callees.first_arg(), run.inputs.end()});
-    return std::nullopt;
+    return Invoke(callees.functions[choice], caller,
+                  {run.inputs.begin() + callees.first_arg(), run.inputs.end()});
   }
 
-  static void NeedScalar(const GraphValue& value) {
-    if (!value.pieces.empty()) NeedShape(value.Type(), {});
+  // The number that a condition stands for. The step then follows the value.
+  absl::StatusOr<int64_t> Decide(const GraphValue& value, Step& step) {
+    if (value.pieces.empty()) return RefuseCondition(value);
+    PODSIM_ASSIGN_OR_RETURN(const Piece piece, trace_.Fetch(value, step.device));
+    const Tensor& data = piece.data;
+    step.after.push_back(piece.op);
+    // As in TensorFlow, a tensor with axes is true unless it is empty.
+    if (!data.shape().empty()) return data.element_count() > 0 ? 1 : 0;
+    if (!data.has_values()) return RefuseCondition(value);
+    return CallKernel([&]() -> int64_t {
+      return IntegersOf(IsFloat(data.dtype()) ? Convert(data, DType::kPred) : data)[0];
+    });
   }
 
-  // Of a Switch or a _SwitchN. An index that is out of range takes the last.
-  size_t ChooseOutput(NodeRun& run) {
-    NeedScalar(run.inputs.at(1));
-    const auto index = static_cast<size_t>(Decide(run.inputs[1], run.step));
-    return std::min(index, std::max<size_t>(run.signature().outputs.size(), 1) - 1);
+  absl::Status RefuseCondition(const GraphValue& value) const {
+    constexpr std::string_view kProblem = "its condition has no value in this run";
+    if (value.why_missing < 0) return Refuse(Reason::kUnsupported, kProblem, "; feed one");
+    const MissingValues& cause = trace_.missing_values[value.why_missing];
+    return Refuse(Reason::kUnsupported, kProblem, ", because of ", Quoted(cause.node), ": ",
+                  cause.why);
   }
 
-  // The step then follows the value.
-  int64_t Decide(const GraphValue& value, Step& step) {
-    const std::optional<Piece> piece =
-        value.pieces.empty() ? std::nullopt : std::optional(trace_.Fetch(value, step.device));
-    if (!piece || (piece->data.shape().empty() && !piece->data.has_values())) {
-      TfOp::Unsupported(Cat("its condition has no value in this run",
-                            value.gap < 0
-                                ? "; feed one"
-                                : Cat(", because of ", Quoted(trace_.gaps[value.gap].node), ": ",
-                                      trace_.gaps[value.gap].why)));
-    }
-    step.after.push_back(piece->op);
-    if (!piece->data.shape().empty()) return piece->data.element_count() > 0 ? 1 : 0;
-    return IntegersOf(IsFloat(piece->data.dtype()) ? Convert(piece->data, DType::kPred)
-                                                   : piece->data)[0];
-  }
-
-  struct Caller {
-    Step step;
-    int depth = 0;
-    Expansion::Origin origin;
-    std::function<void(const NodeResult&)> finish;
-    bool is_compiled = false;
-  };
-
-  void Loop(const Callees& callees, const Caller& caller, const GraphValues& values) {
+  // Calls the condition. Its end calls the body, and the body's end comes back here.
+  absl::Status Loop(const Callees& callees, const Caller& caller, const GraphValues& values) {
     Caller test = caller;
     test.finish = [=, this](const NodeResult& verdict) {
-      Need(verdict.outputs.size() == 1, "a loop's condition must give one tensor");
-      Caller body = caller;
-      body.step.after = verdict.ends;
-      if (Decide(verdict.outputs[0], body.step) == 0) {
-        NodeResult result{values, {trace_.Mark(body.step)}};
-        for (GraphValue& value : result.outputs) value.after = result.ends;
-        caller.finish(result);
-        return;
-      }
-      body.finish = [=, this](const NodeResult& next) {
-        Caller again = caller;
-        again.step.after = next.ends;
-        Loop(callees, again, next.outputs);
-      };
-      Invoke(callees.functions[1], body, values);
+      return RunBodyOrExit(callees, caller, values, verdict);
     };
-    Invoke(callees.functions[0], test, values);
+    return Invoke(callees.functions[0], test, values);
+  }
+
+  absl::Status RunBodyOrExit(const Callees& callees, const Caller& caller,
+                             const GraphValues& values, const NodeResult& verdict) {
+    if (verdict.outputs.size() != 1)
+      return Refuse(Reason::kInvalidTensor, "a loop's condition must give one tensor");
+    Caller body = caller;
+    body.step.after = verdict.ends;
+    PODSIM_ASSIGN_OR_RETURN(const int64_t goes_on, Decide(verdict.outputs[0], body.step));
+    if (goes_on == 0) {
+      NodeResult result{values, {trace_.Mark(body.step)}};
+      for (GraphValue& value : result.outputs) value.after = result.ends;
+      return caller.finish(result);
+    }
+    body.finish = [=, this](const NodeResult& next) {
+      Caller again = caller;
+      again.step.after = next.ends;
+      return Loop(callees, again, next.outputs);
+    };
+    return Invoke(callees.functions[1], body, values);
   }
 
   // As in TensorFlow, a function starts once all its args are there, and its results are there once
   // all of it has run.
-  void Invoke(const std::string& name, const Caller& caller, GraphValues args) {
+  absl::Status Invoke(const std::string& name, const Caller& caller, GraphValues args) {
     if (caller.depth > limits::kNesting)
-      throw KernelError(
-          Refuse(Reason::kLimitExceeded, "calls nest deeper than the limit of ", limits::kNesting));
-    const GraphFunction& function = functions_.Called(name);
-    Need(std::ssize(args) == function.def.args, Quoted(name), " takes ",
-         Counted(function.def.args, "arg"), ", and gets ", args.size());
+      return Refuse(Reason::kLimitExceeded, "calls nest deeper than the limit of ",
+                    limits::kNesting);
+    PODSIM_ASSIGN_OR_RETURN(const GraphFunction* function, functions_.Called(name));
+    const FunctionGraph& def = function->def;
+    if (std::ssize(args) != def.args)
+      return Refuse(Reason::kInvalidTensor, Quoted(name), " takes ", Counted(def.args, "arg"),
+                    ", and gets ", args.size());
+    const std::vector<int>* devices = nullptr;
+    if (caller.is_compiled) {
+      devices = functions_.CompiledPlacementOf(name, caller.step.device);
+    } else {
+      PODSIM_ASSIGN_OR_RETURN(devices, functions_.PlacementOf(name, caller.step.device));
+    }
     Step entry = caller.step;
     for (const GraphValue& arg : args) {
       for (const int op : OpsOf(arg)) entry.after.push_back(op);
     }
-    const std::vector<int>& devices = caller.is_compiled
-                                          ? functions_.CompiledPlacementOf(name, caller.step.device)
-                                          : functions_.PlacementOf(name, caller.step.device);
-    const auto call = std::make_shared<Call>(
-        Call{&*function.body, &devices, Cat(caller.step.name, "/"), caller.depth, caller.origin,
-             trace_.Mark(entry), std::move(args)});
-    call->is_compiled = caller.is_compiled;
-    for (const std::string& result : function.def.results)
-      call->wanted.emplace_back(*function.def.graph.Find(SplitInput(result).first),
-                                SplitInput(result).second);
-    call->done = [this, caller](Call& ended) {
-      Step exit{caller.step.name, caller.step.device, ended.ends};
-      exit.after.push_back(ended.entry);
-      NodeResult result;
-      for (size_t i = 0; i < ended.results.size(); ++i) {
-        for (const int op : OpsOf(ended.results[i])) exit.after.push_back(op);
-        if (ended.wanted[i].second == Graph::kControl) continue;
-        Need(ended.has_result[i], "result ", i, " of its function gets no value");
-        result.outputs.push_back(std::move(ended.results[i]));
-      }
-      result.ends = {trace_.Mark(exit)};
-      for (GraphValue& output : result.outputs) output.after = result.ends;
-      // The turns outlive the call, and must not keep its values.
-      ended = {};
-      caller.finish(result);
-    };
+    const auto call = std::make_shared<Call>(Call{.body = &*function->body,
+                                                  .devices = devices,
+                                                  .prefix = Cat(caller.step.name, "/"),
+                                                  .depth = caller.depth,
+                                                  .origin = caller.origin,
+                                                  .entry = trace_.Mark(entry),
+                                                  .args = std::move(args),
+                                                  .is_compiled = caller.is_compiled});
+    for (const std::string& result : def.results) {
+      const auto [node, output] = SplitInput(result);
+      call->wanted.emplace_back(*def.graph.Find(node), output);
+    }
+    call->done = [this, caller](Call& ended) { return Return(caller, ended); };
     Begin(call);
+    return EndIfIdle(*call);
+  }
+
+  absl::Status Return(const Caller& caller, Call& ended) {
+    Step exit{caller.step.name, caller.step.device, ended.ends};
+    exit.after.push_back(ended.entry);
+    NodeResult result;
+    for (size_t i = 0; i < ended.results.size(); ++i) {
+      for (const int op : OpsOf(ended.results[i])) exit.after.push_back(op);
+      if (ended.wanted[i].second == Graph::kControl) continue;
+      if (!ended.has_result[i])
+        return Refuse(Reason::kInvalidTensor, "result ", i, " of its function gets no value");
+      result.outputs.push_back(std::move(ended.results[i]));
+    }
+    result.ends = {trace_.Mark(exit)};
+    for (GraphValue& output : result.outputs) output.after = result.ends;
+    // The iterations outlive the call, and must not keep its values.
+    ended = {};
+    return caller.finish(result);
   }
 
   const InterpreterInput& in_;
@@ -535,27 +629,24 @@ class Interpreter {
   GraphCollectives collectives_;
   NodeRunner runner_;
   GraphFunctions& functions_;
-  std::deque<Turn> turns_;
+  std::deque<Iteration> iterations_;
   // Of the fetches, by node.
   std::multimap<int, size_t> wanted_nodes_;
-  // Deeper calls first, then earlier turns, and then the graph's order.
+  // Deeper calls first, then earlier iterations, and then the graph's order.
   std::priority_queue<std::array<int, 3>, std::vector<std::array<int, 3>>, std::greater<>> ready_;
 };
 
 }  // namespace
 
 absl::StatusOr<Interpretation> Interpret(const InterpreterInput& input) {
+  constexpr int64_t kOpsForEachNode = 16;
   const int64_t most_ops =
-      std::max(limits::kGraphRunOps, 16 * int64_t{input.checked.graph().size()});
+      std::max(limits::kGraphRunOps, kOpsForEachNode * int64_t{input.checked.graph().size()});
   Interpretation result{
       .trace = GraphTrace(most_ops),
       .functions = std::make_unique<GraphFunctions>(input.checked.graph(), input.topology,
                                                     input.options.place.soft_placement, most_ops)};
-  try {
-    Interpreter(input, result).Run();
-  } catch (const KernelError& error) {
-    return error.status();
-  }
+  PODSIM_RETURN_IF_ERROR(Interpreter(input, result).Run());
   return result;
 }
 

@@ -7,6 +7,7 @@
 
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/random.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/kernels/cost.h"
@@ -21,12 +22,6 @@
 
 namespace podsim {
 namespace {
-
-template <typename T>
-T Value(absl::StatusOr<T> result) {
-  if (!result.ok()) throw KernelError(result.status());
-  return *std::move(result);
-}
 
 void Extend(Numbers& numbers, const Numbers& more) {
   numbers.insert(numbers.end(), more.begin(), more.end());
@@ -59,60 +54,69 @@ bool TakesOnlyItsBytes(const NodeRun& run, bool knows_shapes) {
 
 }  // namespace
 
-NodeResult NodeRunner::Run(NodeRun& run) {
+absl::StatusOr<NodeResult> NodeRunner::Run(NodeRun& run) {
   const std::string_view op = run.op();
   if (op == "Const") return Constant(run);
+  if (op == "Placeholder") return Placeholder(run);
   if (op == "VarHandleOp" || op == "VariableV2" || op == "Variable") return Variable(run, nullptr);
-  if (op == "_TPUCompileMlir")
-    return {{}, {compiles_.Region(run.step, run.attrs().Integer("_ops").value_or(1))}};
-  if (op == "Placeholder") {
-    const std::optional<Shape> shape = Complete(run.attrs().Integers("shape"));
-    Need(options_.shape_only && shape, "it needs a feed",
-         shape ? ", or the run needs \"shape_only\": true" : "");
-    return Source(run, Blank(run.signature().outputs.at(0).dtype, *shape));
+  if (op == "_TPUCompileMlir") {
+    const int compile = compiles_.Region(run.step, run.attrs().Integer("_ops").value_or(1));
+    return NodeResult{.ends = {compile}};
   }
   // A ref that enters an ordinary input is read there.
   for (size_t i = 0; i < run.inputs.size(); ++i) {
     const TensorType type = run.signature().inputs[i];
-    if (run.inputs[i].is_variable() && !type.is_ref && type.dtype != DType::kResource &&
-        type.dtype != DType::kUnknown)
-      run.inputs[i] = Read(run.inputs[i], run.step);
+    const bool takes_handle =
+        type.is_ref || type.dtype == DType::kResource || type.dtype == DType::kUnknown;
+    if (!run.inputs[i].is_variable() || takes_handle) continue;
+    PODSIM_ASSIGN_OR_RETURN(run.inputs[i], Read(run.inputs[i], run.step));
   }
-  if (op == "XlaSharding" && run.cores.size() > 1 && !run.inputs.at(0).pieces.empty() &&
-      ShardingAttr(run.attrs()))
-    return Reshard(run);
-  RunCheck(run, trace_.gaps, /*is_shape_only=*/most_elements_ != kSaturated);
-  if (run.kernel != nullptr) CheckAttrTypes(run.graph(), run.node);
+  const bool reshards = op == "XlaSharding" && run.cores.size() > 1 &&
+                        !run.inputs.at(0).pieces.empty() && ShardingAttr(run.attrs());
+  if (reshards) return Reshard(run);
+  PODSIM_RETURN_IF_ERROR(
+      RunCheck(run, trace_.missing_values, /*is_shape_only=*/most_elements_ != kSaturated));
+  if (run.kernel != nullptr) PODSIM_RETURN_IF_ERROR(CheckAttrTypes(run.graph(), run.node));
   if (OnlyPasses(op)) return Pass(run);
-  return std::any_of(run.inputs.begin(), run.inputs.end(),
-                     [](const GraphValue& input) { return input.is_variable(); })
-             ? RunOnVariables(run)
-             : RunKernel(run);
+  if (std::ranges::any_of(run.inputs, &GraphValue::is_variable)) return RunOnVariables(run);
+  return RunKernel(run);
+}
+
+// One that is fed never runs.
+absl::StatusOr<NodeResult> NodeRunner::Placeholder(const NodeRun& run) {
+  const std::optional<Shape> shape = Complete(run.attrs().Integers("shape"));
+  if (!options_.shape_only || !shape)
+    return Refuse(Reason::kInvalidTensor, "it needs a feed",
+                  shape ? ", or the run needs \"shape_only\": true" : "");
+  PODSIM_ASSIGN_OR_RETURN(const Tensor blank,
+                          Tensor::ShapeOnly(run.signature().outputs.at(0).dtype, *shape));
+  return Source(run, blank);
 }
 
 NodeResult NodeRunner::Source(const NodeRun& run, const Tensor& data) {
   NodeResult result{{GraphValue()}};
   for (const int device : run.cores.empty() ? std::vector{run.step.device} : run.cores) {
-    result.ends.push_back(
-        result.outputs[0]
-            .pieces.emplace_back(trace_.Source({run.step.name, device, run.step.after}, data))
-            .op);
+    Piece piece = trace_.Source({run.step.name, device, run.step.after}, data);
+    result.ends.push_back(piece.op);
+    result.outputs[0].pieces.push_back(std::move(piece));
   }
   return result;
 }
 
-NodeResult NodeRunner::Constant(const NodeRun& run) {
+absl::StatusOr<NodeResult> NodeRunner::Constant(const NodeRun& run) {
   const TensorLiteral* literal = run.attrs().Literal("value");
-  Need(literal != nullptr, "it needs a tensor as its value");
-  const Tensor blank = Blank(literal->dtype, literal->shape);
+  if (literal == nullptr) return Refuse(Reason::kInvalidTensor, "it needs a tensor as its value");
+  PODSIM_ASSIGN_OR_RETURN(const Tensor blank, Tensor::ShapeOnly(literal->dtype, literal->shape));
   const bool has_values = HasValues(literal->dtype) && blank.element_count() <= most_elements_;
   const auto [entry, is_new] = constants_.try_emplace(literal, blank);
-  if (is_new && has_values)
-    entry->second = Value(literal->Materialize(Mix(options_.seed, run.graph().name(run.node))));
+  if (is_new && has_values) {
+    const uint64_t seed = Mix(options_.seed, run.graph().name(run.node));
+    PODSIM_ASSIGN_OR_RETURN(entry->second, literal->Materialize(seed));
+  }
   NodeResult result = Source(run, entry->second);
   if (!HasValues(literal->dtype))
-    result.outputs[0].gap =
-        GapOf(run, Cat("podsim holds no values of dtype ", NameOf(literal->dtype)));
+    result.outputs[0].why_missing =
+        NoteMissing(run, Cat("podsim holds no values of dtype ", NameOf(literal->dtype)));
   return result;
 }
 
@@ -123,17 +127,20 @@ GraphValue NodeRunner::Forward(GraphValue value, const Step& step) {
   return value;
 }
 
-NodeResult NodeRunner::Pass(const NodeRun& run) {
+absl::StatusOr<NodeResult> NodeRunner::Pass(const NodeRun& run) {
   NodeResult result{run.inputs};
   Step step = run.step;
   for (GraphValue& value : result.outputs) {
     // Among several cores, a tensor stays as it is until an op needs some part of it.
-    if (!value.pieces.empty() && run.cores.size() <= 1)
-      value = {.pieces = {trace_.Fetch(value, step.device)}, .gap = value.gap};
+    if (!value.pieces.empty() && run.cores.size() <= 1) {
+      PODSIM_ASSIGN_OR_RETURN(Piece piece, trace_.Fetch(value, step.device));
+      value = {.pieces = {std::move(piece)}, .why_missing = value.why_missing};
+    }
     Extend(step.after, OpsOf(value));
   }
   result.ends = {trace_.Mark(step)};
-  trace_.ops.back().cost = costs_.Find(run.step.name, run.op(), run.attrs());
+  PODSIM_ASSIGN_OR_RETURN(trace_.ops.back().cost,
+                          costs_.Find(run.step.name, run.op(), run.attrs()));
   if (run.op() == "Assert") result.outputs.clear();
   for (GraphValue& value : result.outputs) {
     const bool is_here =
@@ -144,14 +151,15 @@ NodeResult NodeRunner::Pass(const NodeRun& run) {
   return result;
 }
 
-NodeResult NodeRunner::Reshard(const NodeRun& run) {
+absl::StatusOr<NodeResult> NodeRunner::Reshard(const NodeRun& run) {
   const GraphValue& input = run.inputs[0];
-  NodeResult result{{GraphValue{.shape = input.Type().shape(), .gap = input.gap}}};
-  const Tiles tiles = Value(TilesOverCores(*ShardingAttr(run.attrs()), result.outputs[0].shape,
-                                           static_cast<int>(run.cores.size())));
+  NodeResult result{{GraphValue{.shape = input.Type().shape(), .why_missing = input.why_missing}}};
+  PODSIM_ASSIGN_OR_RETURN(const Tiles tiles,
+                          TilesOverCores(*ShardingAttr(run.attrs()), result.outputs[0].shape,
+                                         static_cast<int>(run.cores.size())));
   for (size_t core = 0; core < tiles.size(); ++core) {
     if (!tiles[core]) continue;
-    Piece piece = trace_.Fetch(input, run.cores[core], tiles[core]);
+    PODSIM_ASSIGN_OR_RETURN(Piece piece, trace_.Fetch(input, run.cores[core], tiles[core]));
     Step step{run.step.name, run.cores[core], run.step.after};
     step.after.push_back(piece.op);
     piece.op = trace_.Mark(step);
@@ -162,23 +170,27 @@ NodeResult NodeRunner::Reshard(const NodeRun& run) {
   return result;
 }
 
-int NodeRunner::GapOf(const NodeRun& run, const std::string& why) {
-  trace_.gaps.push_back({run.step.name, std::string(run.op()), why});
-  return static_cast<int>(trace_.gaps.size()) - 1;
+int NodeRunner::NoteMissing(const NodeRun& run, const std::string& why) {
+  trace_.missing_values.push_back({run.step.name, std::string(run.op()), why});
+  return static_cast<int>(trace_.missing_values.size()) - 1;
 }
 
-std::vector<Piece> NodeRunner::Launch(const NodeRun& run, const CoreShare& share,
-                                      const TfKernel& kernel) {
+absl::StatusOr<std::vector<Piece>> NodeRunner::Launch(const NodeRun& run, const CoreShare& share) {
+  const TfKernel& kernel = *run.kernel;
   std::vector<Piece> pieces;
   Tensors data;
-  for (size_t i = 0; i < run.inputs.size(); ++i)
-    data.push_back(
-        pieces.emplace_back(trace_.Fetch(run.inputs[i], share.device, share.inputs[i])).data);
+  for (size_t i = 0; i < run.inputs.size(); ++i) {
+    PODSIM_ASSIGN_OR_RETURN(Piece piece,
+                            trace_.Fetch(run.inputs[i], share.device, share.inputs[i]));
+    data.push_back(piece.data);
+    pieces.push_back(std::move(piece));
+  }
   const std::vector<TensorType>& types = run.signature().outputs;
   const TfOp op{data, run.attrs(), types.empty() ? DType::kUnknown : types[0].dtype, types.size(),
                 most_elements_};
-  const Tensors results = kernel.apply(op);
-  std::optional<KernelCost> cost = costs_.Find(run.step.name, run.op(), op.attrs);
+  PODSIM_ASSIGN_OR_RETURN(const Tensors results, kernel.Run(op));
+  PODSIM_ASSIGN_OR_RETURN(std::optional<KernelCost> cost,
+                          costs_.Find(run.step.name, run.op(), op.attrs));
   if (!cost && kernel.kind != TfKernel::Kind::kFree) {
     cost = CostOfOp(data, results, op.flops);
     cost->bytes = op.bytes.value_or(cost->bytes);
@@ -197,78 +209,106 @@ std::vector<Piece> NodeRunner::Launch(const NodeRun& run, const CoreShare& share
   return made;
 }
 
-NodeResult NodeRunner::RunKernel(NodeRun& run) {
-  if (run.kernel == nullptr) return Opaque(run, "podsim has no kernel for it");
-  const auto is_unknown = [](const GraphValue& input) { return input.pieces.empty(); };
-  if (std::any_of(run.inputs.begin(), run.inputs.end(), is_unknown)) return Opaque(run, "");
-  Sharing sharing{{{run.cores.empty() ? run.step.device : run.cores[0],
-                    std::vector<std::optional<Tile>>(run.inputs.size())}}};
-  Shape whole;
-  std::vector<std::vector<Piece>> by_share;
-  try {
-    if (run.cores.size() > 1) {
+absl::StatusOr<NodeRunner::Launches> NodeRunner::LaunchOnCores(const NodeRun& run) {
+  Launches launches;
+  if (run.cores.size() <= 1) {
+    const int device = run.cores.empty() ? run.step.device : run.cores[0];
+    launches.sharing.shares.push_back(
+        {device, std::vector<std::optional<Tile>>(run.inputs.size())});
+  } else {
+    const bool follows_tiles = run.op() == "MatMul" || run.op() == "BiasAdd" ||
+                               run.kernel->kind == TfKernel::Kind::kElementwise;
+    if (follows_tiles) {
       Tensors types;
       for (const GraphValue& input : run.inputs) types.push_back(input.Type());
-      if (run.op() == "MatMul" || run.op() == "BiasAdd" ||
-          run.kernel->kind == TfKernel::Kind::kElementwise)
-        whole = run.kernel->apply({types, run.attrs(), types[0].dtype()})[0].shape();
-      sharing = ShareOp(trace_, run.op(), run.kernel, run.attrs(), run.inputs, whole, run.cores);
+      PODSIM_ASSIGN_OR_RETURN(const Tensors results,
+                              run.kernel->Run({types, run.attrs(), types[0].dtype()}));
+      launches.whole = results[0].shape();
     }
-    for (const CoreShare& share : sharing.shares)
-      by_share.push_back(Launch(run, share, *run.kernel));
-  } catch (const KernelError& error) {
-    if (ReasonOf(error.status()) != Reason::kUnsupported) throw;
-    return Opaque(run, error.what());
+    launches.sharing =
+        ShareOp(trace_, run.op(), run.kernel, run.attrs(), run.inputs, launches.whole, run.cores);
   }
-  if (sharing.is_partial) {
+  for (const CoreShare& share : launches.sharing.shares) {
+    PODSIM_ASSIGN_OR_RETURN(std::vector<Piece> pieces, Launch(run, share));
+    launches.by_share.push_back(std::move(pieces));
+  }
+  return launches;
+}
+
+// An output without values takes the reason of an input, or else the kernel itself is the reason.
+void NodeRunner::ExplainMissingValues(const NodeRun& run, GraphValues& outputs) {
+  int why_missing = -1;
+  for (const GraphValue& input : run.inputs) {
+    if (why_missing < 0) why_missing = input.why_missing;
+  }
+  const bool could_have_values =
+      most_elements_ == kSaturated && std::ranges::all_of(run.inputs, IsKnown);
+  for (GraphValue& output : outputs) {
+    if (IsKnown(output)) continue;
+    if (why_missing < 0 && could_have_values)
+      why_missing = NoteMissing(run, "podsim knows its shapes, and has no kernel for its values");
+    output.why_missing = why_missing;
+  }
+}
+
+// Runs the kernel on each core that has a share, sums the cores' results if they are partial, and
+// gathers the pieces by output. A kernel that cannot tell its shapes leaves the op opaque.
+absl::StatusOr<NodeResult> NodeRunner::RunKernel(NodeRun& run) {
+  if (run.kernel == nullptr) return Opaque(run, "podsim has no kernel for it");
+  const auto is_unknown = [](const GraphValue& input) { return input.pieces.empty(); };
+  if (std::ranges::any_of(run.inputs, is_unknown)) return Opaque(run, "");
+  absl::StatusOr<Launches> launches = LaunchOnCores(run);
+  if (!launches.ok()) {
+    if (ReasonOf(launches.status()) != Reason::kUnsupported) return launches.status();
+    return Opaque(run, std::string(launches.status().message()));
+  }
+  const std::vector<CoreShare>& shares = launches->sharing.shares;
+  std::vector<std::vector<Piece>>& by_share = launches->by_share;
+
+  if (launches->sharing.is_partial) {
     std::vector<Step> members;
     std::vector<Piece> parts;
     for (size_t i = 0; i < by_share.size(); ++i) {
-      members.push_back({run.step.name, sharing.shares[i].device});
+      members.push_back({run.step.name, shares[i].device});
       parts.push_back(by_share[i][0]);
     }
-    parts = trace_.Collective(members, parts, {});
-    for (size_t i = 0; i < parts.size(); ++i) by_share[i] = {parts[i]};
+    PODSIM_ASSIGN_OR_RETURN(const std::vector<Piece> sums, trace_.Collective(members, parts, {}));
+    for (size_t i = 0; i < sums.size(); ++i) by_share[i] = {sums[i]};
   }
-  NodeResult result{GraphValues(by_share[0].size(), {.shape = whole})};
+
+  const int last_op = static_cast<int>(trace_.ops.size()) - 1;
+  NodeResult result{GraphValues(by_share[0].size(), {.shape = launches->whole})};
   for (size_t i = 0; i < by_share.size(); ++i) {
-    for (size_t k = 0; k < by_share[i].size(); ++k)
-      result.outputs[k].pieces.emplace_back(by_share[i][k]).tile = sharing.shares[i].output;
-    result.ends.push_back(by_share[i].empty() ? static_cast<int>(trace_.ops.size()) - 1
-                                              : by_share[i][0].op);
+    for (size_t k = 0; k < by_share[i].size(); ++k) {
+      by_share[i][k].tile = shares[i].output;
+      result.outputs[k].pieces.push_back(by_share[i][k]);
+    }
+    result.ends.push_back(by_share[i].empty() ? last_op : by_share[i][0].op);
   }
-  int gap = -1;
-  for (const GraphValue& input : run.inputs) gap = gap < 0 ? input.gap : gap;
-  const bool could_have_values =
-      most_elements_ == kSaturated && std::all_of(run.inputs.begin(), run.inputs.end(), IsKnown);
-  for (GraphValue& output : result.outputs) {
-    if (!IsKnown(output))
-      output.gap = gap =
-          gap < 0 && could_have_values
-              ? GapOf(run, "podsim knows its shapes, and has no kernel for its values")
-              : gap;
-  }
+  ExplainMissingValues(run, result.outputs);
   return result;
 }
 
-// An empty `why` passes on the gap of an input.
-NodeResult NodeRunner::Opaque(const NodeRun& run, const std::string& why) {
+// An op that podsim cannot compute. It takes its inputs, and its results have the shapes that its
+// attrs state, if any. An empty `why` passes on the reason of an input.
+absl::StatusOr<NodeResult> NodeRunner::Opaque(const NodeRun& run, const std::string& why) {
   Step step = run.step;
   std::vector<Piece> pieces;
   Tensors data;
-  int gap = -1;
+  int why_missing = -1;
   bool asks_for_values = true;
   for (const GraphValue& input : run.inputs) {
     if (input.pieces.empty()) {
       Extend(step.after, input.after);
     } else {
-      pieces.push_back(trace_.Fetch(input, step.device));
-      data.push_back(pieces.back().data);
+      PODSIM_ASSIGN_OR_RETURN(Piece piece, trace_.Fetch(input, step.device));
+      data.push_back(piece.data);
+      pieces.push_back(std::move(piece));
     }
-    if (gap < 0) gap = input.gap;
-    asks_for_values &= input.gap >= 0 || IsKnown(input);
+    if (why_missing < 0) why_missing = input.why_missing;
+    asks_for_values &= input.why_missing >= 0 || IsKnown(input);
   }
-  if (!why.empty()) gap = GapOf(run, why);
+  if (!why.empty()) why_missing = NoteMissing(run, why);
   const NodeAttrs attrs = run.attrs();
   const std::vector<TensorType>& types = run.signature().outputs;
   std::vector<size_t> known;
@@ -277,23 +317,25 @@ NodeResult NodeRunner::Opaque(const NodeRun& run, const std::string& why) {
     const std::optional<Shape> shape = Complete(attrs.OutputShape(k));
     if (!shape) continue;
     known.push_back(k);
-    results.push_back(
-        Blank(types[k].dtype == DType::kUnknown
-                  ? attrs.Type("dtype").value_or(data.empty() ? DType::kF32 : data[0].dtype())
-                  : types[k].dtype,
-              *shape));
+    const DType inherited = data.empty() ? DType::kF32 : data[0].dtype();
+    const DType dtype = types[k].dtype != DType::kUnknown ? types[k].dtype
+                                                          : attrs.Type("dtype").value_or(inherited);
+    PODSIM_ASSIGN_OR_RETURN(Tensor blank, Tensor::ShapeOnly(dtype, *shape));
+    results.push_back(std::move(blank));
   }
-  const std::optional<KernelCost> stated = costs_.Find(step.name, run.op(), attrs);
+  PODSIM_ASSIGN_OR_RETURN(const std::optional<KernelCost> stated,
+                          costs_.Find(step.name, run.op(), attrs));
   const bool knows_shapes = data.size() == run.inputs.size() && results.size() == types.size();
   if (!stated && !TakesOnlyItsBytes(run, knows_shapes)) costs_.NoteUncosted(step.name);
   const std::vector<Piece> made =
       trace_.Compute(step, pieces, results, nullptr, stated.value_or(CostOfOp(data, results)));
   trace_.ops.back().type = run.op();
   NodeResult result{{}, {static_cast<int>(trace_.ops.size()) - 1}};
-  result.outputs.assign(types.size(), {.after = result.ends, .gap = gap});
+  result.outputs.assign(types.size(), {.after = result.ends, .why_missing = why_missing});
   for (size_t i = 0; i < known.size(); ++i)
-    result.outputs[known[i]] = {.pieces = {made[i]},
-                                .gap = asks_for_values && most_elements_ == kSaturated ? gap : -1};
+    result.outputs[known[i]] = {
+        .pieces = {made[i]},
+        .why_missing = asks_for_values && most_elements_ == kSaturated ? why_missing : -1};
   return result;
 }
 

@@ -1,5 +1,4 @@
-// Records what one node does, unless it is control flow, a call or a collective. Failures are
-// KernelError.
+// Records what one node does, unless it is control flow, a call or a collective.
 
 #pragma once
 
@@ -12,7 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "podsim/sim/base/json/fields.h"
+#include "absl/status/statusor.h"
+
 #include "podsim/sim/lowering/run_graph.h"
 #include "podsim/sim/lowering/tf_interpreter/graph_compiles.h"
 #include "podsim/sim/lowering/tf_interpreter/graph_trace.h"
@@ -25,7 +25,6 @@
 #include "podsim/sim/model/graphs/signature.h"
 #include "podsim/sim/model/tensor.h"
 #include "podsim/sim/model/tensor_literal.h"
-#include "podsim/sim/runtime/reshard.h"
 
 namespace podsim {
 
@@ -79,12 +78,12 @@ class NodeRunner {
         most_elements_(most_elements),
         costs_(options.op_costs) {}
 
-  NodeResult Run(NodeRun& run);
+  absl::StatusOr<NodeResult> Run(NodeRun& run);
   // A handle to the node's variable. `initial` is its value, if it has none yet.
-  NodeResult Variable(const NodeRun& run, const Tensor* initial);
+  absl::StatusOr<NodeResult> Variable(const NodeRun& run, const Tensor* initial);
   NodeResult Source(const NodeRun& run, const Tensor& data);
   // A snapshot of a variable's value.
-  GraphValue Read(const GraphValue& handle, Step step);
+  absl::StatusOr<GraphValue> Read(const GraphValue& handle, Step step);
   // The same value, once the step has been passed.
   GraphValue Forward(GraphValue value, const Step& step);
 
@@ -92,16 +91,29 @@ class NodeRunner {
   const StatedCosts& costs() const { return costs_; }
 
  private:
-  NodeResult RunKernel(NodeRun& run);
-  NodeResult RunOnVariables(NodeRun& run);
-  NodeResult Assign(const NodeRun& run);
-  NodeResult Pass(const NodeRun& run);
-  NodeResult Reshard(const NodeRun& run);
-  NodeResult Constant(const NodeRun& run);
-  NodeResult Opaque(const NodeRun& run, const std::string& why);
-  std::vector<Piece> Launch(const NodeRun& run, const CoreShare& share, const TfKernel& kernel);
-  int GapOf(const NodeRun& run, const std::string& why);
-  GraphVariable& Access(const GraphValue& handle, Step& step, bool needs_value);
+  absl::StatusOr<NodeResult> RunKernel(NodeRun& run);
+  absl::StatusOr<NodeResult> RunOnVariables(NodeRun& run);
+  absl::StatusOr<NodeResult> Assign(const NodeRun& run);
+  absl::StatusOr<NodeResult> Pass(const NodeRun& run);
+  absl::StatusOr<NodeResult> Reshard(const NodeRun& run);
+  absl::StatusOr<NodeResult> Constant(const NodeRun& run);
+  absl::StatusOr<NodeResult> Opaque(const NodeRun& run, const std::string& why);
+  absl::StatusOr<NodeResult> Placeholder(const NodeRun& run);
+  absl::StatusOr<NodeResult> ReadVariable(const NodeRun& run);
+  absl::StatusOr<NodeResult> RunKernelOnVariables(NodeRun& run);
+  // What a kernel gives on each core that shares it.
+  struct Launches {
+    Sharing sharing;  // Of the first result, where cores share the op.
+    Shape whole;
+    std::vector<std::vector<Piece>> by_share;
+  };
+  absl::StatusOr<Launches> LaunchOnCores(const NodeRun& run);
+  absl::StatusOr<std::vector<Piece>> Launch(const NodeRun& run, const CoreShare& share);
+  void ExplainMissingValues(const NodeRun& run, GraphValues& outputs);
+  int NoteMissing(const NodeRun& run, const std::string& why);
+  absl::Status CheckInitialized(const GraphValue& handle) const;
+  // Moves the step to the variable's device, and after its last access.
+  GraphVariable& Access(const GraphValue& handle, Step& step);
 
   GraphTrace& trace_;
   GraphCompiles& compiles_;

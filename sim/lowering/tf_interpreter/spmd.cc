@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <set>
-#include <tuple>
 #include <utility>
 
 namespace podsim {
@@ -12,9 +11,12 @@ namespace {
 // The box of an operand that broadcasts to this box of the result.
 Tile Project(const Shape& result, const Tile& box, const Shape& operand) {
   Tile part{Shape(operand.size()), operand};
-  for (size_t i = 0, at = box.shape.size() - operand.size(); i < operand.size(); ++i, ++at) {
-    if (operand[i] == result[at])
-      std::tie(part.offset[i], part.shape[i]) = std::pair(box.offset[at], box.shape[at]);
+  const size_t leading = box.shape.size() - operand.size();
+  for (size_t i = 0; i < operand.size(); ++i) {
+    const size_t at = leading + i;
+    if (operand[i] != result[at]) continue;
+    part.offset[i] = box.offset[at];
+    part.shape[i] = box.shape[at];
   }
   return part;
 }
@@ -29,10 +31,13 @@ bool IsSplit(const GraphValue& value, std::optional<size_t> axis = std::nullopt)
 // The whole of a matrix, but for the range along `axis` that another tile has along `from`.
 Tile Strip(const Shape& shape, size_t axis, const Tile& tile, size_t from) {
   Tile strip{{0, 0}, shape};
-  std::tie(strip.offset[axis], strip.shape[axis]) = std::pair(tile.offset[from], tile.shape[from]);
+  strip.offset[axis] = tile.offset[from];
+  strip.shape[axis] = tile.shape[from];
   return strip;
 }
 
+// If an operand is split along the axis that the result keeps, each core makes a strip of the
+// result. Otherwise each takes its range of the contracted axis, and the results are partial sums.
 Sharing ShareProduct(const GraphTrace& trace, const NodeAttrs& attrs, const GraphValues& in,
                      const Shape& result) {
   const std::array<size_t, 2> kept = {attrs.Flag("transpose_a").value_or(false) ? 1U : 0U,
@@ -49,9 +54,12 @@ Sharing ShareProduct(const GraphTrace& trace, const NodeAttrs& attrs, const Grap
   }
   const GraphValue& split = in[IsSplit(in[0]) ? 0 : 1];
   const size_t depth = 1 - kept[IsSplit(in[0]) ? 0 : 1];
+  if (!IsSplit(split)) return sharing;
   std::set<std::pair<Shape, Shape>> seen;
   for (const Piece& piece : split.pieces) {
-    if (!IsSplit(split) || !seen.emplace(piece.tile->offset, piece.tile->shape).second) continue;
+    // A tile that several cores hold must be summed once.
+    const bool is_new = seen.emplace(piece.tile->offset, piece.tile->shape).second;
+    if (!is_new) continue;
     sharing.shares.push_back({trace.DeviceOf(piece),
                               {Strip(in[0].Type().shape(), 1 - kept[0], *piece.tile, depth),
                                Strip(in[1].Type().shape(), 1 - kept[1], *piece.tile, depth)}});

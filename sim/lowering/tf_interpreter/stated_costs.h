@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/status/statusor.h"
+
 #include "podsim/sim/kernels/cost.h"
 #include "podsim/sim/model/graphs/attrs.h"
 
@@ -19,17 +21,17 @@ class StatedCosts {
   explicit StatedCosts(const OpCosts& costs) : costs_(costs) {}
 
   // The run's cost for that name, or else the node's own, or else the run's for its op.
-  std::optional<KernelCost> Find(const std::string& name, std::string_view op,
-                                 const NodeAttrs& attrs);
+  absl::StatusOr<std::optional<KernelCost>> Find(const std::string& name, std::string_view op,
+                                                 const NodeAttrs& attrs);
   void NoteUncosted(const std::string& name) { uncosted_.insert(name); }
 
-  // Throws KernelError for a key that no Find has matched.
-  void CheckAllMatched() const;
+  // Refuses a key that no Find has matched.
+  absl::Status CheckAllMatched() const;
   // Sorted.
   std::vector<std::string> uncosted() const { return {uncosted_.begin(), uncosted_.end()}; }
 
  private:
-  std::optional<KernelCost> Match(const std::string& key);
+  absl::StatusOr<std::optional<KernelCost>> Match(const std::string& key);
 
   const OpCosts& costs_;
   std::set<std::string> matched_;

@@ -15,7 +15,6 @@
 #include "podsim/sim/lowering/hlo/dataflow.h"
 #include "podsim/sim/model/arrays/indexing.h"
 #include "podsim/sim/runtime/code/assembler.h"
-#include "podsim/sim/topology/hardware/gpu_host.h"
 
 namespace podsim {
 namespace {
@@ -71,6 +70,7 @@ class Writer {
 
   int DeviceOf(int tensor) const { return trace_.tensors[tensor].device; }
 
+  // Only the tensors that a kept one is computed from get a slot, and so values.
   void GiveSlots(const std::vector<int>& kept) {
     const auto give = [&](int tensor) {
       if (!trace_.tensors[tensor].has_values || out_.slots[tensor] != kNoSlot) return;
@@ -81,8 +81,8 @@ class Writer {
     for (const int tensor : kept) give(tensor);
     reads_.resize(trace_.tensors.size());
     for (const int tensor : kept) ++reads_[tensor];
-    for (size_t number = trace_.ops.size(); number-- > 0;) {
-      const TraceOp& op = trace_.ops[number];
+    for (auto last = trace_.ops.rbegin(); last != trace_.ops.rend(); ++last) {
+      const TraceOp& op = *last;
       if (!NeedsValues(op)) continue;
       for (const int tensor : op.outputs) give(tensor);
       for (const int tensor : ReadInputs(op)) {
@@ -105,6 +105,7 @@ class Writer {
                : Numbers();
   }
 
+  // By the time at which each op could start if no device or link were ever busy.
   std::vector<int> Order() const {
     // Only the order rests on these two figures.
     constexpr Picos kLatency = 5'000'000;
@@ -147,7 +148,10 @@ class Writer {
 
   Assembler::Section SectionOf(int device) const { return devices_[device].instructions; }
 
-  int NewHandle() { return ++last_handle_; }
+  int NewHandle() {
+    ++last_handle_;
+    return last_handle_;
+  }
 
   // Returns the handle that the receiver waits for, which is the message's channel too.
   int Message(int op, int from, int to, int64_t bytes, int tally = instr::kNoTally,
@@ -253,30 +257,49 @@ class Writer {
     }
   }
 
-  void Write(int number) {
+  void AwaitEarlier(int number) {
+    const TraceOp& op = trace_.ops[number];
+    for (const int earlier : op.after) Await(op.device, number, earlier);
+    for (const int earlier : op.follows) Await(op.device, number, earlier);
+  }
+
+  void WriteTransfer(int number) {
+    const TraceOp& op = trace_.ops[number];
+    const int64_t bytes = trace_.tensors[op.inputs[0]].type.byte_size();
+    handles_[number] = Message(number, op.device, EndsOn(number), bytes, /*tally=*/number,
+                               out_.slots[op.inputs[0]], out_.slots[op.outputs[0]]);
+  }
+
+  void WriteCompute(int number) {
     const TraceOp& op = trace_.ops[number];
     DeviceCode& device = devices_[op.device];
-    out_.kernel_before[number] = device.last_kernel;
-    for (const Numbers* earlier : {&op.after, &op.follows}) {
-      for (size_t i = 0; op.kind != Kind::kCollective && i < earlier->size(); ++i)
-        Await(op.device, number, (*earlier)[i]);
+    for (const int tensor : op.outputs) Allocate(number, tensor, op.name);
+    if (op.cost) {
+      assembler_.Compute(device.instructions, {.origin = number, .tally = number}, op.name,
+                         CostOf(op));
+      device.last_kernel = number;
     }
-    if (op.kind == Kind::kCollective) WriteCollective(number);
-    if (op.kind == Kind::kTransfer) {
-      handles_[number] =
-          Message(number, op.device, EndsOn(number), trace_.tensors[op.inputs[0]].type.byte_size(),
-                  number, out_.slots[op.inputs[0]], out_.slots[op.outputs[0]]);
+    if (NeedsValues(op)) Evaluate(number, ReadInputs(op), op.outputs, op.apply);
+  }
+
+  void Write(int number) {
+    const TraceOp& op = trace_.ops[number];
+    out_.kernel_before[number] = devices_[op.device].last_kernel;
+    switch (op.kind) {
+      case Kind::kCollective:
+        WriteCollective(number);
+        break;
+      case Kind::kTransfer:
+        AwaitEarlier(number);
+        WriteTransfer(number);
+        Signal(number);
+        break;
+      case Kind::kCompute:
+        AwaitEarlier(number);
+        WriteCompute(number);
+        Signal(number);
+        break;
     }
-    if (op.kind == Kind::kCompute) {
-      for (const int tensor : op.outputs) Allocate(number, tensor, op.name);
-      if (op.cost) {
-        assembler_.Compute(device.instructions, {.origin = number, .tally = number}, op.name,
-                           CostOf(op));
-        device.last_kernel = number;
-      }
-      if (NeedsValues(op)) Evaluate(number, ReadInputs(op), op.outputs, op.apply);
-    }
-    if (op.kind != Kind::kCollective) Signal(number);
     for (const int tensor : op.inputs) Release(number, tensor);
     for (const int tensor : op.outputs) Release(number, tensor);
   }

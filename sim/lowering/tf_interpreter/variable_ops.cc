@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
@@ -19,8 +18,24 @@
 #include "podsim/sim/model/tensor.h"
 
 namespace podsim {
+namespace {
 
-NodeResult NodeRunner::Variable(const NodeRun& run, const Tensor* initial) {
+absl::Status CheckAssignment(const NodeRun& run, const GraphVariable& variable,
+                             const Tensor& type) {
+  const bool validates = run.attrs().Flag("validate_shape").value_or(run.op() == "Assign");
+  if (!variable.value)
+    return validates && variable.shape ? CheckShape(type, *variable.shape) : absl::OkStatus();
+  if (variable.value->pieces.empty()) return absl::OkStatus();
+  const Tensor old = variable.value->Type();
+  if (old.dtype() != type.dtype())
+    return Refuse(Reason::kInvalidTensor, "it assigns ", type.TypeString(),
+                  " to a variable that holds ", old.TypeString());
+  return validates ? CheckShape(type, old.shape()) : absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<NodeResult> NodeRunner::Variable(const NodeRun& run, const Tensor* initial) {
   const NodeAttrs attrs = run.attrs();
   std::string name = attrs.Text("shared_name").value_or("");
   // TensorFlow reserves this name for variables that are shared with no other node.
@@ -31,112 +46,134 @@ NodeResult NodeRunner::Variable(const NodeRun& run, const Tensor* initial) {
   if (is_new) variables_.push_back({name, run.step.device});
   GraphVariable& variable = variables_[entry->second];
   const std::optional<Shape> shape = attrs.Integers("shape");
-  if (is_new && shape && ValidateShape(*shape).ok()) variable.shape = shape;
-  std::optional<Tensor> value = initial == nullptr ? std::nullopt : std::optional(*initial);
-  if (!value && options_.shape_only && shape && ValidateShape(*shape).ok())
-    value = Blank(attrs.Type("dtype").value_or(DType::kF32), *shape);
-  const int op =
-      value && !variable.value
-          ? variable.value.emplace(GraphValue{{trace_.Source(run.step, *value)}}).pieces[0].op
-          : trace_.Mark(run.step);
-  return {{GraphValue{.after = {op}, .variable = entry->second}}, {op}};
+  const bool has_shape = shape && ValidateShape(*shape).ok();
+  if (is_new && has_shape) variable.shape = shape;
+
+  std::optional<Tensor> first_value;
+  if (initial != nullptr) {
+    first_value = *initial;
+  } else if (options_.shape_only && has_shape) {
+    PODSIM_ASSIGN_OR_RETURN(first_value,
+                            Tensor::ShapeOnly(attrs.Type("dtype").value_or(DType::kF32), *shape));
+  }
+  int op = 0;
+  if (first_value && !variable.value) {
+    variable.value = GraphValue{{trace_.Source(run.step, *first_value)}};
+    op = variable.value->pieces[0].op;
+  } else {
+    op = trace_.Mark(run.step);
+  }
+  return NodeResult{{GraphValue{.after = {op}, .variable = entry->second}}, {op}};
 }
 
-GraphVariable& NodeRunner::Access(const GraphValue& handle, Step& step, bool needs_value) {
+absl::Status NodeRunner::CheckInitialized(const GraphValue& handle) const {
+  const GraphVariable& variable = variables_[handle.variable];
+  if (variable.value) return absl::OkStatus();
+  return Refuse(Reason::kUninitializedVariable, "the variable ", Quoted(variable.name),
+                " has not been assigned\n  Put a control edge from its initialiser "
+                "before this, or feed the variable.");
+}
+
+GraphVariable& NodeRunner::Access(const GraphValue& handle, Step& step) {
   GraphVariable& variable = variables_[handle.variable];
-  if (needs_value && !variable.value) {
-    throw KernelError(Refuse(Reason::kUninitializedVariable, "the variable ", Quoted(variable.name),
-                             " has not been assigned\n  Put a control edge from its initialiser "
-                             "before this, or feed the variable."));
-  }
   step.device = variable.device;
   step.after.insert(step.after.end(), handle.after.begin(), handle.after.end());
   if (!variable.accesses.empty()) step.follows.push_back(variable.accesses.back().first);
   // The edge from the last write is only this run's, and must hide no race.
   if (variable.value && !variable.value->pieces.empty()) {
-    if (const int maker = std::exchange(variable.value->pieces[0].op, -1); maker >= 0)
-      step.follows.push_back(maker);
+    int& writer = variable.value->pieces[0].op;
+    if (writer >= 0) step.follows.push_back(writer);
+    writer = -1;
   }
   return variable;
 }
 
-GraphValue NodeRunner::Read(const GraphValue& handle, Step step) {
-  GraphVariable& variable = Access(handle, step, /*needs_value=*/true);
+absl::StatusOr<GraphValue> NodeRunner::Read(const GraphValue& handle, Step step) {
+  PODSIM_RETURN_IF_ERROR(CheckInitialized(handle));
+  GraphVariable& variable = Access(handle, step);
   GraphValue value = *variable.value;
   const int op = trace_.Mark(step);
   variable.accesses.emplace_back(op, false);
   value.after.clear();
-  value.pieces.empty() ? value.after.push_back(op) : void(value.pieces[0].op = op);
+  if (value.pieces.empty()) {
+    value.after.push_back(op);
+  } else {
+    value.pieces[0].op = op;
+  }
   return value;
 }
 
-NodeResult NodeRunner::Assign(const NodeRun& run) {
+absl::StatusOr<NodeResult> NodeRunner::Assign(const NodeRun& run) {
   Step step = run.step;
-  GraphVariable& variable = Access(run.inputs[0], step, /*needs_value=*/false);
+  GraphVariable& variable = Access(run.inputs[0], step);
   GraphValue value = run.inputs.at(1);
   if (!value.pieces.empty()) {
-    value = {.pieces = {trace_.Fetch(value, step.device)}, .gap = value.gap};
-    const bool validates = run.attrs().Flag("validate_shape").value_or(run.op() == "Assign");
-    if (validates && !variable.value && variable.shape) NeedShape(value.Type(), *variable.shape);
-    if (variable.value && !variable.value->pieces.empty()) {
-      const Tensor old = variable.value->Type();
-      Need(old.dtype() == value.Type().dtype(), "it assigns ", value.Type().TypeString(),
-           " to a variable that holds ", old.TypeString());
-      if (validates) NeedShape(value.Type(), old.shape());
-    }
+    PODSIM_ASSIGN_OR_RETURN(Piece piece, trace_.Fetch(value, step.device));
+    value = {.pieces = {std::move(piece)}, .why_missing = value.why_missing};
+    PODSIM_RETURN_IF_ERROR(CheckAssignment(run, variable, value.Type()));
   }
   for (const int op : OpsOf(value)) step.after.push_back(op);
   const int op = trace_.Mark(step);
   variable.accesses.emplace_back(op, true);
   value.after.clear();
   variable.value = std::move(value);
-  return {GraphValues(run.signature().outputs.size(),
-                      {.after = {op}, .variable = run.inputs[0].variable}),
-          {op}};
+  const GraphValue handle{.after = {op}, .variable = run.inputs[0].variable};
+  return NodeResult{GraphValues(run.signature().outputs.size(), handle), {op}};
 }
 
-NodeResult NodeRunner::RunOnVariables(NodeRun& run) {
+absl::StatusOr<NodeResult> NodeRunner::ReadVariable(const NodeRun& run) {
+  PODSIM_ASSIGN_OR_RETURN(const GraphValue value, Read(run.inputs[0], run.step));
+  const DType dtype = run.signature().outputs.at(0).dtype;
+  const bool knows_both_dtypes = !value.pieces.empty() && dtype != DType::kUnknown;
+  if (knows_both_dtypes && value.Type().dtype() != dtype)
+    return Refuse(Reason::kInvalidTensor, "it reads ", NameOf(dtype),
+                  " from a variable that holds ", value.Type().TypeString());
+  return NodeResult{{value}, OpsOf(value)};
+}
+
+absl::StatusOr<NodeResult> NodeRunner::RunOnVariables(NodeRun& run) {
   const std::string_view op = run.op();
-  const GraphValue first = run.inputs[0];
   run.cores.clear();
-  if (first.is_variable() && (op == "AssignVariableOp" || op == "Assign")) return Assign(run);
-  if (op == "ReadVariableOp") {
-    const GraphValue value = Read(first, run.step);
-    const DType dtype = run.signature().outputs.at(0).dtype;
-    if (!value.pieces.empty() && dtype != DType::kUnknown)
-      Need(value.Type().dtype() == dtype, "it reads ", NameOf(dtype),
-           " from a variable that holds ", value.Type().TypeString());
-    return {{value}, OpsOf(value)};
-  }
+  if (run.inputs[0].is_variable() && (op == "AssignVariableOp" || op == "Assign"))
+    return Assign(run);
+  if (op == "ReadVariableOp") return ReadVariable(run);
   if (op == "VarIsInitializedOp" || op == "IsVariableInitialized") {
-    const GraphVariable& variable = Access(first, run.step, /*needs_value=*/false);
-    return Source(run, WithIntegers(Blank(DType::kPred, {}), {variable.value ? 1 : 0}));
+    const bool is_initialized = Access(run.inputs[0], run.step).value.has_value();
+    return Source(run, *Tensor::Filled(DType::kPred, {}, is_initialized ? 1 : 0));
   }
+  return RunKernelOnVariables(run);
+}
+
+// Puts each variable's value in place of its handle, and runs the kernel. The results of an update
+// then become the variables' values, and the node gives the handle again.
+absl::StatusOr<NodeResult> NodeRunner::RunKernelOnVariables(NodeRun& run) {
+  const bool has_kernel = run.kernel != nullptr;
   // An op that podsim does not know may do anything to a variable.
-  const bool writes = run.kernel == nullptr || run.kernel->kind == TfKernel::Kind::kUpdate;
+  const bool writes = !has_kernel || run.kernel->kind == TfKernel::Kind::kUpdate;
+  const int first_variable = run.inputs[0].variable;
   std::vector<int> used;
   for (GraphValue& input : run.inputs) {
     if (!input.is_variable()) continue;
+    if (has_kernel) PODSIM_RETURN_IF_ERROR(CheckInitialized(input));
     used.push_back(input.variable);
-    input =
-        Access(input, run.step, /*needs_value=*/run.kernel != nullptr).value.value_or(GraphValue());
+    input = Access(input, run.step).value.value_or(GraphValue());
   }
   for (const GraphValue& input : run.inputs) {
-    Need(input.pieces.empty() || input.pieces[0].op >= 0 ||
-             trace_.DeviceOf(input.pieces[0]) == run.step.device,
-         "its variables are on different devices");
+    const bool is_in_variable = !input.pieces.empty() && input.pieces[0].op < 0;
+    if (is_in_variable && trace_.DeviceOf(input.pieces[0]) != run.step.device)
+      return Refuse(Reason::kInvalidTensor, "its variables are on different devices");
   }
-  NodeResult result = RunKernel(run);
-  const bool has_new_values = run.kernel != nullptr && result.outputs.size() == used.size() &&
-                              !result.outputs[0].pieces.empty();
+
+  PODSIM_ASSIGN_OR_RETURN(NodeResult result, RunKernel(run));
+  const bool has_new_values =
+      has_kernel && result.outputs.size() == used.size() && !result.outputs[0].pieces.empty();
+  const GraphValue unknown{.why_missing = static_cast<int>(trace_.missing_values.size()) - 1};
   for (size_t i = 0; i < used.size(); ++i) {
     GraphVariable& variable = variables_[used[i]];
     variable.accesses.emplace_back(result.ends[0], writes);
     if (!writes) continue;
-    const std::optional<GraphValue> old =
-        std::exchange(variable.value,
-                      has_new_values ? result.outputs[i]
-                                     : GraphValue{.gap = static_cast<int>(trace_.gaps.size()) - 1});
+    const std::optional<GraphValue> old = std::move(variable.value);
+    variable.value = has_new_values ? result.outputs[i] : unknown;
     if (!old || old->pieces.empty()) continue;
     if (!has_new_values)
       variable.value->pieces = {
@@ -145,9 +182,9 @@ NodeResult NodeRunner::RunOnVariables(NodeRun& run) {
     trace_.tensors[variable.value->pieces[0].tensor].buffer =
         trace_.tensors[old->pieces[0].tensor].buffer;
   }
-  if (writes && run.kernel != nullptr)
+  if (writes && has_kernel)
     result.outputs.assign(run.signature().outputs.size(),
-                          {.after = result.ends, .variable = first.variable});
+                          {.after = result.ends, .variable = first_variable});
   return result;
 }
 

@@ -44,7 +44,10 @@ Tensors ReshapeOp(Op op) {
     Shape given = op.in(0).shape();
     Shape wanted = shape;
     // As in TensorFlow, a 0 in the new shape stands against those of the old.
-    if (std::erase(wanted, 0) > 0) std::erase(given, 0);
+    if (std::ranges::count(wanted, 0) > 0) {
+      std::erase(wanted, 0);
+      std::erase(given, 0);
+    }
     *open = Blank(DType::kU8, given).element_count() / Blank(DType::kU8, wanted).element_count();
   }
   if (Blank(DType::kU8, shape).element_count() != op.in(0).element_count())
@@ -61,8 +64,10 @@ Tensor WithAxis(const Tensor& tensor, int64_t axis) {
 Tensors Squeeze(Op op) {
   const Shape& shape = op.in(0).shape();
   Shape dropped = op.attrs.Integers("squeeze_dims").value_or(Shape());
-  for (int64_t& axis : dropped)
-    Need(shape[axis = TfOp::Axis(axis, shape.size())] == 1, "it can drop only an axis of size 1");
+  for (int64_t& axis : dropped) {
+    axis = TfOp::Axis(axis, shape.size());
+    Need(shape[axis] == 1, "it can drop only an axis of size 1");
+  }
   Shape kept = Pick(shape, Others(dropped, shape.size()));
   if (dropped.empty()) std::erase(kept, 1);
   return {Reshape(op.in(0), kept)};
@@ -109,12 +114,16 @@ SliceRange PythonRange(std::optional<int64_t> begin, std::optional<int64_t> end,
   return {place(begin, 0), std::max(place(begin, 0), place(end, size)), std::abs(stride)};
 }
 
+// Entry i of begin, end and strides is one item of a Python subscript, and bit i of each mask says
+// which kind: an ellipsis, a new axis, a single index, or a range with open ends. The op reverses
+// the axes with negative strides, takes one slice, and reshapes that to add and drop axes.
 Tensors StridedSlice(Op op) {
   const Shape& shape = op.in(0).shape();
   const Shape begin = op.Vector(1);
   const Shape end = op.Vector(2);
   const Shape strides = op.Vector(3);
-  Need(begin.size() == end.size() && end.size() == strides.size() && begin.size() < 62,
+  constexpr size_t kMostEntries = 61;
+  Need(begin.size() == end.size() && end.size() == strides.size() && begin.size() <= kMostEntries,
        "its begin, end and strides differ in length");
   const auto has = [&](const char* mask, size_t i) {
     return ((op.attrs.Integer(mask).value_or(0) >> i) & 1) != 0;
@@ -129,8 +138,11 @@ Tensors StridedSlice(Op op) {
   Shape reversed;
   Shape result;
   const auto take_whole = [&](size_t count) {
-    for (; count > 0; --count)
-      result.push_back(ranges.emplace_back(SliceRange{0, shape[ranges.size()]}).limit);
+    for (size_t i = 0; i < count; ++i) {
+      const int64_t size = shape[ranges.size()];
+      ranges.push_back({0, size});
+      result.push_back(size);
+    }
   };
   for (size_t i = 0; i < begin.size(); ++i) {
     if (has("ellipsis_mask", i)) {
@@ -166,6 +178,7 @@ Tensors PadOp(Op op) {
   return {Pad(op.in(0), op.inputs.size() > 2 ? op.in(2) : ScalarLike(op.in(0), 0), paddings)};
 }
 
+// A new axis before each old one is broadcast to the count, and then merged with it.
 Tensors TileOp(Op op) {
   const Shape times = op.Vector(1);
   Need(times.size() == op.in(0).shape().size(), "it needs a count for each axis");

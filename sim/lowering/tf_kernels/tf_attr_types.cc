@@ -4,8 +4,8 @@
 #include <array>
 #include <string_view>
 
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
-#include "podsim/sim/kernels/primitives/elements.h"
 #include "podsim/sim/model/graphs/attrs.h"
 
 namespace podsim {
@@ -23,22 +23,28 @@ constexpr auto kTextAttrs =
 constexpr auto kListAttrs = std::to_array<std::string_view>(
     {"dilations", "explicit_paddings", "ksize", "squeeze_dims", "strides"});
 
+// The type that the attr must have and lacks, or empty.
+std::string_view LackedType(const NodeAttrs& attrs, std::string_view name) {
+  const auto is_among = [&](const auto& names) { return std::ranges::count(names, name) > 0; };
+  if (is_among(kFlagAttrs) && !attrs.Flag(name)) return "true or false";
+  if (is_among(kIntegerAttrs) && !attrs.Integer(name)) return "an integer";
+  if (is_among(kNumberAttrs) && !attrs.Number(name)) return "a number";
+  if (is_among(kTextAttrs) && !attrs.Text(name)) return "a string";
+  if (is_among(kListAttrs) && !attrs.Integers(name)) return "a list of integers";
+  return "";
+}
+
 }  // namespace
 
-void CheckAttrTypes(const Graph& graph, int node) {
+absl::Status CheckAttrTypes(const Graph& graph, int node) {
   const NodeAttrs attrs(graph, node);
   for (const auto& attr : graph.attrs(node)) {
     const std::string_view name = attr.first;
-    const auto is_among = [&](const auto& names) { return std::ranges::count(names, name) > 0; };
-    const auto need = [&](bool has_type, std::string_view type) {
-      Need(has_type, "its attr ", Quoted(name), " must be ", type);
-    };
-    if (is_among(kFlagAttrs)) need(attrs.Flag(name).has_value(), "true or false");
-    if (is_among(kIntegerAttrs)) need(attrs.Integer(name).has_value(), "an integer");
-    if (is_among(kNumberAttrs)) need(attrs.Number(name).has_value(), "a number");
-    if (is_among(kTextAttrs)) need(attrs.Text(name).has_value(), "a string");
-    if (is_among(kListAttrs)) need(attrs.Integers(name).has_value(), "a list of integers");
+    const std::string_view type = LackedType(attrs, name);
+    if (!type.empty())
+      return Refuse(Reason::kInvalidTensor, "its attr ", Quoted(name), " must be ", type);
   }
+  return absl::OkStatus();
 }
 
 }  // namespace podsim

@@ -1,11 +1,13 @@
 #pragma once
 
+#include "absl/status/status.h"
+
 #include "podsim/sim/model/graph.h"
 
 namespace podsim {
 
-// Throws KernelError if the node has an attr that a kernel reads, with a value of the wrong type.
+// Refuses a node with an attr that a kernel reads, with a value of the wrong type.
 // A kernel would take such an attr to be absent, and TensorFlow refuses it.
-void CheckAttrTypes(const Graph& graph, int node);
+absl::Status CheckAttrTypes(const Graph& graph, int node);
 
 }  // namespace podsim

@@ -70,7 +70,7 @@ Tensors GatherOp(Op op) {
       TfOp::Axis(op.inputs.size() > 2 ? op.Integer(2) : batch, op.in(0).shape().size());
   Need(batch >= 0 && batch <= std::min(axis, rank), "its batch_dims do not suit its axis");
   Tensor rows = GatherAlong(op.in(0), op.in(1), axis, batch);
-  CountRowTraffic(op, op.in(1), rows, 2);
+  CountRowTraffic(op, op.in(1), rows, /*passes=*/2);
   return {std::move(rows)};
 }
 
@@ -210,7 +210,7 @@ Tensors SparseSegment(Op op) {
   Need(!op.in(0).shape().empty() && op.in(1).shape().size() == 1,
        "it needs rows, and a vector of indices");
   const Tensor rows = GatherAlong(op.in(0), op.in(1), 0, 0);
-  CountRowTraffic(op, op.in(1), rows, 2);
+  CountRowTraffic(op, op.in(1), rows, /*passes=*/2);
   return {CombineSorted(op, kCombination, rows, 2)};
 }
 
@@ -222,7 +222,7 @@ Tensors UpdateRows(Op op, const Tensor& updates, const Combiner& combiner) {
   NeedIndicesBelow(op.in(1), shape[0]);
   const Tensor rows = RowsFor(BroadcastTo(updates, wanted), op.in(1));
   op.flops = static_cast<double>(rows.element_count());
-  CountRowTraffic(op, op.in(1), rows, 3);
+  CountRowTraffic(op, op.in(1), rows, /*passes=*/3);
   return {ScatterRows(op.in(0), op.in(1), rows, combiner)};
 }
 

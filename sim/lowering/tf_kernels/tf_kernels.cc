@@ -12,9 +12,7 @@
 
 namespace podsim {
 
-void TfOp::Unsupported(std::string_view what) {
-  throw KernelError(Refusal(Reason::kUnsupported, what));
-}
+void TfOp::Unsupported(std::string_view what) { FailKernel(Refusal(Reason::kUnsupported, what)); }
 
 Shape TfOp::Integers(size_t i) const {
   if (!in(i).has_values())
@@ -65,7 +63,9 @@ const TfKernel* FindTfKernel(std::string_view op) {
 Shape BroadcastShapes(const Shape& a, const Shape& b) {
   Shape shape = a.size() < b.size() ? b : a;
   const Shape& other = a.size() < b.size() ? a : b;
-  for (size_t i = 0, at = shape.size() - other.size(); i < other.size(); ++i, ++at) {
+  const size_t leading = shape.size() - other.size();
+  for (size_t i = 0; i < other.size(); ++i) {
+    const size_t at = leading + i;
     if (shape[at] == 1) shape[at] = other[i];
     if (other[i] != 1 && other[i] != shape[at])
       Need(false, "the shapes ", Bracketed(a), " and ", Bracketed(b), " do not broadcast together");
@@ -79,8 +79,6 @@ Tensor BroadcastTo(const Tensor& tensor, const Shape& shape) {
   std::iota(dimensions.begin(), dimensions.end(), std::ssize(shape) - std::ssize(dimensions));
   return Broadcast(tensor, shape, dimensions);
 }
-
-Tensor WithoutValues(const Tensor& tensor) { return Blank(tensor.dtype(), tensor.shape()); }
 
 Tensor ScalarLike(const Tensor& like, double value) {
   Tensor blank = Blank(like.dtype(), {});

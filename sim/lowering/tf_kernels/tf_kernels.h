@@ -1,5 +1,5 @@
-// TensorFlow's ops, in terms of the kernels. One throws KernelError for bad operands, and with the
-// reason kUnsupported where it cannot tell the shapes of its results.
+// TensorFlow's ops, in terms of the kernels. One fails for bad operands, and with the reason
+// kUnsupported where it cannot tell the shapes of its results.
 
 #pragma once
 
@@ -58,8 +58,13 @@ struct TfKernel {
     kUpdate,
   };
 
+  absl::StatusOr<Tensors> Run(const TfOp& op) const {
+    return CallKernel([&] { return apply(op); });
+  }
+
   std::string_view name;
   Kind kind;
+  // For use within another kernel.
   Tensors (*apply)(const TfOp&);
 };
 
@@ -75,7 +80,7 @@ absl::Span<const TfKernel> TfEmbeddingKernels();
 // NumPy's rule.
 Shape BroadcastShapes(const Shape& a, const Shape& b);
 Tensor BroadcastTo(const Tensor& tensor, const Shape& shape);
-Tensor WithoutValues(const Tensor& tensor);
+
 Tensor ScalarLike(const Tensor& like, double value);
 // An element-wise kernel by its name, on operands that broadcast together.
 Tensor Map(std::string_view name, const Tensor& a, const Tensor& b);

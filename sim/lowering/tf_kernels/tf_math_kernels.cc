@@ -67,9 +67,10 @@ Tensors IsInf(Op op) {
 
 Shape AxesOf(Op op) {
   std::set<int64_t> axes;
-  for (const int64_t axis : op.Integers(1))
-    Need(axes.insert(TfOp::Axis(axis, op.in(0).shape().size())).second, "axis ", axis,
-         " is named twice");
+  for (const int64_t axis : op.Integers(1)) {
+    const bool is_new = axes.insert(TfOp::Axis(axis, op.in(0).shape().size())).second;
+    Need(is_new, "axis ", axis, " is named twice");
+  }
   return {axes.begin(), axes.end()};
 }
 
@@ -87,10 +88,9 @@ Tensors Mean(Op op) {
   const Tensor sum = ReduceAxes("add", Convert(x, IsFloat(x.dtype()) ? DType::kF64 : DType::kS64),
                                 axes, op.attrs.Flag("keep_dims").value_or(false));
   const int64_t count = Product(Pick(x.shape(), axes));
-  return {
-      Convert(Map("divide", sum,
-                  static_cast<double>(IsFloat(x.dtype()) ? count : std::max<int64_t>(count, 1))),
-              x.dtype())};
+  // The mean of no floats is NaN, and that of no integers is 0.
+  const int64_t divisor = IsFloat(x.dtype()) ? count : std::max<int64_t>(count, 1);
+  return {Convert(Map("divide", sum, static_cast<double>(divisor)), x.dtype())};
 }
 
 const Tensor& Divisor(Op op) {
@@ -141,10 +141,15 @@ Tensor Truncated(const Tensor& wide, DType narrow) {
   const bool applies = (dtype == DType::kF64 && (narrow == DType::kF32 || narrow == DType::kF16)) ||
                        (dtype == DType::kF32 && (narrow == DType::kF16 || narrow == DType::kBf16));
   if (!applies || !wide.has_values()) return wide;
-  int kept_bits = 23;
-  if (narrow == DType::kF16) kept_bits = 10;
-  if (narrow == DType::kBf16) kept_bits = 7;
-  const int least_exponent = dtype == DType::kF64 ? -1022 : -126;
+  constexpr int kMantissaOfF32 = 23;
+  constexpr int kMantissaOfF16 = 10;
+  constexpr int kMantissaOfBf16 = 7;
+  constexpr int kLeastExponentOfF64 = -1022;
+  constexpr int kLeastExponentOfF32 = -126;
+  int kept_bits = kMantissaOfF32;
+  if (narrow == DType::kF16) kept_bits = kMantissaOfF16;
+  if (narrow == DType::kBf16) kept_bits = kMantissaOfBf16;
+  const int least_exponent = dtype == DType::kF64 ? kLeastExponentOfF64 : kLeastExponentOfF32;
   std::vector<double> values = wide.ToDoubles();
   for (double& value : values) {
     if (!std::isfinite(value) || value == 0) continue;
@@ -192,28 +197,43 @@ Tensor Step(const Tensor& x, const Tensor& rate, const Tensor& change) {
 Tensors Descend(Op op) { return {Step(op.in(0), op.in(1), op.in(2))}; }
 
 Tensors Momentum(Op op) {
-  NeedShape(op.in(4), {});
-  const Tensor velocity = Elementwise("add", {Map("multiply", op.in(1), op.in(4)), op.in(3)});
-  const bool looks_ahead = op.attrs.Flag("use_nesterov").value_or(false);
-  return {Step(op.in(0), op.in(2),
-               looks_ahead ? Map("add", op.in(3), Map("multiply", velocity, op.in(4))) : velocity),
-          velocity};
+  const Tensor& weights = op.in(0);
+  const Tensor& rate = op.in(2);
+  const Tensor& gradient = op.in(3);
+  const Tensor& momentum = op.in(4);
+  NeedShape(momentum, {});
+  const Tensor velocity = Elementwise("add", {Map("multiply", op.in(1), momentum), gradient});
+  const bool is_nesterov = op.attrs.Flag("use_nesterov").value_or(false);
+  const Tensor direction =
+      is_nesterov ? Map("add", gradient, Map("multiply", velocity, momentum)) : velocity;
+  return {Step(weights, rate, direction), velocity};
 }
 
 Tensors Adam(Op op) {
-  for (const size_t i : {3, 4, 5, 8}) NeedShape(op.in(i), {});
-  const Tensor& slope = op.in(9);
-  NeedShape(slope, op.in(0).shape());
-  const Tensor rate =
-      Map("divide", Map("multiply", op.in(5), Map("sqrt", OneMinus(op.in(4)))), OneMinus(op.in(3)));
-  const Tensor mean = Step(op.in(1), OneMinus(op.in(6)), Map("subtract", op.in(1), slope));
+  const Tensor& weights = op.in(0);
+  const Tensor& old_mean = op.in(1);
+  const Tensor& old_square = op.in(2);
+  const Tensor& beta1_power = op.in(3);
+  const Tensor& beta2_power = op.in(4);
+  const Tensor& learning_rate = op.in(5);
+  const Tensor& beta1 = op.in(6);
+  const Tensor& beta2 = op.in(7);
+  const Tensor& epsilon = op.in(8);
+  const Tensor& gradient = op.in(9);
+  for (const Tensor* scalar : {&beta1_power, &beta2_power, &learning_rate, &epsilon})
+    NeedShape(*scalar, {});
+  NeedShape(gradient, weights.shape());
+
+  const Tensor scaled_rate = Map("multiply", learning_rate, Map("sqrt", OneMinus(beta2_power)));
+  const Tensor rate = Map("divide", scaled_rate, OneMinus(beta1_power));
+  const Tensor mean = Step(old_mean, OneMinus(beta1), Map("subtract", old_mean, gradient));
   const Tensor square =
-      Step(op.in(2), OneMinus(op.in(7)), Map("subtract", op.in(2), Square(slope)));
-  const bool looks_ahead = op.attrs.Flag("use_nesterov").value_or(false);
+      Step(old_square, OneMinus(beta2), Map("subtract", old_square, Square(gradient)));
+  const bool is_nesterov = op.attrs.Flag("use_nesterov").value_or(false);
   const Tensor direction =
-      looks_ahead ? Step(mean, OneMinus(op.in(6)), Map("subtract", mean, slope)) : mean;
-  return {Step(op.in(0), rate, Map("divide", direction, Map("add", Map("sqrt", square), op.in(8)))),
-          mean, square};
+      is_nesterov ? Step(mean, OneMinus(beta1), Map("subtract", mean, gradient)) : mean;
+  const Tensor change = Map("divide", direction, Map("add", Map("sqrt", square), epsilon));
+  return {Step(weights, rate, change), mean, square};
 }
 
 template <Name kName>

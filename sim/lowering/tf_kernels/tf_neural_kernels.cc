@@ -55,6 +55,7 @@ double FloatAttr(Op op, std::string_view name, double otherwise) {
   return static_cast<float>(op.attrs.Number(name).value_or(otherwise));
 }
 
+// Its inputs are x, scale, offset, mean and variance. Only inference has values.
 Tensors BatchNorm(Op op) {
   Need(op.in(0).shape().size() == op.attrs.Text("data_format").value_or("NHWC").size(),
        "its input needs an axis for each letter of its data_format");
@@ -67,11 +68,9 @@ Tensors BatchNorm(Op op) {
   const auto channel = [&](size_t i) { return Reshape(Convert(op.in(i), DType::kF64), shape); };
   const Tensor scale = Map("multiply", channel(1),
                            Map("rsqrt", Map("add", channel(4), FloatAttr(op, "epsilon", 1e-4))));
-  results[0] = Convert(
-      Map("add",
-          Map("multiply", Map("subtract", Convert(op.in(0), DType::kF64), channel(3)), scale),
-          channel(2)),
-      op.in(0).dtype());
+  const Tensor centred = Map("subtract", Convert(op.in(0), DType::kF64), channel(3));
+  const Tensor normalized = Map("add", Map("multiply", centred, scale), channel(2));
+  results[0] = Convert(normalized, op.in(0).dtype());
   results.at(1) = op.in(3);
   results.at(2) = op.in(4);
   return results;

@@ -71,8 +71,9 @@ Window WindowOver(Op op, const Shape& image, const Shape& sizes, const Shape& di
       axis.low = edges[2 * i];
       axis.high = edges[(2 * i) + 1];
     }
-    Need(std::min(axis.low, axis.high) >= 0 && std::max(axis.low, axis.high) < limits::kElements &&
-             (padding == "SAME" || image[i] + axis.low + axis.high > span),
+    const bool has_valid_edges =
+        std::min(axis.low, axis.high) >= 0 && std::max(axis.low, axis.high) < limits::kElements;
+    Need(has_valid_edges && (padding == "SAME" || image[i] + axis.low + axis.high > span),
          "its window does not fit in axis ", i);
     window.push_back(axis);
   }

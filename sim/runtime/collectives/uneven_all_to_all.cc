@@ -126,7 +126,7 @@ absl::StatusOr<Schedule> MakeUnevenSchedule(const PeerBytes& sizes, const std::v
 absl::StatusOr<std::vector<Tensor>> MoveUnevenValues(
     const std::vector<const CollectiveCall*>& calls, const Schedule& schedule, const Flips& flips) {
   const int dimension = calls[0]->spec.split_dimension;
-  try {
+  return CallKernel([&] {
     // As [from][to].
     std::vector<Tensors> pieces;
     for (const CollectiveCall* call : calls)
@@ -146,9 +146,7 @@ absl::StatusOr<std::vector<Tensor>> MoveUnevenValues(
       outputs.push_back(Concatenate(received, dimension));
     }
     return outputs;
-  } catch (const KernelError& error) {
-    return error.status();
-  }
+  });
 }
 
 }  // namespace podsim

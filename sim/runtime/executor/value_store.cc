@@ -44,11 +44,10 @@ absl::Status ValueStore::Evaluate(int rank, const ProgramCode::ValueStep& step) 
     values.push_back(value == nullptr ? Tensor() : *value);
   }
   for (const int slot : step.released) PODSIM_RETURN_IF_ERROR(Set(rank, slot, nullptr));
-  try {
-    if (step.apply)
-      values = AllHaveValues(values) ? step.apply(values) : Tensors(step.outputs.size());
-  } catch (const KernelError& error) {
-    return error.status();
+  if (step.apply && AllHaveValues(values)) {
+    PODSIM_ASSIGN_OR_RETURN(values, CallKernel([&] { return step.apply(values); }));
+  } else if (step.apply) {
+    values = Tensors(step.outputs.size());
   }
   PODSIM_CHECK(values.size() == step.outputs.size());
   for (size_t i = 0; i < values.size(); ++i)
