@@ -28,7 +28,6 @@
 #include "podsim/sim/placement/passes/cluster_checked.h"
 #include "podsim/sim/placement/passes/place_checked.h"
 #include "podsim/sim/replication/regions/expansion.h"
-#include "podsim/sim/runtime/calibration.h"
 #include "podsim/sim/runtime/executor/execution.h"
 #include "podsim/sim/runtime/simulation/deadlock.h"
 #include "podsim/sim/runtime/simulation/simulation.h"

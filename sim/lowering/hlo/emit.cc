@@ -15,12 +15,11 @@
 #include "podsim/sim/kernels/cost.h"
 #include "podsim/sim/kernels/primitives/elements.h"
 #include "podsim/sim/lowering/hlo/exchanges.h"
-#include "podsim/sim/lowering/hlo/footprint.h"
+#include "podsim/sim/lowering/hlo/kernel_costs.h"
 #include "podsim/sim/lowering/hlo/needed_values.h"
 #include "podsim/sim/lowering/hlo/primitives.h"
 #include "podsim/sim/runtime/code/assembler.h"
-#include "podsim/sim/runtime/collective_spec.h"
-#include "podsim/sim/sharding/device_mesh.h"
+#include "podsim/sim/topology/topology.h"
 
 namespace podsim {
 namespace {
@@ -299,64 +298,9 @@ class Emitter {
   std::map<int, ProgramCode::ValueStep> unpacks_;
 };
 
-double WeightOf(const Dataflow& flow, const FlowRegion& region);
-
-// A rough measure of work, in which a FLOP and a byte count the same.
-double WeightOf(const Dataflow& flow, const FlowNode& node) {
-  switch (node.kind) {
-    case Kind::kOp:
-    case Kind::kFusion: {
-      const std::optional<KernelCost> cost = CostOf(flow, node);
-      return cost ? cost->flops + static_cast<double>(cost->bytes) : 0;
-    }
-    case Kind::kCollective:
-      return static_cast<double>(BytesOf(flow, node));
-    case Kind::kLoop:
-      return static_cast<double>(node.trip_count.value_or(1)) * WeightOf(flow, node.regions[1]);
-    case Kind::kBranch: {
-      double most = 0;
-      for (const FlowRegion& branch : node.regions) most = std::max(most, WeightOf(flow, branch));
-      return most;
-    }
-    case Kind::kSend:
-    case Kind::kReceive:
-    case Kind::kWait:
-      break;
-  }
-  return 0;
-}
-
-double WeightOf(const Dataflow& flow, const FlowRegion& region) {
-  double weight = 0;
-  for (const FlowNode& node : region.nodes) weight += WeightOf(flow, node);
-  return weight;
-}
-
 }  // namespace
 
 EmittedCode Emit(const EmitRequest& request) { return Emitter(request).Run(); }
-
-CollectiveRequest RequestFor(const Dataflow& flow, const FlowNode& exchange,
-                             const std::vector<int>& order) {
-  CollectiveRequest request{
-      exchange.exchange->spec, exchange.exchange->groups, {}, BytesOf(flow, exchange)};
-  for (std::vector<int>& group : request.groups) {
-    for (int& member : group) member = order[member];
-  }
-  if (exchange.kind == Kind::kCollective && request.spec.op != CollectiveOp::kCollectivePermute)
-    return request;
-  request.spec.op = CollectiveOp::kCollectivePermute;
-  for (const std::vector<int>& pair : request.groups)
-    request.spec.pairs.emplace_back(pair[0], pair[1]);
-  request.groups = {order};
-  return request;
-}
-
-int CostliestBranch(const Dataflow& flow, const FlowNode& branch) {
-  std::vector<double> weights;
-  for (const FlowRegion& region : branch.regions) weights.push_back(WeightOf(flow, region));
-  return static_cast<int>(std::max_element(weights.begin(), weights.end()) - weights.begin());
-}
 
 std::string PlaceOf(const Dataflow& flow, const HloInstruction& op) {
   const std::string source = flow.module->SourceOf(op);

@@ -11,8 +11,6 @@
 #include "podsim/sim/lowering/run_hlo.h"
 #include "podsim/sim/runtime/cluster.h"
 #include "podsim/sim/runtime/code/program_code.h"
-#include "podsim/sim/runtime/collective.h"
-#include "podsim/sim/topology/topology.h"
 
 namespace podsim {
 
@@ -37,13 +35,6 @@ struct EmittedCode {
 
 EmittedCode Emit(const EmitRequest& request);
 
-// An exchange's spec and groups, with ids for positions. Pairs go into the spec, and their group is
-// every device of the run.
-CollectiveRequest RequestFor(const Dataflow& flow, const FlowNode& exchange,
-                             const std::vector<int>& order);
-// The one that a run takes when the condition has no value: that with the most arithmetic and
-// bytes.
-int CostliestBranch(const Dataflow& flow, const FlowNode& branch);
 // Such as "all-reduce.3 (line 812, from train.py:40)".
 std::string PlaceOf(const Dataflow& flow, const HloInstruction& op);
 

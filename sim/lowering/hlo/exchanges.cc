@@ -183,4 +183,20 @@ int64_t BytesOf(const Dataflow& flow, const FlowNode& exchange) {
   return bytes;
 }
 
+CollectiveRequest RequestFor(const Dataflow& flow, const FlowNode& exchange,
+                             const std::vector<int>& order) {
+  CollectiveRequest request{
+      exchange.exchange->spec, exchange.exchange->groups, {}, BytesOf(flow, exchange)};
+  for (std::vector<int>& group : request.groups) {
+    for (int& member : group) member = order[member];
+  }
+  if (exchange.kind == Kind::kCollective && request.spec.op != CollectiveOp::kCollectivePermute)
+    return request;
+  request.spec.op = CollectiveOp::kCollectivePermute;
+  for (const std::vector<int>& pair : request.groups)
+    request.spec.pairs.emplace_back(pair[0], pair[1]);
+  request.groups = {order};
+  return request;
+}
+
 }  // namespace podsim

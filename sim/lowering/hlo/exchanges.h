@@ -3,9 +3,11 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "podsim/sim/kernels/primitives/elementwise.h"
 #include "podsim/sim/lowering/hlo/dataflow.h"
+#include "podsim/sim/runtime/collective.h"
 
 namespace podsim {
 
@@ -17,5 +19,10 @@ FlowNode WaitFor(const FlowNode& start);
 
 // The size as nccl-tests gives it: what an all-gather writes, or what any other reads.
 int64_t BytesOf(const Dataflow& flow, const FlowNode& exchange);
+
+// An exchange's spec and groups, with ids for positions. Pairs go into the spec, and their group is
+// every device of the run.
+CollectiveRequest RequestFor(const Dataflow& flow, const FlowNode& exchange,
+                             const std::vector<int>& order);
 
 }  // namespace podsim

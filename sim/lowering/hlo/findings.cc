@@ -16,6 +16,7 @@
 #include "podsim/sim/lowering/hlo/emit.h"
 #include "podsim/sim/lowering/hlo/exchanges.h"
 #include "podsim/sim/lowering/hlo/footprint.h"
+#include "podsim/sim/lowering/hlo/kernel_costs.h"
 #include "podsim/sim/model/dtype.h"
 #include "podsim/sim/sharding/device_mesh.h"
 

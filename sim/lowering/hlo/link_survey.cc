@@ -2,7 +2,6 @@
 
 #include "absl/status/statusor.h"
 
-#include "podsim/sim/lowering/hlo/emit.h"
 #include "podsim/sim/lowering/hlo/exchanges.h"
 #include "podsim/sim/runtime/collective.h"
 #include "podsim/sim/runtime/simulation/simulation.h"

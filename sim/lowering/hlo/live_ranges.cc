@@ -9,6 +9,7 @@
 
 #include "podsim/sim/base/support/disjoint_sets.h"
 #include "podsim/sim/lowering/hlo/footprint.h"
+#include "podsim/sim/lowering/hlo/in_place.h"
 
 namespace podsim {
 namespace {

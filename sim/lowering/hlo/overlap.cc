@@ -13,7 +13,7 @@
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/engine/core/picos.h"
 #include "podsim/sim/lowering/hlo/exchanges.h"
-#include "podsim/sim/lowering/hlo/footprint.h"
+#include "podsim/sim/lowering/hlo/kernel_costs.h"
 
 namespace podsim {
 namespace {
@@ -112,10 +112,11 @@ class Reorder {
   }
 
   bool TryLaterHeavyOp(int next) {
-    int tried = 0;
-    for (auto heavy = std::upper_bound(heavy_.begin(), heavy_.end(), next);
-         heavy != heavy_.end() && tried < kMostHeavyOpsTried; ++heavy, ++tried) {
-      if (!states_[*heavy].is_placed && PlaceWithFeeders(*heavy)) return true;
+    const auto first = std::ranges::upper_bound(heavy_, next);
+    const auto end = first + std::min<int64_t>(kMostHeavyOpsTried, heavy_.end() - first);
+    for (auto heavy = first; heavy != end; ++heavy) {
+      if (states_[*heavy].is_placed) continue;
+      if (PlaceWithFeeders(*heavy)) return true;
     }
     return false;
   }

@@ -7,8 +7,8 @@
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/lowering/hlo/buffer_assignment.h"
-#include "podsim/sim/lowering/hlo/footprint.h"
 #include "podsim/sim/lowering/hlo/given_costs.h"
+#include "podsim/sim/lowering/hlo/kernel_costs.h"
 #include "podsim/sim/lowering/hlo/overlap.h"
 #include "podsim/sim/lowering/hlo/widening.h"
 

@@ -12,7 +12,6 @@
 #include "podsim/sim/kernels/primitives/elements.h"
 #include "podsim/sim/lowering/run_graph.h"
 #include "podsim/sim/lowering/tf_interpreter/graph_trace.h"
-#include "podsim/sim/replication/regions/expansion.h"
 #include "podsim/sim/replication/regions/region.h"
 #include "podsim/sim/topology/topology.h"
 

@@ -10,7 +10,6 @@
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/kernels/primitives/movement.h"
 #include "podsim/sim/kernels/primitives/reduce_into.h"
-#include "podsim/sim/kernels/reduce.h"
 #include "podsim/sim/model/arrays/indexing.h"
 #include "podsim/sim/model/dtype.h"
 #include "podsim/sim/sharding/tiles/tile_math.h"

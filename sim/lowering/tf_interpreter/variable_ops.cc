@@ -9,7 +9,6 @@
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
-#include "podsim/sim/kernels/primitives/elements.h"
 #include "podsim/sim/lowering/tf_interpreter/graph_trace.h"
 #include "podsim/sim/lowering/tf_interpreter/node_runner.h"
 #include "podsim/sim/lowering/tf_kernels/tf_kernels.h"

@@ -1,0 +1,23 @@
+// The FLOPs that kernels do and the bytes that they move.
+
+#pragma once
+
+#include <optional>
+
+#include "podsim/sim/kernels/cost.h"
+#include "podsim/sim/lowering/hlo/dataflow.h"
+
+namespace podsim {
+
+// Of an op or a fusion. Empty if no kernel runs.
+std::optional<KernelCost> CostOf(const Dataflow& flow, const FlowNode& node);
+// The same, with the signature if the model reads that.
+std::optional<KernelCost> CostForModel(const Dataflow& flow, const FlowNode& node,
+                                       const CostModel& model);
+bool IsHeavy(const FlowNode& node);
+
+// The one that a run takes when the condition has no value: that with the most arithmetic and
+// bytes.
+int CostliestBranch(const Dataflow& flow, const FlowNode& branch);
+
+}  // namespace podsim
