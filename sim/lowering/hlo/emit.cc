@@ -15,13 +15,11 @@
 #include "podsim/sim/kernels/cost.h"
 #include "podsim/sim/kernels/primitives/elements.h"
 #include "podsim/sim/lowering/hlo/exchanges.h"
-#include "podsim/sim/lowering/hlo/footprint.h"
+#include "podsim/sim/lowering/hlo/kernel_costs.h"
 #include "podsim/sim/lowering/hlo/needed_values.h"
 #include "podsim/sim/lowering/hlo/primitives.h"
 #include "podsim/sim/runtime/code/assembler.h"
-#include "podsim/sim/runtime/collective_spec.h"
-#include "podsim/sim/sharding/device_mesh.h"
-#include "podsim/sim/topology/hardware/default_network.h"
+#include "podsim/sim/topology/topology.h"
 
 namespace podsim {
 namespace {
@@ -220,8 +218,8 @@ class Emitter {
 
   void AddLoop(const FlowNode& node) {
     AddMove(node, node.inputs, node.outputs);
-    std::optional<int64_t> turns = Dictated(node, in_.options);
-    if (!turns) turns = KnownTripCount(node);
+    std::optional<int64_t> turns = UserChoice(node, in_.options);
+    if (!turns) turns = node.trip_count;
     if (!turns) {
       AddTestedLoop(node);
       return;
@@ -264,7 +262,7 @@ class Emitter {
 
   // Without a value to decide by, the run goes on after the switch, into the costliest branch.
   void AddBranch(const FlowNode& node) {
-    if (const std::optional<int64_t> chosen = Dictated(node, in_.options)) {
+    if (const std::optional<int64_t> chosen = UserChoice(node, in_.options)) {
       AddRegion(node.regions[*chosen]);
       return;
     }
@@ -300,48 +298,9 @@ class Emitter {
   std::map<int, ProgramCode::ValueStep> unpacks_;
 };
 
-double WeightOf(const Dataflow& flow, const FlowRegion& region) {
-  double weight = 0;
-  for (const FlowNode& node : region.nodes) {
-    if (const auto cost = node.is_op_or_fusion() ? CostOf(flow, node) : std::nullopt)
-      weight += cost->flops + static_cast<double>(cost->bytes);
-    if (node.kind == Kind::kCollective) weight += static_cast<double>(BytesOf(flow, node));
-    if (node.kind == Kind::kLoop)
-      weight +=
-          static_cast<double>(KnownTripCount(node).value_or(1)) * WeightOf(flow, node.regions[1]);
-    double most = 0;
-    for (size_t i = 0; node.kind == Kind::kBranch && i < node.regions.size(); ++i)
-      most = std::max(most, WeightOf(flow, node.regions[i]));
-    weight += most;
-  }
-  return weight;
-}
-
 }  // namespace
 
 EmittedCode Emit(const EmitRequest& request) { return Emitter(request).Run(); }
-
-CollectiveRequest RequestFor(const Dataflow& flow, const FlowNode& exchange,
-                             const std::vector<int>& order) {
-  CollectiveRequest request{
-      exchange.exchange->spec, exchange.exchange->groups, {}, BytesOf(flow, exchange)};
-  for (std::vector<int>& group : request.groups) {
-    for (int& member : group) member = order[member];
-  }
-  if (exchange.kind == Kind::kCollective && request.spec.op != CollectiveOp::kCollectivePermute)
-    return request;
-  request.spec.op = CollectiveOp::kCollectivePermute;
-  for (const std::vector<int>& pair : request.groups)
-    request.spec.pairs.emplace_back(pair[0], pair[1]);
-  request.groups = {order};
-  return request;
-}
-
-int CostliestBranch(const Dataflow& flow, const FlowNode& branch) {
-  std::vector<double> weights;
-  for (const FlowRegion& region : branch.regions) weights.push_back(WeightOf(flow, region));
-  return static_cast<int>(std::max_element(weights.begin(), weights.end()) - weights.begin());
-}
 
 std::string PlaceOf(const Dataflow& flow, const HloInstruction& op) {
   const std::string source = flow.module->SourceOf(op);
