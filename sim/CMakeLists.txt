@@ -30,14 +30,16 @@ add_custom_target(podsim_proto DEPENDS ${generated_headers})
 
 find_package(pugixml REQUIRED)
 find_package(Snappy REQUIRED)
-podsim_library(formats formats)
+podsim_library(formats formats COLD "machines/|mlir/|timings/|timing_file|topology_file")
 add_dependencies(podsim_formats podsim_proto)
+add_dependencies(podsim_formats_cold podsim_proto)
+target_include_directories(podsim_formats_cold SYSTEM PRIVATE ${generated})
 target_sources(podsim_formats PRIVATE ${generated_sources})
 target_include_directories(podsim_formats SYSTEM PRIVATE ${generated})
 target_link_libraries(podsim_formats PUBLIC podsim::sim
   PRIVATE protobuf::libprotobuf pugixml::pugixml Snappy::snappy $<BUILD_INTERFACE:Eigen3::Eigen>)
 
-podsim_library(scenario scenario)
+podsim_library(scenario scenario COLD "display/|fuzzing/|validation/|validate|checking/(update|expectation)")
 # Debian 12's PCRE2 has no CMake package.
 find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)

@@ -211,7 +211,7 @@ class GraphRun {
     result_.critical_path = FindCriticalPath(run.trace, code, execution->tallies(), start);
 
     const auto read = [&](const Piece& piece) {
-      const Tensor* data = execution->values().Find(loaded->places[run.trace.DeviceOf(piece)],
+      const Tensor* data = execution->values().Find(loaded->RankOf(run.trace.DeviceOf(piece)),
                                                     code.slots[piece.tensor]);
       return data != nullptr ? *data : run.trace.tensors[piece.tensor].type;
     };

@@ -45,7 +45,7 @@ class HloRun {
 
  private:
   const std::vector<int>& order() const { return module_.order(); }
-  int RankAt(size_t position) const { return loaded_->places[module_.IndexAt(position)]; }
+  Rank RankAt(size_t position) const { return loaded_->RankOf(module_.IndexAt(position)); }
 
   // As XLA does, it takes all of a device's memory before the run.
   absl::Status TakeMemory() {
@@ -114,7 +114,7 @@ class HloRun {
     absl::int128 flops = 0;
     double possible = 0;
     for (size_t position = 0; position < order().size(); ++position) {
-      DeviceUsage& usage = result_.run.devices[RankAt(position)];
+      DeviceUsage& usage = result_.run.devices[static_cast<int>(RankAt(position))];
       usage.peak_memory = peaks_[position];
       flops += usage.flops;
       possible += module_.DeviceAt(position).spec().figures.flops.value_or(0) *

@@ -107,8 +107,8 @@ absl::StatusOr<LaunchHandle> Executable::Launch(const DeviceArrays& arguments) c
     PODSIM_RETURN_IF_ERROR(CheckArguments(*code_, id, arrays));
 
   const bool wants_values = WantsValues(*code_, arguments);
-  std::vector<int> devices;
-  std::vector<ArrayBinding::Share> shares;
+  ByRank<int> devices;
+  ByRank<ArrayBinding::Share> shares;
   DeviceArrays outputs;
   for (const auto& [id, arrays] : arguments) {
     ArrayBinding::Share& share = shares.emplace_back();

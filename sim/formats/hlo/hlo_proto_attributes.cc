@@ -231,6 +231,8 @@ class AttributeWriter {
     if (!op_.output_operand_aliasing().empty())
       Add("output_to_operand_aliasing", HloAliasesText(op_.output_operand_aliasing()));
     if (op_.has_sharding()) Add("sharding", ShardingSummary(op_.sharding()));
+    if (!op_.async_execution_thread().empty())
+      Add("async_execution_thread", HloString(op_.async_execution_thread()));
     if (!op_.frontend_attributes().entries().empty())
       Add("frontend_attributes", HloFrontendAttributesText(op_.frontend_attributes()));
 

@@ -108,7 +108,12 @@ absl::StatusOr<Schedule> MakeUnevenSchedule(const PeerBytes& sizes, const std::v
       schedule.edge_bytes.push_back(sizes[from][to]);
     }
   }
-  if (pattern.edges.empty()) return schedule;
+  if (schedule.members == 1) return schedule;
+  // A call that moves nothing is launched all the same.
+  if (pattern.edges.empty()) {
+    pattern.edges.push_back({.from = 0, .to = 1});
+    schedule.edge_bytes.push_back(0);
+  }
   schedule.Add(std::ssize(pattern.edges), 1, [pattern] { return Stage{pattern}; });
   const std::optional<CollectiveModel>& library = engine.topology().spec().collectives;
   if (!library) return schedule;

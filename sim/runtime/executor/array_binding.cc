@@ -6,7 +6,7 @@
 
 namespace podsim {
 
-absl::Status ArrayBinding::DeviceBegins(int rank, ValueStore& values) {
+absl::Status ArrayBinding::DeviceBegins(Rank rank, ValueStore& values) {
   Share& share = shares_[rank];
   for (size_t i = 0; i < share.arguments.size(); ++i) {
     PODSIM_RETURN_IF_ERROR(share.arguments[i]->Check(cluster_.simulation()));
@@ -58,7 +58,7 @@ absl::Status ArrayBinding::Allocate(Share& share) {
   return absl::OkStatus();
 }
 
-void ArrayBinding::DeviceEnds(int rank, ValueStore& values, const VectorClock& clock) {
+void ArrayBinding::DeviceEnds(Rank rank, ValueStore& values, const VectorClock& clock) {
   Share& share = shares_[rank];
   // A launch without kernels still comes after those that made its arguments.
   VectorClock known = clock;

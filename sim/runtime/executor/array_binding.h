@@ -22,13 +22,13 @@ class ArrayBinding final : public ExecutionClient {
     std::shared_ptr<ArrayMemory> temporaries;
   };
 
-  // `variant` is one of the code's. `shares` are by rank.
+  // `variant` is one of the code's.
   ArrayBinding(Cluster& cluster, std::shared_ptr<const ExecutableCode> code,
-               const ExecutableCode::Variant& variant, std::vector<Share> shares)
+               const ExecutableCode::Variant& variant, ByRank<Share> shares)
       : cluster_(cluster), code_(std::move(code)), variant_(variant), shares_(std::move(shares)) {}
 
-  absl::Status DeviceBegins(int rank, ValueStore& values) override;
-  void DeviceEnds(int rank, ValueStore& values, const VectorClock& clock) override;
+  absl::Status DeviceBegins(Rank rank, ValueStore& values) override;
+  void DeviceEnds(Rank rank, ValueStore& values, const VectorClock& clock) override;
   void Failed(const absl::Status& why) override;
 
  private:
@@ -38,7 +38,7 @@ class ArrayBinding final : public ExecutionClient {
   Cluster& cluster_;
   std::shared_ptr<const ExecutableCode> code_;
   const ExecutableCode::Variant& variant_;
-  std::vector<Share> shares_;
+  ByRank<Share> shares_;
 };
 
 }  // namespace podsim

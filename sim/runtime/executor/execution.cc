@@ -10,7 +10,7 @@
 namespace podsim {
 
 Execution::Execution(Cluster& cluster, std::shared_ptr<const LoadedCode> loaded,
-                     std::vector<int> devices, std::unique_ptr<ExecutionClient> client)
+                     ByRank<int> devices, std::unique_ptr<ExecutionClient> client)
     : cluster_(cluster),
       simulation_(cluster.simulation()),
       engine_(simulation_.engine),
@@ -23,7 +23,7 @@ Execution::Execution(Cluster& cluster, std::shared_ptr<const LoadedCode> loaded,
       tallies_(code_.tallies),
       loop_turns_(code_.switches.size()),
       fast_forward_(simulation_, code_, runs_, tallies_) {
-  for (size_t rank = 0; rank < runs_.size(); ++rank) {
+  for (Rank rank{}; rank != runs_.end_rank(); rank = RankAfter(rank)) {
     DeviceRun& run = runs_[rank];
     run.usage.device = devices_[rank];
     run.pc = code_.stretches[devices_[rank]].begin;
@@ -34,7 +34,8 @@ Execution::Execution(Cluster& cluster, std::shared_ptr<const LoadedCode> loaded,
 
 std::shared_ptr<Execution> Execution::OnEveryDevice(
     Cluster& cluster, const std::shared_ptr<const LoadedCode>& loaded) {
-  return std::make_shared<Execution>(cluster, loaded, loaded->devices);
+  return std::make_shared<Execution>(cluster, loaded,
+                                     ByRank<int>(loaded->devices.begin(), loaded->devices.end()));
 }
 
 void Execution::Start() {
@@ -48,13 +49,13 @@ void Execution::Start() {
   start_ = engine_.now();
   // The extra one keeps the launch open until every device is queued.
   unfinished_ = static_cast<int>(runs_.size()) + 1;
-  for (int rank = 0; rank < std::ssize(runs_); ++rank) QueueOnDevice(rank);
+  for (Rank rank{}; rank != runs_.end_rank(); rank = RankAfter(rank)) QueueOnDevice(rank);
   FailIfLost();
   --unfinished_;
   if (unfinished_ == 0 && failure_.ok()) Close();
 }
 
-void Execution::QueueOnDevice(int rank) {
+void Execution::QueueOnDevice(Rank rank) {
   DeviceRun& run = runs_[rank];
   const bool is_idle = run.is_finished() && client_ == nullptr;
   if (is_idle || !failure_.ok()) {
@@ -73,7 +74,7 @@ void Execution::QueueOnDevice(int rank) {
 
 void Execution::Fire(uint64_t tag) {
   NoteActivity();
-  const auto rank = static_cast<int>(tag & ~kBeginsDevice);
+  const auto rank = static_cast<Rank>(tag & ~kBeginsDevice);
   if ((tag & kBeginsDevice) != 0) {
     BeginDevice(rank);
   } else {
@@ -86,7 +87,7 @@ void Execution::NoteActivity() {
   ++simulation_.launch_activity;
 }
 
-void Execution::BeginDevice(int rank) {
+void Execution::BeginDevice(Rank rank) {
   DeviceRun& run = runs_[rank];
   PODSIM_CHECK(run.phase == DeviceRun::Phase::kQueued);
   run.phase = DeviceRun::Phase::kRunning;
@@ -103,7 +104,7 @@ void Execution::BeginDevice(int rank) {
   }
 }
 
-void Execution::FinishDevice(int rank) {
+void Execution::FinishDevice(Rank rank) {
   PODSIM_CHECK(runs_[rank].is_finished());
   if (client_ != nullptr) client_->DeviceEnds(rank, values_, runs_[rank].clock);
   HandOverDevice(rank);
@@ -112,7 +113,7 @@ void Execution::FinishDevice(int rank) {
 }
 
 // The next launch begins from an event, so that a long line of failed ones does not recurse.
-void Execution::HandOverDevice(int rank) {
+void Execution::HandOverDevice(Rank rank) {
   DeviceRun& run = runs_[rank];
   PODSIM_CHECK(run.phase == DeviceRun::Phase::kRunning);
   run.phase = DeviceRun::Phase::kOver;
@@ -120,8 +121,8 @@ void Execution::HandOverDevice(int rank) {
   if (next == nullptr) {
     simulation_.last_launches[devices_[rank]] = {};
   } else {
-    engine_.After(0, Who(Actor::kProgram, next_rank), next,
-                  kBeginsDevice | static_cast<uint64_t>(next_rank));
+    engine_.After(0, Who(Actor::kProgram, EventTagOf(next_rank)), next,
+                  kBeginsDevice | EventTagOf(next_rank));
   }
 }
 
@@ -173,7 +174,7 @@ void Execution::End(const absl::Status& failure) {
 
   simulation_.rendezvous.Cancel(this, failure_);
   simulation_.messages.Withdraw(this);
-  for (int rank = 0; rank < std::ssize(runs_); ++rank) {
+  for (Rank rank{}; rank != runs_.end_rank(); rank = RankAfter(rank)) {
     if (runs_[rank].phase == DeviceRun::Phase::kRunning) HandOverDevice(rank);
   }
   if (open_on_streams_ == 0) FreeBuffers();

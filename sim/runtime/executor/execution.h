@@ -31,15 +31,14 @@
 
 namespace podsim {
 
-// Whoever gives a launch its arguments, and takes its results. A *rank* is a device's place among
-// those of the launch.
+// Whoever gives a launch its arguments, and takes its results.
 class ExecutionClient {
  public:
   virtual ~ExecutionClient() = default;
   // The device's earlier launches have ended.
-  virtual absl::Status DeviceBegins(int rank, ValueStore& values) = 0;
+  virtual absl::Status DeviceBegins(Rank rank, ValueStore& values) = 0;
   // `clock` knows every op of the launch on that device.
-  virtual void DeviceEnds(int rank, ValueStore& values, const VectorClock& clock) = 0;
+  virtual void DeviceEnds(Rank rank, ValueStore& values, const VectorClock& clock) = 0;
   // No other call follows.
   virtual void Failed(const absl::Status& why) = 0;
 };
@@ -48,10 +47,10 @@ class Execution final : public std::enable_shared_from_this<Execution>,
                         private EventHandler,
                         private Waiter {
  public:
-  // It must be owned by a shared_ptr. `devices` are distinct indices, by rank.
-  Execution(Cluster& cluster, std::shared_ptr<const LoadedCode> loaded, std::vector<int> devices,
+  // It must be owned by a shared_ptr. `devices` are distinct indices.
+  Execution(Cluster& cluster, std::shared_ptr<const LoadedCode> loaded, ByRank<int> devices,
             std::unique_ptr<ExecutionClient> client = nullptr);
-  // On all the code's devices, so that a rank is a LoadedCode's place.
+  // On all the code's devices, at the ranks that LoadedCode::RankOf gives.
   static std::shared_ptr<Execution> OnEveryDevice(Cluster& cluster,
                                                   const std::shared_ptr<const LoadedCode>& loaded);
 
@@ -71,10 +70,11 @@ class Execution final : public std::enable_shared_from_this<Execution>,
  private:
   // An op's tag is its device's rank and its pc. An event's is a rank, perhaps with this flag.
   static constexpr uint64_t kBeginsDevice = uint64_t{1} << 32;
-  static uint64_t TagOf(int rank, int pc) {
+  static uint64_t TagOf(Rank rank, int pc) {
     return (static_cast<uint64_t>(rank) << 32) | static_cast<uint64_t>(pc);
   }
-  static int RankOf(uint64_t tag) { return static_cast<int>(tag >> 32); }
+  static uint64_t EventTagOf(Rank rank) { return static_cast<uint64_t>(rank); }
+  static Rank RankOf(uint64_t tag) { return static_cast<Rank>(tag >> 32); }
   static int PcOf(uint64_t tag) { return static_cast<int>(tag & 0xffffffff); }
 
   void Fire(uint64_t tag) override;
@@ -83,10 +83,10 @@ class Execution final : public std::enable_shared_from_this<Execution>,
   void NoteActivity();
 
   // In execution.cc.
-  void QueueOnDevice(int rank);
-  void BeginDevice(int rank);
-  void FinishDevice(int rank);
-  void HandOverDevice(int rank);
+  void QueueOnDevice(Rank rank);
+  void BeginDevice(Rank rank);
+  void FinishDevice(Rank rank);
+  void HandOverDevice(Rank rank);
   void Close();
   void Fail(uint64_t tag, const absl::Status& status);
   void FailIfLost();
@@ -97,18 +97,18 @@ class Execution final : public std::enable_shared_from_this<Execution>,
 
   // In execution_steps.cc.
   enum class Next : uint8_t { kGoOn, kBlock, kNewTurn };
-  void Advance(int rank);
-  void Resume(int rank);
-  Next Step(int rank, int pc, const instr::Allocate& op);
-  Next Step(int rank, int pc, const instr::Free& op);
-  Next Step(int rank, int pc, const instr::Wait& op);
-  Next Step(int rank, int pc, const instr::Repeat& op);
-  Next Step(int rank, int pc, const instr::EndRepeat& op);
-  Next Step(int rank, int pc, const instr::Evaluate& op);
-  Next Step(int rank, int pc, const instr::Switch& op);
-  Next Step(int rank, int pc, const instr::Jump& op);
+  void Advance(Rank rank);
+  void Resume(Rank rank);
+  Next Step(Rank rank, int pc, const instr::Allocate& op);
+  Next Step(Rank rank, int pc, const instr::Free& op);
+  Next Step(Rank rank, int pc, const instr::Wait& op);
+  Next Step(Rank rank, int pc, const instr::Repeat& op);
+  Next Step(Rank rank, int pc, const instr::EndRepeat& op);
+  Next Step(Rank rank, int pc, const instr::Evaluate& op);
+  Next Step(Rank rank, int pc, const instr::Switch& op);
+  Next Step(Rank rank, int pc, const instr::Jump& op);
   template <typename TimedOp>
-  Next Step(int rank, int pc, const TimedOp& op);
+  Next Step(Rank rank, int pc, const TimedOp& op);
   void BeginTurn(DeviceRun& run);
   Next BlockOn(DeviceRun& run, int handle) const;
   static int& OpenOn(DeviceRun& run, int handle);
@@ -116,14 +116,14 @@ class Execution final : public std::enable_shared_from_this<Execution>,
 
   // In execution_ops.cc.
   void PrepareQueues();
-  absl::Status Issue(int rank, int pc);
-  absl::Status Queue(int rank, OpQueue::Batch batch);
-  bool StartReady(int rank);
-  absl::Status StartOp(int rank, int pc, const Buffer& buffer);
-  std::optional<int> PeerOf(int rank, const instr::Message& message) const;
-  std::optional<int> SenderOf(int rank, const Instruction& call) const;
-  absl::StatusOr<const Group*> GroupOf(int rank, const ProgramCode::CollectiveSite& site) const;
-  absl::StatusOr<Communicator> CommunicatorOf(int rank, const Instruction& call) const;
+  absl::Status Issue(Rank rank, int pc);
+  absl::Status Queue(Rank rank, OpQueue::Batch batch);
+  bool StartReady(Rank rank);
+  absl::Status StartOp(Rank rank, int pc, const Buffer& buffer);
+  std::optional<int> PeerOf(Rank rank, const instr::Message& message) const;
+  std::optional<int> SenderOf(Rank rank, const Instruction& call) const;
+  absl::StatusOr<const Group*> GroupOf(Rank rank, const ProgramCode::CollectiveSite& site) const;
+  absl::StatusOr<Communicator> CommunicatorOf(Rank rank, const Instruction& call) const;
   void Post(const Caller& caller, const Instruction& op);
   absl::Status Meet(const Caller& caller, const ProgramCode::CollectiveSite& site);
   absl::Status Enqueue(const Caller& caller, const Instruction& op, const Buffer& buffer);
@@ -142,10 +142,10 @@ class Execution final : public std::enable_shared_from_this<Execution>,
   const ProgramCode& code_;
   std::unique_ptr<ExecutionClient> client_;
 
-  // These three are by rank. There are no queues where every op can start as it is issued.
-  std::vector<int> devices_;
-  std::vector<DeviceRun> runs_;
-  std::vector<OpQueue> queues_;
+  // The devices are indices. There are no queues where every op can start as it is issued.
+  ByRank<int> devices_;
+  ByRank<DeviceRun> runs_;
+  ByRank<OpQueue> queues_;
   ValueStore values_;
   std::vector<Tally> tallies_;
   // By switch: how often its loop has turned since a device last left it.

@@ -52,7 +52,7 @@ void Execution::PrepareQueues() {
     order_watch_.emplace(topology.device_count());
 }
 
-absl::Status Execution::Issue(int rank, int pc) {
+absl::Status Execution::Issue(Rank rank, int pc) {
   const Instruction& op = code_.instructions[pc];
   DeviceRun& run = runs_[rank];
   if (op.is<instr::Send, instr::Receive>() && !PeerOf(rank, op.message())) return absl::OkStatus();
@@ -81,7 +81,7 @@ absl::Status Execution::Issue(int rank, int pc) {
   return absl::OkStatus();
 }
 
-absl::Status Execution::Queue(int rank, OpQueue::Batch batch) {
+absl::Status Execution::Queue(Rank rank, OpQueue::Batch batch) {
   DeviceRun& run = runs_[rank];
   std::vector<OrderWatch::Call> calls;
   for (int pc = batch.first_pc; pc < batch.first_pc + batch.ops; ++pc) {
@@ -101,7 +101,7 @@ absl::Status Execution::Queue(int rank, OpQueue::Batch batch) {
 }
 
 // Returns whether any of them is an op that the device is waiting for.
-bool Execution::StartReady(int rank) {
+bool Execution::StartReady(Rank rank) {
   DeviceRun& run = runs_[rank];
   bool is_awaited = false;
   while (const std::optional<OpQueue::Batch> batch = queues_[rank].TakeReady()) {
@@ -116,7 +116,7 @@ bool Execution::StartReady(int rank) {
 }
 
 // `buffer` is that of a copy.
-absl::Status Execution::StartOp(int rank, int pc, const Buffer& buffer) {
+absl::Status Execution::StartOp(Rank rank, int pc, const Buffer& buffer) {
   const Instruction& op = code_.instructions[pc];
   const Caller caller{devices_[rank], this, TagOf(rank, pc)};
   if (!op.is_call()) {
@@ -134,7 +134,7 @@ absl::Status Execution::StartOp(int rank, int pc, const Buffer& buffer) {
 }
 
 // An index. Empty for a device that the message leaves out.
-std::optional<int> Execution::PeerOf(int rank, const instr::Message& message) const {
+std::optional<int> Execution::PeerOf(Rank rank, const instr::Message& message) const {
   if (const auto* fixed = std::get_if<instr::FixedPeer>(&message.peer)) return fixed->device_index;
   if (const auto* relative = std::get_if<instr::PeerAtDistance>(&message.peer)) {
     const int64_t count = std::ssize(loaded_->devices);
@@ -148,12 +148,12 @@ std::optional<int> Execution::PeerOf(int rank, const instr::Message& message) co
 }
 
 // An index. Empty for a collective.
-std::optional<int> Execution::SenderOf(int rank, const Instruction& call) const {
+std::optional<int> Execution::SenderOf(Rank rank, const Instruction& call) const {
   if (call.is<instr::Collective>()) return std::nullopt;
   return call.is<instr::Send>() ? devices_[rank] : PeerOf(rank, call.message());
 }
 
-absl::StatusOr<const Group*> Execution::GroupOf(int rank,
+absl::StatusOr<const Group*> Execution::GroupOf(Rank rank,
                                                 const ProgramCode::CollectiveSite& site) const {
   if (site.grouping == ProgramCode::kEveryDevice) return simulation_.rendezvous.Everyone();
   const auto& groups = loaded_->groups[site.grouping];
@@ -163,7 +163,7 @@ absl::StatusOr<const Group*> Execution::GroupOf(int rank,
                 site.call.ToString());
 }
 
-absl::StatusOr<Communicator> Execution::CommunicatorOf(int rank, const Instruction& call) const {
+absl::StatusOr<Communicator> Execution::CommunicatorOf(Rank rank, const Instruction& call) const {
   if (!call.is<instr::Collective>()) {
     const instr::Message& message = call.message();
     return Communicator::OfPair(devices_[rank], *PeerOf(rank, message), message.channel);
@@ -174,7 +174,7 @@ absl::StatusOr<Communicator> Execution::CommunicatorOf(int rank, const Instructi
 }
 
 void Execution::Post(const Caller& caller, const Instruction& op) {
-  const int rank = RankOf(caller.tag);
+  const Rank rank = RankOf(caller.tag);
   const instr::Message& message = op.message();
   Messages::Half half{caller, op.is<instr::Send>(), *PeerOf(rank, message), message.channel,
                       message.bytes};
@@ -186,7 +186,7 @@ void Execution::Post(const Caller& caller, const Instruction& op) {
 }
 
 absl::Status Execution::Meet(const Caller& caller, const ProgramCode::CollectiveSite& site) {
-  const int rank = RankOf(caller.tag);
+  const Rank rank = RankOf(caller.tag);
   PODSIM_ASSIGN_OR_RETURN(const Group* group, GroupOf(rank, site));
   const CollectiveCall* call = &site.call;
   if (const Tensor* input = values_.Find(rank, site.slot)) {
@@ -241,7 +241,7 @@ void Execution::Ended(uint64_t tag, const Ending& ending) {
   NoteActivity();
   if (!ending.status.ok()) Fail(tag, ending.status);
   if (!failure_.ok()) return;
-  const int rank = RankOf(tag);
+  const Rank rank = RankOf(tag);
   const Instruction& op = code_.instructions[PcOf(tag)];
   DeviceRun& run = runs_[rank];
   const Picos now = engine_.now();
@@ -337,7 +337,7 @@ void Execution::Trace(uint64_t tag, const Instruction& op, Picos running_time) {
 // The calls that a deadlock's report lists have started. This adds those that never could.
 absl::Status Execution::WithHeldOps(const absl::Status& deadlock) const {
   std::map<std::pair<int, bool>, std::vector<int>> holders;
-  for (size_t rank = 0; rank < queues_.size(); ++rank) {
+  for (Rank rank{}; rank != queues_.end_rank(); rank = RankAfter(rank)) {
     const OpQueue::Batch* held = queues_[rank].FirstHeld();
     if (held != nullptr)
       holders[{held->first_pc, queues_[rank].is_full()}].push_back(devices_[rank]);

@@ -11,18 +11,20 @@
 namespace podsim {
 
 template <typename TimedOp>
-Execution::Next Execution::Step(int rank, int pc, const TimedOp& /*op*/) {
+Execution::Next Execution::Step(Rank rank, int pc, const TimedOp& /*op*/) {
   const absl::Status status = Issue(rank, pc);
   if (!status.ok()) Fail(TagOf(rank, pc), status);
   const Instruction& op = code_.instructions[pc];
   return op.goes_on ? Next::kGoOn : BlockOn(runs_[rank], op.handle);
 }
 
-void Execution::Resume(int rank) { engine_.After(0, Who(Actor::kProgram, rank), this, rank); }
+void Execution::Resume(Rank rank) {
+  engine_.After(0, Who(Actor::kProgram, EventTagOf(rank)), this, EventTagOf(rank));
+}
 
 // Runs a device until it blocks, begins a new turn of a loop, or ends. A new turn is an event of
 // its own, so that a loop that never blocks still lets the others run, and can be skipped.
-void Execution::Advance(int rank) {
+void Execution::Advance(Rank rank) {
   DeviceRun& run = runs_[rank];
   while (run.pc < run.end) {
     const int pc = run.pc;
@@ -57,7 +59,7 @@ Execution::Next Execution::BlockOn(DeviceRun& run, int handle) const {
   return Next::kBlock;
 }
 
-Execution::Next Execution::Step(int rank, int pc, const instr::Wait& /*op*/) {
+Execution::Next Execution::Step(Rank rank, int pc, const instr::Wait& /*op*/) {
   return BlockOn(runs_[rank], code_.instructions[pc].handle);
 }
 
@@ -65,7 +67,7 @@ absl::Status Execution::NoBuffer(int name) const {
   return Refuse(Reason::kInvalidProgram, "no live buffer has the name ", Quoted(code_.names[name]));
 }
 
-Execution::Next Execution::Step(int rank, int pc, const instr::Allocate& op) {
+Execution::Next Execution::Step(Rank rank, int pc, const instr::Allocate& op) {
   DeviceRun& run = runs_[rank];
   const bool has_name = op.buffer_name != 0;
   if (has_name && run.buffers.contains(op.buffer_name)) {
@@ -85,7 +87,7 @@ Execution::Next Execution::Step(int rank, int pc, const instr::Allocate& op) {
   return Next::kGoOn;
 }
 
-Execution::Next Execution::Step(int rank, int pc, const instr::Free& op) {
+Execution::Next Execution::Step(Rank rank, int pc, const instr::Free& op) {
   DeviceRun& run = runs_[rank];
   const auto found = run.buffers.find(op.buffer_name);
   if (found == run.buffers.end()) {
@@ -111,7 +113,7 @@ void Execution::BeginTurn(DeviceRun& run) {
   engine_.ReachStep(code_.instructions[loop.pc].as<instr::Repeat>().turns - loop.turns_left);
 }
 
-Execution::Next Execution::Step(int rank, int pc, const instr::Repeat& op) {
+Execution::Next Execution::Step(Rank rank, int pc, const instr::Repeat& op) {
   DeviceRun& run = runs_[rank];
   if (op.turns == 0) {
     run.pc = op.end_pc + 1;
@@ -122,7 +124,7 @@ Execution::Next Execution::Step(int rank, int pc, const instr::Repeat& op) {
   return Next::kGoOn;
 }
 
-Execution::Next Execution::Step(int rank, int /*pc*/, const instr::EndRepeat& op) {
+Execution::Next Execution::Step(Rank rank, int /*pc*/, const instr::EndRepeat& op) {
   DeviceRun& run = runs_[rank];
   PODSIM_CHECK(!run.loops.empty() && run.loops.back().pc == op.begin_pc);
   --run.loops.back().turns_left;
@@ -134,7 +136,7 @@ Execution::Next Execution::Step(int rank, int /*pc*/, const instr::EndRepeat& op
   return Next::kNewTurn;
 }
 
-Execution::Next Execution::Step(int rank, int pc, const instr::Evaluate& op) {
+Execution::Next Execution::Step(Rank rank, int pc, const instr::Evaluate& op) {
   ++runs_[rank].evaluated;
   engine_.AddWork(op.work);
   const bool is_too_much = engine_.work() > limits::kWork;
@@ -144,7 +146,7 @@ Execution::Next Execution::Step(int rank, int pc, const instr::Evaluate& op) {
   return Next::kGoOn;
 }
 
-Execution::Next Execution::Step(int rank, int pc, const instr::Switch& op) {
+Execution::Next Execution::Step(Rank rank, int pc, const instr::Switch& op) {
   const ProgramCode::SwitchSite& site = code_.switches[op.site];
   const Tensor* choice = values_.Find(rank, site.slot);
   if (choice == nullptr) {
@@ -159,7 +161,7 @@ Execution::Next Execution::Step(int rank, int pc, const instr::Switch& op) {
   return Next::kGoOn;
 }
 
-Execution::Next Execution::Step(int rank, int pc, const instr::Jump& op) {
+Execution::Next Execution::Step(Rank rank, int pc, const instr::Jump& op) {
   const int tally = code_.instructions[pc].tally;
   if (tally != instr::kNoTally) ++tallies_[tally].count;
   runs_[rank].pc = op.target_pc;

@@ -8,6 +8,7 @@
 
 #include "podsim/sim/runtime/cluster.h"
 #include "podsim/sim/runtime/code/program_code.h"
+#include "podsim/sim/runtime/simulation/rank.h"
 
 namespace podsim {
 
@@ -16,6 +17,9 @@ struct LoadedCode {
   // Refuses a group with an unknown or repeated device.
   static absl::StatusOr<std::shared_ptr<const LoadedCode>> Load(
       Cluster& cluster, std::shared_ptr<const ProgramCode> code);
+
+  // In a launch on all its devices.
+  Rank RankOf(int device_index) const { return Rank{places[device_index]}; }
 
   std::shared_ptr<const ProgramCode> code;
   // Indices: the devices that have an id, in its order, and then any other that has instructions.

@@ -8,13 +8,13 @@
 
 namespace podsim {
 
-const Tensor* ValueStore::Find(int rank, int slot) const {
+const Tensor* ValueStore::Find(Rank rank, int slot) const {
   if (slot == instr::kNoSlot || values_[rank].empty()) return nullptr;
   const std::optional<Tensor>& value = values_[rank][slot];
   return value ? &*value : nullptr;
 }
 
-absl::Status ValueStore::Set(int rank, int slot, const Tensor* value) {
+absl::Status ValueStore::Set(Rank rank, int slot, const Tensor* value) {
   if (slot == instr::kNoSlot) return absl::OkStatus();
   values_[rank].resize(slots_);
   std::optional<Tensor>& held = values_[rank][slot];
@@ -29,14 +29,14 @@ absl::Status ValueStore::Set(int rank, int slot, const Tensor* value) {
                 " of real memory\n  Leave out the values: a shape alone can have any size.");
 }
 
-void ValueStore::Clear(int rank) {
+void ValueStore::Clear(Rank rank) {
   for (const std::optional<Tensor>& held : values_[rank]) {
     if (held) bytes_ -= std::ssize(held->bytes());
   }
   values_[rank].clear();
 }
 
-absl::Status ValueStore::Evaluate(int rank, const ProgramCode::ValueStep& step) {
+absl::Status ValueStore::Evaluate(Rank rank, const ProgramCode::ValueStep& step) {
   Tensors values;
   values.reserve(step.inputs.size());
   for (const int slot : step.inputs) {

@@ -9,6 +9,7 @@
 #include "podsim/sim/runtime/collective.h"
 #include "podsim/sim/runtime/device.h"
 #include "podsim/sim/runtime/simulation/messages.h"
+#include "podsim/sim/runtime/simulation/rank.h"
 #include "podsim/sim/runtime/simulation/rendezvous.h"
 #include "podsim/sim/runtime/simulation/scheduler.h"
 #include "podsim/sim/runtime/simulation/watchers.h"
@@ -20,7 +21,7 @@ class Execution;
 // One device's part of a launch.
 struct DeviceTurn {
   Execution* execution = nullptr;
-  int rank = 0;
+  Rank rank{};
 };
 
 struct Simulation {
