@@ -2,6 +2,7 @@
 
 #include <dlpack/dlpack.h>
 
+#include <climits>
 #include <cstring>
 #include <numeric>
 
@@ -27,7 +28,7 @@ uint8_t CodeOf(DType dtype) {
 absl::StatusOr<DType> DTypeOf(const DLDataType& type) {
   for (int number = 1; number < kDTypeCount && type.lanes == 1; ++number) {
     const auto dtype = static_cast<DType>(number);
-    if (HasValues(dtype) && CodeOf(dtype) == type.code && 8 * SizeOf(dtype) == type.bits)
+    if (HasValues(dtype) && CodeOf(dtype) == type.code && CHAR_BIT * SizeOf(dtype) == type.bits)
       return dtype;
   }
   return Refuse(Reason::kUnsupported, "podsim holds no values of DLPack's type code ",
@@ -84,7 +85,7 @@ absl::StatusOr<DLPackTensor> ToDLPack(const Tensor& tensor, std::string_view dev
       data,
       {static_cast<DLDeviceType>(device.type), device.id},
       static_cast<int>(owner->shape.size()),
-      {CodeOf(tensor.dtype()), static_cast<uint8_t>(8 * SizeOf(tensor.dtype())), 1},
+      {CodeOf(tensor.dtype()), static_cast<uint8_t>(CHAR_BIT * SizeOf(tensor.dtype())), 1},
       owner->shape.data(),
       owner->strides.data(),
       0};
@@ -94,8 +95,10 @@ absl::StatusOr<DLPackTensor> ToDLPack(const Tensor& tensor, std::string_view dev
 absl::StatusOr<Tensor> FromDLPack(const DLManagedTensor& managed) {
   const DLTensor& source = managed.dl_tensor;
   const DLDeviceType where = source.device.device_type;
-  if (where != kDLCPU && where != kDLCUDAHost && where != kDLROCMHost &&
-      managed.deleter != DeleteExport) {
+  const bool is_in_host_memory = where == kDLCPU || where == kDLCUDAHost || where == kDLROCMHost;
+  // What podsim exports is in host memory, whatever device it names.
+  const bool is_own_export = managed.deleter == DeleteExport;
+  if (!is_in_host_memory && !is_own_export) {
     return Refuse(Reason::kUnsupported,
                   "the DLPack tensor is in a real device's memory; copy it to the CPU first");
   }
@@ -117,11 +120,11 @@ absl::StatusOr<Tensor> FromDLPack(const DLManagedTensor& managed) {
   const int size = SizeOf(dtype);
   Bytes bytes(zeros.byte_size());
   Shape index(shape.size());
-  for (size_t at = 0; at < bytes.size(); at += size, NextIndex(shape, index)) {
-    std::memcpy(&bytes[at],
-                first + (size * std::inner_product(index.begin(), index.end(), strides.begin(),
-                                                   int64_t{0})),
-                size);
+  for (size_t at = 0; at < bytes.size(); at += size) {
+    const int64_t element =
+        std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{0});
+    std::memcpy(&bytes[at], first + (size * element), size);
+    NextIndex(shape, index);
   }
   return Tensor::FromBytes(dtype, shape, std::move(bytes));
 }

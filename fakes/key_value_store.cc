@@ -16,7 +16,7 @@ struct Entry {
 };
 
 // One use of a barrier.
-struct Crossing {
+struct BarrierRound {
   int needed = 0;
   // By host.
   std::map<int, VectorClock> present;
@@ -24,10 +24,10 @@ struct Crossing {
   Signal waiters;
 };
 
-std::string DescribeBarrier(std::string_view name, const Crossing& crossing, int hosts) {
+std::string DescribeBarrier(std::string_view name, const BarrierRound& round, int hosts) {
   std::vector<int> absent;
   for (int host = 0; host < hosts; ++host) {
-    if (!crossing.present.contains(host)) absent.push_back(host);
+    if (!round.present.contains(host)) absent.push_back(host);
   }
   return Cat("the barrier ", Quoted(name), ", which lacks ",
              absent.size() == 1 ? "host " : "hosts ", Ranges(absent));
@@ -42,7 +42,7 @@ struct KeyValueStore::State {
   Harness& harness;
   Scheduler& scheduler;
   std::map<std::string, Entry> entries;
-  std::map<std::string, std::shared_ptr<Crossing>> barriers;
+  std::map<std::string, std::shared_ptr<BarrierRound>> barriers;
 };
 
 KeyValueStore::KeyValueStore(Cluster& cluster)
@@ -86,6 +86,9 @@ absl::Status KeyValueStore::Delete(std::string_view key) {
   return absl::OkStatus();
 }
 
+// Each host leaves its vector clock in the open round. The last to arrive joins the clocks and
+// wakes the others, and all go on with the joined clock. A host that times out withdraws from the
+// round.
 absl::Status KeyValueStore::Barrier(std::string_view name, std::optional<Duration> timeout,
                                     std::optional<int> hosts) {
   Scheduler& scheduler = state_->scheduler;
@@ -96,28 +99,28 @@ absl::Status KeyValueStore::Barrier(std::string_view name, std::optional<Duratio
                   " hosts, each in its function");
   }
   PODSIM_RETURN_IF_ERROR(scheduler.Yield());
-  std::shared_ptr<Crossing>& open = state_->barriers[std::string(name)];
-  if (open == nullptr || open->passed || open->present.empty())
-    open = std::make_shared<Crossing>(Crossing{.needed = needed});
-  const std::shared_ptr<Crossing> crossing = open;
-  if (crossing->needed != needed)
-    return Misuse("the barrier ", Quoted(name), " is for ", crossing->needed, " hosts, and not ",
+  std::shared_ptr<BarrierRound>& open = state_->barriers[std::string(name)];
+  const bool starts_round = open == nullptr || open->passed || open->present.empty();
+  if (starts_round) open = std::make_shared<BarrierRound>(BarrierRound{.needed = needed});
+  const std::shared_ptr<BarrierRound> round = open;
+  if (round->needed != needed)
+    return Misuse("the barrier ", Quoted(name), " is for ", round->needed, " hosts, and not ",
                   needed);
   const int host = scheduler.current().number();
-  crossing->present[host] = state_->harness.clock();
-  if (std::ssize(crossing->present) == needed) {
+  round->present[host] = state_->harness.clock();
+  if (std::ssize(round->present) == needed) {
     std::vector<VectorClock> clocks;
-    for (const auto& [number, clock] : crossing->present) clocks.push_back(clock);
-    crossing->passed = VectorClock::JoinAll(clocks, {});
-    scheduler.Notify(crossing->waiters);
+    for (const auto& [number, clock] : round->present) clocks.push_back(clock);
+    round->passed = VectorClock::JoinAll(clocks, {});
+    scheduler.Notify(round->waiters);
     // The last to arrive has no head start.
     PODSIM_RETURN_IF_ERROR(scheduler.Yield());
   }
   absl::Status status = scheduler.Block(
-      crossing->waiters, {[&] { return crossing->passed.has_value(); },
-                          [&] { return DescribeBarrier(name, *crossing, count); }, timeout});
-  if (status.ok()) scheduler.current().clock = *crossing->passed;
-  crossing->present.erase(host);
+      round->waiters, {[&] { return round->passed.has_value(); },
+                       [&] { return DescribeBarrier(name, *round, count); }, timeout});
+  if (status.ok()) scheduler.current().clock = *round->passed;
+  round->present.erase(host);
   return status;
 }
 

@@ -15,9 +15,10 @@ std::string CompareValues(const Tensor& tensor, const std::vector<double>& wante
   if (values.size() != wanted.size()) return Cat("it has ", Counted(std::ssize(values), "value"));
   for (size_t i = 0; i < values.size(); ++i) {
     const bool is_same = values[i] == wanted[i] || (std::isnan(values[i]) && std::isnan(wanted[i]));
-    if (is_same || (std::isfinite(wanted[i]) &&
-                    std::abs(values[i] - wanted[i]) <= abs + (rel * std::abs(wanted[i]))))
-      continue;
+    if (is_same) continue;
+    const bool is_close = std::isfinite(wanted[i]) &&
+                          std::abs(values[i] - wanted[i]) <= abs + (rel * std::abs(wanted[i]));
+    if (is_close) continue;
     return Cat("element ", i, " is ", values[i], ", which is ", values[i] - wanted[i], " from ",
                wanted[i]);
   }
@@ -172,8 +173,9 @@ Matcher<Trace> RunsBefore(const std::string& first, const std::string& second) {
                   [](OpsByDevice& firsts, const OpsByDevice& seconds) -> std::string {
                     for (const auto& [device, later] : seconds) {
                       for (size_t i = 0; i < later.size(); ++i) {
-                        if (i < firsts[device].size() && firsts[device][i]->end <= later[i]->start)
-                          continue;
+                        const bool is_in_order =
+                            i < firsts[device].size() && firsts[device][i]->end <= later[i]->start;
+                        if (is_in_order) continue;
                         return Cat(Quoted(later[i]->name), " starts first at ",
                                    FormatTime(later[i]->start), ", on the device at index ",
                                    device);

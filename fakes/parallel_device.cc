@@ -8,6 +8,7 @@
 namespace podsim {
 
 struct ParallelDevice::Lanes {
+  // Keeps the first error and cancels every stream, so that none waits for a peer that has failed.
   void Fail(const absl::Status& why) {
     if (why.ok() || !error.ok()) return;
     error = why;
@@ -68,6 +69,8 @@ absl::Status ParallelDevice::MakeRoom() {
   return first.Synchronize(lanes_->pacer);
 }
 
+// Allocates a result and enqueues the op on each device in turn, up to the first failure. After a
+// failure, it waits for what has started and frees the results.
 absl::StatusOr<ParallelTensor> ParallelDevice::Produce(const Allocation& allocation,
                                                        const Enqueue& enqueue) {
   Lanes& lanes = *lanes_;

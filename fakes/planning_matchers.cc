@@ -70,16 +70,16 @@ std::string JudgeAssignment(const CoreAssignment& assignment, const Topology& to
     for (size_t core = 0; core < cores.size(); ++core) {
       const std::string subject = Cat("core ", core, " of replica ", replica);
       const int device = cores[core];
-      if (device < 0 || device >= topology.device_count() ||
-          topology.device(device).type() != "TPU")
-        return subject + " is on no TPU";
+      const bool is_tpu = device >= 0 && device < topology.device_count() &&
+                          topology.device(device).type() == "TPU";
+      if (!is_tpu) return subject + " is on no TPU";
       const auto [entry, is_new] = taken.insert(device);
       if (!is_new)
         return Cat(subject, " is on ", topology.ShortName(device), ", as an earlier core is");
-      if (replica >= assignment.hosts.size() || core >= assignment.hosts[replica].size() ||
-          assignment.hosts[replica][core] != topology.HostCpuOf(device)) {
+      const bool has_host =
+          replica < assignment.hosts.size() && core < assignment.hosts[replica].size();
+      if (!has_host || assignment.hosts[replica][core] != topology.HostCpuOf(device))
         return subject + " does not have its own host's CPU";
-      }
     }
   }
   return "";
@@ -125,6 +125,7 @@ Matcher<NodeDevices> Places(const std::string& node, const std::string& device) 
 Matcher<NodeDevices> Colocates(const std::vector<std::string>& nodes) {
   return {Cat("has ", ListSome(nodes), " on one device"),
           [nodes](const NodeDevices& placed) -> std::string {
+            // Throws for an unknown node, even one that follows a mismatch.
             for (const std::string& node : nodes) DeviceOf(placed, node);
             for (const std::string& node : nodes) {
               if (placed.at(node) == placed.at(nodes[0])) continue;

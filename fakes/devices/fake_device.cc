@@ -86,13 +86,13 @@ absl::Status BindRanges(const DeviceState& device, const CollectiveLaunch& launc
 }  // namespace
 
 DeviceFigures FakeFigures(std::string_view type) {
-  DeviceFigures figures{.reserved = 0,
-                        .alignment = 1,
-                        .tile_padding = false,
-                        .flops = 10e12,
-                        .memory_bandwidth = 500e9,
-                        .launch_overhead = Duration(0),
-                        .copy_engines = 1};
+  const DeviceFigures defaults{.reserved = 0,
+                               .alignment = 1,
+                               .tile_padding = false,
+                               .flops = 10e12,
+                               .memory_bandwidth = 500e9,
+                               .launch_overhead = Duration(0),
+                               .copy_engines = 1};
   DeviceFigures own;
   if (type == "CPU")
     own = {.alignment = 64, .flops = 1e12, .memory_bandwidth = 100e9, .launch_overhead = 1us};
@@ -111,7 +111,7 @@ DeviceFigures FakeFigures(std::string_view type) {
            .launch_overhead = 1us,
            .copy_engines = 2};
   }
-  own.FillFrom(figures);
+  own.FillFrom(defaults);
   return own;
 }
 
@@ -182,6 +182,7 @@ absl::StatusOr<bool> FakeDevice::IsDone(const Event& event) {
   PODSIM_ASSIGN_OR_RETURN(const FakeEvent* const own,
                           state_->Unwrap<FakeEvent>(event.object, "event", /*any_device=*/true));
   if (!own->is_done) PODSIM_RETURN_IF_ERROR(state_->harness().scheduler().Missed(own, "IsDone"));
+  // Other work may have run during the missed poll.
   if (!own->is_done) return false;
   state_->harness().Learn(own->clock);
   PODSIM_RETURN_IF_ERROR(own->status);
@@ -278,7 +279,8 @@ absl::Status FakeDevice::SendAndReceive(MessageGroup group) {
     for (const Message& message : is_send ? group.sends : group.receives) {
       const absl::StatusOr<int> peer = state_->simulation().engine.topology().Find(message.peer);
       if (!peer.ok()) return WithContext(op.Describe(), peer.status());
-      (is_send ? op.reads : op.writes).push_back(message.range);
+      StreamOp::Ranges& ranges = is_send ? op.reads : op.writes;
+      ranges.push_back(message.range);
       op.messages->sides.push_back({.is_send = is_send, .peer = *peer, .channel = message.channel});
     }
   }

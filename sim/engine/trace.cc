@@ -100,7 +100,8 @@ class ChromeTrace {
       Describe("thread_name", thread)
           .Member("name", is_link ? name : Trim(Cat(topology_.ShortName(owner), " ", name)));
       out_.EndObject().EndObject();
-      Describe("thread_sort_index", thread).Member("sort_index", place++).EndObject().EndObject();
+      Describe("thread_sort_index", thread).Member("sort_index", place).EndObject().EndObject();
+      ++place;
     }
     return out_.EndArray().Take();
   }
@@ -141,6 +142,8 @@ class ChromeTrace {
 
 }  // namespace
 
+// Walks back from the op that ends last. An op that waited for its peers gives way to the peer that
+// arrived last. From there the path goes to the last op that had ended on the same device.
 std::vector<size_t> CriticalPath(const std::vector<TraceEvent>& events) {
   std::map<std::tuple<int, Duration, size_t>, size_t> by_device;
   // The ops that found their peers there already.
@@ -157,12 +160,11 @@ std::vector<size_t> CriticalPath(const std::vector<TraceEvent>& events) {
     const auto peer =
         last_to_arrive.find({events[*at].start + events[*at].waited, events[*at].end});
     if (events[*at].waited.count() > 0 && peer != last_to_arrive.end()) at = peer->second;
-    const TraceEvent& event = events[path.emplace_back(*at)];
+    const TraceEvent& event = events[*at];
     // An op is taken once, so that ops that take no time cannot form a loop.
-    if (by_device.erase({event.device, event.end, *at}) == 0) {
-      path.pop_back();
-      break;
-    }
+    const bool was_taken = by_device.erase({event.device, event.end, *at}) == 0;
+    if (was_taken) break;
+    path.push_back(*at);
     const auto before =
         std::reverse_iterator(by_device.upper_bound({event.device, event.start, events.size()}));
     const bool has_before = before != by_device.rend() && get<0>(before->first) == event.device;

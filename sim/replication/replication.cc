@@ -16,6 +16,7 @@
 namespace podsim {
 namespace {
 
+// The Replicate node of that name. With no name, the graph must have exactly one.
 absl::StatusOr<int> FindRegion(const Graph& graph, std::string_view name) {
   std::vector<std::string_view> names;
   for (int node = 0; node < graph.size(); ++node) {
@@ -40,10 +41,11 @@ absl::StatusOr<std::string> Spell(const Topology& topology, const DeviceRef& dev
   if (IsMalformed(device)) return *device.name();
   PODSIM_ASSIGN_OR_RETURN(const DeviceName name, topology.NameOf(device));
   const std::vector<int> matches = topology.Match(name);
-  return matches.size() == 1 && name.type && name.id ? topology.full_name(matches[0])
-                                                     : name.ToString();
+  const bool names_one_device = matches.size() == 1 && name.type && name.id;
+  return names_one_device ? topology.full_name(matches[0]) : name.ToString();
 }
 
+// Whether the graph is valid once its regions are expanded.
 absl::Status CheckWhole(const Graph& graph, const Topology& topology,
                         const ExpandOptions& options) {
   PODSIM_ASSIGN_OR_RETURN(const Expansion expansion, Expand(graph, topology, options));
@@ -82,8 +84,8 @@ absl::StatusOr<Replication> ReplicateRegion(const Graph& graph, const Topology& 
           Quoted(def.name), " asks for ", Quoted(*region.DeviceOf(def, 0).name()),
           ", which is no device name and no virtual device of the region. Placing it would fail."));
     }
-    for (int replica = 0; replica < region.replicas() && !is_hoisted[i] && !def.device.empty();
-         ++replica) {
+    if (is_hoisted[i] || def.device.empty()) continue;
+    for (int replica = 0; replica < region.replicas(); ++replica) {
       const absl::StatusOr<std::string> device = Spell(topology, region.DeviceOf(def, replica));
       if (!device.ok())
         return WithContext(Cat("the device of ", Quoted(def.name)), device.status());

@@ -84,6 +84,7 @@ void CommandStream::Run(Command& command, const std::function<absl::Status()>& b
   FailFrom(command, status);
 }
 
+// Fails `first`, the commands after it on its stream, and in turn those that wait for any of them.
 void CommandStream::FailFrom(const Command& first, const absl::Status& why) {
   if (why.ok() || first.has_ended || !first.status.ok()) return;
   first.stream->error_.Update(why);
@@ -99,6 +100,7 @@ void CommandStream::FailFrom(const Command& first, const absl::Status& why) {
   }
 }
 
+// The stream's own thread. It waits for each command in order, and calls its callback unlocked.
 void CommandStream::EndCommands() {
   std::unique_lock lock(context_.mutex);
   while (true) {

@@ -12,6 +12,8 @@ constexpr int kSteps = 60;
 constexpr int kStreamsEach = 3;
 constexpr int kBuffersEach = 3;
 
+// Plays random ops on random streams. Each op first waits for the last use of its buffers, so the
+// sequence has no races, and every correct device shows the same results for a seed.
 class SequencePlayer {
  public:
   SequencePlayer(Probe& probe, const std::vector<Lane>& lanes, uint64_t seed)
@@ -24,18 +26,26 @@ class SequencePlayer {
   void Step(bool with_kernels) {
     lane_ = Below(std::ssize(lanes_));
     const int own = lane_ / kStreamsEach * kBuffersEach + Below(kBuffersEach);
-    const int kind = Below(with_kernels ? 20 : 10);
-    if (kind < 4) {
+    // Each kind of step takes the draws from the bound before it up to its own.
+    constexpr int kCopyFromHostEnd = 4;
+    constexpr int kCopyBackEnd = 8;
+    constexpr int kSynchronizeEnd = 9;
+    constexpr int kReplaceEnd = 10;
+    constexpr int kCopyAcrossEnd = 14;
+    constexpr int kComputeEnd = 19;
+    constexpr int kFailEnd = 20;
+    const int draw = Below(with_kernels ? kFailEnd : kReplaceEnd);
+    if (draw < kCopyFromHostEnd) {
       CopyFromHost(own);
-    } else if (kind < 8) {
+    } else if (draw < kCopyBackEnd) {
       CopyBack(own, DrawRange(own));
-    } else if (kind < 9) {
+    } else if (draw < kSynchronizeEnd) {
       Must(device().Synchronize(stream()));
-    } else if (kind < 10) {
+    } else if (draw < kReplaceEnd) {
       Replace(own);
-    } else if (kind < 14) {
+    } else if (draw < kCopyAcrossEnd) {
       CopyAcross(own);
-    } else if (kind < 19) {
+    } else if (draw < kComputeEnd) {
       Compute(own);
     } else {
       FailAndRecover();
@@ -75,7 +85,11 @@ class SequencePlayer {
   int Below(int64_t bound) { return static_cast<int>(random_.Below(bound)); }
 
   Buffer NewBuffer(Device& owner) {
-    const int bytes = 1 + Below(Below(4) == 0 ? 20000 : 200);
+    constexpr int kOneLargeIn = 4;
+    constexpr int kLargeBytes = 20000;
+    constexpr int kSmallBytes = 200;
+    const bool is_large = Below(kOneLargeIn) == 0;
+    const int bytes = 1 + Below(is_large ? kLargeBytes : kSmallBytes);
     return probe_.Upload(owner, Pattern(random_.Next(), bytes));
   }
 
@@ -131,7 +145,8 @@ class SequencePlayer {
         (source + 1 + Below(std::ssize(slots_) - 1)) % static_cast<int>(slots_.size());
     Range from = DrawRange(source);
     Range to = DrawRange(target);
-    from.bytes = to.bytes = std::min(from.bytes, to.bytes);
+    from.bytes = std::min(from.bytes, to.bytes);
+    to.bytes = from.bytes;
     for (const int slot : {source, target}) WaitForLastUse(slot);
     Must(device().CopyToPeer(
         {.from = from,

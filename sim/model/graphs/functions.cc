@@ -15,6 +15,12 @@
 namespace podsim {
 namespace {
 
+bool IsOneTensor(const OpDef& op, size_t output) {
+  const auto& arg = op.outputs[output];
+  if (arg.count_attr >= 0) return false;
+  return arg.type_attr < 0 || op.attrs[arg.type_attr].kind == OpDef::Attr::Kind::kType;
+}
+
 // Turns "node:output_name:index" into "node:number".
 class InputNames {
  public:
@@ -31,15 +37,18 @@ class InputNames {
     const std::shared_ptr<const OpDef> built_in = ops_.Find(name);
     const OpDef* op = function != nullptr ? &function->signature : built_in.get();
     int64_t number = ParseInt(parts[2]).value_or(0);
-    for (size_t i = 0; op != nullptr && op->outputs.size() > 1 &&
-                       (i == op->output_names.size() || op->output_names[i] != parts[1]);
-         ++i, ++number) {
-      const bool is_single = i < op->output_names.size() && op->outputs[i].count_attr < 0 &&
-                             (op->outputs[i].type_attr < 0 ||
-                              op->attrs[op->outputs[i].type_attr].kind == OpDef::Attr::Kind::kType);
-      if (!is_single)
+    const bool has_several_outputs = op != nullptr && op->outputs.size() > 1;
+    if (!has_several_outputs) return Cat(parts[0], ":", number);
+    // Counts the outputs before the named one. Each must be one tensor, since the length of a list
+    // depends on the node's attrs.
+    for (size_t i = 0;; ++i) {
+      const bool has_name = i < op->output_names.size();
+      if (has_name && op->output_names[i] == parts[1]) break;
+      if (!has_name || !IsOneTensor(*op, i)) {
         return Refuse(Reason::kUnsupported, "podsim cannot tell which output of ", name, " is ",
                       Quoted(input));
+      }
+      ++number;
     }
     return Cat(parts[0], ":", number);
   }

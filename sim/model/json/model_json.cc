@@ -55,7 +55,8 @@ absl::StatusOr<Bytes> ReadElements(DType dtype, const std::vector<Json>& element
         return Refuse(Reason::kInvalidTensor, "the value ", Preview(element), " does not fit in ",
                       NameOf(dtype));
       }
-      StoreElement(bytes.data(), index++, *value);
+      StoreElement(bytes.data(), index, *value);
+      ++index;
     }
     return bytes;
   });

@@ -81,6 +81,9 @@ absl::Status Diagnosis::NoKernel(int node) const {
       {std::string(graph_.name(node))});
 }
 
+// Finds two nodes to blame. For each field of one group's demand that the other group contradicts,
+// it searches from the nodes that ask for that field to a node that contradicts it. The shortest
+// chain of ties wins.
 absl::Status Diagnosis::NamesClash(const Tie& tie, bool of_pins) {
   const auto demand = [&](const Constraint& constraint) -> const DeviceName& {
     return table_.name(of_pins ? constraint.pin : constraint.request);
@@ -115,6 +118,8 @@ absl::Status Diagnosis::NamesClash(const Tie& tie, bool of_pins) {
                    {std::string(graph_.name(best.from)), std::string(graph_.name(best.to))});
 }
 
+// A greedy set cover: takes each member that rules out a type that is still left, and then drops,
+// last first, any that the others make redundant.
 std::vector<int> Diagnosis::RuleOut(const std::vector<int>& members,
                                     const std::vector<int>& types) const {
   const auto lacks = [&](int node, int type) {
@@ -123,16 +128,16 @@ std::vector<int> Diagnosis::RuleOut(const std::vector<int>& members,
   std::vector<int> culprits;
   std::vector<int> left = types;
   for (const int node : members) {
-    if (std::erase_if(left, [&](int type) { return lacks(node, type); }) > 0)
-      culprits.push_back(node);
+    const size_t ruled_out = std::erase_if(left, [&](int type) { return lacks(node, type); });
+    if (ruled_out > 0) culprits.push_back(node);
   }
   if (!left.empty()) return {};
-  for (size_t i = culprits.size(); i-- > 0;) {
+  for (ptrdiff_t i = std::ssize(culprits) - 1; i >= 0; --i) {
     const bool is_spare = std::all_of(types.begin(), types.end(), [&](int type) {
       return std::any_of(culprits.begin(), culprits.end(),
                          [&](int node) { return node != culprits[i] && lacks(node, type); });
     });
-    if (is_spare) culprits.erase(culprits.begin() + static_cast<ptrdiff_t>(i));
+    if (is_spare) culprits.erase(culprits.begin() + i);
   }
   return culprits;
 }
@@ -165,17 +170,21 @@ absl::Status Diagnosis::NoCommonKernel(const Tie& tie) {
       at_fault);
 }
 
+// Walks the ties from `node` until each field of its group's request has a node that asked for it.
 std::vector<int> Diagnosis::Requesters(int node) {
   std::vector<DeviceName> fields = FieldsOf(table_.name(GroupConstraint(node).request));
   std::vector<int> requesters;
   ties_.Search({node}, [&](int member) {
     const auto gives = [&](const DeviceName& field) { return field.Matches(RequestOf(member)); };
-    if (std::erase_if(fields, gives) > 0) requesters.push_back(member);
+    const size_t explained = std::erase_if(fields, gives);
+    if (explained > 0) requesters.push_back(member);
     return fields.empty();
   });
   return requesters;
 }
 
+// Tells three causes apart, in this order: the matching devices lack a kernel for some member,
+// they are of a type that a request must name, or no device matches at all.
 absl::Status Diagnosis::NoCandidate(int node) {
   const Constraint constraint = GroupConstraint(node);
   const DeviceName asked = table_.name(constraint.request);

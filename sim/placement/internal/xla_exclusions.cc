@@ -27,9 +27,10 @@ bool XlaCompiles(std::string_view op, const Signature& signature) {
                                       "DestroyResourceOp", "FIFOQueueV2"}) ||
                          op.find("Iterator") != std::string_view::npos || op.ends_with("Dataset") ||
                          op.starts_with("Optional");
-  if (only_runs ||
-      std::ranges::count(signature.op->kernels, "XLA_GPU", &OpDef::Kernel::device_type) == 0)
-    return false;
+  if (only_runs) return false;
+  const bool has_xla_kernel =
+      std::ranges::count(signature.op->kernels, "XLA_GPU", &OpDef::Kernel::device_type) > 0;
+  if (!has_xla_kernel) return false;
   if (op == "ListDiff")
     return AttrIsWithin(signature, "T", SetOf(DType::kS32) | SetOf(DType::kS64));
   const bool takes_narrow_seeds = IsAmong(

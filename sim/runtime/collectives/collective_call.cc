@@ -18,8 +18,9 @@ std::string DescribeOp(const CollectiveSpec& spec, bool with_dimensions) {
   }
   if (spec.root) details.push_back(Cat("root ", *spec.root));
   if (spec.is_uneven()) details.emplace_back("uneven");
-  if (with_dimensions && (spec.op == Op::kAllGather || spec.op == Op::kReduceScatter ||
-                          spec.op == Op::kGather || spec.op == Op::kScatter)) {
+  const bool has_one_dimension = spec.op == Op::kAllGather || spec.op == Op::kReduceScatter ||
+                                 spec.op == Op::kGather || spec.op == Op::kScatter;
+  if (with_dimensions && has_one_dimension) {
     details.push_back(Cat("dimension ", spec.dimension));
   }
   if (with_dimensions && spec.op == Op::kAllToAll) {
@@ -70,10 +71,14 @@ int64_t CollectiveCall::BytesAmong(int64_t members) const {
 
 std::string CollectiveCall::ToString() const {
   if (spec.op == CollectiveOp::kBarrier) return "barrier";
-  return Cat(Shortened(DescribeOp(spec, input.has_value()), 200), " of ",
+  constexpr size_t kLongestOp = 200;
+  return Cat(Shortened(DescribeOp(spec, input.has_value()), kLongestOp), " of ",
              input ? input->TypeString() : Counted(BytesAmong(1), "byte"));
 }
 
+// Calls that are not identical may still agree, so they are sorted into sides by what must be the
+// same: the op, the size and the order of the group. With several sides, all but the largest are
+// blamed, and that one too if another is as large.
 absl::Status CheckAgreement(const Engine& engine, const std::vector<Arrival>& arrivals,
                             int channel) {
   const auto all = [&](const auto& test) {
@@ -91,6 +96,7 @@ absl::Status CheckAgreement(const Engine& engine, const std::vector<Arrival>& ar
   for (const Arrival& arrival : arrivals) {
     const CollectiveCall& call = *arrival.call;
     CollectiveSpec spec = call.spec;
+    // The first member is the default root, so naming it is the same as naming none.
     if (spec.root == engine.topology().device(arrival.group->members[0]).id) spec.root.reset();
     const std::string size = SizeToAgreeOn(call, all_have_shapes, std::ssize(arrivals));
     sides[{Cat(DescribeOp(spec, all_have_shapes), " ", size), arrival.group->number}].push_back(
@@ -107,8 +113,8 @@ absl::Status CheckAgreement(const Engine& engine, const std::vector<Arrival>& ar
   for (const auto& side : by_size) {
     std::vector<int> devices;
     for (const Arrival* arrival : side) devices.push_back(arrival->device);
-    if (!lines.empty() || side.size() == by_size[1].size())
-      blamed.insert(blamed.end(), devices.begin(), devices.end());
+    const bool is_sole_largest = side.size() > by_size[1].size();
+    if (!is_sole_largest) blamed.insert(blamed.end(), devices.begin(), devices.end());
     const Arrival& first = *side[0];
     std::vector<int> order;
     for (size_t i = 0; !share_order && i < first.group->members.size(); ++i) {

@@ -3,28 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/numbers.h"
-
 #include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/json/json_edit.h"
 #include "podsim/sim/base/limits.h"
-#include "podsim/sim/scenario/checking/measure.h"
+#include "podsim/sim/scenario/checking/matcher.h"
 #include "podsim/sim/scenario/checking/pattern.h"
 
 namespace podsim {
 namespace {
-
-enum class Matcher : uint8_t { kLt, kLe, kGt, kGe, kContains, kMatches, kUnordered, kAll };
-constexpr std::array<std::string_view, 8> kMatcherNames = {
-    "$lt", "$le", "$gt", "$ge", "$contains", "$matches", "$unordered", "$all"};
-
-Matcher MatcherOf(Json member) {
-  const auto* found = std::find(kMatcherNames.begin(), kMatcherNames.end(), member.key());
-  if (found == kMatcherNames.end()) {
-    member.Fail(Unknown("matcher", member.key(), {kMatcherNames.begin(), kMatcherNames.end()}));
-  }
-  return static_cast<Matcher>(found - kMatcherNames.begin());
-}
 
 // Two integers compare exactly, and other pairs as doubles.
 std::partial_ordering Compare(Json a, Json b) {
@@ -36,13 +22,6 @@ std::partial_ordering Compare(Json a, Json b) {
   if (is_a_signed) return std::partial_ordering::less;
   if (is_b_signed) return std::partial_ordering::greater;
   return a.AsUnsigned() <=> b.AsUnsigned();
-}
-
-double BoundOf(Json bound, std::optional<QuantityKind> kind = std::nullopt) {
-  if (!bound.is_string()) return bound.AsDouble();
-  const absl::StatusOr<double> quantity = ParseQuantity(bound.AsString(), kind);
-  if (!quantity.ok()) bound.Fail(ToStd(quantity.status().message()));
-  return *quantity;
 }
 
 std::partial_ordering CompareWithBound(Json actual, Json bound) {
@@ -282,66 +261,6 @@ class Comparison {
   std::vector<std::pair<std::string_view, std::optional<size_t>>> trail_;
 };
 
-void ValidateBound(Json bound, Measure measure) {
-  switch (measure) {
-    case Measure::kTime:
-      BoundOf(bound, QuantityKind::kTime);
-      return;
-    case Measure::kBytes:
-      BoundOf(bound, QuantityKind::kBytes);
-      return;
-    case Measure::kBandwidth:
-      BoundOf(bound, QuantityKind::kBandwidth);
-      return;
-    case Measure::kOpen:
-    case Measure::kPlain:
-    case Measure::kPercent:
-      BoundOf(bound);
-      double number = 0;
-      if (bound.is_string() && !absl::SimpleAtod(ToAbsl(bound.AsString()), &number))
-        bound.FailExpecting("a plain number, since this is no time, size or bandwidth");
-  }
-}
-
-void ValidateMatcher(Json matcher, Measure measure) {
-  const bool is_empty_text = matcher.is_string() && matcher.AsString().empty();
-  switch (MatcherOf(matcher)) {
-    case Matcher::kLt:
-    case Matcher::kLe:
-    case Matcher::kGt:
-    case Matcher::kGe:
-      ValidateBound(matcher, measure);
-      break;
-    case Matcher::kMatches:
-      PatternOccursIn(matcher, "");
-      [[fallthrough]];
-    case Matcher::kContains:
-      if (is_empty_text) matcher.Fail("every text has the empty one in it, so this checks nothing");
-      break;
-    case Matcher::kUnordered:
-      matcher.Elements();
-      break;
-    case Matcher::kAll:
-      break;
-  }
-}
-
-void ValidateWithin(Json expected, Measure measure) {
-  for (const Json child : expected.is_object() ? UniqueMembers(expected) : expected) {
-    if (IsMatcher(child)) ValidateMatcher(child, measure);
-    ValidateWithin(child, MeasureUnder(measure, child.key()));
-  }
-}
-
-void CollectUpperBounds(Json expected, Measure measure, std::vector<Json>& bounds) {
-  const bool is_lower_bound = expected.key() == "$gt" || expected.key() == "$ge";
-  if (is_lower_bound) return;
-  if (measure == Measure::kTime && (expected.is_number() || expected.is_string()))
-    bounds.push_back(expected);
-  for (const Json child : expected)
-    CollectUpperBounds(child, MeasureUnder(measure, child.key()), bounds);
-}
-
 }  // namespace
 
 MemberIndex::MemberIndex(Json object) : object_(object) {
@@ -357,35 +276,23 @@ std::optional<Json> MemberIndex::Find(std::string_view key) const {
   return found == members_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void ValidateExpectation(Json expected) { ValidateWithin(expected, Measure::kOpen); }
-
-std::vector<Json> UpperBoundsOnTime(Json expected) {
-  std::vector<Json> bounds;
-  for (const Json member : expected) {
-    // A collective's own time does not depend on the kernels around it.
-    if (member.key() == "collectives") continue;
-    CollectUpperBounds(member, MeasureUnder(Measure::kOpen, member.key()), bounds);
-  }
-  return bounds;
-}
-
 bool MatcherHolds(Json matcher, Json actual, const Tolerance& tolerance) {
   switch (MatcherOf(matcher)) {
-    case Matcher::kLt:
+    case MatcherKind::kLt:
       return std::is_lt(CompareWithBound(actual, matcher));
-    case Matcher::kLe:
+    case MatcherKind::kLe:
       return std::is_lteq(CompareWithBound(actual, matcher));
-    case Matcher::kGt:
+    case MatcherKind::kGt:
       return std::is_gt(CompareWithBound(actual, matcher));
-    case Matcher::kGe:
+    case MatcherKind::kGe:
       return std::is_gteq(CompareWithBound(actual, matcher));
-    case Matcher::kContains:
+    case MatcherKind::kContains:
       return Contains(matcher, actual, tolerance);
-    case Matcher::kMatches:
+    case MatcherKind::kMatches:
       return actual.is_string() && PatternOccursIn(matcher, actual.AsString());
-    case Matcher::kUnordered:
+    case MatcherKind::kUnordered:
       return MatchesInAnyOrder(matcher, actual, tolerance);
-    case Matcher::kAll:
+    case MatcherKind::kAll:
       break;
   }
   for (const Json element : actual) {

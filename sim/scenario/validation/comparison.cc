@@ -171,6 +171,9 @@ class Comparer {
     return Bracketed(kept);
   }
 
+  // Compares a tensor element by element. Two that are not equal still agree if they lie within the
+  // element's margin. The expectation keeps their element, or a range around it where ours would
+  // not match it.
   std::string VisitValues(Json tensor, Json theirs) {
     const Json ours = tensor["values"];
     result_.compared_something = true;
@@ -181,28 +184,38 @@ class Comparer {
     for (auto mine = ours.begin(), other = theirs.begin(); mine != ours.end();
          ++mine, ++other, ++i) {
       if (options_.wants_expectation) kept.push_back(JsonText(*other));
-      if (Matches(*mine, *other, {0, 0})) continue;
+      if (Matches(*mine, *other, {.rel = 0, .abs = 0})) continue;
       result_.is_whole &= !(*other).is_null() && AreOfOneForm(*mine, *other);
       if (margins.empty()) margins = margins_.Of(tensor, position_);
-      const bool is_near = margins[i] > 0 && (*mine).is_number() && (*other).is_number() &&
-                           std::abs((*mine).AsDouble() - (*other).AsDouble()) <= margins[i];
-      if (!is_near && !result_.difference) {
-        const std::string whole = path_;
-        Append(path_, "[", i, "]");
-        Differ(Cat(Preview(*mine), margins[i] > 0 ? Cat(", give or take ", margins[i]) : ""),
-               Preview(*other));
-        path_ = whole;
+      if (!IsWithinMargin(*mine, *other, margins[i])) {
+        if (!result_.difference) DifferAt(i, *mine, *other, margins[i]);
+        continue;
       }
-      if (!is_near || !options_.wants_expectation || Matches(*other, *mine, {})) continue;
-      const double value = (*other).AsDouble();
-      kept.back() = JsonWriter()
-                        .BeginObject()
-                        .Member("$ge", value - margins[i])
-                        .Member("$le", value + margins[i])
-                        .EndObject()
-                        .Take();
+      const bool needs_range = options_.wants_expectation && !Matches(*other, *mine, Tolerance());
+      if (needs_range) kept.back() = RangeAround((*other).AsDouble(), margins[i]);
     }
     return Bracketed(kept);
+  }
+
+  static bool IsWithinMargin(Json mine, Json other, double margin) {
+    return margin > 0 && mine.is_number() && other.is_number() &&
+           std::abs(mine.AsDouble() - other.AsDouble()) <= margin;
+  }
+
+  static std::string RangeAround(double value, double margin) {
+    return JsonWriter()
+        .BeginObject()
+        .Member("$ge", value - margin)
+        .Member("$le", value + margin)
+        .EndObject()
+        .Take();
+  }
+
+  void DifferAt(size_t element, Json mine, Json other, double margin) {
+    const std::string whole = path_;
+    Append(path_, "[", element, "]");
+    Differ(Cat(Preview(mine), margin > 0 ? Cat(", give or take ", margin) : ""), Preview(other));
+    path_ = whole;
   }
 
   bool IsRequired(std::string_view key, Kind kind) const {
