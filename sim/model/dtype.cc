@@ -61,7 +61,8 @@ std::optional<DType> ParseDType(std::string_view name) {
   const std::string lower = Lower(name);
   name = lower;
   for (const std::string_view prefix : {"dt_", "tf.", "np.", "jnp."}) Consume(name, prefix);
-  if (name.ends_with("_ref")) name.remove_suffix(4);
+  constexpr std::string_view kRefSuffix = "_ref";
+  if (name.ends_with(kRefSuffix)) name.remove_suffix(kRefSuffix.size());
   for (int number = 1; number < kDTypeCount && !name.empty(); ++number) {
     for (const std::string_view known : kRows[number].names) {
       if (known == name) return static_cast<DType>(number);

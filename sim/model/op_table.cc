@@ -19,6 +19,8 @@
 namespace podsim {
 namespace {
 
+constexpr int kHexadecimal = 16;
+
 std::string_view BuiltInTable() { return EmbeddedFile("sim/model/tensorflow_ops.txt"); }
 
 // Removes and returns the text up to `separator`, which is dropped.
@@ -35,6 +37,7 @@ Integer Number(std::string_view text, int base = 10) {
   return number;
 }
 
+// A binary search over the bytes of the table, which looks at the line around the middle one.
 std::string_view FindLine(std::string_view name) {
   std::string_view table = BuiltInTable();
   while (!table.empty()) {
@@ -52,16 +55,18 @@ std::string_view FindLine(std::string_view name) {
 OpDef::Attr ParseAttr(std::string_view text) {
   using Kind = OpDef::Attr::Kind;
   OpDef::Attr attr{.name = std::string(Take(text, ':'))};
+  // The letters are in the order of Kind.
   attr.kind = static_cast<Kind>(std::string_view("tln").find(Take(text, ':')));
   const bool has_default = text.find(':') != std::string_view::npos;
   if (attr.kind == Kind::kCount) {
-    attr.least_count = Number<int64_t>(Take(text, ':'), 16);
+    attr.least_count = Number<int64_t>(Take(text, ':'), kHexadecimal);
   } else {
-    attr.allowed = Number<DTypeSet>(Take(text, ':'), 16);
+    attr.allowed = Number<DTypeSet>(Take(text, ':'), kHexadecimal);
   }
   if (has_default) {
     attr.default_value.emplace();
-    while (!text.empty()) attr.default_value->push_back(Number<int64_t>(Take(text, ','), 16));
+    while (!text.empty())
+      attr.default_value->push_back(Number<int64_t>(Take(text, ','), kHexadecimal));
   }
   return attr;
 }
@@ -69,7 +74,7 @@ OpDef::Attr ParseAttr(std::string_view text) {
 OpDef::Arg ParseArg(std::string_view text) {
   OpDef::Arg arg{.is_ref = Consume(text, "&")};
   if (Consume(text, "#")) {
-    arg.dtype = static_cast<DType>(Number<int>(Take(text, '*'), 16));
+    arg.dtype = static_cast<DType>(Number<int>(Take(text, '*'), kHexadecimal));
   } else {
     arg.type_attr = Number<int>(Take(text, '*'));
   }
@@ -83,7 +88,7 @@ OpDef::Kernel ParseKernel(std::string_view text) {
   kernel.priority = Number<int>(head);
   while (!text.empty()) {
     const int attr = Number<int>(Take(text, '='));
-    kernel.constraints.emplace_back(attr, Number<DTypeSet>(Take(text, ' '), 16));
+    kernel.constraints.emplace_back(attr, Number<DTypeSet>(Take(text, ' '), kHexadecimal));
   }
   return kernel;
 }
@@ -127,8 +132,11 @@ void OpTable::Declare(OpDef op) {
 
 std::vector<std::string_view> OpTable::Names() const {
   std::vector<std::string_view> names;
-  for (std::string_view table = BuiltInTable(); !table.empty(); Take(table, '\n')) {
+  std::string_view table = BuiltInTable();
+  while (!table.empty()) {
     names.push_back(Take(table, '|'));
+    // Skips the rest of the line.
+    Take(table, '\n');
   }
   for (const auto& [name, op] : declared_) names.emplace_back(name);
   return names;

@@ -10,6 +10,7 @@ namespace podsim {
 absl::Status TensorLiteral::Validate() const {
   if (const auto* defect = std::get_if<absl::Status>(&values)) return *defect;
   PODSIM_RETURN_IF_ERROR(ValidateShape(shape));
+  // Where the bytes do not suit the shape, FromBytes words the refusal.
   const auto* all = std::get_if<All>(&values);
   const auto* repeating = std::get_if<Repeating>(&values);
   if (all != nullptr && std::ssize(*all) != ValueBytes()) {
@@ -39,6 +40,7 @@ absl::StatusOr<Tensor> TensorLiteral::Materialize(uint64_t seed) const {
   const size_t given = bytes.size();
   const size_t element = SizeOf(dtype);
   bytes.resize(ValueBytes());
+  // The last element given fills the rest.
   for (size_t i = given; i < bytes.size(); ++i) bytes[i] = bytes[i - element];
   return Tensor::FromBytes(dtype, shape, std::move(bytes));
 }

@@ -91,7 +91,8 @@ class OpenClDevice final : public Device {
                                         std::max<int64_t>(allocation.bytes, 1), nullptr, &code));
     PODSIM_RETURN_IF_ERROR(StatusOf(code, "clCreateBuffer"));
     buffer->bytes = allocation.bytes;
-    buffer->number = allocated_++;
+    buffer->number = allocated_;
+    ++allocated_;
     live_[buffer->number] = buffer;
     stats_.in_use += buffer->bytes;
     stats_.peak = std::max(stats_.peak, stats_.in_use);
@@ -182,8 +183,9 @@ class OpenClDevice final : public Device {
   absl::Status CopyToPeer(PeerCopy copy) override {
     PODSIM_ASSIGN_OR_RETURN(const Region from, RegionOf(copy.from));
     PODSIM_ASSIGN_OR_RETURN(const Region to, RegionOf(copy.to, /*any_device=*/true));
-    if (from.memory == to.memory && from.offset < to.offset + to.bytes &&
-        to.offset < from.offset + from.bytes) {
+    const bool do_overlap = from.memory == to.memory && from.offset < to.offset + to.bytes &&
+                            to.offset < from.offset + from.bytes;
+    if (do_overlap) {
       return Refuse(Reason::kUnsupported, "OpenCL cannot copy between ranges that overlap");
     }
     const OpenClDevice& target = *static_cast<const Handle&>(*copy.to.buffer.object).device;

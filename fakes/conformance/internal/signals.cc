@@ -6,9 +6,11 @@ namespace podsim::conformance {
 
 absl::Status Gate::Pass() {
   std::unique_lock lock(mutex_);
-  if (std::this_thread::get_id() != opener_ &&
-      !opened_.wait_for(lock, patience_, [&] { return is_open_; })) {
-    return absl::DeadlineExceededError("a call that must enqueue and return waited for a kernel");
+  // A device that runs kernels on the calling thread could never see the gate open.
+  if (std::this_thread::get_id() != opener_) {
+    const bool has_opened = opened_.wait_for(lock, patience_, [&] { return is_open_; });
+    if (!has_opened)
+      return absl::DeadlineExceededError("a call that must enqueue and return waited for a kernel");
   }
   was_passed_ = true;
   return absl::OkStatus();

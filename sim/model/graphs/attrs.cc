@@ -1,18 +1,22 @@
 #include "podsim/sim/model/graphs/attrs.h"
 
-#include <algorithm>
 #include <memory>
 
 namespace podsim {
 namespace {
 
+// Flattens nested lists. False unless the value is a list whose leaves are all integers.
 bool AppendIntegers(const AttrValue* value, Shape& integers) {
   const auto* list = value == nullptr ? nullptr : value->get<std::vector<AttrValue>>();
-  return list != nullptr && std::all_of(list->begin(), list->end(), [&](const AttrValue& item) {
-           if (item.get<int64_t>() == nullptr) return AppendIntegers(&item, integers);
-           integers.push_back(*item.get<int64_t>());
-           return true;
-         });
+  if (list == nullptr) return false;
+  for (const AttrValue& item : *list) {
+    if (const auto* integer = item.get<int64_t>()) {
+      integers.push_back(*integer);
+      continue;
+    }
+    if (!AppendIntegers(&item, integers)) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -44,10 +48,10 @@ const TensorLiteral* NodeAttrs::Literal(std::string_view name) const {
 std::optional<Shape> NodeAttrs::OutputShape(size_t output) const {
   const AttrValue* value = Find("_output_shapes");
   const auto* shapes = value == nullptr ? nullptr : value->get<std::vector<AttrValue>>();
+  if (shapes == nullptr || output >= shapes->size()) return std::nullopt;
   Shape shape;
-  return shapes != nullptr && output < shapes->size() && AppendIntegers(&(*shapes)[output], shape)
-             ? std::optional(shape)
-             : std::nullopt;
+  if (!AppendIntegers(&(*shapes)[output], shape)) return std::nullopt;
+  return shape;
 }
 
 void SetAttr(Attrs& attrs, std::string_view name, AttrValue value) {

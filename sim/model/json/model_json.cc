@@ -45,6 +45,7 @@ std::optional<T> ReadElement(Json json) {
 }
 
 absl::StatusOr<Bytes> ReadElements(DType dtype, const std::vector<Json>& elements) {
+  // FromBytes words the refusal.
   if (!HasValues(dtype)) return Tensor::FromBytes(dtype, {}, {}).status();
   return VisitElementType(dtype, [&]<typename T>(T) -> absl::StatusOr<Bytes> {
     Bytes bytes(elements.size() * sizeof(T));
@@ -105,10 +106,15 @@ TensorLiteral Codec<TensorLiteral>::Read(Json json) {
   if (input.values && input.fill) input.fill->Fail("give 'values' or 'fill', not both");
   if (input.fill && input.fill->is_string()) {
     constexpr std::array<std::string_view, 5> kFills = {"iota", "random", "nan", "inf", "-inf"};
-    const size_t fill = ReadChoice(*input.fill, kFills);
-    if (fill == 0) literal.values = TensorLiteral::Iota();
-    if (fill == 1) literal.values = TensorLiteral::Random();
-    if (fill <= 1) return literal;
+    const std::string_view fill = kFills[ReadChoice(*input.fill, kFills)];
+    if (fill == "iota") {
+      literal.values = TensorLiteral::Iota();
+      return literal;
+    }
+    if (fill == "random") {
+      literal.values = TensorLiteral::Random();
+      return literal;
+    }
   }
   if (!input.values && !input.fill) return literal;
   absl::StatusOr<Bytes> bytes =

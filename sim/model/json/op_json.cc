@@ -38,9 +38,11 @@ std::vector<OpDef::Arg> ReadArgs(std::optional<Json> list, OpDef& op) {
   for (const Json item : list->Elements()) {
     std::string_view name = item.AsString();
     OpDef::Arg& arg = args.emplace_back();
-    arg.is_ref = name.ends_with("_ref");
-    if (arg.is_ref) name.remove_suffix(4);
-    if (name.empty() || !absl::ascii_isupper(name[0]) || ParseDType(name)) {
+    constexpr std::string_view kRefSuffix = "_ref";
+    arg.is_ref = name.ends_with(kRefSuffix);
+    if (arg.is_ref) name.remove_suffix(kRefSuffix.size());
+    const bool is_type_attr = !name.empty() && absl::ascii_isupper(name[0]) && !ParseDType(name);
+    if (!is_type_attr) {
       arg.dtype = Read<DType>(item);
       continue;
     }
