@@ -55,7 +55,6 @@ class FakeDevice final : public Device {
   absl::Status Synchronize(const Stream& stream) override;
   absl::Status SynchronizeAll() override;
   absl::Status Cancel(const Stream& stream, absl::Status why) override;
-  void ClearError(const Stream& stream) override;
 
  private:
   friend class FakeFactory;

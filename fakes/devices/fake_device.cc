@@ -202,6 +202,7 @@ absl::Status FakeDevice::Launch(Kernel kernel) {
     return Misuse(op.Describe(), ": ", cost.message());
   PODSIM_RETURN_IF_ERROR(state_->CheckRanges(op));
   op.time = state_->TimeOf(kernel.cost);
+  op.fails_alone = kernel.fails_alone;
   stream->Enqueue(std::move(op));
   return absl::OkStatus();
 }
@@ -300,11 +301,6 @@ absl::Status FakeDevice::SynchronizeAll() {
   for (size_t i = 0; i < state_->streams().size(); ++i)
     status.Update(state_->streams()[i]->Synchronize());
   return status;
-}
-
-void FakeDevice::ClearError(const Stream& stream) {
-  const absl::StatusOr<FakeStream*> own = state_->StreamOf(stream);
-  if (own.ok() && !(*own)->has_ops()) (*own)->ClearError();
 }
 
 absl::Status FakeDevice::Cancel(const Stream& stream, absl::Status why) {

@@ -313,6 +313,9 @@ void FakeStream::Finish(absl::Status status, const Tensor* output) {
     }
   }
   error_.Update(status);
+  keeps_error_ |= !status.ok() && !op.fails_alone;
+  if (ops_.empty() && !keeps_error_) ClearError();
+  ++device_.simulation().activity;
   Announce(op, status);
   is_paused_ = was_paused;
   RunReadyOps();
@@ -388,7 +391,8 @@ absl::Status FakeStream::Synchronize() {
                        [&] { return Cat("Synchronize of stream ", Quoted(name_)); }});
   if (ended_ < target) return blocked;
   if (harness.checks) harness.Learn(clock_.With(number_, target));
-  absl::Status status = std::exchange(error_, absl::OkStatus());
+  absl::Status status = error_;
+  ClearError();
   status.Update(blocked);
   status.Update(device_.CheckAlive());
   return status;

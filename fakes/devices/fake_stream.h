@@ -15,14 +15,17 @@ class FakeStream final : private EventHandler, private FlowListener, public Wait
   void Enqueue(StreamOp&& op);
   std::shared_ptr<FakeEvent> Record();
   absl::Status Synchronize();
-  bool has_ops() const { return !ops_.empty(); }
+
   void FailAll(const absl::Status& why);
   // Cancels everything if one of the fiber's ops has a lambda or borrowed memory, which is not
   // used.
   void Disown(const Fiber& fiber);
   // Destroys its ops without ending them. The stream never runs again.
   void Drop();
-  void ClearError() { error_ = absl::OkStatus(); }
+  void ClearError() {
+    error_ = absl::OkStatus();
+    keeps_error_ = false;
+  }
   // Tries its first op again, once an event or a share of the device may have come.
   void Wake();
   // Stretches or shrinks what is left of the running kernel.
@@ -94,6 +97,8 @@ class FakeStream final : private EventHandler, private FlowListener, public Wait
   std::list<StreamOp> spare_;
   int64_t ended_ = 0;
   absl::Status error_;
+  // Whether it has failed an op for which Synchronize must answer.
+  bool keeps_error_ = false;
   VectorClock clock_;
   VectorClock last_joined_;
   Signal synchronizers_;

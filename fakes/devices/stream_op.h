@@ -68,6 +68,7 @@ struct StreamOp {
   Ranges writes;
   std::function<absl::Status(const KernelData&)> body;
   std::optional<HostBuffer> host;
+  bool fails_alone = false;
   std::shared_ptr<FakeEvent> event;
   std::unique_ptr<CollectiveCall> call;
   std::unique_ptr<StreamMessages> messages;

@@ -49,9 +49,11 @@ absl::Status Audit::Verdict(bool allow_leaks) const {
     if (simulation.last_launches[device].execution == nullptr) continue;
     pending.push_back(Cat("a launch on ", cluster_.topology().ShortName(device)));
   }
+  for (const absl::Status& failure : simulation.unseen_failures)
+    pending.push_back(Cat("a launch that failed: ", failure.message()));
   if (!pending.empty()) {
     return Refuse(Reason::kPendingWork, "no host waited for some work", SomeLines(pending),
-                  "\n  Synchronize before the end.");
+                  "\n  Synchronize each stream, and wait for each launch, before the end.");
   }
   if (const auto buffers = NewBuffers(); !allow_leaks && !buffers.empty()) {
     return Refuse(Reason::kLeak, Counted(std::ssize(buffers), "buffer was", "buffers were"),

@@ -111,6 +111,8 @@ struct Kernel {
   Stream stream;
   Done done;
   Location where = Location::current();
+  // Its failure goes to `done` and to the ops already behind it, and the stream does not keep it.
+  bool fails_alone = false;
 };
 
 template <typename From, typename To>
@@ -218,8 +220,6 @@ class Device {
   virtual absl::Status SynchronizeAll() = 0;
   // Fails every op that is on the stream, the running one too.
   virtual absl::Status Cancel(const Stream& stream, absl::Status why) = 0;
-  // Clears the error of a stream that has no ops, without blocking.
-  virtual void ClearError(const Stream& /*stream*/) {}
 };
 
 class Cluster;

@@ -33,10 +33,11 @@ absl::Status Transfer(Cluster& cluster, const ArrayData& array, int64_t bytes, b
 absl::Status AwaitSettled(Simulation& simulation, ArrayData& array) {
   const WaitCondition settled{.is_over = [&] { return array.is_settled; },
                               .describe = [] { return "the wait for an array"; }};
-  const absl::Status waited = simulation.scheduler.Block(array.waiting, settled);
+  absl::Status waited = simulation.scheduler.Block(array.waiting, settled);
   if (!array.is_settled) return waited;
   VectorClock& known = simulation.scheduler.current().clock;
   known = known.Joined(array.clock);
+  std::erase(simulation.unseen_failures, array.error);
   PODSIM_RETURN_IF_ERROR(array.Check(simulation));
   return waited;
 }

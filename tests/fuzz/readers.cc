@@ -76,7 +76,7 @@ void ReadHlo(const std::string& text) {
 
 void ReadMlir(const std::string& text) {
   static const Topology kMachine = Topology::Preset("tpu-v3-8");
-  const absl::StatusOr<Graph> graph = ExpandRegions(ReadMlirGraph(text, ""), kMachine);
+  const absl::StatusOr<Graph> graph = ExpandRegions(ReadMlirGraph(text, "", ""), kMachine);
   if (graph.ok()) PlaceGraph(*graph, kMachine, {.soft_placement = true}).IgnoreError();
 }
 

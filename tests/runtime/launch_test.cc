@@ -86,12 +86,12 @@ class Descent {
 
   absl::Status Train(Host& host) {
     while (true) {
-      const absl::Status met = host.store().Barrier("start");
+      absl::Status met = host.store().Barrier("start");
       if (!met.ok()) return met;
       absl::Status status = TrainFromCheckpoint(host);
       if (status.ok()) return status;
       failures.push_back(status);
-      const absl::Status slept = host.Sleep(1us);
+      absl::Status slept = host.Sleep(1us);
       if (!slept.ok()) return slept;
     }
   }
@@ -365,6 +365,69 @@ TEST(Launch, OneThatNoHostWaitsForIsReported) {
               Succeeds());
   EXPECT_THAT(cluster.Run([&](Host&) { return work.Launch({{0, {}}}).status(); }),
               FailsWith(Reason::kPendingWork));
+}
+
+TEST(Launch, AFailureThatNoHostSeesIsReported) {
+  for (const bool waits : {true, false}) {
+    FakeCluster cluster("gpu-1");
+    const Executable twice = Compiled(cluster, kDoubling);
+    ASSERT_OK(cluster.Inject(Fault::FailAllocation(0, /*nth=*/2)));
+    const absl::Status outcome = cluster.Run([&](Host& host) {
+      const LaunchHandle first = twice.Launch({{0, {Put(cluster, 0, {1, 2})}}}).value();
+      const LaunchHandle second = twice.Launch(first.outputs()).value();
+      if (waits) second.outputs().at(0)[0].Wait().IgnoreError();
+      return host.Sleep(1s);
+    });
+    EXPECT_EQ(ReasonOf(outcome), waits ? std::nullopt : std::optional(Reason::kPendingWork))
+        << outcome;
+  }
+}
+
+TEST(Launch, LeavesTheErrorOfAUsersKernelOnItsStream) {
+  FakeCluster cluster("gpu-1");
+  const Executable twice = Compiled(cluster, kDoubling);
+  const DeviceArray x = Put(cluster, 0, {1, 2});
+  Device& gpu = cluster.device(0);
+  ASSERT_OK(gpu.Launch(
+      {.name = "bad", .body = [](const KernelData&) { return absl::DataLossError("bad"); }}));
+  EXPECT_TRUE(absl::IsDataLoss(twice.Launch({{0, {x}}})->Wait().status()));
+  EXPECT_TRUE(absl::IsDataLoss(gpu.Synchronize(Stream())));
+  EXPECT_THAT(twice.Launch({{0, {x}}})->Wait().status(), Succeeds());
+}
+
+Executable LoopOnDeviceZero(FakeCluster& cluster, int64_t turns) {
+  ProgramBuilder builder(cluster.topology());
+  builder.On("0").BeginRepeat(turns).Compute({.time = 10us}).EndRepeat();
+  return Executable::Load(cluster.cluster(), builder.Build().value()).value();
+}
+
+TEST(Launch, GoesOnAfterOneWhoseKernelDiedWithItsDevice) {
+  FakeCluster cluster("gpu-1");
+  const Executable loop = LoopOnDeviceZero(cluster, 10);
+  ASSERT_OK(cluster.Inject(Fault::Kill(0).At(15us).For(1ms)));
+  EXPECT_THAT(loop.Launch({{0, {}}})->Wait().status(), FailsWith(Reason::kDeviceLost));
+  ASSERT_OK(cluster.Sleep(2ms));
+  EXPECT_EQ(loop.Launch({{0, {}}})->Wait()->time, 100us);
+}
+
+TEST(Launch, SkippingItsLoopDoesNotDelayOtherStreams) {
+  FakeCluster cluster("gpu-2");
+  const LaunchHandle launch = LoopOnDeviceZero(cluster, 1'000'000'000).Launch({{0, {}}}).value();
+  for (int i = 0; i < 500; ++i)
+    ASSERT_OK(cluster.device(1).Launch({.name = "own", .cost = {.time = 10us}}));
+  ASSERT_OK(cluster.device(1).Synchronize(Stream()));
+  EXPECT_EQ(cluster.now(), 5ms);
+  EXPECT_EQ(launch.Wait()->time, 10'000s);
+}
+
+TEST(Launch, IsNotChargedForTheWorkOfThoseBeforeIt) {
+  FakeCluster cluster("gpu-1");
+  const Executable loop = LoopOnDeviceZero(cluster, 1000);
+  const LaunchHandle first = loop.Launch({{0, {}}}).value();
+  const LaunchHandle queued = loop.Launch({{0, {}}}).value();
+  ASSERT_OK(first.Wait().status());
+  cluster.cluster().simulation().engine.AddWork(limits::kWork / 10);
+  EXPECT_THAT(queued.Wait().status(), Succeeds());
 }
 
 class RecordingModel final : public CostModel {

@@ -98,12 +98,13 @@ class IndexReader {
       throw BadInput({.file = path_}, Cat("a block has the compression ", int{checked.back()},
                                           ", and podsim reads only Snappy"));
     }
+    const std::string_view packed = checked.substr(0, size);
     size_t length = 0;
-    Need(snappy::IsValidCompressedBuffer(checked.data(), size) &&
-         snappy::GetUncompressedLength(checked.data(), size, &length));
+    Need(snappy::IsValidCompressedBuffer(packed.data(), packed.size()) &&
+         snappy::GetUncompressedLength(packed.data(), packed.size(), &length));
     Spend(length);
     std::string block;
-    Need(snappy::Uncompress(checked.data(), size, &block));
+    Need(snappy::Uncompress(packed.data(), packed.size(), &block));
     return block;
   }
 

@@ -128,7 +128,7 @@ std::vector<MatrixAtLine> FindMatrices(const Printout& printout) {
       if (heading->matrix.size() > kMostColumns)
         printout.Fail(heading->line,
                       Cat("there are more columns than the limit of ", kMostColumns));
-      found.push_back(*std::move(heading));
+      found.push_back(*heading);
       heading.reset();
     }
     if (!found.empty()) ReadAnyRow(words, line, printout, found.back().matrix);

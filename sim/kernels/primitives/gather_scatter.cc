@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <optional>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -110,9 +111,9 @@ class SliceWalk {
   // Where the index of the nth slice starts.
   Shape IndexAt(int64_t ordinal) const {
     Shape at(indices_.shape().size());
-    for (auto dimension = listed_.rbegin(); dimension != listed_.rend(); ++dimension) {
-      const int64_t size = indices_.shape()[*dimension];
-      at[*dimension] = ordinal % size;
+    for (const auto dimension : std::views::reverse(listed_)) {
+      const int64_t size = indices_.shape()[dimension];
+      at[dimension] = ordinal % size;
       ordinal /= size;
     }
     return at;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <set>
 #include <string_view>
 
@@ -28,10 +29,10 @@ bool IsUpdate(const FlowNode& op) {
 }
 
 const FlowNode* MakerOf(absl::Span<const FlowNode> ops, int& value) {
-  for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
-    if (op->outputs.size() != 1 || op->outputs[0] != value) continue;
-    if (!IsCast(*op)) return &*op;
-    value = op->inputs[0];
+  for (const FlowNode& op : std::views::reverse(ops)) {
+    if (op.outputs.size() != 1 || op.outputs[0] != value) continue;
+    if (!IsCast(op)) return &op;
+    value = op.inputs[0];
   }
   return nullptr;
 }

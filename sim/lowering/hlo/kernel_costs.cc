@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -46,13 +47,13 @@ int64_t TrafficOf(const Dataflow& flow, const FlowNode& node) {
     total = SaturatingAdd(total, bytes(output, elements(WrittenFor(ops, output))));
     read[output] = elements(output);
   }
-  for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
-    for (size_t k = 0; k < op->inputs.size(); ++k) {
-      const int input = op->inputs[k];
+  for (const FlowNode& op : std::views::reverse(ops)) {
+    for (size_t k = 0; k < op.inputs.size(); ++k) {
+      const int input = op.inputs[k];
       int64_t count = elements(input);
-      if (k == 0 && ReadsOnlyASlice(*op)) count = elements(op->outputs[0]);
-      if (k == 0 && IsUpdate(*op)) count = 0;
-      if (IsCast(*op) && count == elements(op->outputs[0])) count = read[op->outputs[0]];
+      if (k == 0 && ReadsOnlyASlice(op)) count = elements(op.outputs[0]);
+      if (k == 0 && IsUpdate(op)) count = 0;
+      if (IsCast(op) && count == elements(op.outputs[0])) count = read[op.outputs[0]];
       read[input] = SaturatingAdd(read[input], count);
     }
   }

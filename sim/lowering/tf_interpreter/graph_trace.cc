@@ -89,7 +89,7 @@ int GraphTrace::AddTensor(const Tensor& data, int device) {
 
 std::vector<Piece> GraphTrace::Compute(const Step& step, const std::vector<Piece>& inputs,
                                        const Tensors& results, const ValueFunction& apply,
-                                       std::optional<KernelCost> cost) {
+                                       const std::optional<KernelCost>& cost) {
   const int number = Mark(step);
   TraceOp& op = ops.back();
   op.cost = cost;

@@ -121,7 +121,7 @@ class GraphTrace {
   // no kernel runs, and a first result of the first input's size shares its memory.
   std::vector<Piece> Compute(const Step& step, const std::vector<Piece>& inputs,
                              const Tensors& results, const ValueFunction& apply,
-                             std::optional<KernelCost> cost);
+                             const std::optional<KernelCost>& cost);
   Piece Source(const Step& step, const Tensor& data);
   // A box of the value, or all of it, on the device. It is cut, sent and joined as need be.
   absl::StatusOr<Piece> Fetch(const GraphValue& value, int device,

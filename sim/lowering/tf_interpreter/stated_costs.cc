@@ -39,9 +39,9 @@ absl::StatusOr<std::optional<KernelCost>> StatedCosts::Match(const std::string& 
 absl::StatusOr<std::optional<KernelCost>> StatedCosts::Find(const std::string& name,
                                                             std::string_view op,
                                                             const NodeAttrs& attrs) {
-  PODSIM_ASSIGN_OR_RETURN(const std::optional<KernelCost> own, CostInAttrs(attrs));
+  PODSIM_ASSIGN_OR_RETURN(std::optional<KernelCost> own, CostInAttrs(attrs));
   if (costs_.empty()) return own;
-  PODSIM_ASSIGN_OR_RETURN(const std::optional<KernelCost> of_name, Match(name));
+  PODSIM_ASSIGN_OR_RETURN(std::optional<KernelCost> of_name, Match(name));
   PODSIM_ASSIGN_OR_RETURN(const std::optional<KernelCost> of_op, Match(std::string(op)));
   if (of_name) return of_name;
   return own ? own : of_op;

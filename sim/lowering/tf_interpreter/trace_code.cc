@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -81,8 +82,7 @@ class Writer {
     for (const int tensor : kept) give(tensor);
     reads_.resize(trace_.tensors.size());
     for (const int tensor : kept) ++reads_[tensor];
-    for (auto last = trace_.ops.rbegin(); last != trace_.ops.rend(); ++last) {
-      const TraceOp& op = *last;
+    for (const TraceOp& op : std::views::reverse(trace_.ops)) {
       if (!NeedsValues(op)) continue;
       for (const int tensor : op.outputs) give(tensor);
       for (const int tensor : ReadInputs(op)) {

@@ -80,7 +80,8 @@ Tensor RowsFor(const Tensor& data, const Tensor& ids) {
   const size_t rank = ids.shape().size();
   Need(shape.size() >= rank && std::equal(ids.shape().begin(), ids.shape().end(), shape.begin()),
        "the shape of ", data.TypeString(), " must start with that of ", ids.TypeString());
-  return Reshape(data, Joined({ids.element_count()}, {shape.begin() + rank, shape.end()}));
+  return Reshape(
+      data, Joined({ids.element_count()}, {shape.begin() + std::ssize(ids.shape()), shape.end()}));
 }
 
 Tensor Flattened(const Tensor& tensor) { return Reshape(tensor, {tensor.element_count()}); }

@@ -153,7 +153,7 @@ Tensor OperandOf(Op op, size_t input, Given given) {
 
 // The sizes of a two-dimensional input may be just its height and width.
 Tensor ImageOfGradient(Op op, Filter kind, Given given) {
-  const Tensor image = OperandOf(op, 0, given);
+  Tensor image = OperandOf(op, 0, given);
   if (kind != Filter::k2D || image.shape().size() != 2 || op.in(2).shape().size() != 4)
     return image;
   const int64_t channels = GroupedFilter(kind, op.in(1).shape())[2];

@@ -9,7 +9,9 @@ namespace podsim {
 absl::Status ArrayBinding::DeviceBegins(Rank rank, ValueStore& values) {
   Share& share = shares_[rank];
   for (size_t i = 0; i < share.arguments.size(); ++i) {
-    PODSIM_RETURN_IF_ERROR(share.arguments[i]->Check(cluster_.simulation()));
+    absl::Status status = share.arguments[i]->Check(cluster_.simulation());
+    inherits_failure_ = !status.ok();
+    if (inherits_failure_) return status;
     PODSIM_RETURN_IF_ERROR(
         values.Set(rank, variant_.parameter_slots[i], &share.arguments[i]->value));
   }
@@ -75,6 +77,11 @@ void ArrayBinding::DeviceEnds(Rank rank, ValueStore& values, const VectorClock& 
 }
 
 void ArrayBinding::Failed(const absl::Status& why) {
+  // The hosts hear of these three in other ways.
+  const std::optional<Reason> reason = ReasonOf(why);
+  const bool is_known =
+      reason == Reason::kCancelled || reason == Reason::kDeviceLost || reason == Reason::kDeadlock;
+  if (!is_known && !inherits_failure_) cluster_.simulation().unseen_failures.push_back(why);
   for (Share& share : shares_) {
     for (const std::shared_ptr<ArrayData>& result : share.results)
       result->SetFailed(cluster_.simulation(), why);

@@ -39,6 +39,7 @@ class ArrayBinding final : public ExecutionClient {
   std::shared_ptr<const ExecutableCode> code_;
   const ExecutableCode::Variant& variant_;
   ByRank<Share> shares_;
+  bool inherits_failure_ = false;
 };
 
 }  // namespace podsim

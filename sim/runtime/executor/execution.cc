@@ -22,7 +22,7 @@ Execution::Execution(Cluster& cluster, std::shared_ptr<const LoadedCode> loaded,
       values_(devices_.size(), code_.slots),
       tallies_(code_.tallies),
       loop_turns_(code_.switches.size()),
-      fast_forward_(simulation_, code_, runs_, tallies_) {
+      fast_forward_(simulation_, code_, runs_, tallies_, ActivityOfOthers()) {
   for (Rank rank{}; rank != runs_.end_rank(); rank = RankAfter(rank)) {
     DeviceRun& run = runs_[rank];
     run.usage.device = devices_[rank];
@@ -84,7 +84,11 @@ void Execution::Fire(uint64_t tag) {
 
 void Execution::NoteActivity() {
   ++activity_;
-  ++simulation_.launch_activity;
+  ++simulation_.activity;
+}
+
+int64_t Execution::ActivityOfOthers() const {
+  return simulation_.activity - activity_ + simulation_.scheduler.turns();
 }
 
 void Execution::BeginDevice(Rank rank) {
@@ -223,6 +227,7 @@ absl::StatusOr<RunResult> Execution::AwaitEnd(bool drains) {
   }
   if (clocks.size() > 1) scheduler.current().clock = VectorClock::JoinAll(clocks, {});
   simulation_.DropRetired();
+  std::erase(simulation_.unseen_failures, failure_);
   PODSIM_RETURN_IF_ERROR(failure_);
   PODSIM_RETURN_IF_ERROR(waited);
   PODSIM_RETURN_IF_ERROR(engine_.refusal());

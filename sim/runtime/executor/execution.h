@@ -81,6 +81,8 @@ class Execution final : public std::enable_shared_from_this<Execution>,
   bool Wants(uint64_t tag) const override { return failure_.ok() || (tag & kBeginsDevice) != 0; }
   std::string Locate(uint64_t tag) const override { return code_.Locate(PcOf(tag)); }
   void NoteActivity();
+  // Rises with whatever other launches, streams and hosts do.
+  int64_t ActivityOfOthers() const;
 
   // In execution.cc.
   void QueueOnDevice(Rank rank);
@@ -150,6 +152,8 @@ class Execution final : public std::enable_shared_from_this<Execution>,
   std::vector<Tally> tallies_;
   // By switch: how often its loop has turned since a device last left it.
   std::vector<int64_t> loop_turns_;
+  // This launch's part of the simulation's.
+  int64_t activity_ = 0;
   FastForward fast_forward_;
   std::optional<OrderWatch> order_watch_;
   // By device index, and whether it copies to the device.
@@ -165,7 +169,7 @@ class Execution final : public std::enable_shared_from_this<Execution>,
   int64_t open_ = 0;
   int64_t open_on_streams_ = 0;
   int64_t executed_ = 0;
-  int64_t activity_ = 0;
+
   absl::Status failure_;
   std::vector<std::string> warnings_;
   Signal waiting_;

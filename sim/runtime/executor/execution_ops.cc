@@ -207,7 +207,8 @@ absl::Status Execution::Enqueue(const Caller& caller, const Instruction& op, con
     const auto& [name, cost] = code_.kernels[op.as<instr::Compute>().kernel];
     DeviceUsage& usage = runs_[RankOf(caller.tag)].usage;
     usage.flops = SaturatingAdd(usage.flops, SaturatingRound(cost.flops));
-    return device.Launch({.name = name, .cost = cost, .done = done, .where = kNowhere});
+    return device.Launch(
+        {.name = name, .cost = cost, .done = done, .where = kNowhere, .fails_alone = true});
   }
   // A stream for each direction lets copies overlap compute, and each other.
   const bool is_to_device = op.is<instr::CopyToDevice>();
@@ -227,8 +228,8 @@ void Execution::DeviceOpEnded(uint64_t tag, const absl::Status& status) {
   DeviceRun& run = runs_[RankOf(tag)];
   run.clock = run.clock.Joined(simulation_.scheduler.current().clock);
   --open_on_streams_;
-  // The error is this launch's alone, and must not fail the kernels of the next.
-  if (!status.ok()) cluster_.device(run.usage.device).ClearError(Stream());
+  // The stream has counted it for the simulation.
+  ++activity_;
   // A stream's op waits for no peer, so it counts as running for as long as the device waits for
   // it.
   Ended(tag, {.status = status, .running_time = kNever});

@@ -36,9 +36,7 @@ void Execution::Advance(Rank rank) {
     if (next == Next::kBlock || !failure_.ok()) return;
     if (next == Next::kNewTurn) {
       Resume(rank);
-      const int64_t others =
-          simulation_.launch_activity - activity_ + simulation_.scheduler.turns();
-      fast_forward_.AfterTurn(executed_, others);
+      fast_forward_.AfterTurn(executed_, ActivityOfOthers());
       return;
     }
   }

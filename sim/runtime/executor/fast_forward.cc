@@ -22,13 +22,14 @@ size_t TurnedLoop(const std::vector<DeviceRun::Loop>& before,
 }  // namespace
 
 FastForward::FastForward(Simulation& simulation, const ProgramCode& code,
-                         std::vector<DeviceRun>& runs, std::vector<Tally>& tallies)
+                         std::vector<DeviceRun>& runs, std::vector<Tally>& tallies,
+                         int64_t activity_of_others)
     : simulation_(simulation),
       engine_(simulation.engine),
       code_(code),
       runs_(runs),
       tallies_(tallies),
-      forecast_(simulation, code, runs) {}
+      forecast_(simulation, code, runs, activity_of_others) {}
 
 void FastForward::AfterTurn(int64_t executed, int64_t activity_of_others) {
   // A sample costs about as much as an op of every device.
@@ -37,7 +38,7 @@ void FastForward::AfterTurn(int64_t executed, int64_t activity_of_others) {
   const ClusterOptions& options = simulation_.options;
   const bool has_jitter = options.jitter != 0 && options.seed != 0;
   const bool may_skip = options.fast_paths && !options.record_trace && !has_jitter;
-  forecast_.RefuseIfEndless(executed, may_skip);
+  forecast_.RefuseIfEndless(executed, may_skip, activity_of_others);
   if (!may_skip || engine_.faults().is_counting()) {
     for (CycleFinder<Sample>& finder : finders_) finder.Reset();
     return;

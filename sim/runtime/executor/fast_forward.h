@@ -13,7 +13,7 @@ namespace podsim {
 class FastForward {
  public:
   FastForward(Simulation& simulation, const ProgramCode& code, std::vector<DeviceRun>& runs,
-              std::vector<Tally>& tallies);
+              std::vector<Tally>& tallies, int64_t activity_of_others);
 
   // Call between events, after some device has begun a new turn. `executed` counts every op so far.
   // Nothing is skipped while `activity_of_others`, which counts what other launches and hosts do,

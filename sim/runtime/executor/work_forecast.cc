@@ -32,7 +32,7 @@ int64_t WorkForecast::OpsLeft(const DeviceRun& run) const {
   return ops;
 }
 
-void WorkForecast::RefuseIfEndless(int64_t executed, bool may_skip) {
+void WorkForecast::RefuseIfEndless(int64_t executed, bool may_skip, int64_t activity_of_others) {
   // Units of work between forecasts. A pattern, a fault or a leak gets this long to end the run.
   constexpr int64_t kPatience = int64_t{1} << 23;
   // Where neither a skip nor a fault can come.
@@ -41,6 +41,13 @@ void WorkForecast::RefuseIfEndless(int64_t executed, bool may_skip) {
   constexpr int64_t kTracedPatience = int64_t{1} << 18;
   constexpr int64_t kPatienceForEachDevice = 64;
 
+  if (activity_of_others != activity_of_others_) {
+    activity_of_others_ = activity_of_others;
+    start_executed_ = executed;
+    start_work_ = engine_.work();
+    checked_work_ = start_work_;
+    return;
+  }
   const FaultInjector& faults = engine_.faults();
   const bool has_faults_to_come =
       faults.NextTime() != kNever || faults.NextStep() != kSaturated || faults.is_counting();
@@ -58,7 +65,7 @@ void WorkForecast::RefuseIfEndless(int64_t executed, bool may_skip) {
   if (ops_before_.empty()) CountOpsBefore();
   double ops_left = 0;
   for (const DeviceRun& run : runs_) ops_left += static_cast<double>(OpsLeft(run));
-  const double scale = ops_left / static_cast<double>(executed);
+  const double scale = ops_left / static_cast<double>(executed - start_executed_);
   const double events_to_come = scale * static_cast<double>(engine_.trace().size());
   if (watches_trace && events_to_come > static_cast<double>(trace_limit))
     engine_.Stop(TraceTooLong(trace_limit));

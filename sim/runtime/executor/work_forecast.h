@@ -14,16 +14,18 @@ namespace podsim {
 
 class WorkForecast {
  public:
-  WorkForecast(Simulation& simulation, const ProgramCode& code, const std::vector<DeviceRun>& runs)
+  WorkForecast(Simulation& simulation, const ProgramCode& code, const std::vector<DeviceRun>& runs,
+               int64_t activity_of_others)
       : simulation_(simulation),
         engine_(simulation.engine),
         code_(code),
         runs_(runs),
+        activity_of_others_(activity_of_others),
         start_work_(engine_.work()),
         checked_work_(start_work_) {}
 
   // `executed` counts every op so far. A refusal stops the engine.
-  void RefuseIfEndless(int64_t executed, bool may_skip);
+  void RefuseIfEndless(int64_t executed, bool may_skip, int64_t activity_of_others);
 
  private:
   void CountOpsBefore();
@@ -33,7 +35,11 @@ class WorkForecast {
   Engine& engine_;
   const ProgramCode& code_;
   const std::vector<DeviceRun>& runs_;
-  // The engine's, when the launch began and when it was last checked.
+  // It judges by the stretch since anything else last ran, since the work of that is not this
+  // launch's.
+  int64_t activity_of_others_;
+  int64_t start_executed_ = 0;
+  // The engine's, when that stretch began and when it was last checked.
   int64_t start_work_;
   int64_t checked_work_;
   // By pc: the ops before it, with loops unrolled. For a pc in a loop, from that loop's start.

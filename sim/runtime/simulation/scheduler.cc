@@ -47,8 +47,7 @@ Fiber& Scheduler::Spawn(std::string name, int number, std::function<void()> body
     fiber.turn_.Take();
     try {
       run();
-    } catch (
-        const ForcedUnwind&) {  // NOLINT(bugprone-empty-catch): why it was aborted is reported.
+    } catch (const ForcedUnwind&) {  // NOLINT(bugprone-empty-catch): its abort is reported.
     } catch (...) {
       if (exception_ == nullptr) exception_ = std::current_exception();
     }

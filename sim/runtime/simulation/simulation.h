@@ -54,8 +54,11 @@ struct Simulation {
 
   // By device index: the last launch that it has to run. Null if it has none.
   std::vector<DeviceTurn> last_launches;
-  // Counts what every launch does, so that one can tell whether the others have stood still.
-  int64_t launch_activity = 0;
+  // Counts what every launch and stream does, so that a launch can tell whether the others have
+  // stood still.
+  int64_t activity = 0;
+  // The errors of launches that no wait has returned yet.
+  std::vector<absl::Status> unseen_failures;
   // By device index: the streams that copy to it and from it, and the bytes that its arrays take.
   std::map<std::pair<int, bool>, Stream> array_streams;
   absl::flat_hash_map<int, int64_t> array_bytes;
