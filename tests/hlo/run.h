@@ -28,7 +28,8 @@ struct HloTest {
 
   // `text` is a whole module, or just the instructions of its entry.
   absl::StatusOr<HloResult> Run(const std::string& text) const {
-    const bool is_whole = text.find("HloModule") != std::string::npos;
+    const bool is_whole =
+        text.find("HloModule") != std::string::npos || text.find("ENTRY") != std::string::npos;
     PODSIM_ASSIGN_OR_RETURN(
         const HloModule module,
         HloModule::Parse(is_whole ? text : Cat("HloModule m\nENTRY e {\n", text, "\n}"), "m.hlo"));

@@ -40,7 +40,7 @@ void GraphCompiles::Note(size_t pending, const Tensors& inputs, Step& step,
   if (is_first && own.compile.uses_device_api) {
     step.after.push_back(
         trace_.Mark({Cat("PJRT call of ", own.compile.name), step.device, step.after}));
-    trace_.ops.back().cost = {.time = options_.device_api_overhead};
+    trace_.ops.back().cost = TraceCost(KernelCost{.time = options_.device_api_overhead});
   }
 }
 
@@ -75,7 +75,7 @@ std::vector<GraphCompile> GraphCompiles::Finish() {
     if (!is_new) continue;
     pending.compile.time = Duration(SaturatingAdd(
         options_.time.count(), SaturatingMultiply(options_.time_per_op.count(), pending.ops)));
-    trace_.ops[pending.op].cost = {.time = pending.compile.time};
+    trace_.ops[pending.op].cost = TraceCost(KernelCost{.time = pending.compile.time});
     compiles.push_back(pending.compile);
   }
   return compiles;

@@ -92,7 +92,7 @@ std::vector<Piece> GraphTrace::Compute(const Step& step, const std::vector<Piece
                                        const std::optional<KernelCost>& cost) {
   const int number = Mark(step);
   TraceOp& op = ops.back();
-  op.cost = cost;
+  op.cost = TraceCost(cost);
   bool inputs_have_values = true;
   for (const Piece& input : inputs) {
     op.inputs.push_back(input.tensor);

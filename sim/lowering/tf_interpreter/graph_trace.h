@@ -27,6 +27,34 @@ namespace podsim {
 
 using Numbers = absl::InlinedVector<int, 2>;
 
+// An optional KernelCost without its signature, in half the bytes. A trace has millions.
+class TraceCost {
+ public:
+  TraceCost() = default;
+  explicit TraceCost(const std::optional<KernelCost>& cost) {
+    if (!cost) return;
+    flops_ = cost->flops;
+    bytes_ = cost->bytes;
+    time_ = cost->time.value_or(Duration(0));
+    is_kernel_ = true;
+    has_time_ = cost->time.has_value();
+    skips_launch_ = cost->skips_launch;
+  }
+
+  bool is_kernel() const { return is_kernel_; }
+  KernelCost Unpack() const {
+    return {flops_, bytes_, has_time_ ? std::optional(time_) : std::nullopt, skips_launch_};
+  }
+
+ private:
+  double flops_ = 0;
+  int64_t bytes_ = 0;
+  Duration time_{0};
+  bool is_kernel_ = false;
+  bool has_time_ = false;
+  bool skips_launch_ = false;
+};
+
 struct TraceOp {
   enum class Kind : uint8_t { kCompute, kTransfer, kCollective };
 
@@ -41,8 +69,7 @@ struct TraceOp {
   // Tensors. A collective has one of each for each member.
   Numbers inputs;
   Numbers outputs;
-  // Empty if no kernel runs.
-  std::optional<KernelCost> cost;
+  TraceCost cost;
   // Null unless an output has values.
   ValueFunction apply;
   std::shared_ptr<const CollectiveSpec> spec;

@@ -139,8 +139,10 @@ absl::StatusOr<NodeResult> NodeRunner::Pass(const NodeRun& run) {
     Extend(step.after, OpsOf(value));
   }
   result.ends = {trace_.Mark(step)};
-  PODSIM_ASSIGN_OR_RETURN(trace_.ops.back().cost,
+  PODSIM_ASSIGN_OR_RETURN(const std::optional<KernelCost> stated,
                           costs_.Find(run.step.name, run.op(), run.attrs()));
+  trace_.ops.back().cost = TraceCost(stated);
+  trace_.ops.back().type = run.op();
   if (run.op() == "Assert") result.outputs.clear();
   for (GraphValue& value : result.outputs) {
     const bool is_here =

@@ -118,7 +118,7 @@ class Writer {
         for (const int other : *earlier) starts[i] = std::max(starts[i], ends[other]);
       }
       Picos time =
-          op.cost
+          op.cost.is_kernel()
               ? cluster_.cost_model().TimeOf(CostOf(op), cluster_.device(op.device).spec()).count()
               : 0;
       if (op.kind != Kind::kCompute)
@@ -130,14 +130,14 @@ class Writer {
     std::vector<int> order = CountUp(std::ssize(ends));
     // What takes no time goes before a kernel that would hold it up. It cannot depend on that one.
     const auto key = [&](int op) {
-      return std::tuple(starts[op], trace_.ops[op].cost && ends[op] > starts[op], op);
+      return std::tuple(starts[op], trace_.ops[op].cost.is_kernel() && ends[op] > starts[op], op);
     };
     std::sort(order.begin(), order.end(), [&](int a, int b) { return key(a) < key(b); });
     return order;
   }
 
   KernelCost CostOf(const TraceOp& op) const {
-    KernelCost cost = *op.cost;
+    KernelCost cost = op.cost.Unpack();
     if (!cluster_.cost_model().reads_signatures()) return cost;
     OpSignature signature{.op = std::string(op.type)};
     for (const int tensor : op.inputs) signature.operands.push_back(trace_.tensors[tensor].type);
@@ -274,7 +274,7 @@ class Writer {
     const TraceOp& op = trace_.ops[number];
     DeviceCode& device = devices_[op.device];
     for (const int tensor : op.outputs) Allocate(number, tensor, op.name);
-    if (op.cost) {
+    if (op.cost.is_kernel()) {
       assembler_.Compute(device.instructions, {.origin = number, .tally = number}, op.name,
                          CostOf(op));
       device.last_kernel = number;
