@@ -190,7 +190,8 @@ CollectiveRequest RequestFor(const Dataflow& flow, const FlowNode& exchange,
   for (std::vector<int>& group : request.groups) {
     for (int& member : group) member = order[member];
   }
-  if (exchange.kind == Kind::kCollective && request.spec.op != CollectiveOp::kCollectivePermute)
+  if (exchange.kind == FlowNode::Kind::kCollective &&
+      request.spec.op != CollectiveOp::kCollectivePermute)
     return request;
   request.spec.op = CollectiveOp::kCollectivePermute;
   for (const std::vector<int>& pair : request.groups)

@@ -11,6 +11,7 @@
 #include "podsim/sim/lowering/hlo/kernel_costs.h"
 #include "podsim/sim/lowering/hlo/overlap.h"
 #include "podsim/sim/lowering/hlo/widening.h"
+#include "podsim/sim/runtime/simulation/deadlock.h"
 
 namespace podsim {
 namespace {
