@@ -42,7 +42,8 @@ def draw_node(number: int, width: int, draws: random.Random) -> dict[str, Any]:
 def write_graph(nodes: int, step: dict[str, object], path: Path) -> Path:
     """Writes a node at a time, since a child's peak memory starts from this process's."""
     local = ["CPU:0", *(f"GPU:{gpu}" for gpu in range(GPUS))]
-    devices = [f"/job:worker/replica:0/task:{t}/device:{d}" for t in range(HOSTS) for d in local]
+    names = [f"/job:worker/replica:0/task:{t}/device:{d}" for t in range(HOSTS) for d in local]
+    devices = [{"name": name} for name in names]
     head = json.dumps({"topology": {"devices": devices}, "steps": [step]}).removesuffix("}")
     draws = random.Random(0)
     width = math.isqrt(nodes)
