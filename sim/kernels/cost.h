@@ -23,6 +23,30 @@ struct OpSignature {
   std::vector<Tensor> results;
 };
 
+// What the kernel model needs to know of a kernel, besides its arithmetic and its bytes.
+struct KernelShape {
+  // Of [m,k] x [k,n], in any number of batches.
+  static KernelShape Product(Precision precision, int64_t m, int64_t n, int64_t k);
+  // A causal kernel's flops leave out the masked scores.
+  static KernelShape Attention(Precision precision, int64_t queries, int64_t keys, int64_t head_dim,
+                               bool is_causal);
+  static KernelShape Elementwise(Precision precision);
+  static KernelShape Rowwise(Precision precision, int64_t rows);
+
+  KernelFamily family = KernelFamily::kElementwise;
+  Precision precision = Precision::kBf16;
+  bool is_causal = false;
+  // Rows, columns and the length of each sum. One that is not known is 0, and counts as large.
+  int32_t m = 0;
+  int32_t n = 0;
+  int32_t k = 0;
+
+  bool operator==(const KernelShape&) const = default;
+};
+
+// That of a product of such operands. For f32 it is the default of XLA and TensorFlow.
+Precision PrecisionOf(DType dtype);
+
 struct KernelCost {
   // A count of operations.
   double flops = 0;
@@ -32,14 +56,17 @@ struct KernelCost {
   std::optional<Duration> time;
   // It goes on from the kernel before it, in one compiled program.
   bool skips_launch = false;
+  // Without one, the kernel runs at the device's 16-bit peak and its memory's full rate.
+  std::optional<KernelShape> shape;
   // Of a module's or a graph's op, where the cluster's CostModel reads it.
   std::shared_ptr<const OpSignature> signature;
 
   // Refuses a negative figure.
   absl::Status Validate() const;
-  // The launch overhead, and then the longer of the arithmetic and the memory traffic. A figure
-  // that is not set costs nothing.
+  // By the kernel model of docs/kernels.md. A figure that is not set costs nothing.
   Duration On(const DeviceFigures& figures) const;
+  // Whether the time is given, or measurements of the device stand behind it.
+  bool IsCalibratedOn(const DeviceFigures& figures) const;
 };
 
 // Times every kernel of a cluster, whichever front end it comes from.

@@ -11,6 +11,7 @@
 #include "podsim/sim/base/support/disjoint_sets.h"
 #include "podsim/sim/topology/hardware/default_network.h"
 #include "podsim/sim/topology/hardware/gpu_catalog.h"
+#include "podsim/sim/topology/hardware/kind_figures.h"
 #include "podsim/sim/topology/hardware/slice_shapes.h"
 #include "podsim/sim/topology/hardware/tpu_generations.h"
 
@@ -39,20 +40,31 @@ absl::Status CheckDeviceTypes(const TopologySpec& spec) {
   return Invalid("there are more device types than the limit of ", limits::kDeviceTypes);
 }
 
+bool IsSound(const PeakRates& peaks) {
+  return std::ranges::all_of(peaks.rates, [](const auto& rate) { return rate.value_or(1) > 0; });
+}
+
+bool IsSound(const KernelModel& model) {
+  return std::ranges::all_of(model.families, [](const FamilyFigures& family) {
+    return family.floor.value_or(Duration(0)).count() >= 0 && family.peak_share.value_or(1) > 0 &&
+           family.bandwidth_share.value_or(1) > 0 && family.tile.value_or(1) > 0 &&
+           family.extra_depth.value_or(0) >= 0 && family.idle_outputs.value_or(0) >= 0 &&
+           family.row_bandwidth.value_or(1) > 0;
+  });
+}
+
+template <typename T>
+bool IsSound(const Shared<T>& figures) {
+  return !figures || IsSound(*figures);
+}
+
 bool IsSound(const DeviceFigures& figures) {
-  return figures.memory.value_or(0) >= 0 && figures.reserved.value_or(0) >= 0 &&
+  return IsSound(figures.peaks) && IsSound(figures.kernels) && IsSound(figures.f16_kernels) &&
+         figures.memory.value_or(0) >= 0 && figures.reserved.value_or(0) >= 0 &&
          figures.alignment.value_or(0) >= 0 && figures.on_chip_memory.value_or(0) >= 0 &&
          figures.launch_overhead.value_or(Duration(0)).count() >= 0 &&
          figures.flops.value_or(1) > 0 && figures.memory_bandwidth.value_or(1) > 0 &&
          figures.copy_engines.value_or(1) > 0 && figures.max_in_flight.value_or(1) > 0;
-}
-
-// Null for a kind that podsim does not know.
-const DeviceFigures* FiguresOfKind(std::string_view kind) {
-  if (kind.empty()) return nullptr;
-  if (const TpuGeneration* generation = GenerationOfKind(kind)) return &generation->device;
-  const GpuModel* gpu = GpuCatalog::Get().OfKind(kind);
-  return gpu == nullptr ? nullptr : &gpu->device;
 }
 
 absl::Status Complete(DeviceSpec& device, const TopologySpec& spec) {
@@ -61,15 +73,7 @@ absl::Status Complete(DeviceSpec& device, const TopologySpec& spec) {
   }
   if (!device.name.IsFull()) device.name = DeviceName{"localhost", 0, 0}.OverriddenBy(device.name);
   if (!device.coords.empty() && device.coords.size() < 3) device.coords.resize(3);
-  if (const auto type = spec.device_types.find(device.type()); type != spec.device_types.end()) {
-    device.figures.FillFrom(type->second.figures);
-  }
-  if (const DeviceFigures* of_kind = FiguresOfKind(device.kind)) {
-    // The reserved part belongs to the model's own memory, and not to another size.
-    const bool is_resized = device.figures.memory && device.figures.memory != of_kind->memory;
-    if (is_resized && of_kind->reserved) device.figures.FillFrom({.reserved = 0});
-    device.figures.FillFrom(*of_kind);
-  }
+  InheritFigures(device, spec);
   if (!IsSound(device.figures)) {
     return Invalid(
         device.name.ToString(),
@@ -198,6 +202,19 @@ void DeviceFigures::FillFrom(const DeviceFigures& other) {
   fill(&DeviceFigures::launch_overhead);
   fill(&DeviceFigures::copy_engines);
   fill(&DeviceFigures::max_in_flight);
+  peaks.FillFrom(other.peaks);
+  kernels.FillFrom(other.kernels);
+  f16_kernels.FillFrom(other.f16_kernels);
+}
+
+std::optional<double> DeviceFigures::PeakOf(Precision precision) const {
+  if (!peaks) return flops;
+  if ((*peaks)[precision]) return (*peaks)[precision];
+  if (precision == Precision::kF4) return PeakOf(Precision::kF8);
+  if (precision == Precision::kS4) return PeakOf(Precision::kS8);
+  if (precision == Precision::kF32High) return PeakOf(Precision::kTf32);
+  if (precision == Precision::kTf32) return PeakOf(Precision::kF32);
+  return flops;
 }
 
 bool IsAccelerator(std::string_view type) {

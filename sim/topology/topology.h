@@ -21,6 +21,7 @@
 #include "podsim/sim/model/device_name.h"
 #include "podsim/sim/model/op_table.h"
 #include "podsim/sim/topology/collective_model.h"
+#include "podsim/sim/topology/kernel_model.h"
 
 namespace podsim {
 
@@ -37,13 +38,22 @@ struct DeviceFigures {
   std::optional<int64_t> on_chip_memory;
   // Whether the last two dimensions of a tensor are padded to whole tiles, as on a TPU.
   std::optional<bool> tile_padding;
-  // Operations a second, and bytes a second.
+  // Operations a second on 16-bit floats, and bytes a second.
   std::optional<double> flops;
   std::optional<double> memory_bandwidth;
   std::optional<Duration> launch_overhead;
   // How many copies, and how many ops of all kinds, it runs at once.
   std::optional<int> copy_engines;
   std::optional<int> max_in_flight;
+  // The rates of other precisions, where they are not `flops`.
+  Shared<PeakRates> peaks;
+  // Without one, kernels run at the peak rates.
+  Shared<KernelModel> kernels;
+  // For f16 kernels, on a device that has no f16 arithmetic of its own.
+  Shared<KernelModel> f16_kernels;
+
+  // The peak of the precision, or else of the nearest wider one that has a peak, or else `flops`.
+  std::optional<double> PeakOf(Precision precision) const;
 
   // Sets each unset figure from `other`.
   void FillFrom(const DeviceFigures& other);

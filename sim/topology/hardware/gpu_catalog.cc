@@ -6,6 +6,7 @@
 #include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/json/json.h"
 #include "podsim/sim/base/support/text.h"
+#include "podsim/sim/topology/hardware/kernel_catalog.h"
 #include "podsim/sim/topology/json/collective_model_json.h"
 #include "podsim/sim/topology/json/topology_fields.h"
 
@@ -78,8 +79,12 @@ struct Table<GpuCatalog> {
 };
 
 const GpuCatalog& GpuCatalog::Get() {
-  static const auto kCatalog = Read<GpuCatalog>(
-      JsonDocument::Parse(std::string(EmbeddedFile("topologies/gpu.json")))->root());
+  static const GpuCatalog kCatalog = [] {
+    auto catalog = Read<GpuCatalog>(
+        JsonDocument::Parse(std::string(EmbeddedFile("topologies/gpu.json")))->root());
+    for (GpuModel& gpu : catalog.gpus) AddKernelModels(gpu.names[0], gpu.device);
+    return catalog;
+  }();
   return kCatalog;
 }
 

@@ -5,6 +5,7 @@
 
 #include "podsim/sim/base/io/files.h"
 #include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/topology/hardware/kernel_catalog.h"
 #include "podsim/sim/topology/json/topology_fields.h"
 
 namespace podsim {
@@ -126,8 +127,13 @@ absl::StatusOr<SliceShape> TpuGeneration::FindSlice(std::string_view size) const
 }
 
 const std::vector<TpuGeneration>& TpuGenerations() {
-  static const auto kGenerations = Read<std::vector<TpuGeneration>>(
-      JsonDocument::Parse(std::string(EmbeddedFile("topologies/tpu.json")))->root());
+  static const std::vector<TpuGeneration> kGenerations = [] {
+    auto generations = Read<std::vector<TpuGeneration>>(
+        JsonDocument::Parse(std::string(EmbeddedFile("topologies/tpu.json")))->root());
+    for (TpuGeneration& generation : generations)
+      AddKernelModels(generation.names[0], generation.device);
+    return generations;
+  }();
   return kGenerations;
 }
 

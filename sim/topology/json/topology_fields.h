@@ -5,6 +5,7 @@
 
 #include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/topology/json/kernel_model_json.h"
 #include "podsim/sim/topology/topology.h"
 
 namespace podsim {
@@ -40,7 +41,10 @@ Fields<Struct> FigureFields() {
       Optional<&F::alignment, BytesCodec>("alignment", "Buffers are rounded up to this size."),
       Optional<&F::on_chip_memory, BytesCodec>("on_chip_memory", "A TPU core's VMEM."),
       Optional<&F::tile_padding>("tile_padding", "Whether tensors are padded to a TPU's tiles."),
-      Optional<&F::flops, FlopRateCodec>("flops", "Its arithmetic rate, such as \"312TFLOP/s\"."),
+      Optional<&F::flops, FlopRateCodec>("flops", "Its 16-bit rate, such as \"312TFLOP/s\"."),
+      Optional<&F::peaks>("peaks", "Its rate in other precisions, such as \"f32\" or \"f8\"."),
+      Optional<&F::kernels>("kernels", "How near each family of kernels comes to the peaks."),
+      Optional<&F::f16_kernels>("f16_kernels", "The same for f16, if that is emulated."),
       Optional<&F::memory_bandwidth, BandwidthCodec>("memory_bandwidth", "Such as \"2TB/s\"."),
       Optional<&F::launch_overhead>("launch_overhead", "Added to the time of each kernel."),
       Optional<&F::copy_engines, CountCodec>("copy_engines", "How many copies it runs at once."),

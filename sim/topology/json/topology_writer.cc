@@ -1,3 +1,4 @@
+#include "podsim/sim/topology/hardware/kind_figures.h"
 #include "podsim/sim/topology/json/collective_model_json.h"
 #include "podsim/sim/topology/json/topology_fields.h"
 #include "podsim/sim/topology/json/topology_json.h"
@@ -21,8 +22,26 @@ void WriteFigures(const DeviceFigures& figures, JsonWriter& out) {
   write("max_in_flight", figures.max_in_flight);
 }
 
-void WriteDevice(const DeviceSpec& device, const std::string& name, JsonWriter& out) {
-  out.BeginObject().Member("name", name);
+// These are long, so they are left out where reading brings them back.
+void WriteKernelFigures(const DeviceFigures& figures, const DeviceFigures& inherited,
+                        JsonWriter& out) {
+  if (figures.peaks != inherited.peaks) WritePeaks(*figures.peaks, out.Key("peaks"));
+  if (figures.kernels != inherited.kernels) WriteKernelModel(*figures.kernels, out.Key("kernels"));
+  if (figures.f16_kernels != inherited.f16_kernels)
+    WriteKernelModel(*figures.f16_kernels, out.Key("f16_kernels"));
+}
+
+DeviceFigures InheritedFigures(DeviceSpec device, const TopologySpec& spec) {
+  device.figures.peaks = {};
+  device.figures.kernels = {};
+  device.figures.f16_kernels = {};
+  InheritFigures(device, spec);
+  return device.figures;
+}
+
+void WriteDevice(const Topology& topology, int index, JsonWriter& out) {
+  const DeviceSpec& device = topology.device(index);
+  out.BeginObject().Member("name", topology.full_name(index));
   if (device.id) out.Member("id", *device.id);
   if (!device.kind.empty()) out.Member("kind", device.kind);
   if (!device.coords.empty()) out.Member("coords", device.coords);
@@ -34,6 +53,7 @@ void WriteDevice(const DeviceSpec& device, const std::string& name, JsonWriter& 
     out.Member("compute_capability", device.compute_capability);
   }
   WriteFigures(device.figures, out);
+  WriteKernelFigures(device.figures, InheritedFigures(device, topology.spec()), out);
   out.EndObject();
 }
 
@@ -79,7 +99,7 @@ std::string WriteTopology(const Topology& topology) {
   if (!spec.name.empty()) out.Member("name", spec.name);
   out.Key("devices").BeginArray();
   for (int index = 0; index < topology.device_count(); ++index) {
-    WriteDevice(topology.device(index), topology.full_name(index), out);
+    WriteDevice(topology, index, out);
   }
   out.EndArray().Member("switches", spec.switches).Key("links").BeginArray();
   for (const Link& link : topology.links()) WriteLink(topology, link, out);
@@ -98,6 +118,7 @@ std::string WriteTopology(const Topology& topology) {
       if (!type.like.empty()) out.Member("like", type.like);
       if (type.priority) out.Member("priority", *type.priority);
       WriteFigures(type.figures, out);
+      WriteKernelFigures(type.figures, {}, out);
       out.EndObject();
     }
     out.EndObject();
