@@ -11,6 +11,8 @@ namespace podsim {
 
 // Round figures of the right order for a CPU, a GPU or a TPU, and plain ones for any other type.
 DeviceFigures FakeFigures(std::string_view type);
+// The device as a fake plays it. `type` is the one whose figures it takes, if not its own.
+DeviceSpec WithFakeFigures(DeviceSpec device, std::string_view type = {});
 
 // Makes a FakeDevice for every device.
 const DeviceFactory& FakeDevices();

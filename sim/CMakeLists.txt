@@ -1,5 +1,6 @@
-podsim_library(sim base model topology sharding hlo tpu placement replication engine kernels runtime lowering)
-file(GLOB figures CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/topologies/*.json)
+podsim_library(sim base model topology sharding hlo tpu placement replication engine kernels runtime lowering training
+               COLD "training/|planning/|programs/|json/training")
+file(GLOB figures CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/topologies/*.json training/*.json)
 podsim_embed(podsim_sim EmbeddedFile ${CMAKE_CURRENT_SOURCE_DIR}/model/tensorflow_ops.txt ${figures})
 target_link_libraries(podsim_sim
   PUBLIC absl::status absl::statusor absl::strings absl::span absl::flat_hash_map Threads::Threads
@@ -30,7 +31,7 @@ add_custom_target(podsim_proto DEPENDS ${generated_headers})
 
 find_package(pugixml REQUIRED)
 find_package(Snappy REQUIRED)
-podsim_library(formats formats COLD "machines/|mlir/|timings/|timing_file|topology_file")
+podsim_library(formats formats COLD "machines/|mlir/|timings/|timing_file|kernel_timing_file|topology_file|transformer_file")
 add_dependencies(podsim_formats podsim_proto)
 add_dependencies(podsim_formats_cold podsim_proto)
 target_include_directories(podsim_formats_cold SYSTEM PRIVATE ${generated})

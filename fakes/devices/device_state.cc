@@ -12,10 +12,7 @@ DeviceSpec WithFigures(const Topology& topology, int index) {
        entry = declared.find(type)) {
     type = entry->second.like;
   }
-  // A kernel model has floors of its own, in place of the round figure for a launch.
-  if (spec.figures.kernels) spec.figures.FillFrom({.launch_overhead = Duration(0)});
-  spec.figures.FillFrom(FakeFigures(type));
-  return spec;
+  return WithFakeFigures(spec, type);
 }
 
 }  // namespace

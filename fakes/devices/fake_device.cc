@@ -115,6 +115,13 @@ DeviceFigures FakeFigures(std::string_view type) {
   return own;
 }
 
+DeviceSpec WithFakeFigures(DeviceSpec device, std::string_view type) {
+  // A kernel model has floors of its own, in place of the round figure for a launch.
+  if (device.figures.kernels) device.figures.FillFrom({.launch_overhead = Duration(0)});
+  device.figures.FillFrom(FakeFigures(type.empty() ? device.type() : type));
+  return device;
+}
+
 class FakeFactory final : public DeviceFactory {
   std::unique_ptr<Device> Create(Cluster& cluster, int index) const override {
     return std::unique_ptr<Device>(new FakeDevice(cluster, index));

@@ -36,6 +36,12 @@ inline constexpr int64_t kTransfersAtOnce = int64_t{1} << 22;
 inline constexpr int64_t kOpsAtOnce = int64_t{1} << 19;
 // Of one cluster; or 256 for each device, if that is more.
 inline constexpr int64_t kLiveBuffers = int64_t{1} << 20;
+// Of a training step: any one size of its model or batch, its parameters and arithmetic, and
+// micro-batches x pipeline chunks.
+inline constexpr int kModelSize = 1 << 24;
+inline constexpr int64_t kParameters = int64_t{1} << 50;
+inline constexpr double kStepFlops = 1e24;
+inline constexpr int64_t kPipelinePasses = int64_t{1} << 20;
 inline constexpr int kFaults = 10000;
 inline constexpr int kTraceEvents = 1 << 21;
 // Of one scenario's matrix.

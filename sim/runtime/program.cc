@@ -17,16 +17,6 @@ absl::StatusOr<std::shared_ptr<const ProgramCode>> Program::CodeFor(
   return Refuse(Reason::kMisuse, "the program was built for a topology with other devices");
 }
 
-bool Program::UsesOnlyCalibratedOps() const {
-  return std::ranges::all_of(code_->instructions, [&](const Instruction& op) {
-    if (op.is<instr::Collective>())
-      return code_->collectives[op.as<instr::Collective>().site].call.spec.is_calibrated_kind();
-    if (op.is<instr::Compute>())
-      return code_->kernels[op.as<instr::Compute>().kernel].cost.time.has_value();
-    return !op.is_call() && !op.is_copy();
-  });
-}
-
 absl::StatusOr<RunResult> Execute(Cluster& cluster, const Program& program) {
   PODSIM_ASSIGN_OR_RETURN(const auto code, program.CodeFor(cluster.topology()));
   PODSIM_ASSIGN_OR_RETURN(const auto loaded, LoadedCode::Load(cluster, code));

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,10 +18,6 @@ struct ProgramCode;
 // Immutable, and cheap to copy and to share between threads.
 class Program {
  public:
-  // Whether its times rest only on given figures, and on collectives of the kinds that GPU presets
-  // were fitted to.
-  bool UsesOnlyCalibratedOps() const;
-
   // For podsim itself. These are not part of the stable interface.
   Program(std::shared_ptr<const ProgramCode> code, const Topology& topology);
   // Refuses a topology with other devices than the one that it was built for.
@@ -46,12 +43,29 @@ struct DeviceUsage {
   int64_t flops = 0;
 };
 
+// Whether measurements of the machine stand behind each kind of op of a run. A kind is unset if the
+// run has none, or only such as were given their time.
+struct CalibratedParts {
+  bool all() const {
+    return kernels != false && collectives != false && messages != false && host_copies != false &&
+           overheads != false;
+  }
+
+  std::optional<bool> kernels;
+  std::optional<bool> collectives;
+  std::optional<bool> messages;
+  std::optional<bool> host_copies;
+  // What a framework or a compiler does to a whole step, beyond the sum of its ops.
+  std::optional<bool> overheads;
+};
+
 struct RunResult {
   Duration time{0};
   // For each device that has an id, in order of id.
   std::vector<DeviceUsage> devices;
   // What passed here, but may hang on a real machine.
   std::vector<std::string> warnings;
+  CalibratedParts calibration;
 };
 
 // Launches the program on every device, after their earlier launches, and waits for it. Buffers

@@ -192,13 +192,17 @@ class MachineReport {
 
 }  // namespace
 
-int CalibrateCommand(const CalibrateFlags& flags, const Console& console) {
+void CheckCalibrateFiles(const CalibrateFlags& flags) {
   CommandFiles files;
   files.AddInputs(flags.paths);
   files.AddInput(flags.options.topology);
   files.AddOutput("--out", flags.out_file, OutputKind::kFittedTopology);
   files.AddOutput("--svg", flags.svg_file, OutputKind::kSvg);
   files.Check();
+}
+
+int CalibrateCommand(const CalibrateFlags& flags, const Console& console) {
+  CheckCalibrateFiles(flags);
   std::map<std::string, std::vector<MeasuredSeries>> machines;
   for (const std::string& path : flags.paths) {
     TimingFile file = LoadTimings(path, flags.options);

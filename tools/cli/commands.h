@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "podsim/sim/formats/timing_file.h"
+#include "podsim/sim/training/layout_search.h"
 #include "podsim/tools/reports/console.h"
 
 namespace podsim {
@@ -39,6 +40,18 @@ struct HloFlags {
   bool json = false;
 };
 
+struct TrainFlags {
+  std::string model;
+  std::string topology;
+  MachineOptions options;
+  int slices = 1;
+  // But for its model.
+  TrainingJob job;
+  bool search = false;
+  SearchOptions search_options;
+  bool json = false;
+};
+
 struct CalibrateFlags {
   std::vector<std::string> paths;
   TimingOptions options;
@@ -61,6 +74,14 @@ int RunProgram(std::vector<std::string> arguments, const Console& raw);
 int ServeCommand(const Console& console);
 int TopologyCommand(const TopologyFlags& flags, const Console& console);
 int HloCommand(const HloFlags& flags, const Console& console);
+int TrainCommand(const TrainFlags& flags, const Console& console);
 int CalibrateCommand(const CalibrateFlags& flags, const Console& console);
+// For files of kernels' timings.
+int CalibrateKernelsCommand(const CalibrateFlags& flags, const Console& console);
+
+// Throws BadInput if an output would replace an input or a file of the user's.
+void CheckCalibrateFiles(const CalibrateFlags& flags);
+// So many slices of a TPU preset, or with 1 any topology.
+Topology LoadSlices(const std::string& name, int64_t slices, const MachineOptions& options);
 
 }  // namespace podsim

@@ -103,15 +103,7 @@ Topology TopologyOf(const HloFlags& flags, const std::string& name) {
   const bool is_multislice_tpu = flags.dcn_mesh && name.starts_with("tpu-");
   const int64_t implied =
       is_multislice_tpu ? Product(ParseSizes("--dcn-mesh", *flags.dcn_mesh)) : 1;
-  const int64_t slices = flags.slices.value_or(implied);
-  if (slices == 1) return LoadTopology(name, flags.options);
-  JsonWriter preset;
-  preset.BeginObject().Member("preset", name).Member("slices", slices).EndObject();
-  try {
-    return LoadTopology(preset.Take(), flags.options);
-  } catch (const BadInput& error) {
-    throw BadInput(Cat("--slices: ", error.problem()));
-  }
+  return LoadSlices(name, flags.slices.value_or(implied), flags.options);
 }
 
 std::string OrderOrigin(const HloFlags& flags) {

@@ -5,8 +5,11 @@
 
 #include "absl/strings/numbers.h"
 
+#include "podsim/sim/formats/kernel_timing_file.h"
+#include "podsim/sim/lowering/json/kernel_json.h"
 #include "podsim/sim/runtime/json/collective_json.h"
 #include "podsim/sim/topology/json/topology_fields.h"
+#include "podsim/sim/training/json/training_json.h"
 #include "podsim/tools/cli/commands.h"
 #include "podsim/tools/cli/suite/flags.h"
 #include "podsim/tools/reports/printable_stream.h"
@@ -27,7 +30,7 @@ CLI::Option* AddOptional(CLI::App& command, const char* name, std::optional<T>& 
 
 // Reads the flag's text as a scenario's key would be read.
 template <typename FlagCodec, typename T>
-void AddAsKey(CLI::App& command, const char* name, std::optional<T>& flag, const char* help) {
+void AddAsKey(CLI::App& command, const char* name, T& flag, const char* help) {
   AddText(command, name, help, [&flag, name](const std::string& text) {
     try {
       flag = FlagCodec::Read(JsonDocument::Parse(JsonQuote(text))->root());
@@ -35,6 +38,10 @@ void AddAsKey(CLI::App& command, const char* name, std::optional<T>& flag, const
       throw CLI::ValidationError(name, error.problem());
     }
   });
+}
+
+void AddSwitch(CLI::App& command, const char* names, std::optional<bool>& flag, const char* help) {
+  command.add_flag_function(names, [&flag](int64_t count) { flag = count > 0; }, help);
 }
 
 CLI::Option* AddRepeated(CLI::App& command, const char* name, std::vector<std::string>& texts,
@@ -200,9 +207,7 @@ void AddMachineFlags(CLI::App& command, MachineOptions& options) {
   CLI::App& group = *command.add_option_group("What a preset or a machine's file leaves open");
   AddOptional(group, "--gpu", options.gpu, "The GPUs' model, such as H100");
   AddOptional(group, "--tpu", options.tpu, "The TPUs' generation, such as v5e");
-  group.add_flag_function(
-      "--twisted", [&options](int64_t count) { options.twisted = count > 0; },
-      "The TPU slice is a twisted torus");
+  AddSwitch(group, "--twisted", options.twisted, "The TPU slice is a twisted torus");
   AddOptional(group, "--hosts", options.hosts, "How many such GPU hosts there are");
   AddAsKey<EnumCodec<NetworkShape, kNetworkShapeNames>>(group, "--network", options.network,
                                                         "rail or fat_tree");
@@ -211,9 +216,8 @@ void AddMachineFlags(CLI::App& command, MachineOptions& options) {
   AddOptional(group, "--hosts-per-leaf", options.hosts_per_leaf,
               "Default: as many as fill 32 ports");
   AddAsKey<BandwidthCodec>(group, "--nic-bandwidth", options.nic_bandwidth, "Such as 400Gb/s");
-  group.add_flag_function(
-      "--nvswitch,!--no-nvswitch", [&options](int64_t count) { options.nvswitch = count > 0; },
-      "Whether an NVSwitch joins GPUs whose links are not listed");
+  AddSwitch(group, "--nvswitch,!--no-nvswitch", options.nvswitch,
+            "Whether an NVSwitch joins GPUs whose links are not listed");
   AddOptional(group, "--gpus-per-task", options.gpus_per_task, "For a TF_CONFIG (default: 0)");
 }
 
@@ -259,6 +263,61 @@ void AddHloFlags(CLI::App& hlo, HloFlags& flags) {
   AddMachineFlags(hlo, flags.options);
 }
 
+void AddLayoutFlags(CLI::App& train, TrainingJob& job) {
+  CLI::App& group = *train.add_option_group("The layout, as the keys of a `train` step");
+  const auto add_count = [&](const char* name, std::optional<int>& count, const char* help) {
+    AddNumber(group, name, count, 1, limits::kModelSize, help);
+  };
+  add_count("--dp", job.dp, "Data parallelism (default: the devices that are left)");
+  add_count("--tp", job.tp, "Tensor parallelism");
+  add_count("--pp", job.pp, "Pipeline stages");
+  add_count("--cp", job.cp, "Context parallelism");
+  add_count("--ep", job.ep, "Expert parallelism, within dp");
+  add_count("--dp-replicate", job.dp_replicate, "Copies of the sharded state, within dp");
+  add_count("--micro-batch", job.micro_batch, "Sequences that one rank runs at once");
+  add_count("--interleave", job.interleave, "Chunks of layers on each stage");
+  AddAsKey<EnumCodec<PipelineSchedule, kPipelineScheduleNames>>(group, "--schedule", job.schedule,
+                                                                "1f1b or gpipe");
+  AddAsKey<EnumCodec<StateSharding, kStateShardingNames>>(group, "--sharding", job.sharding,
+                                                          "none, optimizer or full");
+  AddAsKey<EnumCodec<Recompute, kRecomputeNames>>(group, "--recompute", job.recompute,
+                                                  "none, selective or full");
+  AddSwitch(group, "--sequence-parallel,!--no-sequence-parallel", job.sequence_parallel,
+            "Whether tp splits the norms too");
+  AddSwitch(group, "--overlap,!--no-overlap", job.overlap,
+            "Whether dp and pp traffic runs beside compute");
+  AddSwitch(group, "--tp-overlap,!--no-tp-overlap", job.tp_overlap, "Whether tp traffic does");
+}
+
+void AddTrainFlags(CLI::App& train, TrainFlags& flags) {
+  TrainingJob& job = flags.job;
+  train
+      .add_option("MODEL", flags.model, "A name such as llama3-70b, or a Hugging Face config.json")
+      ->required();
+  train.add_option("--topology", flags.topology, "A preset, a file or JSON")->required();
+  AddNumber(train, "--slices", flags.slices, 1, limits::kDevices,
+            "How many of that TPU slice there are");
+  AddNumber(train, "--seq", job.seq, 1, limits::kModelSize, "Tokens in a sequence")->required();
+  AddNumber(train, "--global-batch", job.global_batch, 1, limits::kModelSize, "Sequences in a step")
+      ->required();
+  AddAsKey<EnumCodec<TrainingStack, kStackNames>>(train, "--stack", job.stack,
+                                                  "megatron (the default), fsdp or maxtext");
+  AddAsKey<Codec<Precision>>(train, "--dtype", job.precision,
+                             "bf16 (the default), f16, f8, tf32 or f32");
+  train.add_flag("!--no-flash-attention", job.flash_attention, "Attention is not fused");
+  train.add_flag("--search", flags.search,
+                 "Rank the layouts that fit, keeping the choices that are given");
+  AddNumber(train, "--top", flags.search_options.top, 1, INT32_MAX,
+            "How many layouts to show (default: 10)")
+      ->needs("--search");
+  AddNumber(train, "--max-runs", flags.search_options.most_runs, 1, INT32_MAX,
+            "The most layouts to simulate (default: 100)")
+      ->needs("--search");
+  train.add_flag("--json", flags.json, "Print the whole answer, or one line for each layout");
+  AddLayoutFlags(train, job);
+  AddMachineFlags(train, flags.options);
+}
+
 void AddCalibrateFlags(CLI::App& calibrate, CalibrateFlags& flags) {
   calibrate.add_option("FILE", flags.paths, "nccl-tests logs, or timings in JSON Lines")
       ->required();
@@ -272,8 +331,9 @@ void AddCalibrateFlags(CLI::App& calibrate, CalibrateFlags& flags) {
   calibrate.add_flag("--fresh", flags.fresh,
                      "Fit from the default figures, and not from the topology's");
   calibrate
-      .add_option("--leave-out", flags.leave_out,
-                  "Also predict each series, or each group size, from a fit without it")
+      .add_option(
+          "--leave-out", flags.leave_out,
+          "Also predict each series, or each group size or kernel shape, from a fit without it")
       ->check(CLI::IsMember({"series", "size"}));
   calibrate.add_flag("--no-fit", flags.no_fit, "Only compare with the topology as it is")
       ->excludes("--out", "--fresh", "--leave-out");
@@ -317,9 +377,14 @@ int Dispatch(std::vector<std::string> arguments, const Console& console) {
   CLI::App* hlo =
       app.add_subcommand("hlo", "Give the step time and memory of a compiled XLA program");
   AddHloFlags(*hlo, hlo_flags);
+  TrainFlags train_flags;
+  CLI::App* train = app.add_subcommand(
+      "train", "Give the step time and memory of training a transformer, or search its layouts");
+  AddTrainFlags(*train, train_flags);
+
   CalibrateFlags calibrate_flags;
   CLI::App* calibrate = app.add_subcommand(
-      "calibrate", "Compare with measured collectives, and fit a topology to them");
+      "calibrate", "Compare with measured collectives or kernels, and fit a topology to them");
   AddCalibrateFlags(*calibrate, calibrate_flags);
   CLI::App* serve = app.add_subcommand("serve", "Answer one scenario a line on standard input");
   CLI::App* schema = app.add_subcommand("schema", "Print a JSON Schema of scenario files");
@@ -339,6 +404,9 @@ int Dispatch(std::vector<std::string> arguments, const Console& console) {
   if (merge->parsed()) return MergeCommand(flags.selection.paths, flags.reports, console);
   if (topology->parsed()) return TopologyCommand(topology_flags, console);
   if (hlo->parsed()) return HloCommand(hlo_flags, console);
+  if (train->parsed()) return TrainCommand(train_flags, console);
+  if (calibrate->parsed() && HasKernelTimings(calibrate_flags.paths[0]))
+    return CalibrateKernelsCommand(calibrate_flags, console);
   if (calibrate->parsed()) return CalibrateCommand(calibrate_flags, console);
   if (serve->parsed()) return ServeCommand(console);
   if (!schema->parsed()) {

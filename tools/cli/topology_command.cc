@@ -190,6 +190,17 @@ std::string DescribeRoute(const Topology& topology, const std::vector<std::strin
 
 }  // namespace
 
+Topology LoadSlices(const std::string& name, int64_t slices, const MachineOptions& options) {
+  if (slices == 1) return LoadTopology(name, options);
+  JsonWriter preset;
+  preset.BeginObject().Member("preset", name).Member("slices", slices).EndObject();
+  try {
+    return LoadTopology(preset.Take(), options);
+  } catch (const BadInput& error) {
+    throw BadInput(Cat("--slices: ", error.problem()));
+  }
+}
+
 int TopologyCommand(const TopologyFlags& flags, const Console& console) {
   if (flags.list) {
     TextTable table;

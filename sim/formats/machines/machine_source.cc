@@ -8,12 +8,14 @@
 
 #include "podsim/sim/base/io/files.h"
 #include "podsim/sim/base/json/json.h"
+#include "podsim/sim/base/json/json_edit.h"
 #include "podsim/sim/base/json/json_writer.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/formats/machines/importers.h"
 #include "podsim/sim/topology/collective_model.h"
 #include "podsim/sim/topology/hardware/presets.h"
 #include "podsim/sim/topology/json/collective_model_json.h"
+#include "podsim/sim/topology/json/kernel_model_json.h"
 #include "podsim/sim/topology/json/topology_fields.h"
 #include "podsim/sim/topology/json/topology_json.h"
 #include "podsim/sim/topology/machine_options.h"
@@ -91,11 +93,30 @@ Topology MachineSource::Load() const {
 
 std::string MachineSource::Identity() const { return Text("hosts"); }
 
+bool MachineSource::IsPreset() const {
+  return std::ranges::any_of(members_, [](const auto& member) { return member.first == "preset"; });
+}
+
+std::string MachineSource::FileWithKernels(const DeviceSpec& fitted) const {
+  const auto machine = JsonDocument::Parse(IsPreset() ? Text() : WriteTopology(Load()));
+  const auto empty = JsonDocument::Parse("{}");
+  const auto text_of = [](const Shared<KernelModel>& model) {
+    JsonWriter out;
+    if (model) WriteKernelModel(*model, out);
+    return out.Take();
+  };
+  const Json types = machine->root().Find("device_types").value_or(empty->root());
+  const std::string type = WithMembers(types.Find(fitted.type()).value_or(empty->root()),
+                                       {{"kernels", text_of(fitted.figures.kernels)},
+                                        {"f16_kernels", text_of(fitted.figures.f16_kernels)}});
+  const std::string text =
+      WithMembers(machine->root(), {{"device_types", WithMembers(types, {{fitted.type(), type}})}});
+  return Cat(FormatJson(JsonDocument::Parse(text)->root()), "\n");
+}
+
 std::string MachineSource::FileWith(const CollectiveModel& model) const {
-  const bool is_preset = std::any_of(members_.begin(), members_.end(),
-                                     [](const auto& member) { return member.first == "preset"; });
   std::string text;
-  if (is_preset) {
+  if (IsPreset()) {
     MachineSource source = *this;
     JsonWriter out;
     WriteModel(model, out);

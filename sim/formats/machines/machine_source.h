@@ -30,11 +30,14 @@ class MachineSource {
   std::string Identity() const;
   // A topology file that stands alone, and has this model.
   std::string FileWith(const CollectiveModel& model) const;
+  // The same, where the devices of this one's type have its kernel models.
+  std::string FileWithKernels(const DeviceSpec& fitted) const;
 
  private:
   // A JSON object of the members but `left_out`.
   std::string Text(std::string_view left_out = "") const;
   void Set(std::string_view key, std::string json);
+  bool IsPreset() const;
 
   // Each value is JSON.
   std::vector<std::pair<std::string, std::string>> members_;

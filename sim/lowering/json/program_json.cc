@@ -1,5 +1,9 @@
 #include "podsim/sim/lowering/json/program_json.h"
 
+#include <algorithm>
+#include <array>
+
+#include "podsim/sim/lowering/json/kernel_json.h"
 #include "podsim/sim/lowering/program_builder.h"
 #include "podsim/sim/model/json/model_json.h"
 #include "podsim/sim/runtime/json/collective_json.h"
@@ -39,6 +43,7 @@ struct MessageInput : OpHeader, Sized {
 
 struct ComputeInput : OpHeader, KernelCost {
   std::string_view name = "compute";
+  std::optional<KernelSpec> kernel;
 };
 
 struct AllocInput : OpHeader, Sized {
@@ -118,9 +123,10 @@ struct Table<ComputeInput> {
     return HeaderFields<ComputeInput>() +
            Fields<ComputeInput>{
                Optional<&KernelCost::time>("time", "How long it takes, in place of the model."),
-               Optional<&KernelCost::flops>("flops", "Its arithmetic, for the model."),
+               Optional<&ComputeInput::kernel>("kernel", "Its op and sizes, for the kernel model."),
+               Optional<&KernelCost::flops>("flops", "Its arithmetic, at the peak rate."),
                Optional<&KernelCost::bytes, BytesCodec>("bytes",
-                                                        "Its memory traffic, for the model."),
+                                                        "Its memory traffic, at the full rate."),
                Optional<&ComputeInput::name>("name", "For traces.")};
   }
 };
@@ -275,9 +281,18 @@ class OpReader {
 
   void AddCompute(Json op) {
     const auto input = Begin<ComputeInput>(op);
-    const bool is_modelled = op.Find("flops") || op.Find("bytes");
-    if (input.time.has_value() == is_modelled) op.Fail("give either 'time', or 'flops' or 'bytes'");
-    builder_.Compute(input, input.name);
+    const bool has_work = op.Find("flops") || op.Find("bytes");
+    if (std::ranges::count(std::array{input.time.has_value(), input.kernel.has_value(), has_work},
+                           true) != 1)
+      op.Fail("give either 'time', or 'kernel', or 'flops' or 'bytes'");
+    if (!input.kernel) {
+      builder_.Compute(input, input.name);
+      return;
+    }
+    const absl::StatusOr<KernelCost> cost = CostOf(*input.kernel);
+    builder_.Refuse(cost.status());
+    const std::string_view op_name = kKernelOpNames.at(static_cast<size_t>(input.kernel->op));
+    builder_.Compute(cost.value_or(KernelCost()), op.Find("name") ? input.name : op_name);
   }
 
   void AddAllocation(Json op) {

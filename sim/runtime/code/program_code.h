@@ -68,6 +68,8 @@ struct ProgramCode {
   struct Dialect {
     // Of op lists. Unset for a compiler's code, which has ordered its calls itself.
     std::optional<Ordering> ordering;
+    // Whether to warn of calls whose order could hang on NCCL.
+    bool watches_order = true;
     // TensorFlow's transfers go through no collective library.
     bool messages_are_plain_copies = false;
     // Whether groups list device indices in place of ids. Devices without an id have those too.

@@ -232,7 +232,8 @@ absl::StatusOr<RunResult> Execution::AwaitEnd(bool drains) {
   PODSIM_RETURN_IF_ERROR(waited);
   PODSIM_RETURN_IF_ERROR(engine_.refusal());
 
-  RunResult result{.time = Duration(end_ - start_), .warnings = warnings_};
+  RunResult result{
+      .time = Duration(end_ - start_), .warnings = warnings_, .calibration = loaded_->calibration};
   for (const DeviceRun& run : runs_) {
     DeviceUsage& usage = result.devices.emplace_back(run.usage);
     const Device* device = cluster_.device_if_made(usage.device);

@@ -48,7 +48,7 @@ void Execution::PrepareQueues() {
   for (const int device : devices_) queues_.emplace_back(limit_of(device));
   // The watch needs every member of a communicator.
   const bool has_every_device = devices_.size() == loaded_->devices.size();
-  if (ordering == Ordering::kNccl && has_every_device)
+  if (ordering == Ordering::kNccl && code_.dialect.watches_order && has_every_device)
     order_watch_.emplace(topology.device_count());
 }
 

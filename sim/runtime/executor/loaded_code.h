@@ -8,6 +8,7 @@
 
 #include "podsim/sim/runtime/cluster.h"
 #include "podsim/sim/runtime/code/program_code.h"
+#include "podsim/sim/runtime/program.h"
 #include "podsim/sim/runtime/simulation/rank.h"
 
 namespace podsim {
@@ -28,6 +29,7 @@ struct LoadedCode {
   std::vector<int> places;
   // By grouping, and then by device index.
   std::vector<absl::flat_hash_map<int, const Group*>> groups;
+  CalibratedParts calibration;
 };
 
 }  // namespace podsim

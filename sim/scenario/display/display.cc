@@ -150,6 +150,15 @@ std::string DisplayTiles(const Answered& answered) {
   return DrawTiles(tiles) + table.ToString();
 }
 
+std::string CalibratedPartsOf(Json answer) {
+  std::vector<std::string_view> calibrated;
+  std::vector<std::string_view> others;
+  for (const Json part : answer["calibration"])
+    (part.AsBool() ? calibrated : others).push_back(part.key());
+  if (others.empty()) return Join(calibrated);
+  return Cat(Join(calibrated), calibrated.empty() ? "" : "; ", "not ", Join(others));
+}
+
 std::string TimeOf(Json nanoseconds) {
   return FormatTime(std::chrono::nanoseconds(nanoseconds.AsInt()));
 }

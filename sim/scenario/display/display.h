@@ -33,6 +33,8 @@ class TextTable {
 };
 
 std::string TimeOf(Json nanoseconds);
+// From the answer's `calibration`, such as "kernels, collectives; not messages".
+std::string CalibratedPartsOf(Json answer);
 
 // A row for each member.
 std::string DisplayMembers(const Answered& answered);

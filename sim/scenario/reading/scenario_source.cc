@@ -2,6 +2,7 @@
 
 #include "podsim/sim/formats/graphs/graph_json.h"
 #include "podsim/sim/scenario/steps/step.h"
+#include "podsim/sim/training/transformer.h"
 
 namespace podsim {
 namespace {
@@ -70,8 +71,9 @@ ScenarioInput ReadScenarioInput(Json json) {
 
 bool NamesFile(Json value) {
   const std::string_view key = value.key();
-  return value.is_string() &&
-         (key == "graph" || key == "hlo" || key == "topology" || key == "file");
+  if (!value.is_string()) return false;
+  if (key == "model") return !Transformer::Named(value.AsString());
+  return key == "graph" || key == "hlo" || key == "topology" || key == "file";
 }
 
 std::string ScenarioSchema() {

@@ -135,7 +135,7 @@ absl::Status AnswerRun(const RunInput& input, const StepContext& context, JsonWr
   return Simulate(input, context, out, [&](Cluster& cluster) {
     PODSIM_ASSIGN_OR_RETURN(const RunResult result, Execute(cluster, *program));
     if (context.effects->wants_figures) WriteRunResult(context.topology, result, out);
-    out.Member("calibrated", context.topology.IsCalibrated() && program->UsesOnlyCalibratedOps());
+    WriteCalibration(result.calibration, out);
     out.Member("warnings", result.warnings);
     return absl::OkStatus();
   });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "absl/numeric/int128.h"
 #include "absl/strings/str_format.h"
 
 #include "podsim/sim/base/limits.h"
@@ -101,6 +102,32 @@ void WriteRunResult(const Topology& topology, const RunResult& result, JsonWrite
   by_device("transfer_ns",
             [](const DeviceUsage& usage) { return ToNanoseconds(usage.transferring); });
   by_device("compute_ns", [](const DeviceUsage& usage) { return ToNanoseconds(usage.computing); });
+}
+
+void WriteBreakdown(const RunResult& result, int64_t devices, JsonWriter& out) {
+  const auto mean = [&](Duration DeviceUsage::* part) {
+    absl::int128 sum = 0;
+    for (const DeviceUsage& usage : result.devices) sum += (usage.*part).count();
+    return ToNanoseconds(Duration(static_cast<int64_t>(sum / devices)));
+  };
+  out.Key("breakdown").BeginObject();
+  out.Member("compute_ns", mean(&DeviceUsage::computing));
+  out.Member("communication_ns", mean(&DeviceUsage::transferring));
+  out.Member("waiting_ns", mean(&DeviceUsage::waiting));
+  out.EndObject();
+}
+
+void WriteCalibration(const CalibratedParts& parts, JsonWriter& out) {
+  const auto write = [&](std::string_view key, std::optional<bool> part) {
+    if (part) out.Member(key, *part);
+  };
+  out.Member("calibrated", parts.all()).Key("calibration").BeginObject();
+  write("kernels", parts.kernels);
+  write("collectives", parts.collectives);
+  write("messages", parts.messages);
+  write("host_copies", parts.host_copies);
+  write("overheads", parts.overheads);
+  out.EndObject();
 }
 
 }  // namespace podsim

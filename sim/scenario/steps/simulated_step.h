@@ -58,5 +58,9 @@ absl::StatusOr<std::vector<Tensor>> MaterializeAll(
 void WriteBusiestLink(const Topology& topology, const std::optional<BusiestLink>& link,
                       Duration time, JsonWriter& out);
 void WriteRunResult(const Topology& topology, const RunResult& result, JsonWriter& out);
+// Where the time of the mean device went, of so many that took part.
+void WriteBreakdown(const RunResult& result, int64_t devices, JsonWriter& out);
+// `calibrated`, and the `calibration` of each part.
+void WriteCalibration(const CalibratedParts& parts, JsonWriter& out);
 
 }  // namespace podsim

@@ -21,8 +21,8 @@ struct MarginCodec : Codec<double> {
 const std::vector<StepKind>& StepKinds() {
   static const std::vector<StepKind> kKinds = [] {
     std::vector<StepKind> kinds;
-    for (const auto& group :
-         {PlacementSteps(), CompilerSteps(), TpuSteps(), ShardingSteps(), RunningSteps()}) {
+    for (const auto& group : {PlacementSteps(), CompilerSteps(), TpuSteps(), ShardingSteps(),
+                              RunningSteps(), TrainingSteps()}) {
       kinds.insert(kinds.end(), group.begin(), group.end());
     }
 

@@ -89,6 +89,7 @@ std::vector<StepKind> CompilerSteps();
 std::vector<StepKind> TpuSteps();
 std::vector<StepKind> ShardingSteps();
 std::vector<StepKind> RunningSteps();
+std::vector<StepKind> TrainingSteps();
 
 // Throws BadInput unless the step has exactly one of the two keys.
 void RequireOneOf(Json step, const char* first, const char* second);

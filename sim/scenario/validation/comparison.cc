@@ -13,8 +13,9 @@ namespace {
 
 // Prose, and what only a simulation has.
 constexpr auto kNeverCompared = std::to_array<std::string_view>(
-    {"warnings", "explanations", "left_out", "calibrated", "trace_hash", "critical_path",
-     "critical_path_steps", "busiest_link", "bus_bandwidth", "shape_only_ops", "races"});
+    {"warnings", "explanations", "left_out", "calibrated", "calibration", "trace_hash",
+     "critical_path", "critical_path_steps", "busiest_link", "bus_bandwidth", "shape_only_ops",
+     "races"});
 // A record in a core key must have those of these that podsim's has.
 constexpr auto kCoreFields = std::to_array<std::string_view>(
     {"nodes", "device", "tensor", "from", "to", "offset", "shape", "dtype", "values"});

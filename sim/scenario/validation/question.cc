@@ -9,6 +9,7 @@
 #include "podsim/sim/lowering/json/program_json.h"
 #include "podsim/sim/model/json/model_json.h"
 #include "podsim/sim/model/op_table.h"
+#include "podsim/sim/scenario/reading/scenario_source.h"
 
 namespace podsim {
 namespace {
@@ -88,8 +89,10 @@ std::string WriteStepQuestion(const PlainRun& plain, const AskedStep& step) {
   const uint64_t seed = plain.context().seed;
   std::vector<std::pair<std::string_view, std::string>> members = {
       {"expect", ""}, {"tolerance", ""}, {"recorded_by", ""}};
-  if (const std::optional<Json> hlo = json.Given("hlo"))
-    members.emplace_back("hlo", AbsolutePath(plain, *hlo));
+  for (const char* key : {"hlo", "model"}) {
+    const std::optional<Json> path = json.Given(key);
+    if (path && NamesFile(*path)) members.emplace_back(key, AbsolutePath(plain, *path));
+  }
   if (const std::optional<Json> tensor = json.Given("tensor"))
     members.emplace_back("tensor", WithValues(*tensor, seed));
   for (const char* key : {"inputs", "feeds"}) {

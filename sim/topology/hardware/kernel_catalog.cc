@@ -7,8 +7,6 @@
 #include "podsim/sim/topology/json/kernel_model_json.h"
 
 namespace podsim {
-namespace {
-
 // The figures of one family, and the devices that have them.
 struct FittedFamily {
   KernelFamily family = KernelFamily::kProduct;
@@ -17,8 +15,6 @@ struct FittedFamily {
   std::vector<std::string> assumed_for;
   FamilyFigures figures;
 };
-
-}  // namespace
 
 template <>
 struct Table<FittedFamily> {

@@ -1,0 +1,13 @@
+// The program of one stage of a training step.
+#pragma once
+
+#include "podsim/sim/training/planning/block_times.h"
+#include "podsim/sim/training/programs/rank_code.h"
+
+namespace podsim {
+
+// Without `times` it has only the data-parallel collectives, for a rank that another stands in for.
+Assembler::Section WriteStageProgram(const TrainingPlan& plan, int stage, const BlockTimes* times,
+                                     RankCode& code);
+
+}  // namespace podsim

@@ -1,0 +1,147 @@
+// Replicas meet only in data-parallel collectives, which start when their last member arrives. So
+// if all replicas do the same work on like devices and links, it is enough to run the slowest in
+// full. The others run only those collectives, arrive early, and still load the network with them.
+//
+// A probe on a private cluster checks the links. It runs one of each of a layer's collectives and
+// one pipeline message on every replica at once, and then on the slowest alone. If that is faster
+// alone, replicas contend, and its neighbours are run too, twice as many each time.
+//
+// A replica that a fault names is always run in full. Jitter and faults of links reach them all.
+#include "podsim/sim/training/programs/stand_ins.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/runtime/simulation/simulation.h"
+#include "podsim/sim/training/programs/rank_code.h"
+
+namespace podsim {
+namespace {
+
+// The probe computes nothing.
+class NoDevices final : public DeviceFactory {
+  std::unique_ptr<Device> Create(Cluster& /*cluster*/, int /*index*/) const override {
+    return nullptr;
+  }
+};
+
+// The replicas from `first` up to `end`.
+struct Replicas {
+  int first = 0;
+  int end = 0;
+
+  bool Has(int replica) const { return replica >= first && replica < end; }
+};
+
+void WriteProbe(const TrainingPlan& plan, RankCode& code) {
+  std::set<ParallelAxis> axes;
+  for (const auto& op : plan.blocks.layer.forward.ops) {
+    const auto* collective = std::get_if<BlockCollective>(&op);
+    if (collective != nullptr && axes.insert(collective->axis).second)
+      code.Collective("a probe", collective->axis, collective->op, collective->bytes);
+  }
+  if (plan.layout.pp == 1) return;
+  code.Send("a probe", /*direction=*/1, /*channel=*/1, plan.blocks.boundary_bytes, "messages");
+  code.Receive("a probe", /*direction=*/1, /*channel=*/1, plan.blocks.boundary_bytes, "messages");
+}
+
+// By replica: when it ends the probe. Empty if that fails, as the real run then will.
+std::vector<Duration> Probe(const TrainingPlan& plan, const TrainingRanks& ranks,
+                            const Topology& topology, Replicas running) {
+  RankCode code(plan.layout, ranks);
+  const Assembler::Section program = code.NewProgram();
+  WriteProbe(plan, code);
+  std::vector<int> replica_of_device(topology.device_count(), -1);
+  for (int rank = 0; rank < ranks.size(); ++rank) {
+    if (!running.Has(ranks.ReplicaOf(rank))) continue;
+    code.Assign(rank, program);
+    replica_of_device[ranks.DeviceIndexOf(rank)] = ranks.ReplicaOf(rank);
+  }
+  const NoDevices no_devices;
+  Cluster cluster(topology, no_devices);
+  const absl::StatusOr<RunResult> result = std::move(code).Run(cluster);
+  if (!result.ok()) return {};
+  std::vector<Duration> ends(ranks.replicas());
+  for (const DeviceUsage& usage : result->devices) {
+    const int replica = replica_of_device[usage.device];
+    if (replica >= 0) ends[replica] = std::max(ends[replica], usage.waiting + usage.transferring);
+  }
+  return ends;
+}
+
+// Empty if some fault may reach any replica.
+std::optional<std::set<int>> ReplicasWithFaults(const TrainingRanks& ranks,
+                                                const Cluster& cluster) {
+  const Topology& topology = cluster.topology();
+  const auto& faults = cluster.simulation().engine.faults();
+  std::set<int> devices;
+  for (size_t k = 0; k < faults.size(); ++k) {
+    const Fault& fault = faults.fault(k);
+    const bool is_of_one_device = fault.kind == Fault::Kind::kSlow ||
+                                  fault.kind == Fault::Kind::kKill ||
+                                  fault.kind == Fault::Kind::kFailAllocation;
+    if (!is_of_one_device || fault.at_step) return std::nullopt;
+    for (const DeviceRef& target : fault.targets) {
+      const absl::StatusOr<DeviceName> name = topology.NameOf(target);
+      PODSIM_CHECK(name.ok());
+      for (const int device : topology.Match(*name)) devices.insert(device);
+    }
+  }
+  std::set<int> replicas;
+  for (int rank = 0; rank < ranks.size(); ++rank) {
+    if (devices.contains(ranks.DeviceIndexOf(rank))) replicas.insert(ranks.ReplicaOf(rank));
+  }
+  return replicas;
+}
+
+bool AreAlike(const TrainingRanks& ranks, const Topology& topology) {
+  const DeviceSpec& first = topology.device(ranks.DeviceIndexOf(0));
+  for (int rank = 1; rank < ranks.size(); ++rank) {
+    const DeviceSpec& device = topology.device(ranks.DeviceIndexOf(rank));
+    if (device.kind != first.kind || device.figures != first.figures ||
+        device.type() != first.type())
+      return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<int> ChooseStandIns(const TrainingPlan& plan, const TrainingRanks& ranks,
+                                const Cluster& cluster) {
+  const int replicas = ranks.replicas();
+  std::vector<int> stand_ins(replicas);
+  std::iota(stand_ins.begin(), stand_ins.end(), 0);
+
+  const Topology& topology = cluster.topology();
+  const ClusterOptions& options = cluster.simulation().options;
+  const bool has_jitter = options.jitter != 0 && options.seed != 0;
+  // Copies to the host may contend in ways that the probe does not see.
+  const bool offloads = plan.blocks.layer.offloaded_bytes > 0;
+  if (replicas == 1 || !options.fast_paths || has_jitter || offloads || !AreAlike(ranks, topology))
+    return stand_ins;
+  const std::optional<std::set<int>> with_faults = ReplicasWithFaults(ranks, cluster);
+  if (!with_faults) return stand_ins;
+
+  std::vector<Duration> together = Probe(plan, ranks, topology, {0, replicas});
+  if (together.empty()) return stand_ins;
+  for (const int replica : *with_faults) together[replica] = Duration(-1);
+  const auto slowest = static_cast<int>(std::ranges::max_element(together) - together.begin());
+
+  constexpr int kTolerance = 1000;
+  const Duration least = together[slowest] - (together[slowest] / kTolerance);
+  for (int width = 1; width < replicas; width *= 2) {
+    const int first = slowest - (slowest % width);
+    const Replicas whole{first, std::min(replicas, first + width)};
+    if (Probe(plan, ranks, topology, whole).at(slowest) < least) continue;
+    for (int replica = 0; replica < replicas; ++replica) {
+      if (!whole.Has(replica) && !with_faults->contains(replica)) stand_ins[replica] = slowest;
+    }
+    break;
+  }
+  return stand_ins;
+}
+
+}  // namespace podsim

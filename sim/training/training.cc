@@ -1,0 +1,152 @@
+#include "podsim/sim/training/training.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+
+#include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/training/planning/memory.h"
+#include "podsim/sim/training/programs/stage_program.h"
+#include "podsim/sim/training/programs/stand_ins.h"
+
+namespace podsim {
+namespace {
+
+class TrainingRun {
+ public:
+  TrainingRun(Cluster& cluster, const TrainingPlan& plan, const TrainingRanks& ranks)
+      : cluster_(cluster),
+        plan_(plan),
+        ranks_(ranks),
+        stand_ins_(ChooseStandIns(plan, ranks, cluster)),
+        result_{.layout = plan.layout,
+                .device_order = ranks.ids(),
+                .parameters = CountParameters(plan.job.model)} {
+    for (int stage = 0; stage < plan.layout.pp; ++stage)
+      memories_.push_back(MemoryOfStage(plan, stage));
+  }
+
+  absl::StatusOr<TrainingResult> Run() && {
+    RankCode code(plan_.layout, ranks_);
+    WritePrograms(code);
+    PODSIM_ASSIGN_OR_RETURN(result_.run, std::move(code).Run(cluster_));
+    FillInUsage();
+    FindLeastRoom();
+    SetRates();
+    SetCalibration();
+    const size_t idle = cluster_.topology().numbered().size() - ranks_.size();
+    if (idle > 0)
+      result_.run.warnings.push_back(
+          Cat("the layout leaves ", Counted(static_cast<int64_t>(idle), "device"), " idle"));
+    return std::move(result_);
+  }
+
+ private:
+  // Devices whose kernels take the same time.
+  struct DeviceClass {
+    const DeviceSpec* spec;
+    BlockTimes times;
+  };
+
+  int StandInFor(int rank) const {
+    return ranks_.CounterpartIn(stand_ins_[ranks_.ReplicaOf(rank)], rank);
+  }
+
+  size_t ClassOf(int rank) {
+    const DeviceSpec& spec = cluster_.device(ranks_.DeviceIndexOf(rank)).spec();
+    for (size_t k = 0; k < classes_.size(); ++k) {
+      if (classes_[k].spec->kind == spec.kind && classes_[k].spec->figures == spec.figures)
+        return k;
+    }
+    classes_.push_back({&spec, BlockTimes(plan_, cluster_.cost_model(), spec)});
+    return classes_.size() - 1;
+  }
+
+  void WritePrograms(RankCode& code) {
+    // By stage and class. A rank that another stands in for has no class.
+    std::map<std::pair<int, std::optional<size_t>>, Assembler::Section> programs;
+    for (int rank = 0; rank < ranks_.size(); ++rank) {
+      const int stage = ranks_.StageOf(rank);
+      const std::optional<size_t> device_class =
+          StandInFor(rank) == rank ? std::optional(ClassOf(rank)) : std::nullopt;
+      const BlockTimes* times = device_class ? &classes_[*device_class].times : nullptr;
+      const auto [program, is_new] = programs.try_emplace({stage, device_class});
+      if (is_new) program->second = WriteStageProgram(plan_, stage, times, code);
+      code.Assign(rank, program->second);
+      if (times == nullptr) continue;
+      ++result_.devices_run_in_full;
+      if (!is_new) continue;
+      const ComputeTimes compute = times->TimesOfStage(stage);
+      if (compute.total() > result_.compute.total()) result_.compute = compute;
+    }
+  }
+
+  void FillInUsage() {
+    std::vector<DeviceUsage*> by_index(cluster_.topology().device_count());
+    for (DeviceUsage& usage : result_.run.devices) by_index[usage.device] = &usage;
+    for (int rank = 0; rank < ranks_.size(); ++rank) {
+      const int index = ranks_.DeviceIndexOf(rank);
+      DeviceUsage usage = *by_index[ranks_.DeviceIndexOf(StandInFor(rank))];
+      usage.device = index;
+      usage.peak_memory = memories_[ranks_.StageOf(rank)].peak();
+      *by_index[index] = usage;
+    }
+  }
+
+  void FindLeastRoom() {
+    const auto room = [](const TrainingMemory& memory) {
+      return memory.capacity.value_or(kSaturated) - memory.peak();
+    };
+    for (int rank = 0; rank < ranks_.size(); ++rank) {
+      TrainingMemory memory = memories_[ranks_.StageOf(rank)];
+      memory.capacity = CapacityOf(cluster_.topology().device(ranks_.DeviceIndexOf(rank)));
+      if (rank == 0 || room(memory) < room(result_.memory)) result_.memory = memory;
+    }
+  }
+
+  // As is usual, a run in f8 is measured against the peak of bf16.
+  void SetRates() {
+    const TrainingJob& job = plan_.job;
+    const Precision precision = job.precision == Precision::kF8 ? Precision::kBf16 : job.precision;
+    double peak = 0;
+    for (int rank = 0; rank < ranks_.size(); ++rank)
+      peak += classes_[ClassOf(StandInFor(rank))].spec->figures.PeakOf(precision).value_or(0);
+    double flops = 0;
+    for (const DeviceUsage& usage : result_.run.devices) flops += static_cast<double>(usage.flops);
+    const double seconds = std::chrono::duration<double>(result_.run.time).count();
+    if (seconds == 0) return;
+    result_.tokens_per_second = static_cast<double>(job.seq) * job.global_batch / seconds;
+    if (peak == 0) return;
+    result_.mfu = ModelFlops(job) / (peak * seconds);
+    result_.utilization = flops / (peak * seconds);
+  }
+
+  // The programs give their kernels as times, so the executor cannot tell.
+  void SetCalibration() {
+    result_.run.calibration.kernels = std::ranges::all_of(
+        classes_, [](const DeviceClass& one) { return one.times.HasCalibratedKernels(); });
+    result_.run.calibration.overheads = std::ranges::all_of(
+        classes_, [](const DeviceClass& one) { return one.times.has_calibrated_overheads(); });
+  }
+
+  Cluster& cluster_;
+  const TrainingPlan& plan_;
+  const TrainingRanks& ranks_;
+  // By replica, and by stage.
+  const std::vector<int> stand_ins_;
+  std::vector<TrainingMemory> memories_;
+  std::deque<DeviceClass> classes_;
+  TrainingResult result_;
+};
+
+}  // namespace
+
+absl::StatusOr<TrainingResult> RunTraining(Cluster& cluster, const TrainingJob& job) {
+  PODSIM_ASSIGN_OR_RETURN(const TrainingPlan plan, TrainingPlan::Of(job, cluster.topology()));
+  PODSIM_ASSIGN_OR_RETURN(const TrainingRanks ranks,
+                          TrainingRanks::Assign(plan.layout, cluster.topology()));
+  return TrainingRun(cluster, plan, ranks).Run();
+}
+
+}  // namespace podsim
