@@ -30,11 +30,13 @@ const FamilyFigures* FamilyOf(const KernelShape& shape, const DeviceFigures& dev
   return emulated != nullptr ? emulated : find(device.kernels);
 }
 
-// Only products and attention use the matrix units. Other kernels compute in f32 or f64.
+bool UsesMatrixUnits(const KernelShape& shape) {
+  return shape.family == KernelFamily::kProduct || shape.family == KernelFamily::kAttention;
+}
+
+// Kernels that use no matrix unit compute in f32 or f64.
 std::optional<double> PeakFor(const KernelShape& shape, const DeviceFigures& device) {
-  const bool uses_matrix_units =
-      shape.family == KernelFamily::kProduct || shape.family == KernelFamily::kAttention;
-  const bool keeps_precision = uses_matrix_units || shape.precision == Precision::kF64;
+  const bool keeps_precision = UsesMatrixUnits(shape) || shape.precision == Precision::kF64;
   return device.PeakOf(keeps_precision ? shape.precision : Precision::kF32);
 }
 
@@ -46,15 +48,15 @@ double PaddingFactor(int32_t extent, int tile) {
 // The operations that the device has time for, while it does the kernel's `flops`.
 double SpentFlops(double flops, const KernelShape& shape, const FamilyFigures& family) {
   if (flops == 0 || shape.k == 0) return flops;
-  const int tile = family.tile.value_or(1);
   const double depth = shape.k + family.extra_depth.value_or(0);
+  const double idle = family.idle_outputs.value_or(0);
   double outputs = flops / (2.0 * shape.k);
   if (shape.family == KernelFamily::kProduct) {
-    outputs *= PaddingFactor(shape.m, tile) * PaddingFactor(shape.n, tile);
-    outputs += family.idle_outputs.value_or(0);
-  } else if (shape.is_causal && shape.n > 0) {
-    // The tiles on the diagonal are computed whole, and half of each is then masked.
-    outputs *= 1 + (static_cast<double>(std::min(tile - 1, shape.n)) / shape.n);
+    const int tile = family.tile.value_or(1);
+    outputs = (outputs * PaddingFactor(shape.m, tile) * PaddingFactor(shape.n, tile)) + idle;
+  } else if (shape.n > 0) {
+    const double scores_of_a_query = shape.is_causal ? shape.n / 2.0 : shape.n;
+    outputs *= 1 + (idle / scores_of_a_query);
   }
   return 2 * outputs * depth;
 }
@@ -68,14 +70,18 @@ double Overlapped(double a, double b) {
   return longer * std::sqrt(std::sqrt(1 + (ratio * ratio * ratio * ratio)));
 }
 
+double PeakShareFor(const KernelShape& shape, const FamilyFigures& family) {
+  if (shape.has_narrow_operands() && family.narrow_peak_share) return *family.narrow_peak_share;
+  return family.peak_share.value_or(1);
+}
+
 double SecondsFor(double amount, std::optional<double> rate) { return rate ? amount / *rate : 0; }
 
 double ModelledSeconds(const KernelCost& kernel, const KernelShape& shape,
                        const FamilyFigures& family, const DeviceFigures& device) {
   const auto bytes = static_cast<double>(kernel.bytes);
   const double spent = SpentFlops(kernel.flops, shape, family);
-  const double arithmetic =
-      SecondsFor(spent, PeakFor(shape, device)) / family.peak_share.value_or(1);
+  const double arithmetic = SecondsFor(spent, PeakFor(shape, device)) / PeakShareFor(shape, family);
   double traffic = SecondsFor(bytes, device.memory_bandwidth) / family.bandwidth_share.value_or(1);
   if (shape.family == KernelFamily::kRowwise && shape.m > 0)
     traffic = Overlapped(traffic, SecondsFor(bytes / shape.m, family.row_bandwidth));
@@ -167,7 +173,9 @@ Duration KernelCost::On(const DeviceFigures& figures) const {
 bool KernelCost::IsCalibratedOn(const DeviceFigures& figures) const {
   if (time) return true;
   const FamilyFigures* family = shape ? FamilyOf(*shape, figures) : nullptr;
-  return family != nullptr && family->calibrated.value_or(false);
+  if (family == nullptr || !family->calibrated.value_or(false)) return false;
+  // The shares were fitted mostly at the main rate, and other arithmetic may reach other shares.
+  return !UsesMatrixUnits(*shape) || figures.PeakOf(shape->precision) == figures.flops;
 }
 
 const CostModel& RooflineModel() {

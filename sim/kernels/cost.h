@@ -33,6 +33,12 @@ struct KernelShape {
   static KernelShape Elementwise(Precision precision);
   static KernelShape Rowwise(Precision precision, int64_t rows);
 
+  // Of 8 bits or less.
+  bool has_narrow_operands() const {
+    return precision == Precision::kF8 || precision == Precision::kF4 ||
+           precision == Precision::kS8 || precision == Precision::kS4;
+  }
+
   KernelFamily family = KernelFamily::kElementwise;
   Precision precision = Precision::kBf16;
   bool is_causal = false;

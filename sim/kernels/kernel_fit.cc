@@ -28,8 +28,11 @@ FamilyFigures RoundFigures(KernelFamily family) {
               .extra_depth = 50,
               .idle_outputs = 1e5};
     case KernelFamily::kAttention:
-      return {
-          .floor = 10us, .peak_share = 0.7, .bandwidth_share = 0.5, .tile = 128, .extra_depth = 50};
+      return {.floor = 10us,
+              .peak_share = 0.7,
+              .bandwidth_share = 0.8,
+              .extra_depth = 50,
+              .idle_outputs = 300};
     case KernelFamily::kElementwise:
       return {.floor = 2us, .bandwidth_share = 0.8};
     case KernelFamily::kRowwise:
@@ -45,8 +48,9 @@ struct FittedNumber {
 };
 
 // No kernel beats its peak, but a cache can beat the memory.
-constexpr std::array<FittedNumber, 5> kFittedNumbers = {
+constexpr std::array<FittedNumber, 6> kFittedNumbers = {
     {{&FamilyFigures::peak_share, 0.001, 1},
+     {&FamilyFigures::narrow_peak_share, 0.001, 1},
      {&FamilyFigures::bandwidth_share, 0.001, 2},
      {&FamilyFigures::extra_depth, 1, 1e5},
      {&FamilyFigures::idle_outputs, 1, 1e9},
@@ -95,6 +99,8 @@ class FamilyFitter {
       if (std::optional<double>& value = figures.*figure)
         value = ToThreeDigits(std::clamp(std::max(*value, least) * factors.at(k), least, most));
     }
+    // Causal attention of a sequence with itself is never bound by memory, so it cannot show this.
+    if (family_ == KernelFamily::kAttention) figures.bandwidth_share = start_.bandwidth_share;
     constexpr double kLongestFloor = 1e9;
     const auto nanoseconds =
         static_cast<double>(std::max<int64_t>(1, ToNanoseconds(start_.floor.value())));
@@ -174,6 +180,11 @@ DeviceFigures FitKernelModel(const std::vector<KernelTiming>& timings, DeviceFig
     KernelModel round;
     round[family] = RoundFigures(family);
     start.FillFrom(round);
+    const auto is_narrow = [](const KernelTiming& timing) {
+      return timing.kernel.shape->has_narrow_operands();
+    };
+    if (std::ranges::any_of(of_family, is_narrow) && !start[family].narrow_peak_share)
+      start[family].narrow_peak_share = start[family].peak_share;
     model[family] = FamilyFitter(of_family, device, family, start[family]).Run();
     fitted = model;
   }

@@ -22,6 +22,7 @@ void KernelModel::FillFrom(const KernelModel& other) {
     fill(&FamilyFigures::floor);
     fill(&FamilyFigures::peak_share);
     fill(&FamilyFigures::bandwidth_share);
+    fill(&FamilyFigures::narrow_peak_share);
     fill(&FamilyFigures::tile);
     fill(&FamilyFigures::extra_depth);
     fill(&FamilyFigures::idle_outputs);

@@ -64,12 +64,15 @@ struct FamilyFigures {
   // The shares of the peak rate, and of the memory's bandwidth, that a large kernel reaches.
   std::optional<double> peak_share;
   std::optional<double> bandwidth_share;
-  // A product's rows and columns are rounded up to this. Attention's mask is applied in such tiles.
+  // In place of `peak_share`, for operands of 8 bits or less.
+  std::optional<double> narrow_peak_share;
+  // A product's rows and columns are rounded up to this.
   std::optional<int> tile;
   // What each output costs besides its own sum, counted as further terms of that sum: filling the
   // pipeline and storing the result, or in attention the softmax of a score.
   std::optional<double> extra_depth;
   // The outputs that a product's compute units could have made while they wait for the last tile.
+  // In attention, the scores that each query loses to starting up and to the tile on the diagonal.
   std::optional<double> idle_outputs;
   // The bytes a second at which one compute unit goes through one row.
   std::optional<double> row_bandwidth;

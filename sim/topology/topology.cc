@@ -47,9 +47,9 @@ bool IsSound(const PeakRates& peaks) {
 bool IsSound(const KernelModel& model) {
   return std::ranges::all_of(model.families, [](const FamilyFigures& family) {
     return family.floor.value_or(Duration(0)).count() >= 0 && family.peak_share.value_or(1) > 0 &&
-           family.bandwidth_share.value_or(1) > 0 && family.tile.value_or(1) > 0 &&
-           family.extra_depth.value_or(0) >= 0 && family.idle_outputs.value_or(0) >= 0 &&
-           family.row_bandwidth.value_or(1) > 0;
+           family.bandwidth_share.value_or(1) > 0 && family.narrow_peak_share.value_or(1) > 0 &&
+           family.tile.value_or(1) > 0 && family.extra_depth.value_or(0) >= 0 &&
+           family.idle_outputs.value_or(0) >= 0 && family.row_bandwidth.value_or(1) > 0;
   });
 }
 

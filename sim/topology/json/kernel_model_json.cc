@@ -32,9 +32,12 @@ absl::Span<const AnyField> FamilyFields() {
         Optional<&F::peak_share, ReachedShareCodec>("peak_share", "Of the peak rate."),
         Optional<&F::bandwidth_share, ReachedShareCodec>("bandwidth_share",
                                                          "Of the memory's rate."),
+        Optional<&F::narrow_peak_share, ReachedShareCodec>("narrow_peak_share",
+                                                           "Of the peak rate, for 8 bits or less."),
         Optional<&F::tile, CountCodec>("tile", "Rows and columns are rounded up to it."),
         Optional<&F::extra_depth, ExtraCodec>("extra_depth", "Terms added to each output's sum."),
-        Optional<&F::idle_outputs, ExtraCodec>("idle_outputs", "Outputs added to each product."),
+        Optional<&F::idle_outputs, ExtraCodec>(
+            "idle_outputs", "Outputs added to each product, or scores to each query."),
         Optional<&F::row_bandwidth, BandwidthCodec>("row_bandwidth", "The rate within one row."),
         Optional<&F::calibrated>("calibrated", "Whether measurements back these figures.")};
     return std::vector<AnyField>(fields.begin(), fields.end());
@@ -61,6 +64,7 @@ void WriteFamily(const FamilyFigures& family, JsonWriter& out) {
   if (family.floor) WriteNanoseconds("floor", *family.floor, out);
   write("peak_share", family.peak_share);
   write("bandwidth_share", family.bandwidth_share);
+  write("narrow_peak_share", family.narrow_peak_share);
   write("tile", family.tile);
   write("extra_depth", family.extra_depth);
   write("idle_outputs", family.idle_outputs);

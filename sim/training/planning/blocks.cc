@@ -163,7 +163,9 @@ class BlockWriter {
 
   void AddKept(Activation activation, double bytes, const LayerStep& step) {
     Add(step);
-    Keep(activation, bytes);
+    const bool is_fused =
+        RulesOf(job_.stack).is_compiled && activation != Activation::kOutProjection;
+    if (IsKept(activation) || !is_fused) Keep(activation, bytes);
     if (!IsKept(activation)) Recompute(step);
   }
 
@@ -354,8 +356,9 @@ class BlockWriter {
         in, state_bytes,
         {{Activation::kMlpGate, width}, {Activation::kMlpUp, model_.gated_mlp ? width : 0}});
     AddKept(Activation::kMlpActivation, inner_bytes, Pointwise(MlpMatrices(model_) * inner_bytes));
-    // The gradients of the widest activations.
-    block_.working_bytes = SaturatingAdd(block_.working_bytes, SaturatingRound(2 * inner_bytes));
+    // The gradients of the widest activations. A compiler writes one over an array that has died.
+    const double gradient_bytes = (RulesOf(job_.stack).is_compiled ? 1 : 2) * inner_bytes;
+    block_.working_bytes = SaturatingAdd(block_.working_bytes, SaturatingRound(gradient_bytes));
 
     const KernelSpec out{.precision = job_.precision,
                          .batch = mlp.count,

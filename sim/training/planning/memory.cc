@@ -62,11 +62,16 @@ TrainingMemory MemoryOfStage(const TrainingPlan& plan, int stage) {
     int64_t largest_block = 0;
     for (const TrainingPlan::Run& run : runs)
       largest_block = std::max(largest_block, ParametersOf({{run.block}}));
-    // One block's weights are in use while the next one's arrive.
-    const int64_t gathered = plan.gathers_every_pass() ? std::min(all, 2 * largest_block) : all;
-    const int64_t unreduced = plan.gathers_every_pass() ? largest_block : all;
+    // One block's weights are in use while the next one's arrive. A compiler holds about half of
+    // each.
+    const bool is_compiled = RulesOf(plan.job.stack).is_compiled;
+    const int64_t at_once = is_compiled ? largest_block / 2 : largest_block;
+    const int64_t gathered = plan.gathers_every_pass() ? std::min(all, 2 * at_once) : all;
+    const int64_t unreduced = plan.gathers_every_pass() ? at_once : all;
+    // A compiler also fuses the gradients' cast to f32 into the optimizer.
+    const int64_t reduced_bytes = is_compiled ? value_bytes : kF32Bytes;
     memory.weights = (kF32Bytes * owned) + (value_bytes * gathered);
-    memory.gradients = (kF32Bytes * owned) + (plan.BytesPerGradient() * unreduced);
+    memory.gradients = (reduced_bytes * owned) + (plan.BytesPerGradient() * unreduced);
   } else if (RulesOf(plan.job.stack).has_working_weights) {
     memory.weights = value_bytes * all;
     memory.gradients = plan.BytesPerGradient() * all;

@@ -73,6 +73,7 @@ const StackRules& RulesOf(TrainingStack stack) {
       .recompute = Recompute::kFull,
       .schedule = PipelineSchedule::kGpipe,
       .selective = {A::kQuery, A::kKey, A::kValue, A::kOutProjection, A::kMlpGate, A::kMlpUp},
+      .is_compiled = true,
       .bytes_per_logit = 4};
   switch (stack) {
     case TrainingStack::kMegatron:

@@ -19,6 +19,9 @@ struct StackRules {
   // Whether the weights that the kernels read are a 16-bit copy, beside the optimizer's own in f32.
   // If not, there is one copy in f32, which is cast as it is used.
   bool has_working_weights = false;
+  // Whether a compiler schedules the whole step. It fuses norms and activations into the products
+  // that read them, and gathers and frees each matrix by itself.
+  bool is_compiled = false;
   // Held for each logit while the loss is worked out.
   int bytes_per_logit = 0;
 };
