@@ -26,6 +26,17 @@ constexpr Link kDefaultHostMemory{.bandwidth = 100e9, .latency = 500ns, .kind = 
 constexpr Link kNetwork{.bandwidth = 25e9, .latency = 5us, .kind = LinkKind::kNetwork};
 constexpr Duration kIciHop = 1us;
 
+// A TPU host's memory is taken to keep up with all its chips at once.
+double PcieRateOfTpus(const TopologySpec& spec, const Topology::Host& host,
+                      const std::vector<bool>& on_ici) {
+  double rate = 0;
+  for (const int index : host.devices) {
+    const DeviceSpec& device = spec.devices[index];
+    if (on_ici[index] && device.core_on_chip == 0) rate += GenerationOfKind(device.kind)->chip.pcie;
+  }
+  return rate;
+}
+
 void Connect(TopologySpec& spec, int from, int to, Link link, double bandwidth = 0) {
   link.from = from;
   link.to = to;
@@ -167,6 +178,8 @@ void AddDefaultNetwork(const std::vector<Topology::Host>& hosts, TopologySpec& s
     const int pcie = AddSwitch(spec, HostSwitchName(host, "pcie"));
     std::vector<int> switched;
     double tpu_network = 0;
+    const double host_memory =
+        std::max(kDefaultHostMemory.bandwidth, PcieRateOfTpus(spec, host, on_ici));
     for (const int index : host.devices) {
       const DeviceSpec& device = spec.devices[index];
       if (on_ici[index]) {
@@ -178,7 +191,7 @@ void AddDefaultNetwork(const std::vector<Topology::Host>& hosts, TopologySpec& s
         Connect(spec, index, pcie, kPcie);
         switched.push_back(index);
       } else {
-        Connect(spec, index, pcie, kDefaultHostMemory);
+        Connect(spec, index, pcie, kDefaultHostMemory, host_memory);
       }
     }
     if (switched.size() > 1) {

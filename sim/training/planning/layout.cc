@@ -59,13 +59,17 @@ absl::Status CheckModelSplit(const TrainingJob& job, const TrainingLayout& layou
                         layout.dp);
 }
 
-// Megatron runs small micro-batches one after another. The others run a rank's whole batch at once,
-// unless a pipeline has to be filled.
+// A pipeline is filled best by single sequences. Without one, Megatron gives each device about one
+// sequence's activations at a time, and the others run a rank's whole batch at once.
+int UsualMicroBatch(const TrainingJob& job, const TrainingLayout& layout, int of_one_rank) {
+  if (layout.pp > 1) return 1;
+  return job.stack == TrainingStack::kMegatron ? std::gcd(of_one_rank, layout.tp) : of_one_rank;
+}
+
 absl::Status SetBatches(const TrainingJob& job, TrainingLayout& layout) {
   PODSIM_RETURN_IF_ERROR(RequireDivides("dp", layout.dp, "global_batch", job.global_batch));
   const int of_one_rank = job.global_batch / layout.dp;
-  const bool accumulates = job.stack == TrainingStack::kMegatron || layout.pp > 1;
-  layout.micro_batch = job.micro_batch.value_or(accumulates ? 1 : of_one_rank);
+  layout.micro_batch = job.micro_batch.value_or(UsualMicroBatch(job, layout, of_one_rank));
   PODSIM_RETURN_IF_ERROR(RequireDivides("dp x micro_batch", int64_t{layout.dp} * layout.micro_batch,
                                         "global_batch", job.global_batch));
   layout.micro_batches = of_one_rank / layout.micro_batch;
@@ -100,13 +104,14 @@ absl::Status SetPipeline(const TrainingJob& job, TrainingLayout& layout) {
 }
 
 // Megatron's overlap and sequence parallelism go with its distributed optimizer. PyTorch and XLA
-// prefetch weights and overlap gradients, but wait for tensor-parallel collectives.
+// prefetch weights and overlap gradients. XLA also splits a product to overlap its collective.
 void SetOverlap(const TrainingJob& job, TrainingLayout& layout) {
   const bool is_megatron = job.stack == TrainingStack::kMegatron;
   const bool is_classic = is_megatron && layout.sharding == StateSharding::kNone;
   layout.sequence_parallel = layout.tp > 1 && job.sequence_parallel.value_or(!is_classic);
   layout.overlap = job.overlap.value_or(!is_classic);
-  const bool overlaps_tp = is_megatron && layout.overlap && layout.sequence_parallel;
+  const bool overlaps_tp =
+      job.stack != TrainingStack::kFsdp && layout.overlap && layout.sequence_parallel;
   layout.tp_overlap = layout.tp > 1 && job.tp_overlap.value_or(overlaps_tp);
 }
 
