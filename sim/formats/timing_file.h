@@ -33,6 +33,8 @@ struct MeasuredSeries : TimingSeries {
   // Gives the text of a topology file for this machine, with another model. It is for podsim
   // itself, and not part of the stable interface.
   std::function<std::string(const CollectiveModel&)> file_with;
+  // What timed it, if the file says.
+  std::string launcher;
 };
 
 struct TimingFile {

@@ -1,10 +1,13 @@
 #include "podsim/sim/runtime/reshard.h"
 
+#include <algorithm>
 #include <memory>
 
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/base/support/check.h"
+#include "podsim/sim/engine/core/bulk_flow.h"
 #include "podsim/sim/model/arrays/indexing.h"
+#include "podsim/sim/runtime/collectives/link_loads.h"
 #include "podsim/sim/runtime/simulation/simulation.h"
 #include "podsim/sim/sharding/tiles/reshard_plan.h"
 #include "podsim/sim/sharding/tiles/tile_math.h"
@@ -12,8 +15,8 @@
 namespace podsim {
 namespace {
 
-// Each new tile is cut into the parts that old tiles hold. Every part is a flow, and the flows go
-// in waves of a bounded size. When all have arrived, the new tiles' values are put together.
+// Each new tile is cut into the parts that old tiles hold. The parts that move are one flow in
+// bulk. When it has arrived, the new tiles' values are put together.
 class Resharder final : private FlowListener {
  public:
   Resharder(Simulation& simulation, const Tensor& tensor, const Tiles& from, const Tiles& to)
@@ -27,18 +30,17 @@ class Resharder final : private FlowListener {
     PODSIM_RETURN_IF_ERROR(engine_.refusal());
     PODSIM_RETURN_IF_ERROR(Plan());
     const Picos start = engine_.now();
-    for (const std::vector<size_t>& wave : Waves()) {
-      wave_start_ = engine_.now();
-      for (const size_t position : wave) Send(position);
-      PODSIM_RETURN_IF_ERROR(AwaitWave());
-    }
+    Send();
+    PODSIM_RETURN_IF_ERROR(AwaitFlows());
+    Record(start);
+    PODSIM_RETURN_IF_ERROR(engine_.refusal());
     result_.time = Duration(engine_.now() - start);
     PODSIM_RETURN_IF_ERROR(Assemble());
     return std::move(result_);
   }
 
  private:
-  absl::Status AwaitWave() {
+  absl::Status AwaitFlows() {
     const WaitCondition arrived{.is_over = [&] { return open_ == 0 || !failure_.ok(); },
                                 .describe = [] { return "Reshard"; },
                                 .lists_main_thread = false};
@@ -70,41 +72,73 @@ class Resharder final : private FlowListener {
     return absl::OkStatus();
   }
 
-  // Each wave takes every nth part of each receiver, from a start of its own, so that the wave
-  // spreads over all senders and distances.
-  std::vector<std::vector<size_t>> Waves() const {
-    constexpr int64_t kMostInOneWave = 16384;
-    std::vector<std::vector<size_t>> waves(CeilDivide(std::ssize(moves_), kMostInOneWave));
-    size_t turn = 0;
-    for (size_t position = 0; position < moves_.size(); ++position, ++turn) {
-      if (position > 0 && moves_[position].to != moves_[position - 1].to)
-        turn = waves.size() - (moves_[position].to % waves.size());
-      waves[turn % waves.size()].push_back(position);
+  int64_t BytesOf(const TileMove& move) const {
+    return Product(move.part.shape) * SizeOf(tensor_.dtype());
+  }
+
+  // By the device that needs the most.
+  ExchangeSize MeasureExchange() const {
+    std::vector<ExchangeSize> by_id(to_.size());
+    for (const TileMove& move : moves_) {
+      ExchangeSize& size = by_id[move.to];
+      size.bytes += BytesOf(move);
+      if (move.from != move.to) {
+        ++size.peers;
+      } else if (*from_[move.to] != *to_[move.to]) {
+        size.kept_bytes += BytesOf(move);
+      }
     }
-    return waves;
+    ExchangeSize most;
+    for (const ExchangeSize& size : by_id) {
+      most.bytes = std::max(most.bytes, size.bytes);
+      most.kept_bytes = std::max(most.kept_bytes, size.kept_bytes);
+      most.peers = std::max(most.peers, size.peers);
+    }
+    return most;
   }
 
-  // A part that stays is a flow with no route, which fails only on a dead device.
-  void Send(size_t position) {
-    const TileMove& move = moves_[position];
-    const int64_t bytes =
-        move.from == move.to ? 0 : Product(move.part.shape) * SizeOf(tensor_.dtype());
-    result_.bytes_moved = SaturatingAdd(result_.bytes_moved, bytes);
-    const Fault* flip =
-        bytes == 0 ? nullptr : engine_.faults().Count(Fault::Kind::kFlipBit, IndexOf(move.from));
-    if (flip != nullptr) flips_[position] = flip->bit;
+  void Send() {
+    LinkLoads loads(engine_);
+    std::vector<std::pair<int, int>> pairs;
+    for (size_t position = 0; position < moves_.size(); ++position) {
+      const TileMove& move = moves_[position];
+      const int from = IndexOf(move.from);
+      const int to = IndexOf(move.to);
+      if (from == to) {
+        // A part that stays is a flow with no route, which fails only on a dead device.
+        ++open_;
+        engine_.network().Start(from, to, 0, this, position);
+        continue;
+      }
+      result_.bytes_moved = SaturatingAdd(result_.bytes_moved, BytesOf(move));
+      const Fault* flip = engine_.faults().Count(Fault::Kind::kFlipBit, from);
+      if (flip != nullptr) flips_[position] = flip->bit;
+      loads.AddSplitTransfer(from, to, static_cast<double>(BytesOf(move)));
+      pairs.emplace_back(from, to);
+    }
+    if (pairs.empty()) return;
+    Pipeline pipeline = loads.ToPipeline(MeasureExchange());
+    traffic_ = *std::move(pipeline.bulk);
+    traffic_.latency = Later(traffic_.latency, pipeline.fill);
+    traffic_.pairs = std::move(pairs);
     ++open_;
-    engine_.network().Start(IndexOf(move.from), IndexOf(move.to), bytes, this, position);
+    bulk_.Start(engine_.network());
   }
 
-  void FlowEnded(uint64_t position) override {
+  void Record(Picos start) {
+    for (size_t position = 0; position < moves_.size(); ++position) {
+      engine_.trace_hash().Add(position, engine_.now());
+      const TileMove& move = moves_[position];
+      if (!engine_.records_trace() || move.from == move.to) continue;
+      engine_.Record(TraceEvent{IndexOf(move.to), Cat("from ", move.from),
+                                Bracketed(move.part.shape), Duration(start),
+                                Duration(engine_.now())});
+    }
+  }
+
+  void FlowEnded(uint64_t /*position*/) override {
     --open_;
     simulation_.scheduler.Notify(waiting_);
-    engine_.trace_hash().Add(position, engine_.now());
-    const TileMove& move = moves_[position];
-    if (!engine_.records_trace() || move.from == move.to) return;
-    engine_.Record(TraceEvent{IndexOf(move.to), Cat("from ", move.from), Bracketed(move.part.shape),
-                              Duration(wave_start_), Duration(engine_.now())});
   }
 
   void FlowFailed(uint64_t /*position*/, int from, int to) override {
@@ -147,7 +181,8 @@ class Resharder final : private FlowListener {
   const Tiles& to_;
   std::vector<TileMove> moves_;
   std::map<size_t, int64_t> flips_;
-  Picos wave_start_ = 0;
+  BulkTraffic traffic_;
+  BulkFlow bulk_{traffic_, this, /*tag=*/0};
   int64_t open_ = 0;
   absl::Status failure_;
   Signal waiting_;

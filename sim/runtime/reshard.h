@@ -1,5 +1,5 @@
-// Moves a tensor from one sharding to another. Transfers go at once, or in waves if there are
-// very many.
+// Moves a tensor from one sharding to another. All transfers go at once, and are timed as those
+// of an all-to-all are.
 #pragma once
 
 #include "podsim/sim/runtime/cluster.h"

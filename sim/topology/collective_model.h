@@ -1,7 +1,8 @@
 // How a machine's collective library, such as NCCL, performs. It times the algorithm `auto`:
 //
 //   time = launch + setup + hops * hop latency
-//        + bytes on the busiest link / efficiency + local copy
+//        + transfer + sqrt(ramp * transfer) + local copy
+//   transfer = bytes on the busiest link / efficiency
 //
 // docs/calibration.md explains each term.
 
@@ -10,6 +11,8 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "podsim/sim/base/quantity.h"
 
@@ -24,12 +27,27 @@ struct Protocol {
   Duration network_hop_latency{0};
   // The share of a fabric link's bandwidth that carries data.
   double efficiency = 1;
+  // What a pipeline loses to cutting its data into chunks. Small chunks each cost a fixed time, and
+  // large ones are slow to fill it, so the best size costs sqrt(ramp * time of the transfer).
+  Duration ramp{0};
 
   bool operator==(const Protocol&) const = default;
 };
 
 // How far measurements of this machine stand behind the figures.
 enum class CalibrationReach : uint8_t { kNone, kFabric, kNetwork };
+
+// A kind of collective that a model was fitted to, up to some size of group.
+struct MeasuredCollective {
+  // As in scenario files: "all_reduce".
+  std::string op;
+  int devices = 2;
+  // Whether the group spanned several fabrics, and whether other groups ran beside it.
+  bool across_network = false;
+  bool concurrent = false;
+
+  bool operator==(const MeasuredCollective&) const = default;
+};
 
 // The default latencies are those that NCCL plans with; the default shares are round guesses.
 struct CollectiveModel {
@@ -50,6 +68,17 @@ struct CollectiveModel {
   double tree_efficiency = 0.7;
   double all_to_all_efficiency = 1;
   CalibrationReach calibrated = CalibrationReach::kNone;
+  // For sends, and the collectives that are made of them, such as all-to-all. Unset where they take
+  // the same protocols as the others.
+  std::optional<Protocol> point_to_point;
+  // Factors on `network_efficiency`: for a ring, and for a send or a permute.
+  double network_ring_efficiency = 1;
+  double network_send_efficiency = 1;
+  // What stands behind `calibrated`.
+  std::vector<MeasuredCollective> measured;
+
+  // As on TPUs.
+  bool has_one_protocol() const { return ll == simple && ll128 == simple; }
 
   bool operator==(const CollectiveModel&) const = default;
 };

@@ -89,14 +89,17 @@ absl::Status Complete(DeviceSpec& device, const TopologySpec& spec) {
 bool IsSound(const CollectiveModel& model) {
   const auto is_share = [](double share) { return share > 0 && share <= 1; };
   for (const Protocol& protocol :
-       {model.ll, model.ll128, model.simple, model.in_switch.value_or(Protocol())}) {
-    if (!is_share(protocol.efficiency) ||
-        std::min({protocol.setup, protocol.hop_latency, protocol.network_hop_latency}).count() < 0)
+       {model.ll, model.ll128, model.simple, model.in_switch.value_or(Protocol()),
+        model.point_to_point.value_or(Protocol())}) {
+    if (!is_share(protocol.efficiency) || std::min({protocol.setup, protocol.hop_latency,
+                                                    protocol.network_hop_latency, protocol.ramp})
+                                                  .count() < 0)
       return false;
   }
   return model.launch_overhead.count() >= 0 && model.channels > 0 && model.channel_bandwidth > 0 &&
          is_share(model.network_efficiency) && is_share(model.tree_efficiency) &&
-         is_share(model.all_to_all_efficiency);
+         is_share(model.all_to_all_efficiency) && is_share(model.network_ring_efficiency) &&
+         is_share(model.network_send_efficiency);
 }
 
 absl::Status CheckLinks(const Topology& topology) {

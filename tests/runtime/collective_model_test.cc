@@ -19,7 +19,9 @@
 #include "podsim/sim/runtime/collective_spec.h"
 #include "podsim/sim/runtime/collectives/library_choice.h"
 #include "podsim/sim/runtime/collectives/library_schedules.h"
+#include "podsim/sim/runtime/collectives/link_loads.h"
 #include "podsim/sim/runtime/collectives/pipeline.h"
+#include "podsim/sim/runtime/collectives/switched_loads.h"
 #include "podsim/sim/runtime/simulation/simulation.h"
 #include "podsim/sim/topology/topology.h"
 #include "podsim/tests/support.h"
@@ -85,6 +87,28 @@ TEST(Library, SimulationAgreesWithTheClosedForm) {
       }
     }
   }
+}
+
+// The loads of an all-to-all are worked out hub by hub, and must be those of its single transfers.
+TEST(Library, AnAllToAllHasTheLoadsOfItsPairs) {
+  CheckProperty([] {
+    const int hosts = Draw(1, 6);
+    const Topology machine = Topology::FromJson(
+        Cat(R"({"preset": "dgx-a100", "network": "fat_tree", "hosts_per_leaf": 2, "hosts": )",
+            hosts, R"(, "oversubscription": )", Draw(1, 8), "}"));
+    std::vector<int> members = DrawPermutation(machine.id_limit());
+    members.resize(Draw(2, machine.id_limit()));
+    for (int& member : members) member = *machine.IndexOfId(member);
+    Simulation simulation(machine, {});
+    LinkLoads by_hubs(simulation.engine);
+    Require(AddSwitchedAllToAll(members, 1000, simulation.engine, by_hubs).ok());
+    LinkLoads by_pairs(simulation.engine);
+    for (const int from : members) {
+      for (const int to : members) by_pairs.AddTransfer(from, to, 1000);
+    }
+    Require(by_hubs.ToPipeline({}).bulk->loads == by_pairs.ToPipeline({}).bulk->loads);
+    Require(by_hubs.latency() == by_pairs.latency());
+  });
 }
 
 TEST(Library, NoHostHasTwoChildrenInBothTrees) {

@@ -170,7 +170,7 @@ TEST(Collective, AUsersScheduleIsCheckedAndThenRun) {
               ElementsAre(11, 22));
 }
 
-TEST(Reshard, WavesKeepEveryLinkOfASwitchBusy) {
+TEST(Reshard, KeepsEveryLinkOfASwitchBusy) {
   Cluster cluster(Topology::FromJson(R"({"preset": "switch", "count": 192, "latency": 0})"),
                   FakeDevices());
   const Tensor whole = *Tensor::Iota(DType::kS32, {960, 960});

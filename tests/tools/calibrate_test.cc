@@ -95,6 +95,37 @@ TEST(Calibrate, ReadsOldColumnsAndJsonLines) {
   EXPECT_THAT(lines.notes, ElementsAre(HasSubstr("b.jsonl:4: passed over")));
 }
 
+TEST(Calibrate, FitsGroupsAtOnceAndPairsOnTpus) {
+  const TemporaryFolder folder;
+  // Four chips send 1 GB each through a NIC of 25 GB/s, at half its rate. ICI has 90 GB/s.
+  const std::string lines = folder.Write(
+      "a.jsonl",
+      R"({"op": "all_reduce", "groups": [[0, 4], [1, 5], [2, 6], [3, 7]], "rows": [[1e9, 320000]]}
+      {"op": "collective_permute", "pairs": [[0, 1]], "launcher": "JAX", "rows": [[9e9, 125000]]})");
+  const std::string file = folder.path() + "/fitted.json";
+  const ProgramRun run = Podsim({"calibrate", lines, "--out", file, "--max-error", "1",
+                                 "--topology", R"({"preset": "tpu-v5p-8", "slices": 2})"});
+  EXPECT_EQ(run.status, 0);
+  EXPECT_THAT(run.out, AllOf(HasSubstr("all_reduce of 2, 4 at once"),
+                             HasSubstr("collective_permute of 2 (JAX)")));
+  const Topology fitted = LoadTopology(file);
+  const CollectiveModel& model = *fitted.spec().collectives;
+  EXPECT_TRUE(model.has_one_protocol());
+  EXPECT_NEAR(model.network_efficiency, 0.5, 0.01);
+  EXPECT_NEAR(model.point_to_point->efficiency, 0.8, 0.01);
+  EXPECT_TRUE(IsCalibrated(fitted, {}, {{0, 4}, {1, 5}}));
+  EXPECT_FALSE(IsCalibrated(fitted, {}, {{0, 1}}));
+
+  const auto complaint = [&](const std::string& keys) {
+    const std::string line = Cat(R"({"topology": "dgx-1", "rows": [[1, 1]], )", keys, "}");
+    return Podsim({"calibrate", "--no-fit", folder.Write("b.jsonl", line)}).err;
+  };
+  EXPECT_THAT(complaint(R"("op": "collective_permute")"), HasSubstr("'pairs'"));
+  EXPECT_THAT(complaint(R"("op": "all_reduce", "devices": 2, "groups": "[2,4]<=[8]")"),
+              HasSubstr("the first group has 4"));
+  EXPECT_THAT(complaint(R"("op": "all_reduce", "groups": [[0, 1], [2, 99]])"), HasSubstr("99"));
+}
+
 TEST(Calibrate, AsksForWhatALogDoesNotSay) {
   const TemporaryFolder folder;
   const std::string gather = LogOf(Topology::FromJson(kSlowMachine), CollectiveOp::kAllGather, "");

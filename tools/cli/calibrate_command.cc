@@ -47,7 +47,10 @@ std::string Percent(std::optional<double> share) {
   return share ? absl::StrFormat("%.1f%%", 100 * *share) : "-";
 }
 std::string LabelOf(const MeasuredSeries& series) {
-  return Cat(NameOf(series.op), " of ", series.group.size());
+  std::string label = Cat(NameOf(series.op), " of ", series.group_size());
+  if (series.group_count() > 1) Append(label, ", ", series.group_count(), " at once");
+  if (!series.launcher.empty()) Append(label, " (", Shortened(series.launcher, 40), ")");
+  return label;
 }
 
 // One model's times for every series of a machine.
@@ -60,6 +63,16 @@ struct Column {
 // The default figures, for a library that is built as this one is.
 CollectiveModel UnfittedLike(const CollectiveModel& model) {
   CollectiveModel defaults{.channels = model.channels};
+  if (model.has_one_protocol()) {
+    defaults.simple = {.efficiency = defaults.simple.efficiency};
+    defaults.ll = defaults.simple;
+    defaults.ll128 = defaults.simple;
+    defaults.channel_bandwidth = model.channel_bandwidth;
+  }
+  if (model.point_to_point) {
+    defaults.point_to_point = defaults.ll;
+    defaults.point_to_point->efficiency = defaults.simple.efficiency;
+  }
   if (model.in_switch) defaults.in_switch = defaults.simple;
   return defaults;
 }
@@ -163,13 +176,13 @@ class MachineReport {
   // without any series of as many devices.
   void AddLeftOut(bool by_size) {
     Column column{"left out"};
-    std::map<size_t, std::optional<CollectiveModel>> models;
+    std::map<int64_t, std::optional<CollectiveModel>> models;
     for (const MeasuredSeries& one : series_) {
-      const size_t fold = by_size ? one.group.size() : models.size();
+      const int64_t fold = by_size ? one.group_size() : std::ssize(models);
       const auto [model, is_new] = models.try_emplace(fold);
       if (is_new)
         model->second = Fit([&](const MeasuredSeries& other) {
-          return by_size ? other.group.size() != one.group.size() : &other != &one;
+          return by_size ? other.group_size() != one.group_size() : &other != &one;
         });
       column.times.push_back(model->second ? OrThrow(SimulateTimings(one, model->second), one.place)
                                            : std::vector<Duration>());
@@ -203,8 +216,10 @@ int CalibrateCommand(const CalibrateFlags& flags, const Console& console) {
   for (const std::string& path : flags.paths) {
     TimingFile file = LoadTimings(path, flags.options);
     for (const std::string& note : file.notes) console.out << "note: " << note << '\n';
-    for (MeasuredSeries& series : file.series)
-      machines[series.machine].push_back(std::move(series));
+    for (MeasuredSeries& series : file.series) {
+      const std::string machine = flags.pool ? series.topology.spec().name : series.machine;
+      machines[machine].push_back(std::move(series));
+    }
   }
   std::erase_if(machines, [&](const auto& machine) {
     return flags.machine && machine.second[0].topology.spec().name != *flags.machine;

@@ -76,21 +76,21 @@ void DrawPanel(const std::vector<const ComparedSeries*>& panel, Svg::Point corne
   }
   const TimingSeries& first = *panel[0]->measured;
   svg.Text({corner.x, corner.y - 14},
-           Cat(first.topology.spec().name, ", ", first.group.size(), " devices"), "start", 12);
+           Cat(first.topology.spec().name, ", ", first.group_size(), " devices"), "start", 12);
 }
 
 }  // namespace
 
 std::string PlotCalibration(const std::vector<ComparedSeries>& series) {
-  std::map<std::pair<std::string, size_t>, std::vector<const ComparedSeries*>> panels;
+  std::map<std::pair<std::string, int>, std::vector<const ComparedSeries*>> panels;
   std::set<CollectiveOp> ops;
   for (const ComparedSeries& one : series) {
-    panels[{one.measured->topology.spec().name, one.measured->group.size()}].push_back(&one);
+    panels[{one.measured->topology.spec().name, one.measured->group_size()}].push_back(&one);
     ops.insert(one.measured->op);
   }
   Svg svg;
   svg.Text({10, 16}, "Dots are measured, and lines simulated.", "start", 12);
-  constexpr double kLegendStep = 100;
+  constexpr double kLegendStep = 110;
   double x = 270;
   for (const CollectiveOp op : ops) {
     svg.Text({x, 16}, NameOf(op), "start", 12, ColourOf(op));

@@ -45,6 +45,7 @@ struct CalibrateFlags {
   std::optional<std::string> machine;
   bool no_fit = false;
   bool fresh = false;
+  bool pool = false;
   bool quiet = false;
   // Empty, "series" or "size".
   std::string leave_out;

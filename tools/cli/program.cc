@@ -271,6 +271,8 @@ void AddCalibrateFlags(CLI::App& calibrate, CalibrateFlags& flags) {
   AddOptional(calibrate, "-o,--out", flags.out_file, "Write the fitted topology to this file");
   calibrate.add_flag("--fresh", flags.fresh,
                      "Fit from the default figures, and not from the topology's");
+  calibrate.add_flag("--pool", flags.pool,
+                     "Fit one model to all machines of a preset, whatever their GPUs and NICs");
   calibrate
       .add_option("--leave-out", flags.leave_out,
                   "Also predict each series, or each group size, from a fit without it")

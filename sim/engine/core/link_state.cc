@@ -14,7 +14,11 @@ void LinkState::Heal(const Topology& topology) {
   const auto healthy = [&](int channel) {
     const Link& link = topology.links()[channel / 2];
     const bool is_wrong_way = link.one_way && channel % 2 == 1;
-    return Channel{is_wrong_way ? 0 : RateOf(link.bandwidth), link.latency.count()};
+    const Rate rate = is_wrong_way ? 0 : RateOf(link.bandwidth);
+    return Channel{.capacity = rate,
+                   .healthy_capacity = rate,
+                   .latency = link.latency.count(),
+                   .is_down = is_wrong_way};
   };
   for (const int channel : harmed) channels[channel] = healthy(channel);
   harmed.clear();
@@ -27,6 +31,16 @@ void LinkState::Heal(const Topology& topology) {
   has_outage = false;
   will_heal = false;
   ++epoch;
+}
+
+Picos LinkState::LatencyOf(const Route& route) const {
+  Picos latency = 0;
+  for (const int channel : route) latency = Later(latency, channels[channel].latency);
+  return latency;
+}
+
+bool LinkState::Blocks(const Route& route) const {
+  return std::ranges::any_of(route, [&](int channel) { return channels[channel].is_down; });
 }
 
 bool LinkState::Separates(int a, int b) const {

@@ -23,9 +23,11 @@ inline constexpr double kRatePicosPerByte = 1e15;
 
 struct LinkState {
   struct Channel {
-    // 0 while it is down.
+    // Less while it is degraded. Both are 0 against a one-way link.
     Rate capacity;
+    Rate healthy_capacity;
     Picos latency;
+    bool is_down;
   };
 
   // Undoes every fault, and adds the topology's links that it lacks.
@@ -33,6 +35,9 @@ struct LinkState {
   // Whether a cut or a partition keeps two devices apart, whatever links there are.
   bool Separates(int a, int b) const;
 
+  Picos LatencyOf(const Route& route) const;
+  // Whether any of its channels is down.
+  bool Blocks(const Route& route) const;
   static Rate RateOf(double bytes_per_second);
 
   std::vector<Channel> channels;

@@ -6,6 +6,8 @@
 //
 // Shortest paths come from a bidirectional breadth-first search, and are cached. Among paths of one
 // length, it prefers more network links, then a wider narrowest link, and then a hash.
+//
+// Faults do not change a route unless one of its links is down. Steps 2 and 3 then find a detour.
 #include "podsim/sim/engine/core/router.h"
 
 #include <algorithm>
@@ -68,29 +70,47 @@ bool Router::FindByRule(int from, int to, Route& route) const {
   if (share_a_switch) {
     route.push_back(up);
     route.push_back(ReverseOf(down));
-  } else if (!torus_ || !torus_->Find(from, to, route)) {
-    return false;
+    return true;
   }
-  if (!links_->has_outage) return true;
-  const auto is_up = [&](int channel) { return links_->channels[channel].capacity > 0; };
-  return std::ranges::all_of(route, is_up);
+  return torus_ && torus_->Find(from, to, route);
 }
 
 bool Router::Find(int from, int to, Route& route) {
-  route.resize(0);
-  const bool are_cut_off = links_->has_outage && (links_->is_dead[from] || links_->is_dead[to] ||
-                                                  links_->Separates(from, to));
-  if (are_cut_off) return false;
-  if (from == to || FindByRule(from, to, route)) return true;
+  if (!FindUsual(from, to, route)) return false;
+  if (!links_->has_outage) return true;
+  if (links_->is_dead[from] || links_->is_dead[to] || links_->Separates(from, to)) {
+    route.clear();
+    return false;
+  }
+  return !links_->Blocks(route) || FindDetour(from, to, route);
+}
 
+bool Router::FindUsual(int from, int to, Route& route) {
+  route.resize(0);
+  if (from == to || FindByRule(from, to, route)) return true;
+  return FindShortest(from, to, /*up_only=*/false, usual_routes_, route);
+}
+
+bool Router::FindOtherWayRound(int from, int to, Route& route) const {
+  route.resize(0);
+  return torus_ && torus_->FindOtherWayRound(from, to, route);
+}
+
+bool Router::FindDetour(int from, int to, Route& route) {
+  if (detours_epoch_ != links_->epoch) detours_.clear();
+  detours_epoch_ = links_->epoch;
+  return FindShortest(from, to, /*up_only=*/true, detours_, route);
+}
+
+bool Router::FindShortest(int from, int to, bool up_only, RouteCache& cache, Route& route) {
   constexpr size_t kMostKept = size_t{1} << 20;
-  if (found_epoch_ != links_->epoch || found_.size() == kMostKept) found_.clear();
-  found_epoch_ = links_->epoch;
-  const auto [entry, is_new] = found_.try_emplace({from, to});
+  if (cache.size() == kMostKept) cache.clear();
+  const auto [entry, is_new] = cache.try_emplace({from, to});
   if (is_new) {
     const bool is_on_fabric =
-        fabric_of_[from] == fabric_of_[to] && Search(from, to, /*fabric_only=*/true, entry->second);
-    if (!is_on_fabric) Search(from, to, /*fabric_only=*/false, entry->second);
+        fabric_of_[from] == fabric_of_[to] &&
+        Search(from, to, {.fabric_only = true, .up_only = up_only}, entry->second);
+    if (!is_on_fabric) Search(from, to, {.up_only = up_only}, entry->second);
   }
   route = entry->second;
   return !route.empty();
@@ -98,18 +118,19 @@ bool Router::Find(int from, int to, Route& route) {
 
 // It always expands the side with fewer links to try, so that a route through a switch of 100,000
 // ports never has to list them.
-bool Router::Search(int from, int to, bool fabric_only, Route& route) {
+bool Router::Search(int from, int to, Scope scope, Route& route) {
   // Visits that bear an older number count as not made, so they need no clearing.
   ++search_;
   BeginSide(from_source_, from);
   BeginSide(from_target_, to);
-  EcmpHash ecmp{.is_within_host = topology_.host_of(from) == topology_.host_of(to)};
+  const bool are_devices = std::max(from, to) < topology_.device_count();
+  EcmpHash ecmp{.is_within_host = are_devices && topology_.host_of(from) == topology_.host_of(to)};
   ecmp.salt = ecmp.is_within_host ? Mix(LabelWithinHost(from), LabelWithinHost(to)) : Mix(from, to);
   while (!from_source_.frontier.empty() && !from_target_.frontier.empty()) {
     const bool is_source_cheaper = from_source_.fan_out <= from_target_.fan_out;
     Side& side = is_source_cheaper ? from_source_ : from_target_;
     const Side& other = is_source_cheaper ? from_target_ : from_source_;
-    Expand(side, fabric_only, ecmp);
+    Expand(side, scope, ecmp);
     if (const std::optional<int> meeting = FindMeeting(side, other, ecmp)) {
       TraceRoute(from, *meeting, to, route);
       return true;
@@ -125,7 +146,7 @@ void Router::BeginSide(Side& side, int start) {
   side.fan_out = std::ssize(ChannelsFrom(start));
 }
 
-void Router::Expand(Side& side, bool fabric_only, const EcmpHash& ecmp) {
+void Router::Expand(Side& side, Scope scope, const EcmpHash& ecmp) {
   const bool walks_against_traffic = &side == &from_target_;
   const auto merit_of = [](const Visit& visit) {
     return std::tuple(visit.network_links, visit.narrowest, visit.tie_break);
@@ -138,9 +159,10 @@ void Router::Expand(Side& side, bool fabric_only, const EcmpHash& ecmp) {
     for (const int leaving : ChannelsFrom(node)) {
       ++label_within_host;
       const int channel = walks_against_traffic ? ReverseOf(leaving) : leaving;
-      const Rate narrowest = std::min(here.narrowest, links_->channels[channel].capacity);
-      const bool is_usable =
-          narrowest != 0 && (!fabric_only || kinds_[channel] == LinkKind::kFabric);
+      const LinkState::Channel& link = links_->channels[channel];
+      const Rate narrowest = std::min(here.narrowest, link.healthy_capacity);
+      const bool is_usable = narrowest != 0 && !(scope.up_only && link.is_down) &&
+                             (!scope.fabric_only || kinds_[channel] == LinkKind::kFabric);
       if (!is_usable) continue;
       const Visit arrival{
           .search = search_,

@@ -17,12 +17,20 @@ class Router {
 
   // Between two devices, round any link that is down. False if there is no way.
   bool Find(int from, int to, Route& route);
+  // The same on the healthy machine, which is what collectives are planned for.
+  bool FindUsual(int from, int to, Route& route);
+  // See TorusRoutes.
+  bool FindOtherWayRound(int from, int to, Route& route) const;
+  // Between any two nodes, over links that are up.
+  bool FindDetour(int from, int to, Route& route);
 
   // The channels that leave a node.
   absl::Span<const int> ChannelsFrom(int node) const {
     return absl::MakeConstSpan(leaving_).subspan(starts_[node], starts_[node + 1] - starts_[node]);
   }
 
+  int target_of(int channel) const { return targets_[channel]; }
+  LinkKind kind_of(int channel) const { return kinds_[channel]; }
   // Equal for nodes that fabric links alone join.
   int fabric_of(int node) const { return fabric_of_[node]; }
   // Channels looked at so far.
@@ -57,14 +65,23 @@ class Router {
     bool is_within_host = false;
   };
 
+  // The channels that a search may take.
+  struct Scope {
+    bool fabric_only = false;
+    bool up_only = false;
+  };
+  // By its ends. An empty route means that there is none.
+  using RouteCache = absl::flat_hash_map<std::pair<int, int>, Route>;
+
   void IndexChannelsBySource();
   void FindFabrics();
 
   bool FindByRule(int from, int to, Route& route) const;
-  bool Search(int from, int to, bool fabric_only, Route& route);
+  bool FindShortest(int from, int to, bool up_only, RouteCache& cache, Route& route);
+  bool Search(int from, int to, Scope scope, Route& route);
   void BeginSide(Side& side, int start);
   // Adds a level to a side.
-  void Expand(Side& side, bool fabric_only, const EcmpHash& ecmp);
+  void Expand(Side& side, Scope scope, const EcmpHash& ecmp);
   // The best node of the side's frontier that the other side has reached too.
   std::optional<int> FindMeeting(const Side& side, const Side& other, const EcmpHash& ecmp) const;
   void TraceRoute(int from, int meeting, int to, Route& route) const;
@@ -90,9 +107,10 @@ class Router {
   std::vector<int> reached_;
   uint32_t search_ = 0;
   int64_t work_ = 0;
-  // What searches have found since the links last changed. An empty route means that there is none.
-  absl::flat_hash_map<std::pair<int, int>, Route> found_;
-  int64_t found_epoch_ = 0;
+  RouteCache usual_routes_;
+  // Found since the links last changed.
+  RouteCache detours_;
+  int64_t detours_epoch_ = 0;
 };
 
 }  // namespace podsim

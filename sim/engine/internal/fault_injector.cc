@@ -156,12 +156,12 @@ void FaultInjector::Impose(const Entry& entry) {
   const auto harm_link = [&](int channel) {
     for (const int direction : {channel, ReverseOf(channel)}) {
       links_.harmed.push_back(direction);
-      Rate& capacity = links_.channels[direction].capacity;
-      if (fault.kind == Kind::kDegrade && capacity != 0) {
-        const double bytes_per_second = static_cast<double>(capacity) / kRatePerBytePerSecond;
-        capacity = LinkState::RateOf(bytes_per_second / fault.factor);
-      } else {
-        capacity = 0;
+      LinkState::Channel& state = links_.channels[direction];
+      if (fault.kind != Kind::kDegrade) {
+        state.is_down = true;
+      } else if (state.capacity != 0) {
+        const double bytes_per_second = static_cast<double>(state.capacity) / kRatePerBytePerSecond;
+        state.capacity = LinkState::RateOf(bytes_per_second / fault.factor);
       }
     }
   };

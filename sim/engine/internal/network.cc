@@ -37,7 +37,53 @@ void Network::Start(int from, int to, int64_t bytes, FlowListener* listener, uin
   flow.tag = tag;
   flow.from = from;
   flow.to = to;
+  flow.channel = kNoChannel;
   Launch(index, bytes);
+}
+
+void Network::StartOnChannel(int channel, int64_t bytes, Picos latency, FlowListener* listener) {
+  ++started_;
+  const int index = NewFlow();
+  Flow& flow = flows_[index];
+  flow.left = static_cast<double>(bytes) * kRatePicosPerByte;
+  flow.listener = listener;
+  flow.tag = channel;
+  flow.from = router_.target_of(ReverseOf(channel));
+  flow.to = router_.target_of(channel);
+  flow.channel = channel;
+  flow.latency = latency;
+  Launch(index, bytes);
+}
+
+std::optional<std::pair<int, int>> Network::FindRoute(Flow& flow) {
+  if (flow.channel != kNoChannel) {
+    const auto cut_off =
+        links_.has_outage ? flow.listener->FindCutOffPair(router_, links_) : std::nullopt;
+    if (cut_off) return cut_off;
+    flow.route = {flow.channel};
+  } else {
+    if (!router_.Find(flow.from, flow.to, flow.route)) return std::pair(flow.from, flow.to);
+    if (links_.has_outage) router_.FindUsual(flow.from, flow.to, flow.route);
+    flow.latency = links_.LatencyOf(flow.route);
+  }
+  flow.hops = static_cast<int>(flow.route.size());
+  if (links_.has_outage && links_.Blocks(flow.route)) TakeDetour(flow);
+  return std::nullopt;
+}
+
+// The flow keeps its share of its usual channels, and at least their latency. Otherwise a cut could
+// move it off a busy link or onto a wider one, and the machine would gain by the fault.
+//
+// A channel that ends at a dead device has no detour, though the devices that matter are joined
+// some other way. Its share then stands for that way.
+void Network::TakeDetour(Flow& flow) {
+  const Route usual = flow.route;
+  router_.FindDetour(flow.from, flow.to, flow.route);
+  flow.hops = static_cast<int>(flow.route.size());
+  flow.latency = std::max(flow.latency, links_.LatencyOf(flow.route));
+  for (const int channel : usual) {
+    if (std::ranges::count(flow.route, channel) == 0) flow.route.push_back(channel);
+  }
 }
 
 void Network::Launch(int index, int64_t bytes) {
@@ -48,8 +94,9 @@ void Network::Launch(int index, int64_t bytes) {
   flow->due = now_;
   flow->bytes = bytes;
   flow->is_queued = false;
-  if (!router_.Find(flow->from, flow->to, flow->route)) {
-    const bool has_dead_end = links_.is_dead[flow->from] || links_.is_dead[flow->to];
+  if (const std::optional<std::pair<int, int>> cut_off = FindRoute(*flow)) {
+    const bool has_dead_end = links_.is_dead[cut_off->first] || links_.is_dead[cut_off->second];
+    flow->hops = 0;
     flow->route.clear();
     if (links_.will_heal && !has_dead_end) {
       flow->phase = Phase::kParked;
@@ -60,7 +107,8 @@ void Network::Launch(int index, int64_t bytes) {
     return;
   }
   flow->phase = Phase::kWaiting;
-  for (size_t hop = 0; hop < flow->route.size(); ++hop) {
+  flow->due = Later(now_, flow->latency);
+  for (int hop = 0; hop < std::ssize(flow->route); ++hop) {
     const int channel = flow->route[hop];
     if (channels_[channel].claim != kUnclaimed) {
       on_claim_conflict(channels_[channel].claim);
@@ -68,8 +116,7 @@ void Network::Launch(int index, int64_t bytes) {
       flow = &flows_[index];
     }
     ++channels_[channel].users;
-    AddCarried(channel, bytes);
-    flow->due = Later(flow->due, links_.channels[channel].latency);
+    AddCarried(channel, hop < flow->hops ? bytes : 0);
   }
   Enqueue(index);
 }
@@ -109,10 +156,11 @@ void Network::Advance(Picos time) {
 void Network::End(int index) {
   const Flow& flow = flows_[index];
   const bool has_failed = flow.phase == Phase::kFailing;
-  if (on_delivery && !has_failed && !flow.route.empty()) {
-    on_delivery({flow.from,
-                 flow.to,
-                 {flow.route.begin(), flow.route.end()},
+  if (on_delivery && !has_failed && flow.hops > 0) {
+    const bool joins_devices = flow.channel == kNoChannel;
+    on_delivery({joins_devices ? flow.from : -1,
+                 joins_devices ? flow.to : -1,
+                 {flow.route.begin(), flow.route.begin() + flow.hops},
                  flow.bytes,
                  Duration(flow.launched),
                  Duration(now_)});
@@ -179,11 +227,13 @@ void Network::MarkDirty(int channel) {
   dirty_.push_back(channel);
 }
 
-bool Network::NeedsNewRoute(const Flow& flow) const {
+bool Network::NeedsNewRoute(const Flow& flow) {
   if (flow.phase == Phase::kParked) return true;
-  if (links_.is_dead[flow.from] || links_.Separates(flow.from, flow.to)) return true;
-  const auto is_down = [&](int channel) { return links_.channels[channel].capacity == 0; };
-  return std::ranges::any_of(flow.route, is_down);
+  if (!links_.has_outage) return false;
+  const bool is_cut_off = flow.channel == kNoChannel
+                              ? links_.is_dead[flow.from] || links_.Separates(flow.from, flow.to)
+                              : flow.listener->FindCutOffPair(router_, links_).has_value();
+  return is_cut_off || links_.Blocks({flow.route.begin(), flow.route.begin() + flow.hops});
 }
 
 void Network::LinksChanged() {

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "podsim/sim/engine/core/router.h"
@@ -20,6 +22,12 @@ class FlowListener {
   virtual void FlowEnded(uint64_t tag) = 0;
   // No route joins the two devices, and none is going to.
   virtual void FlowFailed(uint64_t tag, int from, int to) = 0;
+  // Asked during an outage, for a flow on one channel: two devices whose traffic it stands for, and
+  // which cannot reach each other.
+  virtual std::optional<std::pair<int, int>> FindCutOffPair(Router& /*router*/,
+                                                            const LinkState& /*links*/) {
+    return std::nullopt;
+  }
 
  protected:
   ~FlowListener() = default;
@@ -34,6 +42,8 @@ class Network {
 
   // `from` and `to` are device indices.
   void Start(int from, int to, int64_t bytes, FlowListener* listener, uint64_t tag);
+  // One channel's part of a BulkFlow. It waits `latency`, in place of the channel's own.
+  void StartOnChannel(int channel, int64_t bytes, Picos latency, FlowListener* listener);
 
   Picos now() const { return now_; }
   Picos NextTime();
@@ -76,6 +86,7 @@ class Network {
   // About as many steps of the solver cost as much real time as starting one flow.
   static constexpr int kSolverStepsPerFlow = 8;
   static constexpr int kUnclaimed = -1;
+  static constexpr int kNoChannel = -1;
   static constexpr int64_t kNeverUsed = -1;
 
   enum class Phase : uint8_t {
@@ -91,7 +102,12 @@ class Network {
   };
 
   struct Flow {
+    // The first `hops` channels carry it. On a detour, the rest are those of its usual route.
     Route route;
+    int hops = 0;
+    // Of a flow that was started on one channel, whose ends are then `from` and `to`.
+    int channel = kNoChannel;
+    Picos latency = 0;
     // Rate times picoseconds, left at `since`.
     double left = 0;
     Rate rate = 0;
@@ -130,12 +146,15 @@ class Network {
 
   int NewFlow();
   void Launch(int index, int64_t bytes);
+  // Sets the flow's route and latency. If there is none, returns the devices that are cut off.
+  std::optional<std::pair<int, int>> FindRoute(Flow& flow);
+  void TakeDetour(Flow& flow);
   void Enqueue(int index);
   void BeginDraining(int index);
   // Removes a flow that has arrived or failed, and tells its listener.
   void End(int index);
   // Whether the link state has left the flow without the use of its route.
-  bool NeedsNewRoute(const Flow& flow) const;
+  bool NeedsNewRoute(const Flow& flow);
   // Rate times picoseconds, left now.
   double LeftOf(const Flow& flow) const {
     const double drained = static_cast<double>(flow.rate) * static_cast<double>(now_ - flow.since);

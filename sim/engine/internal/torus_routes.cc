@@ -105,13 +105,35 @@ bool TorusRoutes::Find(int from, int to, Route& route) const {
   const Place& start = places_[from];
   const Place& end = places_[to];
   if (start.slice < 0 || start.slice != end.slice) return false;
+  return Walk(from, to, StepsBetween(start, end), route);
+}
+
+bool TorusRoutes::FindOtherWayRound(int from, int to, Route& route) const {
+  const Place& start = places_[from];
+  const Place& end = places_[to];
+  if (start.slice < 0 || start.slice != end.slice) return false;
+  const Slice& slice = slices_[start.slice];
+  if (slice.twisted) return false;
+  std::array<int, kMostAxes> steps = StepsBetween(start, end);
+  bool has_tie = false;
+  for (int axis = 0; axis < axes_; ++axis) {
+    if (!slice.wraps[axis] || 2 * std::abs(steps[axis]) != slice.sizes[axis]) continue;
+    steps[axis] = -steps[axis];
+    has_tie = true;
+  }
+  return has_tie && Walk(from, to, steps, route);
+}
+
+bool TorusRoutes::Walk(int from, int to, const std::array<int, kMostAxes>& steps,
+                       Route& route) const {
+  const Place& start = places_[from];
+  const Place& end = places_[to];
   int device = from;
   const auto take = [&](const Hop& hop) {
     route.push_back(hop.channel);
     device = hop.device;
   };
   if (start.first_core.channel >= 0) take(start.first_core);
-  const std::array<int, kMostAxes> steps = StepsBetween(start, end);
   for (int axis = 0; axis < axes_; ++axis) {
     for (int left = std::abs(steps[axis]); left > 0; --left) {
       const Hop& hop = hops_[HopIndex(device, axis, steps[axis] > 0)];

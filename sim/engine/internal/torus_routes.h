@@ -16,6 +16,9 @@ class TorusRoutes {
 
   // False for devices that no lattice of links joins. Faults are the caller's to check.
   bool Find(int from, int to, Route& route) const;
+  // The route that is as short, and goes the other way round each ring that it crosses half of.
+  // False if it crosses half of none.
+  bool FindOtherWayRound(int from, int to, Route& route) const;
 
  private:
   static constexpr int kMostAxes = 6;
@@ -41,6 +44,7 @@ class TorusRoutes {
   void AddChannel(const Topology& topology, int channel);
   // The links to take along each axis, and a negative number for downwards.
   std::array<int, kMostAxes> StepsBetween(const Place& start, const Place& end) const;
+  bool Walk(int from, int to, const std::array<int, kMostAxes>& steps, Route& route) const;
   size_t HopIndex(int device, int axis, bool is_up) const {
     return (((static_cast<size_t>(device) * axes_) + axis) * 2) + (is_up ? 1 : 0);
   }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <string_view>
+#include <utility>
 
 #include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/json/json.h"
@@ -13,6 +15,7 @@
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/formats/timings/measured_series.h"
 #include "podsim/sim/runtime/json/collective_json.h"
+#include "podsim/sim/sharding/json/sharding_json.h"
 
 namespace podsim {
 namespace {
@@ -47,6 +50,42 @@ std::vector<TimingSeries::Row> RowsOf(Json line) {
   return rows;
 }
 
+// Sets who took part: `groups`, the devices of `pairs`, or else the first `devices`.
+void ReadMembers(Json line, const FilePosition& place, TimingSeries& series) {
+  std::optional<int64_t> count;
+  if (line.Find("devices")) count = RangeCodec<2, limits::kDevices>::Read(line["devices"]);
+  if (series.op == CollectiveOp::kCollectivePermute) {
+    series.pairs = ListCodec<std::pair<int, int>, PairCodec>::Read(line["pairs"]);
+    std::set<int> ids;
+    for (const auto& [source, target] : series.pairs) ids.insert({source, target});
+    series.group.assign(ids.begin(), ids.end());
+    return;
+  }
+  if (line.Find("pairs")) line["pairs"].Fail("only a collective_permute has pairs");
+  const std::optional<Json> given = line.Find("groups");
+  if (!given) {
+    series.group = FirstDevices(series.topology, count, place);
+    return;
+  }
+  const auto groups = Read<absl::StatusOr<DeviceGroups>>(*given);
+  if (!groups.ok()) given->Fail(std::string(groups.status().message()));
+  if (groups->empty()) given->Fail("there are no groups");
+  series.group = groups->front();
+  series.other_groups.assign(groups->begin() + 1, groups->end());
+  if (count && count != std::ssize(series.group))
+    given->Fail(Cat("'devices' is ", *count, ", but the first group has ", series.group.size()));
+}
+
+// Equal for lines that belong to one series.
+std::string SeriesKeyOf(Json line, CollectiveOp op) {
+  std::string key(NameOf(op));
+  for (const char* name : {"topology", "devices", "groups", "pairs", "launcher"}) {
+    const std::optional<Json> value = line.Find(name);
+    Append(key, "\n", value ? FormatJsonLine(*value) : "");
+  }
+  return key;
+}
+
 }  // namespace
 
 void AddJsonLines(const std::string& text, const std::filesystem::path& path,
@@ -66,14 +105,9 @@ void AddJsonLines(const std::string& text, const std::filesystem::path& path,
     }
     const CollectiveOp op = EnumCodec<CollectiveOp, kCollectiveNames>::Read(
         line[line.Find("op") ? "op" : "collective"]);
-    const std::optional<int64_t> count =
-        line.Find("devices") ? std::optional(RangeCodec<2, limits::kDevices>::Read(line["devices"]))
-                             : std::nullopt;
     const std::vector<TimingSeries::Row> rows = RowsOf(line);
-    const std::string key =
-        Cat(NameOf(op), " ", count.value_or(0), " ", topology ? FormatJsonLine(*topology) : "");
     if (!line.Find("rows")) {
-      const auto [series, is_new] = gathered.try_emplace(key, file.series.size());
+      const auto [series, is_new] = gathered.try_emplace(SeriesKeyOf(line, op), file.series.size());
       if (!is_new) {
         file.series[series->second].rows.push_back(rows[0]);
         continue;
@@ -83,8 +117,11 @@ void AddJsonLines(const std::string& text, const std::filesystem::path& path,
         (options.topology ? MachineSource::OfArgument(*options.topology)
                           : MachineSource::OfJson(*topology, path.parent_path()))
             .With(options.machine);
-    const Topology machine = source.Load();
-    AddSeries(source, {machine, op, FirstDevices(machine, count, place), rows}, place, file);
+    TimingSeries series{.topology = source.Load(), .op = op, .rows = rows};
+    ReadMembers(line, place, series);
+    AddSeries(source, std::move(series), place, file);
+    const std::optional<Json> launcher = line.Find("launcher");
+    if (launcher && launcher->is_string()) file.series.back().launcher = launcher->AsString();
   }
 }
 

@@ -54,18 +54,34 @@ std::vector<FitParameter> ParametersOf(CollectiveModel& model) {
     return FitParameter{.number = &figure, .most = 1, .resolution = 0.001};
   };
   std::vector<FitParameter> parameters = {time(model.launch_overhead),
-                                          {.number = &model.channel_bandwidth, .resolution = 1e8},
-                                          share(model.network_efficiency),
-                                          share(model.tree_efficiency),
-                                          share(model.all_to_all_efficiency)};
+                                          share(model.network_efficiency)};
+  if (model.has_one_protocol()) {
+    // A latency and an efficiency are all that the few timings of such a library can settle.
+    parameters.push_back(time(model.simple.hop_latency));
+    parameters.push_back(share(model.simple.efficiency));
+    if (model.point_to_point) parameters.push_back(share(model.point_to_point->efficiency));
+    return parameters;
+  }
+  parameters.push_back({.number = &model.channel_bandwidth, .resolution = 1e8});
+  parameters.push_back(share(model.tree_efficiency));
+  parameters.push_back(share(model.network_ring_efficiency));
+  parameters.push_back(share(model.network_send_efficiency));
   std::vector<Protocol*> protocols = {&model.ll, &model.ll128, &model.simple};
   if (model.in_switch) protocols.push_back(&*model.in_switch);
+  if (model.point_to_point) {
+    protocols.push_back(&*model.point_to_point);
+  } else {
+    parameters.push_back(share(model.all_to_all_efficiency));
+  }
   for (Protocol* protocol : protocols) {
     // The launch overhead stands for the first protocol's setup.
     if (protocol != &model.ll) parameters.push_back(time(protocol->setup));
     parameters.push_back(time(protocol->hop_latency));
     parameters.push_back(time(protocol->network_hop_latency));
     parameters.push_back(share(protocol->efficiency));
+    // The two for small sizes send their data as it comes, and not in chunks.
+    if (protocol != &model.ll && protocol != &model.ll128)
+      parameters.push_back(time(protocol->ramp));
   }
   return parameters;
 }
@@ -91,7 +107,11 @@ double Implausibility(const CollectiveModel& model) {
 class Fitter {
  public:
   Fitter(const std::vector<MeasuredDemands>& series, const CollectiveModel& start)
-      : model_(start), parameters_(ParametersOf(model_)), start_(Values()), series_(series) {}
+      : model_(start),
+        has_one_protocol_(start.has_one_protocol()),
+        parameters_(ParametersOf(model_)),
+        start_(Values()),
+        series_(series) {}
 
   CollectiveModel Run() {
     constexpr int kDescents = 6;
@@ -112,10 +132,19 @@ class Fitter {
       parameters_[i].Set(start_[i]);
       if (Loss() > loss_if_moved) parameters_[i].Set(best[i]);
     }
-    return model_;
+    return Model();
   }
 
  private:
+  // Of a library with one protocol, only `simple` is a parameter.
+  const CollectiveModel& Model() {
+    if (has_one_protocol_) {
+      model_.ll = model_.simple;
+      model_.ll128 = model_.simple;
+    }
+    return model_;
+  }
+
   std::vector<double> Values() const {
     std::vector<double> values;
     for (const FitParameter& parameter : parameters_) values.push_back(parameter.Get());
@@ -174,11 +203,11 @@ class Fitter {
   }
 
   // The weights are in units of one small row.
-  double Loss() const {
+  double Loss() {
     constexpr double kImplausibilityWeight = 100;
     constexpr double kLargeRowWeight = 2;
     constexpr double kDriftWeight = 0.05;
-    double sum = kImplausibilityWeight * Implausibility(model_);
+    double sum = kImplausibilityWeight * Implausibility(Model());
     double row_weights = 0;
     for (const auto& [series, demands] : series_) {
       for (const TimingSeries::Row& row : series->rows) {
@@ -199,6 +228,7 @@ class Fitter {
   }
 
   CollectiveModel model_;
+  bool has_one_protocol_;
   // They point into `model_`.
   std::vector<FitParameter> parameters_;
   std::vector<double> start_;

@@ -1,10 +1,13 @@
 // Fits an algorithm to a group's place in the machine, and chooses one for `auto`.
+#include <limits>
 #include <set>
 
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/model/arrays/indexing.h"
+#include "podsim/sim/runtime/collectives/all_to_all.h"
 #include "podsim/sim/runtime/collectives/library_choice.h"
+#include "podsim/sim/runtime/collectives/link_loads.h"
 #include "podsim/sim/runtime/collectives/schedule.h"
 #include "podsim/sim/runtime/collectives/twisted_grid.h"
 
@@ -62,30 +65,21 @@ Grid InOneLane(Grid grid) {
   return grid;
 }
 
+// What a schedule is chosen for: small sizes or large ones.
+enum class Goal : uint8_t { kLatency, kBandwidth };
+
 class Chooser {
  public:
-  Chooser(const std::vector<int>& members, int64_t bytes, Engine& engine)
-      : members_(members),
-        count_(static_cast<int>(members.size())),
-        bytes_(bytes),
-        engine_(engine) {}
+  Chooser(const std::vector<int>& members, Goal goal, Engine& engine)
+      : members_(members), count_(static_cast<int>(members.size())), goal_(goal), engine_(engine) {}
 
   Algorithm Choose(CollectiveOp op) {
     const bool on_torus = engine_.topology().spec().routing == Routing::kDimensionOrder;
-    if (op == CollectiveOp::kAllToAll) {
-      constexpr int kMostAtOnce = 512;
-      constexpr int kMostAtOnceOnTorus = 64;
-      // Crossing one axis at a time would never take the twist's short cuts.
-      if (engine_.topology().spec().twisted) return Algorithm::kDirect;
-      if (on_torus && count_ > kMostAtOnceOnTorus)
-        return TorusGrid() ? Algorithm::kTorus : Algorithm::kHalvingDoubling;
-      return count_ <= kMostAtOnce ? Algorithm::kDirect : Algorithm::kHalvingDoubling;
-    }
     if (on_torus && TorusGrid()) return Algorithm::kTorus;
     if (const std::optional<Grid> hosts = HostGrid(); hosts && hosts->axes.size() > 1) {
       return Algorithm::kHierarchical;
     }
-    if (IsLatencyBound(count_, 0, 1)) {
+    if (AvoidsRingOf(count_)) {
       const bool has_root = op == CollectiveOp::kBroadcast || op == CollectiveOp::kReduce;
       return has_root ? Algorithm::kTree : Algorithm::kHalvingDoubling;
     }
@@ -157,7 +151,7 @@ class Chooser {
     return grid;
   }
 
-  // An axis within hosts, and then a ring between them, or its factors if latency would dominate.
+  // An axis within hosts, and then a ring between them, or its factors for small sizes.
   std::optional<Grid> HostGrid() {
     const Grid::Axis hosts = AxisBy([&](int device) { return engine_.topology().host_of(device); });
     std::vector<int> members_on_host(hosts.size);
@@ -171,10 +165,7 @@ class Chooser {
     Grid grid;
     if (local.size > 1) grid.axes.push_back(local);
     if (hosts.size > 1) {
-      const auto is_other_host = [&](int host) { return host != hosts.coords[0]; };
-      const auto remote_member = static_cast<int>(
-          std::ranges::find_if(hosts.coords, is_other_host) - hosts.coords.begin());
-      if (local.size > 1 && IsLatencyBound(hosts.size, 0, remote_member)) {
+      if (local.size > 1 && AvoidsRingOf(hosts.size)) {
         AddFactors(hosts, grid);
       } else {
         grid.axes.push_back(hosts);
@@ -186,27 +177,18 @@ class Chooser {
   // Between two positions in the group. Empty if there is none.
   Route RouteBetween(int from, int to) {
     Route route;
-    if (!engine_.network().router().Find(members_[from], members_[to], route)) route.clear();
+    if (!engine_.network().router().FindUsual(members_[from], members_[to], route)) route.clear();
     return route;
   }
 
-  // Whether a ring of such hops would spend longer in latency than in moving the data.
-  bool IsLatencyBound(int ring, int from, int to) {
-    double latency = 0;
-    Rate narrowest = kSaturated;
-    for (const int channel : RouteBetween(from, to)) {
-      latency += static_cast<double>(engine_.links().channels[channel].latency);
-      narrowest = std::min(narrowest, engine_.links().channels[channel].capacity);
-    }
+  bool AvoidsRingOf(int size) const {
     constexpr int kSmallestSlowRing = 4;
-    const double data_picos =
-        static_cast<double>(bytes_) * kRatePicosPerByte / static_cast<double>(narrowest);
-    return ring >= kSmallestSlowRing && ring * latency > data_picos;
+    return goal_ == Goal::kLatency && size >= kSmallestSlowRing;
   }
 
   const std::vector<int>& members_;
   int count_;
-  int64_t bytes_;
+  Goal goal_;
   Engine& engine_;
 };
 
@@ -262,20 +244,8 @@ absl::Status AddStages(CollectiveOp op, Algorithm algorithm, Chooser& chooser, S
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<int> RootPosition(const CollectiveSpec& spec, const std::vector<int>& members,
-                                 const Topology& topology) {
-  if (!spec.root) return 0;
-  for (int position = 0; position < std::ssize(members); ++position) {
-    if (topology.device(members[position]).id == spec.root) return position;
-  }
-  return Refuse(Reason::kInvalidCollective, "the root ", *spec.root, " of a ", NameOf(spec.op),
-                " is not in its group");
-}
-
 absl::StatusOr<Schedule> MakePlainSchedule(const CollectiveSpec& spec,
-                                           const std::vector<int>& members, int64_t bytes,
+                                           const std::vector<int>& members, Goal goal,
                                            Engine& engine) {
   Schedule schedule{.algorithm = "direct", .members = static_cast<int>(members.size())};
   if (spec.schedule != nullptr) {
@@ -292,7 +262,7 @@ absl::StatusOr<Schedule> MakePlainSchedule(const CollectiveSpec& spec,
     PODSIM_ASSIGN_OR_RETURN(const int root, RootPosition(spec, members, engine.topology()));
     if (members.size() > 1) AddRootStage(root, spec.op == CollectiveOp::kGather, schedule);
   } else if (members.size() > 1 && spec.op != CollectiveOp::kBarrier) {
-    Chooser chooser(members, bytes, engine);
+    Chooser chooser(members, goal, engine);
     Algorithm algorithm =
         spec.algorithm == Algorithm::kAuto ? chooser.Choose(spec.op) : spec.algorithm;
     // An all-to-all has no root. Its form with logarithmic depth is the exchange of halves.
@@ -306,13 +276,76 @@ absl::StatusOr<Schedule> MakePlainSchedule(const CollectiveSpec& spec,
   return schedule;
 }
 
+// On bare links, as if its stages took turns. It stops counting once it passes `most_picos`.
+double EstimatePicos(const Schedule& schedule, const std::vector<int>& members, int64_t bytes,
+                     double most_picos, Engine& engine) {
+  const double slot_bytes = static_cast<double>(bytes) / schedule.members / schedule.lanes;
+  double picos = 0;
+  for (size_t stage = 0; stage < schedule.stages.size() && picos <= most_picos; ++stage) {
+    LinkLoads loads(engine);
+    int rounds = 1;
+    for (const TransferPattern& pattern : schedule.stages[stage]()) {
+      rounds = std::max(rounds, pattern.rounds);
+      for (const Edge& edge : pattern.edges) {
+        const auto slots = static_cast<double>(pattern.rounds * edge.slots());
+        loads.AddTransfer(members[edge.from], members[edge.to], slots * slot_bytes);
+      }
+    }
+    picos += (rounds * static_cast<double>(loads.latency())) + loads.BusiestPicos();
+  }
+  return picos;
+}
+
+}  // namespace
+
+absl::StatusOr<int> RootPosition(const CollectiveSpec& spec, const std::vector<int>& members,
+                                 const Topology& topology) {
+  if (!spec.root) return 0;
+  for (int position = 0; position < std::ssize(members); ++position) {
+    if (topology.device(members[position]).id == spec.root) return position;
+  }
+  return Refuse(Reason::kInvalidCollective, "the root ", *spec.root, " of a ", NameOf(spec.op),
+                " is not in its group");
+}
+
+std::optional<Grid> GridOf(Algorithm algorithm, const std::vector<int>& members, Engine& engine) {
+  return Chooser(members, Goal::kBandwidth, engine).GridFor(algorithm);
+}
+
+absl::StatusOr<std::vector<Schedule>> MakePlainSchedules(const CollectiveSpec& spec,
+                                                         const std::vector<int>& members,
+                                                         Engine& engine) {
+  std::vector<Schedule> schedules;
+  absl::StatusOr<Schedule> for_small = MakePlainSchedule(spec, members, Goal::kLatency, engine);
+  if (for_small.ok()) schedules.push_back(*std::move(for_small));
+  const bool has_choice = spec.schedule == nullptr && (spec.algorithm == Algorithm::kAuto ||
+                                                       spec.algorithm == Algorithm::kHierarchical);
+  if (has_choice) {
+    absl::StatusOr<Schedule> for_large = MakePlainSchedule(spec, members, Goal::kBandwidth, engine);
+    const bool is_another =
+        for_large.ok() && (schedules.empty() || for_large->algorithm != schedules[0].algorithm ||
+                           for_large->stages.size() != schedules[0].stages.size());
+    if (is_another) schedules.push_back(*std::move(for_large));
+  }
+  if (schedules.empty()) return for_small.status();
+  return schedules;
+}
+
 absl::StatusOr<Schedule> MakeSchedule(const CollectiveSpec& spec, const std::vector<int>& members,
                                       int64_t bytes, Engine& engine) {
-  const bool uses_library = engine.topology().spec().collectives &&
-                            spec.algorithm == Algorithm::kAuto && spec.schedule == nullptr &&
-                            spec.op != CollectiveOp::kBarrier && members.size() > 1;
-  if (uses_library) return ChooseLibrarySchedule(spec, members, bytes, engine);
-  return MakePlainSchedule(spec, members, bytes, engine);
+  const bool is_auto = spec.algorithm == Algorithm::kAuto && spec.schedule == nullptr &&
+                       spec.op != CollectiveOp::kBarrier && members.size() > 1;
+  if (is_auto && spec.op == CollectiveOp::kAllToAll) return MakeAllToAll(members, bytes, engine);
+  if (is_auto && engine.topology().spec().collectives)
+    return ChooseLibrarySchedule(spec, members, bytes, engine);
+  PODSIM_ASSIGN_OR_RETURN(std::vector<Schedule> schedules,
+                          MakePlainSchedules(spec, members, engine));
+  if (schedules.size() == 1) return std::move(schedules[0]);
+  // The faster one wins, so the time has no jump where the choice changes.
+  constexpr double kNoLimit = std::numeric_limits<double>::max();
+  const double to_beat = EstimatePicos(schedules[0], members, bytes, kNoLimit, engine);
+  const bool is_large = EstimatePicos(schedules[1], members, bytes, to_beat, engine) <= to_beat;
+  return std::move(schedules[is_large ? 1 : 0]);
 }
 
 absl::Status CheckScheduleSize(const Schedule& schedule, CollectiveOp op) {

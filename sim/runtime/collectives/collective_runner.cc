@@ -41,7 +41,8 @@ absl::StatusOr<std::shared_ptr<CollectiveRunner::Plan>> CollectiveRunner::PlanFo
     if (overhead && spec.op != CollectiveOp::kBarrier)
       plan->overhead = std::max(plan->overhead, overhead->count());
   }
-  if (plan->schedule.pipeline) plan->overhead = plan->schedule.pipeline->fill;
+  if (plan->schedule.pipeline)
+    plan->overhead = std::max(plan->overhead, plan->schedule.pipeline->fill);
   planned_members_ += std::ssize(group.members) * (1 + std::ssize(uneven));
   plans_[std::move(key)] = plan;
   return plan;

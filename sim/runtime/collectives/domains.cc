@@ -85,7 +85,7 @@ class RingSearch {
   Rings best_;
 };
 
-// The narrowest link counts as one lane. A slowed link counts in full: a library cannot see that.
+// The narrowest link counts as one lane. A faulty link counts in full: a library cannot see that.
 Lanes LanesAmong(const std::vector<int>& devices, Engine& engine) {
   std::vector<std::vector<double>> rates(devices.size(), std::vector<double>(devices.size()));
   double narrowest = std::numeric_limits<double>::max();
@@ -95,8 +95,8 @@ Lanes LanesAmong(const std::vector<int>& devices, Engine& engine) {
       const auto to =
           std::find(devices.begin(), devices.end(), TargetOf(engine.topology(), channel));
       const bool is_fabric_to_member = to != devices.end() && link.kind == LinkKind::kFabric;
-      const bool is_up = engine.links().channels[channel].capacity != 0;
-      if (!is_fabric_to_member || !is_up) continue;
+      const bool is_wrong_way = engine.links().channels[channel].healthy_capacity == 0;
+      if (!is_fabric_to_member || is_wrong_way) continue;
       rates[from][to - devices.begin()] = link.bandwidth;
       narrowest = std::min(narrowest, link.bandwidth);
     }
@@ -110,7 +110,13 @@ Lanes LanesAmong(const std::vector<int>& devices, Engine& engine) {
   return lanes;
 }
 
-// The members of each domain, in the topology's order.
+bool HasAnyLane(const Lanes& lanes) {
+  return std::ranges::any_of(lanes,
+                             [](const std::vector<int>& row) { return std::ranges::max(row) > 0; });
+}
+
+}  // namespace
+
 Rings SplitIntoDomains(const std::vector<int>& members, Engine& engine) {
   std::vector<int> order = CountUp(std::ssize(members));
   std::sort(order.begin(), order.end(), [&](int a, int b) { return members[a] < members[b]; });
@@ -133,25 +139,25 @@ Rings SplitIntoDomains(const std::vector<int>& members, Engine& engine) {
   return parts;
 }
 
-}  // namespace
-
 std::vector<Domain> FindDomains(const std::vector<int>& members, int most_rings, Engine& engine) {
   std::vector<Domain> domains;
   std::map<Lanes, Rings> searched;
   for (const std::vector<int>& part : SplitIntoDomains(members, engine)) {
     Rings rings;
+    bool lacks_ring = false;
     if (part.size() > 2 && part.size() <= kMostWiredMembers) {
       std::vector<int> devices;
       for (const int member : part) devices.push_back(members[member]);
       const auto [entry, is_new] = searched.try_emplace(LanesAmong(devices, engine));
       if (is_new) entry->second = RingSearch(entry->first, most_rings).Run();
       rings = entry->second;
+      lacks_ring = rings.empty() && HasAnyLane(entry->first);
     }
     for (std::vector<int>& ring : rings) {
       for (int& member : ring) member = part[member];
     }
     if (rings.empty()) rings = {part};
-    domains.push_back({std::move(rings)});
+    domains.push_back({std::move(rings), lacks_ring});
   }
   return domains;
 }

@@ -14,8 +14,15 @@ struct Domain {
   // switch there is one.
   std::vector<std::vector<int>> rings;
 
+  // Whether links join some members directly, and yet close no ring. `rings` then has one, in the
+  // topology's order, whose hops pass through other members.
+  bool lacks_ring = false;
+
   int size() const { return static_cast<int>(rings[0].size()); }
 };
+
+// The members of each domain, as positions, in the topology's order. `members` are device indices.
+std::vector<std::vector<int>> SplitIntoDomains(const std::vector<int>& members, Engine& engine);
 
 // In the topology's order. `members` are device indices.
 std::vector<Domain> FindDomains(const std::vector<int>& members, int most_rings, Engine& engine);

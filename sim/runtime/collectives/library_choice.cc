@@ -9,6 +9,7 @@
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/engine/core/link_state.h"
 #include "podsim/sim/engine/core/router.h"
+#include "podsim/sim/runtime/collectives/all_to_all.h"
 #include "podsim/sim/runtime/collectives/domains.h"
 #include "podsim/sim/runtime/collectives/library_schedules.h"
 #include "podsim/sim/topology/collective_model.h"
@@ -28,7 +29,7 @@ double InSwitchFactor(const Domain& domain, const std::vector<int>& members, Eng
   for (int place = 1; place < size; ++place) {
     const int other_device = members[domain.rings[0][place]];
     if (router.fabric_of(first_device) != router.fabric_of(other_device)) return 0;
-    if (!router.Find(first_device, other_device, route)) return 0;
+    if (!router.FindUsual(first_device, other_device, route)) return 0;
     const bool leads_to_switch =
         TargetOf(engine.topology(), route[0]) >= engine.topology().device_count();
     if (!leads_to_switch) return 0;
@@ -40,14 +41,13 @@ double InSwitchFactor(const Domain& domain, const std::vector<int>& members, Eng
 // `consider` returns the time to beat in picoseconds, which saves building a ring that is too long.
 template <typename Consider>
 absl::Status ForEachSchedule(const CollectiveSpec& spec, const std::vector<int>& members,
-                             int64_t bytes, Engine& engine, const Consider& consider) {
+                             Engine& engine, const Consider& consider) {
   const TopologySpec& machine = engine.topology().spec();
-  const bool is_point_to_point =
-      spec.op == CollectiveOp::kAllToAll || spec.op == CollectiveOp::kCollectivePermute ||
-      spec.op == CollectiveOp::kGather || spec.op == CollectiveOp::kScatter;
-  if (machine.routing == Routing::kDimensionOrder || is_point_to_point) {
-    PODSIM_ASSIGN_OR_RETURN(Schedule plain, MakePlainSchedule(spec, members, bytes, engine));
-    consider(PipelinedSchedule(std::move(plain), spec.op, members, engine));
+  if (machine.routing == Routing::kDimensionOrder || IsMadeOfSends(spec.op)) {
+    PODSIM_ASSIGN_OR_RETURN(std::vector<Schedule> schedules,
+                            MakePlainSchedules(spec, members, engine));
+    for (Schedule& plain : schedules)
+      consider(PipelinedSchedule(std::move(plain), spec.op, members, engine));
     return absl::OkStatus();
   }
   const CollectiveModel& model = *machine.collectives;
@@ -57,13 +57,15 @@ absl::Status ForEachSchedule(const CollectiveSpec& spec, const std::vector<int>&
   if (std::optional<Schedule> schedule = sums ? MakeDoubleTrees(domains) : std::nullopt) {
     PODSIM_RETURN_IF_ERROR(CheckScheduleSize(*schedule, spec.op));
     PipelinedSchedule trees(*std::move(schedule), spec.op, members, engine);
-    trees.demand().is_tree = true;
+    trees.demand().pattern = TrafficPattern::kTree;
     trees.demand().in_switch_factor = in_switch_factor;
     const Demand ring_latency{.hops = 2.0 * static_cast<double>(members.size() - 1)};
     const double best_picos = consider(std::move(trees));
     const double least_ring_picos = FastestEstimate(ring_latency, model, /*bytes=*/0).total_picos;
     if (best_picos < least_ring_picos) return absl::OkStatus();
   }
+  if (sums && domains.size() == 1 && domains[0].lacks_ring)
+    consider(PipelinedSchedule(MakeChain(domains[0]), spec.op, members, engine));
   Schedule schedule = MakeRings(spec.op, domains, model.channels);
   PODSIM_RETURN_IF_ERROR(CheckScheduleSize(schedule, spec.op));
   PipelinedSchedule rings(std::move(schedule), spec.op, members, engine);
@@ -88,7 +90,7 @@ absl::StatusOr<Schedule> ChooseLibrarySchedule(const CollectiveSpec& spec,
     }
     return best_estimate.total_picos;
   };
-  PODSIM_RETURN_IF_ERROR(ForEachSchedule(spec, members, bytes, engine, keep_fastest));
+  PODSIM_RETURN_IF_ERROR(ForEachSchedule(spec, members, engine, keep_fastest));
   PODSIM_CHECK(best.has_value());
   return std::move(*best).At(best_estimate, bytes);
 }
@@ -96,14 +98,16 @@ absl::StatusOr<Schedule> ChooseLibrarySchedule(const CollectiveSpec& spec,
 absl::StatusOr<std::vector<Demand>> LibraryDemands(const CollectiveSpec& spec,
                                                    const std::vector<int>& members,
                                                    Engine& engine) {
-  // A plain schedule is chosen by its size, so it is that of a large collective.
-  constexpr int64_t kLargeSize = int64_t{1} << 30;
   std::vector<Demand> demands;
+  if (spec.op == CollectiveOp::kAllToAll) {
+    PODSIM_ASSIGN_OR_RETURN(demands.emplace_back(), AllToAllDemand(members, engine));
+    return demands;
+  }
   const auto keep_all = [&](PipelinedSchedule schedule) {
     demands.push_back(schedule.demand());
     return std::numeric_limits<double>::infinity();
   };
-  PODSIM_RETURN_IF_ERROR(ForEachSchedule(spec, members, kLargeSize, engine, keep_all));
+  PODSIM_RETURN_IF_ERROR(ForEachSchedule(spec, members, engine, keep_all));
   return demands;
 }
 

@@ -84,10 +84,8 @@ Orders OrdersThrough(const std::vector<Domain>& domains, int most_rings) {
   return orders;
 }
 
-// A broadcast: each lane hands its data along its ring, from member 0.
+// A broadcast: each lane hands its data along its order.
 void AddChains(const std::shared_ptr<Orders>& orders, Schedule& schedule) {
-  for (std::vector<int>& order : *orders)
-    std::rotate(order.begin(), std::find(order.begin(), order.end(), 0), order.end());
   for (int place = 1; place < schedule.members; ++place) {
     schedule.transfers += schedule.lanes;
     schedule.stages.emplace_back([orders, place, members = schedule.members] {
@@ -173,6 +171,8 @@ Schedule MakeRings(CollectiveOp op, const std::vector<Domain>& domains, int most
   Schedule schedule{
       .algorithm = "pipelined_ring", .members = members, .lanes = static_cast<int>(orders->size())};
   if (op == CollectiveOp::kBroadcast || op == CollectiveOp::kReduce) {
+    for (std::vector<int>& order : *orders)
+      std::rotate(order.begin(), std::find(order.begin(), order.end(), 0), order.end());
     AddChains(orders, schedule);
     if (op == CollectiveOp::kReduce) ReverseStages(0, /*reduces=*/true, schedule);
     return schedule;
@@ -191,6 +191,15 @@ Schedule MakeRings(CollectiveOp op, const std::vector<Domain>& domains, int most
   };
   if (op != CollectiveOp::kAllGather) go_round(/*reduces=*/true);
   if (op != CollectiveOp::kReduceScatter) go_round(/*reduces=*/false);
+  return schedule;
+}
+
+Schedule MakeChain(const Domain& domain) {
+  const auto orders = std::make_shared<Orders>(1, domain.rings[0]);
+  Schedule schedule{.algorithm = "pipelined_chain", .members = domain.size()};
+  AddChains(orders, schedule);
+  ReverseStages(0, /*reduces=*/true, schedule);
+  AddChains(orders, schedule);
   return schedule;
 }
 

@@ -15,6 +15,10 @@ namespace podsim {
 // NICs. A broadcast follows them from the first member, and a reduce back to it.
 Schedule MakeRings(CollectiveOp op, const std::vector<Domain>& domains, int most_rings);
 
+// An all-reduce within one domain, as NCCL's tree is there: the sums go along a chain of the
+// members, and the result comes back.
+Schedule MakeChain(const Domain& domain);
+
 // An all-reduce: rings within each domain, and between domains two binary trees for each member's
 // share. Empty unless there are several domains, all of one size.
 std::optional<Schedule> MakeDoubleTrees(const std::vector<Domain>& domains);

@@ -1,6 +1,7 @@
 #include "podsim/sim/runtime/collectives/pipeline.h"
 
 #include <algorithm>
+#include <cmath>
 #include <compare>
 #include <optional>
 #include <utility>
@@ -10,7 +11,6 @@
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
-#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/engine/core/router.h"
 
 namespace podsim {
@@ -18,32 +18,59 @@ namespace {
 
 double PicosAsDouble(Duration time) { return static_cast<double>(time.count()); }
 
-TimeEstimate EstimateUnder(const Protocol& protocol, bool is_in_switch, const Demand& demand,
+// How a protocol is used.
+enum class ProtocolRole : uint8_t { kUsual, kInSwitch, kPointToPoint };
+
+double FabricEfficiency(const Protocol& protocol, ProtocolRole role, const Demand& demand,
+                        const CollectiveModel& model) {
+  if (role == ProtocolRole::kInSwitch) return protocol.efficiency / demand.in_switch_factor;
+  if (demand.pattern == TrafficPattern::kTree) return protocol.efficiency * model.tree_efficiency;
+  if (demand.pattern == TrafficPattern::kAllToAll)
+    return protocol.efficiency * model.all_to_all_efficiency;
+  return protocol.efficiency;
+}
+
+double NetworkEfficiency(const Protocol& protocol, ProtocolRole role, const Demand& demand,
+                         const CollectiveModel& model) {
+  double efficiency = model.network_efficiency;
+  switch (demand.pattern) {
+    case TrafficPattern::kRing:
+      efficiency *= model.network_ring_efficiency;
+      break;
+    case TrafficPattern::kSend:
+      efficiency *= model.network_send_efficiency;
+      break;
+    case TrafficPattern::kAllToAll:
+      efficiency *= model.all_to_all_efficiency;
+      break;
+    case TrafficPattern::kTree:
+      break;
+  }
+  if (role != ProtocolRole::kUsual) return efficiency;
+  // The network's figure is that of the best protocol, and the others get less in proportion.
+  const double best =
+      std::max({model.ll.efficiency, model.ll128.efficiency, model.simple.efficiency});
+  return efficiency * protocol.efficiency / best;
+}
+
+TimeEstimate EstimateUnder(const Protocol& protocol, ProtocolRole role, const Demand& demand,
                            const CollectiveModel& model, double bytes) {
   constexpr double kPicosPerSecond = 1e12;
-  const double op_efficiency = demand.is_all_to_all ? model.all_to_all_efficiency : 1;
-  TimeEstimate estimate;
-  estimate.network_efficiency = model.network_efficiency * op_efficiency;
-  double local_copy_picos = 0;
-  if (is_in_switch) {
-    estimate.fabric_efficiency = protocol.efficiency / demand.in_switch_factor;
-  } else {
-    const double tree_efficiency = demand.is_tree ? model.tree_efficiency : 1;
-    estimate.fabric_efficiency = protocol.efficiency * op_efficiency * tree_efficiency;
-    // The network's figure is that of the best protocol, and the others get less in proportion.
-    const double best_efficiency =
-        std::max({model.ll.efficiency, model.ll128.efficiency, model.simple.efficiency});
-    estimate.network_efficiency *= protocol.efficiency / best_efficiency;
-    local_copy_picos =
-        demand.local_share * bytes * kPicosPerSecond / (model.channels * model.channel_bandwidth);
-  }
+  TimeEstimate estimate{.fabric_efficiency = FabricEfficiency(protocol, role, demand, model),
+                        .network_efficiency = NetworkEfficiency(protocol, role, demand, model)};
+  const double transfer_picos =
+      bytes * std::max(demand.fabric_picos / estimate.fabric_efficiency,
+                       demand.network_picos / estimate.network_efficiency);
+  const double copied_bytes = role == ProtocolRole::kInSwitch ? 0 : demand.local_share * bytes;
+  const double copy_picos =
+      copied_bytes * kPicosPerSecond / (model.channels * model.channel_bandwidth);
+  // A square root is rounded alike everywhere.
+  const double ramp_picos = std::sqrt(PicosAsDouble(protocol.ramp) * transfer_picos);
   estimate.fill_picos = PicosAsDouble(model.launch_overhead) + PicosAsDouble(protocol.setup) +
                         (demand.hops * PicosAsDouble(protocol.hop_latency)) +
                         (demand.network_hops * PicosAsDouble(protocol.network_hop_latency)) +
-                        demand.link_picos + local_copy_picos;
-  const double picos_per_byte = std::max(demand.fabric_picos / estimate.fabric_efficiency,
-                                         demand.network_picos / estimate.network_efficiency);
-  estimate.total_picos = estimate.fill_picos + (bytes * picos_per_byte);
+                        demand.link_picos + copy_picos + ramp_picos;
+  estimate.total_picos = estimate.fill_picos + transfer_picos;
   return estimate;
 }
 
@@ -77,34 +104,48 @@ bool CopiesOwnBlock(CollectiveOp op) {
 
 }  // namespace
 
+bool IsMadeOfSends(CollectiveOp op) {
+  return op == CollectiveOp::kCollectivePermute || op == CollectiveOp::kGather ||
+         op == CollectiveOp::kScatter;
+}
+
 Demand DemandOfTransfer(int from, int to, Engine& engine) {
   Router& router = engine.network().router();
   const bool is_on_fabric = router.fabric_of(from) == router.fabric_of(to);
-  Demand demand{.hops = 1, .network_hops = is_on_fabric ? 0.0 : 1.0};
+  Demand demand{
+      .hops = 1, .network_hops = is_on_fabric ? 0.0 : 1.0, .pattern = TrafficPattern::kSend};
   double& busiest = is_on_fabric ? demand.fabric_picos : demand.network_picos;
   Route route;
-  if (!router.Find(from, to, route)) return demand;
+  if (!router.FindUsual(from, to, route)) return demand;
   for (const int channel : route) {
     const LinkState::Channel& link = engine.links().channels[channel];
     demand.link_picos += static_cast<double>(link.latency);
-    busiest = std::max(busiest, kRatePicosPerByte / static_cast<double>(link.capacity));
+    busiest = std::max(busiest, kRatePicosPerByte / static_cast<double>(link.healthy_capacity));
   }
   return demand;
 }
 
 TimeEstimate FastestEstimate(const Demand& demand, const CollectiveModel& model, int64_t bytes) {
   std::optional<TimeEstimate> fastest;
-  const auto consider = [&](std::string_view name, const Protocol& protocol, bool is_in_switch) {
+  const auto consider = [&](std::string_view name, const Protocol& protocol, ProtocolRole role) {
     TimeEstimate estimate =
-        EstimateUnder(protocol, is_in_switch, demand, model, static_cast<double>(bytes));
+        EstimateUnder(protocol, role, demand, model, static_cast<double>(bytes));
     estimate.protocol = name;
     if (!fastest || estimate.total_picos < fastest->total_picos) fastest = estimate;
   };
-  consider("ll", model.ll, /*is_in_switch=*/false);
-  consider("ll128", model.ll128, /*is_in_switch=*/false);
-  consider("simple", model.simple, /*is_in_switch=*/false);
+  const bool is_point_to_point =
+      demand.pattern == TrafficPattern::kSend || demand.pattern == TrafficPattern::kAllToAll;
+  if (is_point_to_point && model.point_to_point) {
+    consider("point_to_point", *model.point_to_point, ProtocolRole::kPointToPoint);
+  } else if (model.has_one_protocol()) {
+    consider("", model.simple, ProtocolRole::kUsual);
+  } else {
+    consider("ll", model.ll, ProtocolRole::kUsual);
+    consider("ll128", model.ll128, ProtocolRole::kUsual);
+    consider("simple", model.simple, ProtocolRole::kUsual);
+  }
   const bool switch_can_sum = model.in_switch && demand.in_switch_factor > 0;
-  if (switch_can_sum) consider("in_switch", *model.in_switch, /*is_in_switch=*/true);
+  if (switch_can_sum) consider("in_switch", *model.in_switch, ProtocolRole::kInSwitch);
   return *fastest;
 }
 
@@ -115,9 +156,7 @@ PipelinedSchedule::PipelinedSchedule(Schedule schedule, CollectiveOp op,
   PairIndex index;
   for (int stage = 0; stage < std::ssize(schedule_.stages); ++stage)
     AddStage(stage, members, engine, index);
-  demand_.is_all_to_all = op == CollectiveOp::kAllToAll;
-  // Peers are served one after another, though their data then flows at once.
-  if (demand_.is_all_to_all && schedule_.stages.size() == 1) demand_.hops = schedule_.members - 1;
+  if (IsMadeOfSends(op)) demand_.pattern = TrafficPattern::kSend;
   if (CopiesOwnBlock(op)) demand_.local_share = 1.0 / schedule_.members;
   MeasureLoads(engine.links());
 }
@@ -138,9 +177,8 @@ PipelinedSchedule::Pair& PipelinedSchedule::PairFor(const Edge& edge, const Tran
   Pair& pair = pairs_.emplace_back();
   pair.flow = {.from = edge.from, .to = edge.to, .first_transfer = transfer};
   pair.is_on_fabric = is_on_fabric;
-  if (!router.Find(from_device, to_device, pair.route)) pair.route.clear();
-  for (const int channel : pair.route)
-    pair.latency = Later(pair.latency, engine.links().channels[channel].latency);
+  router.FindUsual(from_device, to_device, pair.route);
+  pair.latency = engine.links().LatencyOf(pair.route);
   return pair;
 }
 
@@ -159,12 +197,7 @@ void PipelinedSchedule::AddStage(int stage, const std::vector<int>& members, Eng
       const Edge& edge = pattern.edges[i];
       const TransferId transfer{.stage = stage, .pattern = number, .edge = i};
       Pair& pair = PairFor(edge, transfer, pattern.rounds, members, engine, index);
-      if (schedule_.edge_bytes.empty()) {
-        pair.share += rounds * static_cast<double>(edge.slots()) / all_slots;
-      } else {
-        pair.share += static_cast<double>(schedule_.edge_bytes[i]) /
-                      static_cast<double>(schedule_.edge_bytes_of);
-      }
+      pair.share += rounds * static_cast<double>(edge.slots()) / all_slots;
       // Data goes all the way round a ring, so a round costs the mean of its hops.
       if (!pair.is_on_fabric) path.network_hops += rounds / edges;
       path.link_picos += rounds * static_cast<double>(pair.latency) / edges;
@@ -184,14 +217,14 @@ void PipelinedSchedule::MeasureLoads(const LinkState& links) {
     for (const int channel : pair.route) {
       double& load = loads[{channel, pair.is_on_fabric}];
       load += pair.share;
-      const auto capacity = static_cast<double>(links.channels[channel].capacity);
+      const auto capacity = static_cast<double>(links.channels[channel].healthy_capacity);
       busiest = std::max(busiest, load * kRatePicosPerByte / capacity);
     }
   }
 }
 
 Schedule PipelinedSchedule::At(const TimeEstimate& estimate, int64_t bytes) && {
-  Pipeline pipeline;
+  Pipeline pipeline{.protocol = estimate.protocol};
   Picos longest_route = 0;
   for (Pair& pair : pairs_) {
     const double efficiency =
@@ -202,8 +235,7 @@ Schedule PipelinedSchedule::At(const TimeEstimate& estimate, int64_t bytes) && {
   }
   // The flows wait for their own links once more.
   pipeline.fill = std::max<Picos>(0, SaturatingRound(estimate.fill_picos) - longest_route);
-  schedule_.algorithm = Cat(schedule_.algorithm, "/", estimate.protocol);
-  schedule_.pipeline = std::move(pipeline);
+  schedule_.TimeBy(std::move(pipeline));
   return std::move(schedule_);
 }
 

@@ -5,7 +5,8 @@
 //   fill + bytes * (the busiest link's time for each byte) / efficiency
 //
 // A Demand holds the terms that follow from the schedule and the machine. The library's figures for
-// a protocol supply the rest.
+// a protocol supply the rest. Routes and rates are the healthy machine's, since a library does not
+// see faults.
 
 #pragma once
 
@@ -25,6 +26,12 @@
 
 namespace podsim {
 
+// The library's figures differ among these.
+enum class TrafficPattern : uint8_t { kRing, kTree, kSend, kAllToAll };
+
+// Whether a library runs it as sends and receives that are side by side, apart from all-to-all.
+bool IsMadeOfSends(CollectiveOp op);
+
 // What a pipelined schedule asks of the machine, whatever the size and the library's figures.
 struct Demand {
   // Along the path that fills the pipeline: all hops, those off the fabric, and their links'
@@ -40,8 +47,7 @@ struct Demand {
   double local_share = 0;
   // The factor on fabric flows if a switch does the sums, or 0 if none can.
   double in_switch_factor = 0;
-  bool is_tree = false;
-  bool is_all_to_all = false;
+  TrafficPattern pattern = TrafficPattern::kRing;
 };
 
 // One way to run a demand. Efficiencies are the payload over what the links carry for it.

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 namespace {
@@ -33,6 +34,16 @@ void Schedule::Add(int64_t edges, int rounds, std::function<Stage()> stage) {
   distinct = SaturatingAdd(distinct, std::max<int64_t>(edges, members));
   widest = std::max(widest, edges);
   stages.push_back(std::move(stage));
+}
+
+void Schedule::TimeBy(Pipeline timing) {
+  if (!timing.protocol.empty()) Append(algorithm, "/", timing.protocol);
+  pipeline = std::move(timing);
+}
+
+int64_t Schedule::TimedTransfers() const {
+  if (!pipeline) return transfers;
+  return pipeline->bulk ? std::ssize(pipeline->bulk->loads) : std::ssize(pipeline->flows);
 }
 
 // Up a binomial tree to member 0, and down again. A level of sums or of results moves all the data,

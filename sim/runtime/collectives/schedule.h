@@ -12,8 +12,10 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "podsim/sim/engine/core/bulk_flow.h"
 #include "podsim/sim/engine/core/engine.h"
 #include "podsim/sim/runtime/collective_spec.h"
 
@@ -75,7 +77,11 @@ struct Pipeline {
 
   // Before the flows start.
   Picos fill = 0;
+  // The library's, if there is one.
+  std::string_view protocol;
+  // A flow for each pair of members, or else one for each link.
   std::vector<Flow> flows;
+  std::optional<BulkTraffic> bulk;
 };
 
 struct Schedule {
@@ -91,17 +97,18 @@ struct Schedule {
 
   // If set, it takes the time, and the stages only move the values.
   std::optional<Pipeline> pipeline;
-  // Of an uneven schedule, which has one pattern: each edge's bytes in place of its slots, and the
-  // collective's size, of which they are shares.
+  // Of an uneven schedule, which has one pattern: each edge's bytes in place of its slots.
   std::vector<int64_t> edge_bytes;
-  int64_t edge_bytes_of = 0;
+
   // Counted ahead, to refuse what is too large: of all rounds, of first rounds, and of one round.
   int64_t transfers = 0;
   int64_t distinct = 0;
   int64_t widest = 0;
 
   void Add(int64_t edges, int rounds, std::function<Stage()> stage);
-  int64_t TimedTransfers() const { return pipeline ? std::ssize(pipeline->flows) : transfers; }
+  // Sets `pipeline`, and adds its protocol to the algorithm's name.
+  void TimeBy(Pipeline timing);
+  int64_t TimedTransfers() const;
 };
 
 // As [from][to], by position.
@@ -147,10 +154,15 @@ absl::Status CheckScheduleSize(const Schedule& schedule, CollectiveOp op);
 absl::StatusOr<int> RootPosition(const CollectiveSpec& spec, const std::vector<int>& members,
                                  const Topology& topology);
 
-// As MakeSchedule, for a machine with no CollectiveModel.
-absl::StatusOr<Schedule> MakePlainSchedule(const CollectiveSpec& spec,
-                                           const std::vector<int>& members, int64_t bytes,
-                                           Engine& engine);
+// The grid of an algorithm that has one. Empty if the members do not fill it.
+std::optional<Grid> GridOf(Algorithm algorithm, const std::vector<int>& members, Engine& engine);
+
+// What MakeSchedule chooses among on a machine with no CollectiveModel: the schedule for small
+// sizes, and then that for large ones if it is another.
+absl::StatusOr<std::vector<Schedule>> MakePlainSchedules(const CollectiveSpec& spec,
+                                                         const std::vector<int>& members,
+                                                         Engine& engine);
+
 // `members` are device indices. For `auto`, it chooses by the machine and by `bytes`.
 absl::StatusOr<Schedule> MakeSchedule(const CollectiveSpec& spec, const std::vector<int>& members,
                                       int64_t bytes, Engine& engine);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "podsim/sim/base/limits.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/runtime/simulation/cycle_finder.h"
 
@@ -17,7 +18,7 @@ struct ScheduleRun::LiveStage {
   std::optional<bool> has_disjoint_patterns;
 };
 
-class ScheduleRun::LivePattern final : public FlowListener {
+class ScheduleRun::LivePattern final : public podsim::FlowListener {
  public:
   struct Transfer {
     // Positions in the group.
@@ -70,18 +71,21 @@ class ScheduleRun::LivePattern final : public FlowListener {
 
   void FlowFailed(uint64_t /*edge*/, int from_device, int to_device) override {
     --run_.flows_;
-    if (run_.is_abandoned_) return;
-    run_.is_abandoned_ = true;
-    run_.failed_ = {from_device, to_device};
-    if (run_.on_end) run_.on_end();
+    run_.Fail(from_device, to_device);
   }
 
   template <typename Visit>
   void ForEachHop(const Visit& visit) const {
+    Router& router = run_.network_->router();
     Route route;
     for (const Transfer& transfer : transfers_) {
-      run_.network_->router().Find(run_.members_[transfer.from], run_.members_[transfer.to], route);
+      const int from = run_.members_[transfer.from];
+      const int to = run_.members_[transfer.to];
+      router.Find(from, to, route);
       for (const int channel : route) visit(channel, transfer.bytes);
+      // A transfer on a detour keeps its share of its usual channels.
+      router.FindUsual(from, to, route);
+      for (const int channel : route) visit(channel, 0);
     }
   }
 
@@ -207,7 +211,48 @@ void ScheduleRun::Attach(Network& network, FaultInjector* faults) {
   faults_ = faults;
 }
 
+void ScheduleRun::Fail(int from_device, int to_device) {
+  if (is_abandoned_) return;
+  is_abandoned_ = true;
+  failed_ = {from_device, to_device};
+  if (on_end) on_end();
+}
+
+void ScheduleRun::BeginBulk() {
+  const bool counts_transfers =
+      faults_ != nullptr && faults_->is_counting() && schedule_.widest <= limits::kTransfersAtOnce;
+  for (int stage = 0; counts_transfers && stage < std::ssize(schedule_.stages); ++stage) {
+    const Stage patterns = schedule_.stages[stage]();
+    PODSIM_CHECK(patterns.size() == 1 && patterns[0].rounds == 1);
+    for (int edge = 0; edge < std::ssize(patterns[0].edges); ++edge) {
+      const Fault* flip =
+          faults_->Count(Fault::Kind::kFlipBit, members_[patterns[0].edges[edge].from]);
+      if (flip != nullptr) flips_[{.stage = stage, .edge = edge}] = flip->bit;
+    }
+  }
+  ++flows_;
+  FlowListener* listener = this;
+  bulk_.emplace(*schedule_.pipeline->bulk, listener, /*tag=*/0);
+  bulk_->Start(*network_);
+}
+
+void ScheduleRun::FlowEnded(uint64_t /*tag*/) {
+  --flows_;
+  if (is_abandoned_) return;
+  unfinished_ = 0;
+  if (on_end) on_end();
+}
+
+void ScheduleRun::FlowFailed(uint64_t /*tag*/, int from_device, int to_device) {
+  --flows_;
+  Fail(from_device, to_device);
+}
+
 void ScheduleRun::Begin() {
+  if (schedule_.pipeline && schedule_.pipeline->bulk) {
+    BeginBulk();
+    return;
+  }
   for (int member = 0; member < schedule_.members; ++member) EnterStage(member, 0);
 }
 

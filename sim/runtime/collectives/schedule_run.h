@@ -5,11 +5,12 @@
 #include <optional>
 #include <vector>
 
+#include "podsim/sim/engine/core/bulk_flow.h"
 #include "podsim/sim/runtime/collectives/schedule_values.h"
 
 namespace podsim {
 
-class ScheduleRun {
+class ScheduleRun final : private FlowListener {
  public:
   // `members` are device indices. The first two arguments must outlive the run.
   ScheduleRun(const Schedule& schedule, const std::vector<int>& members, int64_t bytes);
@@ -47,6 +48,12 @@ class ScheduleRun {
   // Counts one more member as done with the stage, and retires it after the last.
   void LeaveStage(int stage);
   bool HasDisjointPatterns(LiveStage& stage);
+  void Fail(int from_device, int to_device);
+
+  // For a schedule that is timed in bulk, and so has no stages to go through.
+  void BeginBulk();
+  void FlowEnded(uint64_t tag) override;
+  void FlowFailed(uint64_t tag, int from_device, int to_device) override;
 
   const Schedule& schedule_;
   const std::vector<int>& members_;
@@ -66,6 +73,7 @@ class ScheduleRun {
   bool is_abandoned_ = false;
   std::optional<std::pair<int, int>> failed_;
   Flips flips_;
+  std::optional<BulkFlow> bulk_;
 };
 
 }  // namespace podsim

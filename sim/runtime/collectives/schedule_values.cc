@@ -45,7 +45,7 @@ class Mover {
 
   absl::StatusOr<std::vector<Tensor>> Run(const std::vector<Tensor>& inputs, const Flips& flips) {
     if (SaturatingMultiply(member_bytes_, schedule_.members) > limits::kValueBytes ||
-        schedule_.transfers > limits::kWork) {
+        schedule_.transfers > limits::kWork || schedule_.widest > limits::kTransfersAtOnce) {
       return Refuse(Reason::kLimitExceeded, "the values of this ", NameOf(spec_.op),
                     " pass the limit of ", FormatBytes(limits::kValueBytes),
                     " of real memory, or of ", limits::kWork,

@@ -8,7 +8,7 @@
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/kernels/primitives/movement.h"
-#include "podsim/sim/runtime/collectives/pipeline.h"
+#include "podsim/sim/runtime/collectives/link_loads.h"
 
 namespace podsim {
 namespace {
@@ -115,17 +115,25 @@ absl::StatusOr<Schedule> MakeUnevenSchedule(const PeerBytes& sizes, const std::v
     schedule.edge_bytes.push_back(0);
   }
   schedule.Add(std::ssize(pattern.edges), 1, [pattern] { return Stage{pattern}; });
-  const std::optional<CollectiveModel>& library = engine.topology().spec().collectives;
-  if (!library) return schedule;
+  if (!engine.topology().spec().collectives) return schedule;
 
-  // The library's model goes by one size, of which each transfer is a share.
-  int64_t largest_input = 0;
-  for (const std::vector<int64_t>& row : sizes)
-    largest_input = std::max(largest_input, SumOfSizes(row));
-  schedule.edge_bytes_of = largest_input;
-  PipelinedSchedule pipelined(std::move(schedule), CollectiveOp::kAllToAll, members, engine);
-  const TimeEstimate estimate = FastestEstimate(pipelined.demand(), *library, largest_input);
-  return std::move(pipelined).At(estimate, largest_input);
+  // Under a library it is timed as an even one is.
+  LinkLoads loads(engine);
+  std::vector<std::pair<int, int>> pairs;
+  for (const Edge& edge : pattern.edges) {
+    pairs.emplace_back(members[edge.from], members[edge.to]);
+    loads.AddSplitTransfer(members[edge.from], members[edge.to],
+                           static_cast<double>(sizes[edge.from][edge.to]));
+  }
+  ExchangeSize size{.peers = schedule.members - 1};
+  for (int member = 0; member < schedule.members; ++member) {
+    size.bytes = std::max(size.bytes, SumOfSizes(sizes[member]));
+    size.kept_bytes = std::max(size.kept_bytes, sizes[member][member]);
+  }
+  Pipeline pipeline = loads.ToPipeline(size);
+  pipeline.bulk->pairs = std::move(pairs);
+  schedule.TimeBy(std::move(pipeline));
+  return schedule;
 }
 
 absl::StatusOr<std::vector<Tensor>> MoveUnevenValues(

@@ -4,6 +4,7 @@
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/engine/json/fault_json.h"
 #include "podsim/sim/lowering/json/program_json.h"
+#include "podsim/sim/runtime/calibration.h"
 #include "podsim/sim/runtime/collective.h"
 #include "podsim/sim/runtime/json/collective_json.h"
 #include "podsim/sim/runtime/reshard.h"
@@ -97,8 +98,8 @@ absl::Status AnswerCollective(const CollectiveInput& input, const StepContext& c
                             context.backend->collective(cluster, request));
     if (input.inputs) PODSIM_RETURN_IF_ERROR(WriteOutputs(result.outputs, out));
     out.Member("time_ns", ToNanoseconds(result.time)).Member("algorithm", result.algorithm);
-    out.Member("calibrated", context.topology.IsCalibrated() && input.is_calibrated_kind() &&
-                                 input.sizes.empty());
+    out.Member("calibrated",
+               input.sizes.empty() && IsCalibrated(context.topology, input, request.groups));
     out.Member("bus_bandwidth", SaturatingRound(result.bus_bandwidth));
     WriteBusiestLink(context.topology, cluster.busiest_link(), result.time, out);
     return absl::OkStatus();

@@ -102,6 +102,18 @@ std::vector<bool> LayIci(TopologySpec& spec) {
   return on_ici;
 }
 
+// A machine whose accelerators are all on ICI runs its collectives as their generation does.
+void AddTpuLibrary(const std::vector<bool>& on_ici, TopologySpec& spec) {
+  const TpuGeneration* generation = nullptr;
+  for (int index = 0; index < std::ssize(spec.devices); ++index) {
+    const DeviceSpec& device = spec.devices[index];
+    if (!IsAccelerator(device.type())) continue;
+    if (!on_ici[index]) return;
+    generation = GenerationOfKind(device.kind);
+  }
+  if (generation != nullptr) spec.collectives = generation->LibraryModel();
+}
+
 }  // namespace
 
 int AddSwitch(TopologySpec& spec, std::string name) {
@@ -162,6 +174,7 @@ void AddDefaultNetwork(const std::vector<Topology::Host>& hosts, TopologySpec& s
   spec.links.emplace();
   if (spec.devices.size() == 1) return;
   const std::vector<bool> on_ici = LayIci(spec);
+  if (!spec.collectives) AddTpuLibrary(on_ici, spec);
   const int network = hosts.size() > 1 ? AddSwitch(spec, "network") : -1;
   for (const Topology::Host& host : hosts) {
     const int pcie = AddSwitch(spec, HostSwitchName(host, "pcie"));

@@ -167,6 +167,7 @@ class PresetMaker {
     if (spec_.twisted) size.remove_suffix(kTwisted.size());
     const absl::StatusOr<SliceShape> shape = generation.FindSlice(size);
     if (!shape.ok()) name_.Fail(ToStd(shape.status().message()));
+    spec_.collectives = generation.LibraryModel();
     const int64_t chips = Product(*shape);
     const SliceShape host = chips <= generation.most_chips_on_one_host ? *shape : kChipsOfHost;
     const int slices = parameters_.slices.value_or(1);

@@ -22,6 +22,19 @@ struct Table<TpuChip> {
 };
 
 template <>
+struct Table<TpuCollectives> {
+  static constexpr std::string_view kName = "tpu_collectives";
+  static Fields<TpuCollectives> Make() {
+    using C = TpuCollectives;
+    return {Required<&C::launch_overhead>("launch_overhead", ""),
+            Optional<&C::hop_latency>("hop_latency", ""),
+            Required<&C::efficiency>("efficiency", ""),
+            Required<&C::message_efficiency>("message_efficiency", ""),
+            Required<&C::network_efficiency>("network_efficiency", "")};
+  }
+};
+
+template <>
 struct Table<TpuGeneration> {
   static constexpr std::string_view kName = "tpu_generation";
   static Fields<TpuGeneration> Make() {
@@ -36,7 +49,8 @@ struct Table<TpuGeneration> {
             Optional<&G::wraps_at>("wraps_at", ""),
             Optional<&G::most_chips_on_one_host>("most_chips_on_one_host", ""),
             Required<&G::device>("device", ""),
-            Required<&G::chip>("chip", "")};
+            Required<&G::chip>("chip", ""),
+            Required<&G::collectives>("collectives", "")};
   }
 };
 
@@ -101,6 +115,19 @@ std::vector<std::string> Nearest(const TpuGeneration& generation,
 }
 
 }  // namespace
+
+CollectiveModel TpuGeneration::LibraryModel() const {
+  const Protocol rings{.hop_latency = collectives.hop_latency,
+                       .efficiency = collectives.efficiency};
+  return {.launch_overhead = collectives.launch_overhead,
+          .ll = rings,
+          .ll128 = rings,
+          .simple = rings,
+          .channels = 1,
+          .channel_bandwidth = *device.memory_bandwidth,
+          .network_efficiency = collectives.network_efficiency,
+          .point_to_point = Protocol{.efficiency = collectives.message_efficiency}};
+}
 
 bool TpuGeneration::Wraps(const SliceShape& shape, int axis) const {
   if (most_cubes == 0) return shape[axis] == wraps_at;

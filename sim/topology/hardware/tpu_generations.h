@@ -24,6 +24,16 @@ struct TpuChip {
   double network = 0;
 };
 
+// What XLA's collectives add to the links.
+struct TpuCollectives {
+  Duration launch_overhead{0};
+  Duration hop_latency{0};
+  // Shares of a link that carry data: for rings, for sends and all-to-all, and between slices.
+  double efficiency = 1;
+  double message_efficiency = 1;
+  double network_efficiency = 1;
+};
+
 struct TpuGeneration {
   // In presets; the first is the usual one.
   std::vector<std::string> names;
@@ -41,7 +51,9 @@ struct TpuGeneration {
   int most_chips_on_one_host = 4;
   DeviceFigures device;
   TpuChip chip;
+  TpuCollectives collectives;
 
+  CollectiveModel LibraryModel() const;
   bool Wraps(const SliceShape& shape, int axis) const;
   // `size` is a count of TensorCores ("128") or a shape ("4x4x8").
   absl::StatusOr<SliceShape> FindSlice(std::string_view size) const;
