@@ -2,6 +2,8 @@
 // pair of figures, up and down by a step, and keeps what lowers the loss. When nothing does, the
 // step is halved. The loss is the mean relative error, and a slight pull towards the start, which
 // settles what the timings leave open.
+// Figures that can stand in for each other may wander off together, so each is then held at its
+// start in turn, and the search is run again.
 #include "podsim/sim/kernels/kernel_fit.h"
 
 #include <algorithm>
@@ -45,16 +47,20 @@ struct FittedNumber {
   std::optional<double> FamilyFigures::* figure;
   double least;
   double most;
+  // The pull towards its start, in units of one timing's error. Shares vary little between devices.
+  double pull;
 };
 
-// No kernel beats its peak, but a cache can beat the memory.
+// No large kernel beats its peak, or quite reaches the rate of the memory's pins. Timings of arrays
+// that fit in a cache may say otherwise.
 constexpr std::array<FittedNumber, 6> kFittedNumbers = {
-    {{&FamilyFigures::peak_share, 0.001, 1},
-     {&FamilyFigures::narrow_peak_share, 0.001, 1},
-     {&FamilyFigures::bandwidth_share, 0.001, 2},
-     {&FamilyFigures::extra_depth, 1, 1e5},
-     {&FamilyFigures::idle_outputs, 1, 1e9},
-     {&FamilyFigures::row_bandwidth, 1e3, 1e14}}};
+    {{&FamilyFigures::peak_share, 0.001, 1, 0.1},
+     {&FamilyFigures::narrow_peak_share, 0.001, 1, 0.1},
+     {&FamilyFigures::bandwidth_share, 0.001, 0.95, 0.1},
+     {&FamilyFigures::extra_depth, 1, 1e5, 0.02},
+     {&FamilyFigures::idle_outputs, 1, 1e9, 0.01},
+     {&FamilyFigures::row_bandwidth, 1e3, 1e14, 0.02}}};
+constexpr double kPullOfTheFloor = 0.02;
 
 // So that the figures are short in a file.
 double ToThreeDigits(double value) {
@@ -74,14 +80,17 @@ class FamilyFitter {
   }
 
   FamilyFigures Run() {
-    constexpr int kHalvings = 8;
     Factors factors;
     factors.fill(1);
-    double loss = Loss(factors);
-    double step = 1;
-    for (int halving = 0; halving < kHalvings; ++halving) {
-      while (Improve(factors, 1 + step, loss)) continue;
-      step /= 2;
+    double loss = Descend(factors, std::nullopt);
+    for (size_t held = 0; held < factors.size(); ++held) {
+      if (factors.at(held) == 1) continue;
+      Factors tried = factors;
+      tried.at(held) = 1;
+      const double tried_loss = Descend(tried, held);
+      if (tried_loss >= loss) continue;
+      loss = tried_loss;
+      factors = tried;
     }
     FamilyFigures fitted = Scaled(factors);
     fitted.calibrated = true;
@@ -95,7 +104,7 @@ class FamilyFitter {
   FamilyFigures Scaled(const Factors& factors) const {
     FamilyFigures figures = start_;
     for (size_t k = 0; k < kFittedNumbers.size(); ++k) {
-      const auto& [figure, least, most] = kFittedNumbers.at(k);
+      const auto& [figure, least, most, pull] = kFittedNumbers.at(k);
       if (std::optional<double>& value = figures.*figure)
         value = ToThreeDigits(std::clamp(std::max(*value, least) * factors.at(k), least, most));
     }
@@ -114,7 +123,6 @@ class FamilyFitter {
 
   // In units of one row's error.
   double Loss(const Factors& factors) {
-    constexpr double kDriftWeight = 0.02;
     KernelModel model;
     model[family_] = Scaled(factors);
     device_.kernels = model;
@@ -123,12 +131,31 @@ class FamilyFitter {
       loss += std::abs(
           (static_cast<double>(kernel.On(device_).count()) / static_cast<double>(time.count())) -
           1);
-    for (const double factor : factors) loss += kDriftWeight * Distance(factor);
+    for (size_t k = 0; k < kFittedNumbers.size(); ++k)
+      loss += kFittedNumbers.at(k).pull * Distance(factors.at(k));
+    return loss + (kPullOfTheFloor * Distance(factors.back()));
+  }
+
+  // Returns the loss where it ends.
+  double Descend(Factors& factors, std::optional<size_t> held) {
+    constexpr int kHalvings = 8;
+    std::vector<size_t> moving;
+    for (size_t k = 0; k < factors.size(); ++k) {
+      const bool is_set =
+          k == kFittedNumbers.size() || (start_.*kFittedNumbers.at(k).figure).has_value();
+      if (is_set && k != held) moving.push_back(k);
+    }
+    double loss = Loss(factors);
+    double step = 1;
+    for (int halving = 0; halving < kHalvings; ++halving) {
+      while (Improve(factors, moving, 1 + step, loss)) continue;
+      step /= 2;
+    }
     return loss;
   }
 
   // Returns whether any move was kept.
-  bool Improve(Factors& factors, double growth, double& loss) {
+  bool Improve(Factors& factors, const std::vector<size_t>& moving, double growth, double& loss) {
     constexpr double kLeastGain = 1e-6;
     const double before = loss;
     const auto try_move = [&](size_t first, double first_factor, size_t second,
@@ -141,8 +168,9 @@ class FamilyFitter {
       loss = tried;
       factors = moved;
     };
-    for (size_t first = 0; first < factors.size(); ++first) {
-      for (size_t second = first; second < factors.size(); ++second) {
+    for (const size_t first : moving) {
+      for (const size_t second : moving) {
+        if (second < first) continue;
         for (const double first_factor : {growth, 1 / growth}) {
           try_move(first, first_factor, second, growth);
           try_move(first, first_factor, second, 1 / growth);

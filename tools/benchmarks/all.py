@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-SCRIPTS = ("kit.py", "suites.py", "limits.py", "network.py", "placer.py", "hlo.py")
+SCRIPTS = ("kit.py", "suites.py", "limits.py", "network.py", "placer.py", "hlo.py", "training.py")
 
 
 def main() -> int:

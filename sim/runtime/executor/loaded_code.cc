@@ -1,8 +1,7 @@
 #include "podsim/sim/runtime/executor/loaded_code.h"
 
-#include <utility>
-
 #include "podsim/sim/base/support/check.h"
+#include "podsim/sim/runtime/executor/calibrated_parts.h"
 #include "podsim/sim/runtime/simulation/simulation.h"
 
 namespace podsim {
@@ -25,41 +24,6 @@ absl::Status InternGroups(Simulation& simulation, LoadedCode& loaded) {
     }
   }
   return absl::OkStatus();
-}
-
-void NoteCalibration(const ProgramCode& code, const Instruction& op, const Topology& topology,
-                     const DeviceFigures& device, CalibratedParts& parts) {
-  const auto note = [](std::optional<bool>& part, bool is_calibrated) {
-    part = part.value_or(true) && is_calibrated;
-  };
-  if (op.is<instr::Compute>()) {
-    const KernelCost& kernel = code.kernels[op.as<instr::Compute>().kernel].cost;
-    if (!kernel.time) note(parts.kernels, kernel.IsCalibratedOn(device));
-  } else if (op.is<instr::Collective>()) {
-    const CollectiveSpec& spec = code.collectives[op.as<instr::Collective>().site].call.spec;
-    if (spec.op != CollectiveOp::kBarrier)
-      note(parts.collectives, topology.IsCalibrated() && spec.is_calibrated_kind());
-  } else if (op.is_call()) {
-    note(parts.messages, false);
-  } else if (op.is_copy()) {
-    note(parts.host_copies, false);
-  }
-}
-
-CalibratedParts CalibrationOf(const LoadedCode& loaded, const Topology& topology) {
-  CalibratedParts parts;
-  // By the start of a stretch: the last device for which it was gone through.
-  absl::flat_hash_map<int, const DeviceFigures*> seen;
-  for (const int device : loaded.devices) {
-    const ProgramCode::Stretch& stretch = loaded.code->stretches[device];
-    if (stretch.empty()) continue;
-    const DeviceFigures& figures = topology.device(device).figures;
-    const DeviceFigures* before = std::exchange(seen[stretch.begin], &figures);
-    if (before != nullptr && *before == figures) continue;
-    for (int pc = stretch.begin; pc < stretch.end; ++pc)
-      NoteCalibration(*loaded.code, loaded.code->instructions[pc], topology, figures, parts);
-  }
-  return parts;
 }
 
 }  // namespace

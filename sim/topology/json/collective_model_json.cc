@@ -14,14 +14,6 @@ namespace {
 
 constexpr std::array<std::string_view, 3> kCalibrationNames = {"none", "fabric", "network"};
 
-struct ShareCodec : Codec<double> {
-  static double Read(Json json) {
-    const double share = json.AsDouble();
-    if (share < 0.001 || share > 1) json.FailExpecting("a share from 0.001 to 1");
-    return share;
-  }
-};
-
 struct OptionalProtocolCodec {
   static Json Read(Json json) { return json; }
   static std::string Schema(SchemaDefinitions& definitions);

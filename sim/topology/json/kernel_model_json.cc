@@ -7,15 +7,6 @@
 namespace podsim {
 namespace {
 
-// Above 1 is allowed, since a cache can beat the memory's rate.
-struct ReachedShareCodec : Codec<double> {
-  static double Read(Json json) {
-    const double share = json.AsDouble();
-    if (!(share >= 0.001 && share <= 2)) json.FailExpecting("a share from 0.001 to 2");
-    return share;
-  }
-};
-
 struct ExtraCodec : Codec<double> {
   static double Read(Json json) {
     const double count = json.AsDouble();
@@ -29,11 +20,10 @@ absl::Span<const AnyField> FamilyFields() {
   static const std::vector<AnyField> kFields = [] {
     const Fields<F> fields = {
         Optional<&F::floor>("floor", "What the smallest kernel takes."),
-        Optional<&F::peak_share, ReachedShareCodec>("peak_share", "Of the peak rate."),
-        Optional<&F::bandwidth_share, ReachedShareCodec>("bandwidth_share",
-                                                         "Of the memory's rate."),
-        Optional<&F::narrow_peak_share, ReachedShareCodec>("narrow_peak_share",
-                                                           "Of the peak rate, for 8 bits or less."),
+        Optional<&F::peak_share, ShareCodec>("peak_share", "Of the peak rate."),
+        Optional<&F::bandwidth_share, ShareCodec>("bandwidth_share", "Of the memory's rate."),
+        Optional<&F::narrow_peak_share, ShareCodec>("narrow_peak_share",
+                                                    "Of the peak rate, for 8 bits or less."),
         Optional<&F::tile, CountCodec>("tile", "Rows and columns are rounded up to it."),
         Optional<&F::extra_depth, ExtraCodec>("extra_depth", "Terms added to each output's sum."),
         Optional<&F::idle_outputs, ExtraCodec>(

@@ -19,6 +19,14 @@ inline constexpr std::array<std::string_view, 2> kOrderingNames = {"free", "nccl
 
 inline constexpr std::array<std::string_view, 2> kNetworkShapeNames = {"rail", "fat_tree"};
 
+struct ShareCodec : Codec<double> {
+  static double Read(Json json) {
+    const double share = json.AsDouble();
+    if (share < 0.001 || share > 1) json.FailExpecting("a share from 0.001 to 1");
+    return share;
+  }
+};
+
 struct FactorCodec : Codec<double> {
   static double Read(Json json) {
     if (json.AsDouble() < 1e-6 || json.AsDouble() > 1e6)
