@@ -28,7 +28,8 @@ class TrainingRun {
   }
 
   absl::StatusOr<TrainingResult> Run() && {
-    RankCode code(plan_.layout, ranks_);
+    // Every stack runs the calls of a communicator in order.
+    RankCode code(plan_.layout, ranks_, Ordering::kNccl);
     WritePrograms(code);
     PODSIM_ASSIGN_OR_RETURN(result_.run, std::move(code).Run(cluster_));
     FillInUsage();

@@ -4,12 +4,9 @@
 
 namespace podsim {
 
-// Every stack runs the calls of a communicator in order. The order of communicators is podsim's own
-// here, so there is nothing to warn the user of.
-RankCode::RankCode(const TrainingLayout& layout, const TrainingRanks& ranks)
-    : layout_(layout),
-      ranks_(ranks),
-      assembler_({.ordering = Ordering::kNccl, .watches_order = false}) {}
+// The order of the calls is podsim's own here, so there is nothing to warn the user of.
+RankCode::RankCode(const TrainingLayout& layout, const TrainingRanks& ranks, Ordering ordering)
+    : layout_(layout), ranks_(ranks), assembler_({.ordering = ordering, .watches_order = false}) {}
 
 Assembler::Section RankCode::NewProgram() {
   program_ = assembler_.NewSection();

@@ -15,8 +15,8 @@ namespace podsim {
 // An op with a `handle` runs in the background under that name. `what` is for messages and traces.
 class RankCode {
  public:
-  // Both must outlive it.
-  RankCode(const TrainingLayout& layout, const TrainingRanks& ranks);
+  // The first two must outlive it.
+  RankCode(const TrainingLayout& layout, const TrainingRanks& ranks, Ordering ordering);
 
   // Later ops go into the new program.
   Assembler::Section NewProgram();

@@ -50,7 +50,7 @@ void WriteProbe(const TrainingPlan& plan, RankCode& code) {
 // By replica: when it ends the probe. Empty if that fails, as the real run then will.
 std::vector<Duration> Probe(const TrainingPlan& plan, const TrainingRanks& ranks,
                             const Topology& topology, Replicas running) {
-  RankCode code(plan.layout, ranks);
+  RankCode code(plan.layout, ranks, Ordering::kFree);
   const Assembler::Section program = code.NewProgram();
   WriteProbe(plan, code);
   std::vector<int> replica_of_device(topology.device_count(), -1);
@@ -62,6 +62,7 @@ std::vector<Duration> Probe(const TrainingPlan& plan, const TrainingRanks& ranks
   const NoDevices no_devices;
   Cluster cluster(topology, no_devices);
   const absl::StatusOr<RunResult> result = std::move(code).Run(cluster);
+  PODSIM_CHECK(ReasonOf(result.status()) != Reason::kDeadlock);
   if (!result.ok()) return {};
   std::vector<Duration> ends(ranks.replicas());
   for (const DeviceUsage& usage : result->devices) {
