@@ -21,13 +21,13 @@ from step_plot import plot_steps
 
 # The factors on products, attention and the rest; then seconds for a layer's launches, and a step.
 Figures = list[float]
-START: Figures = [1, 1, 1.5, 0.0003, 0.02]
-LEAST: Figures = [0.9, 0.5, 0.5, 0.00001, 0.001]
+START: Figures = [1.1, 1.3, 1.5, 0.0003, 0.02]
+LEAST: Figures = [0.9, 0.8, 0.8, 0.00001, 0.001]
 ROUNDS = 2
 LARGE = 64
-# In units of one large run's error, for each e-fold of a figure.
-PULL_TO_START = 0.02
-PULL_TO_STACK = 0.03
+# In units of one large run's error, for each e-fold of a figure. Attention and element-wise kernels
+# are a small part of most runs, so their factors must not be moved by what is really another's.
+PULLS: Figures = [0.05, 0.3, 0.2, 0.02, 0.05]
 # Its runs are not tuned, and it is no stack of podsim's, so they are only reported.
 UNFITTED_FRAMEWORKS = ("nanotron",)
 
@@ -92,7 +92,8 @@ class Linearised:
 
 
 def distance(first: Figures, second: Figures) -> float:
-    return sum(abs(math.log(a / b)) for a, b in zip(first, second, strict=True))
+    figures = zip(PULLS, first, second, strict=True)
+    return sum(pull * abs(math.log(a / b)) for pull, a, b in figures)
 
 
 def fit_stack(groups: list[Group], runs: list[Linearised]) -> Fit:
@@ -104,9 +105,9 @@ def fit_stack(groups: list[Group], runs: list[Linearised]) -> Fit:
         weighted[one.group].append((weight, one))
 
     def loss(fit: dict[Group | None, Figures]) -> float:
-        total = PULL_TO_START * distance(fit[None], START)
+        total = distance(fit[None], START)
         for group in groups:
-            total += PULL_TO_STACK * distance(fit[group], fit[None])
+            total += distance(fit[group], fit[None])
             total += sum(weight * one.error(fit[group]) for weight, one in weighted[group])
         return total
 
