@@ -12,6 +12,8 @@
 #include <chrono>
 #include <cmath>
 #include <limits>
+#include <optional>
+#include <utility>
 
 #include "podsim/sim/base/support/random.h"
 #include "podsim/sim/runtime/calibration/timing_error.h"
@@ -86,22 +88,45 @@ std::vector<FitParameter> ParametersOf(CollectiveModel& model) {
   return parameters;
 }
 
-// 0 if the protocols keep their parts: each trades latency for efficiency against the one before.
-// A tree also loads a link at most twice as much as a ring.
-double Implausibility(const CollectiveModel& model) {
-  constexpr double kLeastTreeEfficiency = 0.5;
+// 0 if the figure is within its bound.
+double Excess(double figure, double bound) {
   constexpr double kLeastBound = 1e-3;
-  const auto latency = [](const Protocol& protocol) {
-    return static_cast<double>(protocol.hop_latency.count());
-  };
-  const auto excess = [&](double figure, double bound) {
-    return std::max(0.0, (figure / std::max(bound, kLeastBound)) - 1);
-  };
-  return excess(model.ll.efficiency, model.ll128.efficiency) +
-         excess(model.ll128.efficiency, model.simple.efficiency) +
-         excess(latency(model.ll), latency(model.ll128)) +
-         excess(latency(model.ll128), latency(model.simple)) +
-         excess(kLeastTreeEfficiency, model.tree_efficiency);
+  return std::max(0.0, (figure / std::max(bound, kLeastBound)) - 1);
+}
+
+double ExcessTime(Duration figure, Duration bound) {
+  return Excess(static_cast<double>(figure.count()), static_cast<double>(bound.count()));
+}
+
+// 0 if the figures keep their meaning. Each protocol trades latency for efficiency against the one
+// before, and a tree loads a link at most twice as much as a ring.
+double Implausibility(const CollectiveModel& model, std::optional<double> memory_bandwidth) {
+  if (model.has_one_protocol()) return 0;
+  constexpr double kLeastTreeEfficiency = 0.5;
+  // Below this, a protocol would serve only the very smallest sizes, and be as good as lost.
+  constexpr double kLeastEfficiency = 0.1;
+  double sum = Excess(kLeastEfficiency, model.ll.efficiency) +
+               Excess(kLeastTreeEfficiency, model.tree_efficiency);
+  for (const auto& [quicker, leaner] :
+       {std::pair(&model.ll, &model.ll128), std::pair(&model.ll128, &model.simple)}) {
+    sum += Excess(quicker->efficiency, leaner->efficiency);
+    sum += ExcessTime(quicker->hop_latency, leaner->hop_latency);
+    sum += ExcessTime(quicker->network_hop_latency, leaner->network_hop_latency);
+  }
+  // Sums in the switch cross the network as the simple protocol's do.
+  if (model.in_switch)
+    sum += ExcessTime(model.in_switch->network_hop_latency, model.simple.network_hop_latency);
+  if (!memory_bandwidth) return sum;
+  // A copy reads and writes each byte, and keeps the memory well in use. One size of group cannot
+  // tell it from the links' efficiency, so this is all that then holds it in place.
+  constexpr double kLeastMemoryUse = 0.6;
+  const double memory_use = 2 * model.channels * model.channel_bandwidth / *memory_bandwidth;
+  return sum + Excess(kLeastMemoryUse, memory_use) + Excess(memory_use, 1);
+}
+
+std::optional<double> MemoryBandwidthOf(const TimingSeries& series) {
+  const Topology& machine = series.topology;
+  return machine.device(*machine.IndexOfId(series.group[0])).figures.memory_bandwidth;
 }
 
 class Fitter {
@@ -111,7 +136,8 @@ class Fitter {
         has_one_protocol_(start.has_one_protocol()),
         parameters_(ParametersOf(model_)),
         start_(Values()),
-        series_(series) {}
+        series_(series),
+        memory_bandwidth_(MemoryBandwidthOf(*series[0].series)) {}
 
   CollectiveModel Run() {
     constexpr int kDescents = 6;
@@ -207,7 +233,7 @@ class Fitter {
     constexpr double kImplausibilityWeight = 100;
     constexpr double kLargeRowWeight = 2;
     constexpr double kDriftWeight = 0.05;
-    double sum = kImplausibilityWeight * Implausibility(Model());
+    double sum = kImplausibilityWeight * Implausibility(Model(), memory_bandwidth_);
     double row_weights = 0;
     for (const auto& [series, demands] : series_) {
       for (const TimingSeries::Row& row : series->rows) {
@@ -233,6 +259,7 @@ class Fitter {
   std::vector<FitParameter> parameters_;
   std::vector<double> start_;
   const std::vector<MeasuredDemands>& series_;
+  std::optional<double> memory_bandwidth_;
   RandomStream random_{0, "calibration"};
 };
 

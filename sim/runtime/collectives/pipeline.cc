@@ -64,8 +64,10 @@ TimeEstimate EstimateUnder(const Protocol& protocol, ProtocolRole role, const De
   const double copied_bytes = role == ProtocolRole::kInSwitch ? 0 : demand.local_share * bytes;
   const double copy_picos =
       copied_bytes * kPicosPerSecond / (model.channels * model.channel_bandwidth);
+  // A send has the library's channels to itself, and streams its data in one piece.
+  const Duration ramp = demand.pattern == TrafficPattern::kSend ? Duration(0) : protocol.ramp;
   // A square root is rounded alike everywhere.
-  const double ramp_picos = std::sqrt(PicosAsDouble(protocol.ramp) * transfer_picos);
+  const double ramp_picos = std::sqrt(PicosAsDouble(ramp) * transfer_picos);
   estimate.fill_picos = PicosAsDouble(model.launch_overhead) + PicosAsDouble(protocol.setup) +
                         (demand.hops * PicosAsDouble(protocol.hop_latency)) +
                         (demand.network_hops * PicosAsDouble(protocol.network_hop_latency)) +
