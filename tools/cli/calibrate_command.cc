@@ -3,6 +3,7 @@
 // time.
 
 #include <algorithm>
+#include <chrono>
 #include <iterator>
 #include <map>
 #include <optional>
@@ -63,15 +64,20 @@ struct Column {
 // The default figures, for a library that is built as this one is.
 CollectiveModel UnfittedLike(const CollectiveModel& model) {
   CollectiveModel defaults{.channels = model.channels};
+  // A guess of the right order. From 0, a fit tends to leave it there.
+  constexpr Duration kFirstRamp = std::chrono::microseconds(10);
   if (model.has_one_protocol()) {
     defaults.simple = {.efficiency = defaults.simple.efficiency};
     defaults.ll = defaults.simple;
     defaults.ll128 = defaults.simple;
     defaults.channel_bandwidth = model.channel_bandwidth;
+  } else {
+    defaults.simple.ramp = kFirstRamp;
   }
   if (model.point_to_point) {
     defaults.point_to_point = defaults.ll;
     defaults.point_to_point->efficiency = defaults.simple.efficiency;
+    defaults.point_to_point->ramp = defaults.simple.ramp;
   }
   if (model.in_switch) defaults.in_switch = defaults.simple;
   return defaults;

@@ -232,7 +232,7 @@ class Fitter {
   double Loss() {
     constexpr double kImplausibilityWeight = 100;
     constexpr double kLargeRowWeight = 2;
-    constexpr double kDriftWeight = 0.05;
+    constexpr double kDriftWeight = 0.15;
     double sum = kImplausibilityWeight * Implausibility(Model(), memory_bandwidth_);
     double row_weights = 0;
     for (const auto& [series, demands] : series_) {

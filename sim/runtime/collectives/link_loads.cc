@@ -75,11 +75,13 @@ double LinkLoads::BusiestPicos() const {
 
 // A device serves its peers one after another, though their data then flows at once.
 Demand LinkLoads::ToDemand(const ExchangeSize& size) const {
+  // A device copies its own block beside its sends, which hide about half of that.
+  constexpr double kExposedShareOfCopy = 0.5;
   const auto bytes = static_cast<double>(std::max<int64_t>(size.bytes, 1));
   Demand demand{.hops = static_cast<double>(size.peers),
                 .network_hops = leaves_fabric_ ? 1.0 : 0.0,
                 .link_picos = static_cast<double>(latency()),
-                .local_share = static_cast<double>(size.kept_bytes) / bytes,
+                .local_share = kExposedShareOfCopy * static_cast<double>(size.kept_bytes) / bytes,
                 .pattern = TrafficPattern::kAllToAll};
   for (const auto& [channel, load] : loads_) {
     demand.fabric_picos =
