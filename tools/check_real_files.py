@@ -107,7 +107,8 @@ def main() -> int:
 
     calibrate = [podsim, "calibrate", "--quiet", "--max-large-error", "7"]
     logs = [str(path) for path in sorted((folder / "nccl_tests_output").iterdir())]
-    presets = ["--no-fit", "--max-error", "15", str(folder / "measured_collectives.jsonl")]
+    series = [folder / "measured_collectives.jsonl", folder / "measured" / "collectives.jsonl"]
+    presets = ["--no-fit", "--max-error", "15", *map(str, series)]
     statuses = [subprocess.call(calibrate + more) for more in (logs, presets)]
     return 1 if failures or any(statuses) else 0
 
