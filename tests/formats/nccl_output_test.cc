@@ -110,7 +110,7 @@ TEST(NcclOutput, ReadsTheCollectivesThatHaveARoot) {
 
 TEST(NcclOutput, SaysWhyATestIsPassedOver) {
   EXPECT_THAT(ComplaintOf([] { TimingsOfOutput(LogWithRoots("sendrecv_perf", "100.00", {-1})); }),
-              HasSubstr("sendrecv_perf times sends and receives"));
+              HasSubstr("sendrecv_perf does not print who sends"));
 }
 
 TEST(NcclOutput, RefusesAMachineWithAnotherGpu) {

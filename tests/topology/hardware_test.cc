@@ -127,8 +127,9 @@ TEST(TwistedTorus, SpreadsAnAllToAllEvenlyAndKeepsAnAllReduce) {
   const std::vector<int> distances = FabricDistances(pod, pod.numbered()[0]);
   double hops = 0;
   for (const int index : pod.numbered()) hops += distances[index];
-  // Each chip sends 2 MiB to each, and has six links of 45 bytes a nanosecond.
-  const double least = hops * (2 << 20) / (6 * 45);
+  // Each chip sends 2 MiB to each, and has six links of 45 bytes a nanosecond, of which 96% is
+  // data.
+  const double least = hops * (2 << 20) / (6 * 45 * 0.96);
   EXPECT_NEAR(CollectiveNanoseconds(kTwisted, R"("op": "all_to_all", "bytes": "256MiB")") / least,
               1.02, 0.02);
 

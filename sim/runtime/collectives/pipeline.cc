@@ -164,21 +164,17 @@ PipelinedSchedule::PipelinedSchedule(Schedule schedule, CollectiveOp op,
 }
 
 PipelinedSchedule::Pair& PipelinedSchedule::PairFor(const Edge& edge, const TransferId& transfer,
-                                                    int rounds, const std::vector<int>& members,
-                                                    Engine& engine, PairIndex& index) {
+                                                    const std::vector<int>& members, Engine& engine,
+                                                    PairIndex& index) {
   Router& router = engine.network().router();
   const int from_device = members[edge.from];
   const int to_device = members[edge.to];
-  const bool is_on_fabric = router.fabric_of(from_device) == router.fabric_of(to_device);
-  // The edges of a tree keep a flow each, so that a link is shared in proportion to their loads.
-  const bool keeps_own_flow = rounds <= 1 && !is_on_fabric;
-  if (!keeps_own_flow) {
-    const auto [entry, is_new] = index.try_emplace({edge.from, edge.to}, pairs_.size());
-    if (!is_new) return pairs_[entry->second];
-  }
+  const auto [entry, is_new] = index.try_emplace({edge.from, edge.to}, pairs_.size());
+  if (!is_new) return pairs_[entry->second];
   Pair& pair = pairs_.emplace_back();
   pair.flow = {.from = edge.from, .to = edge.to, .first_transfer = transfer};
-  pair.is_on_fabric = is_on_fabric;
+  pair.devices = {from_device, to_device};
+  pair.is_on_fabric = router.fabric_of(from_device) == router.fabric_of(to_device);
   router.FindUsual(from_device, to_device, pair.route);
   pair.latency = engine.links().LatencyOf(pair.route);
   return pair;
@@ -198,7 +194,7 @@ void PipelinedSchedule::AddStage(int stage, const std::vector<int>& members, Eng
     for (int i = 0; i < std::ssize(pattern.edges); ++i) {
       const Edge& edge = pattern.edges[i];
       const TransferId transfer{.stage = stage, .pattern = number, .edge = i};
-      Pair& pair = PairFor(edge, transfer, pattern.rounds, members, engine, index);
+      Pair& pair = PairFor(edge, transfer, members, engine, index);
       pair.share += rounds * static_cast<double>(edge.slots()) / all_slots;
       // Data goes all the way round a ring, so a round costs the mean of its hops.
       if (!pair.is_on_fabric) path.network_hops += rounds / edges;
@@ -225,6 +221,29 @@ void PipelinedSchedule::MeasureLoads(const LinkState& links) {
   }
 }
 
+// The flows of a pipeline advance together, each in proportion to its bytes. Fair shares of a link
+// would let the small ones run ahead, so pairs that share a link are timed in bulk. Sends are
+// independent, and stay flows of their own.
+std::optional<BulkTraffic> PipelinedSchedule::InBulk(Picos latency) const {
+  if (demand_.pattern == TrafficPattern::kSend) return std::nullopt;
+  absl::flat_hash_map<int, int64_t> loads;
+  bool shares_a_link = false;
+  BulkTraffic bulk{.latency = latency};
+  for (const Pair& pair : pairs_) {
+    bulk.pairs.push_back(pair.devices);
+    if (pair.route.empty()) bulk.unreachable = pair.devices;
+    for (const int channel : pair.route) {
+      const auto [entry, is_new] = loads.try_emplace(channel, 0);
+      entry->second = SaturatingAdd(entry->second, pair.flow.bytes);
+      shares_a_link |= !is_new;
+    }
+  }
+  if (!shares_a_link) return std::nullopt;
+  bulk.loads.assign(loads.begin(), loads.end());
+  std::sort(bulk.loads.begin(), bulk.loads.end());
+  return bulk;
+}
+
 Schedule PipelinedSchedule::At(const TimeEstimate& estimate, int64_t bytes) && {
   Pipeline pipeline{.protocol = estimate.protocol};
   Picos longest_route = 0;
@@ -235,6 +254,8 @@ Schedule PipelinedSchedule::At(const TimeEstimate& estimate, int64_t bytes) && {
     pipeline.flows.push_back(pair.flow);
     longest_route = std::max(longest_route, pair.latency);
   }
+  pipeline.bulk = InBulk(longest_route);
+  if (pipeline.bulk) pipeline.flows.clear();
   // The flows wait for their own links once more.
   pipeline.fill = std::max<Picos>(0, SaturatingRound(estimate.fill_picos) - longest_route);
   schedule_.TimeBy(std::move(pipeline));

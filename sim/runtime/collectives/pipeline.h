@@ -11,6 +11,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -78,6 +79,8 @@ class PipelinedSchedule {
  private:
   struct Pair {
     Pipeline::Flow flow;
+    // Indices of the sender and the receiver.
+    std::pair<int, int> devices;
     // Of the collective's size.
     double share = 0;
     Route route;
@@ -89,10 +92,12 @@ class PipelinedSchedule {
   using PairIndex = absl::flat_hash_map<std::pair<int, int>, size_t>;
 
   // The pair that carries an edge, which is added if it is new.
-  Pair& PairFor(const Edge& edge, const TransferId& transfer, int rounds,
-                const std::vector<int>& members, Engine& engine, PairIndex& index);
+  Pair& PairFor(const Edge& edge, const TransferId& transfer, const std::vector<int>& members,
+                Engine& engine, PairIndex& index);
   void AddStage(int stage, const std::vector<int>& members, Engine& engine, PairIndex& index);
   void MeasureLoads(const LinkState& links);
+  // The traffic of the pairs' flows by link, if that is how they are to be timed.
+  std::optional<BulkTraffic> InBulk(Picos latency) const;
 
   Schedule schedule_;
   Demand demand_;

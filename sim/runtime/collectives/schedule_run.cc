@@ -223,11 +223,12 @@ void ScheduleRun::BeginBulk() {
       faults_ != nullptr && faults_->is_counting() && schedule_.widest <= limits::kTransfersAtOnce;
   for (int stage = 0; counts_transfers && stage < std::ssize(schedule_.stages); ++stage) {
     const Stage patterns = schedule_.stages[stage]();
-    PODSIM_CHECK(patterns.size() == 1 && patterns[0].rounds == 1);
-    for (int edge = 0; edge < std::ssize(patterns[0].edges); ++edge) {
-      const Fault* flip =
-          faults_->Count(Fault::Kind::kFlipBit, members_[patterns[0].edges[edge].from]);
-      if (flip != nullptr) flips_[{.stage = stage, .edge = edge}] = flip->bit;
+    for (int pattern = 0; pattern < std::ssize(patterns); ++pattern) {
+      const std::vector<Edge>& edges = patterns[pattern].edges;
+      for (int edge = 0; edge < std::ssize(edges); ++edge) {
+        const Fault* flip = faults_->Count(Fault::Kind::kFlipBit, members_[edges[edge].from]);
+        if (flip != nullptr) flips_[{.stage = stage, .pattern = pattern, .edge = edge}] = flip->bit;
+      }
     }
   }
   ++flows_;
