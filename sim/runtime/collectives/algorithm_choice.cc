@@ -317,7 +317,8 @@ absl::StatusOr<std::vector<Schedule>> MakePlainSchedules(const CollectiveSpec& s
                                                          Engine& engine) {
   std::vector<Schedule> schedules;
   absl::StatusOr<Schedule> for_small = MakePlainSchedule(spec, members, Goal::kLatency, engine);
-  if (for_small.ok()) schedules.push_back(*std::move(for_small));
+  const absl::Status status = for_small.status();
+  if (status.ok()) schedules.push_back(*std::move(for_small));
   const bool has_choice = spec.schedule == nullptr && (spec.algorithm == Algorithm::kAuto ||
                                                        spec.algorithm == Algorithm::kHierarchical);
   if (has_choice) {
@@ -327,7 +328,7 @@ absl::StatusOr<std::vector<Schedule>> MakePlainSchedules(const CollectiveSpec& s
                            for_large->stages.size() != schedules[0].stages.size());
     if (is_another) schedules.push_back(*std::move(for_large));
   }
-  if (schedules.empty()) return for_small.status();
+  if (schedules.empty()) return status;
   return schedules;
 }
 
@@ -341,9 +342,12 @@ absl::StatusOr<Schedule> MakeSchedule(const CollectiveSpec& spec, const std::vec
   PODSIM_ASSIGN_OR_RETURN(std::vector<Schedule> schedules,
                           MakePlainSchedules(spec, members, engine));
   if (schedules.size() == 1) return std::move(schedules[0]);
-  // The faster one wins, so the time has no jump where the choice changes.
+  // A ring needs only neighbours, so it is taken as soon as it is nearly as fast. The time jumps by
+  // no more than this where the choice changes.
+  constexpr double kMarginForRing = 1.06;
   constexpr double kNoLimit = std::numeric_limits<double>::max();
-  const double to_beat = EstimatePicos(schedules[0], members, bytes, kNoLimit, engine);
+  const double to_beat =
+      kMarginForRing * EstimatePicos(schedules[0], members, bytes, kNoLimit, engine);
   const bool is_large = EstimatePicos(schedules[1], members, bytes, to_beat, engine) <= to_beat;
   return std::move(schedules[is_large ? 1 : 0]);
 }
