@@ -9,6 +9,7 @@
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
+#include "podsim/sim/hlo/syntax/config_member.h"
 #include "podsim/sim/hlo/syntax/syntax.h"
 
 namespace podsim {
@@ -60,9 +61,9 @@ bool IsSignOfGpu(const HloInstruction& op) {
       !target.empty() && std::ranges::any_of(kGpuTargets, [&](std::string_view start) {
         return target.starts_with(start);
       });
-  const std::string_view config = op.Find("backend_config").value_or("");
-  const bool has_gpu_config =
-      Has(config, "operation_queue_id") || Has(config, "is_sync") || Has(config, "__triton");
+  const bool has_gpu_config = ConfigMember(op, "operation_queue_id").value() ||
+                              ConfigMember(op, "is_sync").value() ||
+                              ConfigMember(op, "kind").text().starts_with("__triton");
   return has_gpu_target || has_gpu_config || op.Find("kind") == "kInput" ||
          op.opcode.ends_with("-start");
 }

@@ -9,6 +9,7 @@
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/lowering/hlo/findings.h"
+#include "podsim/sim/lowering/hlo/kernel_costs.h"
 #include "podsim/sim/lowering/hlo/prepared_module.h"
 #include "podsim/sim/lowering/hlo/primitives.h"
 #include "podsim/sim/runtime/executor/execution.h"
@@ -34,7 +35,7 @@ class HloRun {
     PODSIM_RETURN_IF_ERROR(Feed(emitted.slots, execution->values()));
     PODSIM_ASSIGN_OR_RETURN(result_.run, execution->Run());
     if (options_.compute_outputs) Fetch(emitted.slots, execution->values());
-    AddUsage();
+    AddUsage(emitted.tallied, execution->tallies());
     AddFindings(flow_, emitted.tallied, execution->tallies(), module_.survey(), options_, result_);
     return std::move(result_);
   }
@@ -110,7 +111,7 @@ class HloRun {
     }
   }
 
-  void AddUsage() {
+  void AddUsage(const std::vector<const FlowNode*>& tallied, const std::vector<Tally>& tallies) {
     absl::int128 flops = 0;
     double possible = 0;
     for (size_t position = 0; position < order().size(); ++position) {
@@ -122,6 +123,12 @@ class HloRun {
     }
     result_.flops = static_cast<int64_t>(flops / std::ssize(order()));
     result_.utilization = possible > 0 ? static_cast<double>(flops) / possible : 0;
+
+    double model_flops = 0;
+    for (size_t i = 0; i < tallied.size(); ++i)
+      model_flops += static_cast<double>(tallies[i].count) * ModelFlopsOf(*tallied[i]);
+    result_.model_flops = SaturatingRound(model_flops / static_cast<double>(order().size()));
+    result_.mfu = possible > 0 ? model_flops / possible : 0;
   }
 
   Cluster& cluster_;

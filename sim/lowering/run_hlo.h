@@ -6,10 +6,12 @@
 
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -23,6 +25,16 @@
 
 namespace podsim {
 
+// How an accelerator runs the attention that a laptop's module spells out. docs/laptop-modules.md
+// explains both.
+enum class Attention : uint8_t {
+  // One kernel, which keeps the scores on the chip and skips those that a causal mask hides.
+  kFused,
+  // As it is written, with the scores in memory.
+  kPlain,
+};
+inline constexpr std::array<std::string_view, 2> kAttentionNames = {"fused", "plain"};
+
 struct HloOptions {
   // As [position][parameter], with tuples flattened. Unset is a shape-only run.
   std::optional<std::vector<std::vector<Tensor>>> inputs;
@@ -31,10 +43,12 @@ struct HloOptions {
   // By the name of a `while` or a `conditional`. What they compute is then shape-only.
   std::map<std::string, int64_t, std::less<>> trip_counts;
   std::map<std::string, int64_t, std::less<>> branches;
-  // Times and sizes as bf16 the f32 arrays that XLA's CPU compiler widened. Values do not change.
-  bool undo_widening = false;
+  // A module from XLA's CPU compiler is *retargeted* on accelerators: timed and sized as their own
+  // compiler would have made it. Values do not change. The next two are on by default only then.
+  // Gives the arrays that the CPU compiler widened their own type back.
+  std::optional<bool> undo_widening;
   // Runs synchronous collectives beside compute that does not depend on them.
-  bool overlap = false;
+  std::optional<bool> overlap;
   // Off, a program that does not fit runs all the same.
   bool check_memory = true;
   // Off, only values that steer the run are computed.
@@ -45,6 +59,10 @@ struct HloOptions {
   double memory_fraction = 0.75;
   // By an instruction's name, that name without its number, a custom call's target, or an opcode.
   OpCosts op_costs;
+  // Retargets nothing.
+  bool as_compiled = false;
+  // It matters where HloResult::retargeting lists any attention.
+  Attention attention = Attention::kPlain;
 };
 
 struct HloBuffer {
@@ -117,6 +135,16 @@ struct HloShapeOnlyOp {
   int line = 0;
 };
 
+// What was recognised in a module from XLA's CPU compiler.
+struct HloRetargeting {
+  // Products that stand for a `ragged_dot`.
+  int ragged_products = 0;
+  // Results of all-reduces that are only sliced.
+  int reduce_scatters = 0;
+  // The place of each attention that an accelerator could run as one kernel.
+  std::vector<std::string> attention;
+};
+
 struct HloResult {
   // It has every device of the topology.
   RunResult run;
@@ -128,6 +156,9 @@ struct HloResult {
   // Of the mean device: its arithmetic, and the share of its peak rate that this is.
   int64_t flops = 0;
   double utilization = 0;
+  // The same for only the products that the model needs: none that is recomputed or masked.
+  int64_t model_flops = 0;
+  double mfu = 0;
   // Of the device with the least room left.
   HloMemory memory;
   std::vector<HloCollective> collectives;
@@ -135,6 +166,8 @@ struct HloResult {
   // Whether the two options have anything to change.
   bool is_widened = false;
   bool has_synchronous_collectives = false;
+  // Unset where the module ran as it was compiled.
+  std::optional<HloRetargeting> retargeting;
   // Idle devices, devices of another kind than the compiler's, large all-gathers and replicated
   // arrays, and branches that were guessed.
   std::vector<std::string> warnings;

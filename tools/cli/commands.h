@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "podsim/sim/formats/timing_file.h"
+#include "podsim/sim/lowering/run_hlo.h"
 #include "podsim/tools/reports/console.h"
 
 namespace podsim {
@@ -28,8 +29,10 @@ struct HloFlags {
   std::optional<std::string> mesh;
   std::optional<std::string> dcn_mesh;
   bool split_axes = false;
-  bool undo_widening = false;
-  bool overlap = false;
+  std::optional<bool> undo_widening;
+  std::optional<bool> overlap;
+  bool as_compiled = false;
+  std::optional<Attention> attention;
   // NAME=NUMBER
   std::vector<std::string> trip_counts;
   std::vector<std::string> branches;

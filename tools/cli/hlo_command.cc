@@ -29,6 +29,7 @@
 #include "podsim/sim/scenario/display/display.h"
 #include "podsim/sim/scenario/display/hlo_display.h"
 #include "podsim/sim/scenario/steps/hlo_step.h"
+#include "podsim/sim/scenario/steps/readings.h"
 #include "podsim/sim/scenario/steps/step.h"
 #include "podsim/sim/topology/topology.h"
 #include "podsim/sim/tpu/create_mesh.h"
@@ -38,8 +39,8 @@ namespace podsim {
 namespace {
 
 constexpr HloOptionNames kHloFlagNames = {.memory_fraction = "--memory-fraction",
-                                          .undo_widening = "--undo-widening",
-                                          .overlap = "--overlap",
+                                          .as_compiled = "--as-compiled",
+                                          .attention = "--attention",
                                           .op_costs = "--op-cost"};
 
 // "16,4", "16x4" or "data=16,model=4".
@@ -87,6 +88,8 @@ HloInput InputOf(const HloFlags& flags) {
                  .branches = ParseChoices("--branch", flags.branches),
                  .undo_widening = flags.undo_widening,
                  .overlap = flags.overlap,
+                 .as_compiled = flags.as_compiled,
+                 .attention = flags.attention,
                  .check_memory = false};
   input.op_costs = ParseOpCosts(flags.op_costs);
   if (!flags.json) input.option_names = kHloFlagNames;
@@ -147,14 +150,9 @@ void CheckMemoryFraction(const HloFlags& flags) {
 class Comparison {
  public:
   void Add(const std::string& name, Json answer) {
-    const Json parts = answer["breakdown"];
-    const auto time = [&](const char* key) {
-      return FormatTime(std::chrono::nanoseconds(parts[key].AsInt()));
-    };
-    table_.Add({name, HloStepTime(answer), time("compute_ns"), time("communication_ns"),
-                time("waiting_ns"),
-                absl::StrFormat("%.1f%%", answer["utilization_percent"].AsDouble()),
-                HloPeakMemory(answer)});
+    if (!answer.Find("readings")) AddRow(name, answer);
+    for (const Reading& reading : ReadingsOf(answer))
+      AddRow(Cat(name, ", ", reading.name), reading.answer->root());
     orders_.Add({name, HloDeviceOrder(answer)});
     const std::string notes =
         HloNotes(answer, kHloFlagNames) + DisplayNotes(answer, /*with_warnings=*/true);
@@ -168,8 +166,19 @@ class Comparison {
   }
 
  private:
+  void AddRow(const std::string& name, Json answer) {
+    const Json parts = answer["breakdown"];
+    const auto time = [&](const char* key) {
+      return FormatTime(std::chrono::nanoseconds(parts[key].AsInt()));
+    };
+    table_.Add(
+        {name, HloStepTime(answer), time("compute_ns"), time("communication_ns"),
+         time("waiting_ns"), absl::StrFormat("%.1f%%", answer["utilization_percent"].AsDouble()),
+         absl::StrFormat("%.1f%%", answer["mfu_percent"].AsDouble()), HloPeakMemory(answer)});
+  }
+
   TextTable table_{{"topology", "step time (uncalibrated)", "compute", "communication", "waiting",
-                    "utilisation", "peak memory"}};
+                    "utilisation", "MFU", "peak memory"}};
   TextTable orders_{{"topology", "device order"}};
   std::string notes_;
 };
@@ -183,7 +192,8 @@ int HloCommand(const HloFlags& flags, const Console& console) {
     throw BadInput(std::string(module.status().message()));
   Comparison comparison;
   int answered = 0;
-  bool all_fit = true;
+  bool is_any_too_large = false;
+  bool is_any_undecided = false;
   for (const std::string& name : flags.topologies) {
     StepEffects effects;
     const Graph no_graph;
@@ -203,7 +213,9 @@ int HloCommand(const HloFlags& flags, const Console& console) {
     ++answered;
     const std::unique_ptr<JsonDocument> document = JsonDocument::Parse(out.EndObject().Take());
     const Json answer = document->root();
-    all_fit &= answer["memory"]["fits"].AsBool();
+    const std::optional<Json> fits = answer["memory"].Given("fits");
+    is_any_too_large |= fits && !fits->AsBool();
+    is_any_undecided |= !fits;
     if (flags.json) {
       console.out << document->text() << '\n';
     } else if (flags.topologies.size() == 1) {
@@ -215,7 +227,8 @@ int HloCommand(const HloFlags& flags, const Console& console) {
   }
   if (answered > 0 && !flags.json)
     console.out << (flags.topologies.size() > 1 ? comparison.ToString() : "") << OrderOrigin(flags);
-  return all_fit && answered == std::ssize(flags.topologies) ? kExitPassed : kExitFailed;
+  if (is_any_too_large || answered < std::ssize(flags.topologies)) return kExitFailed;
+  return is_any_undecided ? kExitUndecided : kExitPassed;
 }
 
 }  // namespace podsim

@@ -244,9 +244,16 @@ void AddHloFlags(CLI::App& hlo, HloFlags& flags) {
               "How slices are arranged; --mesh is then that of each")
       ->needs("--mesh");
   hlo.add_flag("--allow-split-physical-axes", flags.split_axes, "As JAX's option")->needs("--mesh");
-  hlo.add_flag("--undo-widening", flags.undo_widening,
-               "Take f32 arrays that the CPU compiler widened as bf16");
-  hlo.add_flag("--overlap", flags.overlap, "Run collectives beside independent compute");
+  AddAsKey<EnumCodec<Attention, kAttentionNames>>(
+      hlo, "--attention", flags.attention,
+      "fused or plain: how the attention of a laptop's module will run (default: both)");
+  hlo.add_flag("--as-compiled", flags.as_compiled,
+               "Run a laptop's module as the CPU compiler made it");
+  hlo.add_flag(
+      "--undo-widening,!--no-undo-widening", flags.undo_widening,
+      "Take arrays that the CPU compiler widened at their own width (default on accelerators)");
+  hlo.add_flag("--overlap,!--no-overlap", flags.overlap,
+               "Run a laptop's collectives beside independent compute (default on accelerators)");
   AddRepeated(hlo, "--trip-count", flags.trip_counts,
               "NAME=N, for a loop whose count is not known");
   AddRepeated(hlo, "--branch", flags.branches, "NAME=N, for a conditional");

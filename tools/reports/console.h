@@ -12,6 +12,8 @@ namespace podsim {
 inline constexpr int kExitPassed = 0;
 inline constexpr int kExitFailed = 1;
 inline constexpr int kExitBadInput = 2;
+// The verdict depends on something that the input does not say.
+inline constexpr int kExitUndecided = 3;
 inline constexpr int kExitInterrupted = 130;
 
 struct Console {

@@ -1,47 +1,22 @@
 #include "podsim/sim/lowering/hlo/backend_config.h"
 
 #include <cmath>
-#include <memory>
+#include <string>
 #include <string_view>
 
 #include "absl/strings/numbers.h"
 
-#include "podsim/sim/base/bad_input.h"
 #include "podsim/sim/base/json/json.h"
-#include "podsim/sim/base/json/json_edit.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/text.h"
+#include "podsim/sim/hlo/syntax/config_member.h"
 
 namespace podsim {
 namespace {
 
-// The first member with a given key, at any depth: versions of XLA wrap one message differently.
-class ConfigMember {
- public:
-  ConfigMember(const HloInstruction& op, std::string_view key) {
-    const std::string_view text = op.Find("backend_config").value_or("");
-    // A config may hold megabytes of a kernel's code, and most lack the key.
-    if (text.find(key) == std::string_view::npos) return;
-    try {
-      document_ = JsonDocument::Parse(Unquoted(text));
-    } catch (const BadInput&) {
-      return;
-    }
-    VisitJson(document_->root(), [&](Json value) {
-      if (!value_ && value.key() == key && !value.is_null()) value_ = value;
-    });
-  }
-
-  // Valid while this lives.
-  const std::optional<Json>& value() const { return value_; }
-  std::optional<Json> Find(std::string_view key) const {
-    return value_ ? value_->Given(key) : std::nullopt;
-  }
-
- private:
-  std::unique_ptr<JsonDocument> document_;
-  std::optional<Json> value_;
-};
+std::string ConfigText(const std::optional<Json>& value) {
+  return value && value->is_string() ? std::string(value->AsString()) : "";
+}
 
 // A number that is not negative. Protobuf's JSON puts 64-bit integers in quotes.
 std::optional<double> ConfigNumber(const std::optional<Json>& value) {
@@ -94,12 +69,36 @@ KernelEstimate ReadKernelEstimate(const HloInstruction& kernel) {
           .communicates = is_flagged || has_remote_bytes};
 }
 
-std::optional<Shape> ReadContractingDimensions(const HloInstruction& call) {
-  return ConfigCounts(ConfigMember(call, "lhs_contracting_dimensions").value());
+std::optional<ProductConfig> ReadProductConfig(const HloInstruction& call) {
+  const std::optional<Shape> contracting =
+      ConfigCounts(ConfigMember(call, "lhs_contracting_dimensions").value());
+  if (!contracting) return std::nullopt;
+  return ProductConfig{
+      .lhs_contracting = *contracting,
+      .lhs_batch =
+          ConfigCounts(ConfigMember(call, "lhs_batch_dimensions").value()).value_or(Shape())};
 }
 
-std::optional<Shape> ReadAttentionScores(const HloInstruction& call) {
-  return ConfigCounts(ConfigMember(call, "intermediate_tensor_shape").Find("dimensions"));
+PrecisionConfig ReadPrecisionConfig(const HloInstruction& op) {
+  const ConfigMember config(op, "precision_config");
+  PrecisionConfig precision{.operands = std::string(op.Find("operand_precision").value_or("")),
+                            .algorithm = std::string(op.Find("algorithm").value_or(""))};
+  if (const std::optional<Json> operands = config.Find("operand_precision")) {
+    for (const Json operand : *operands)
+      Append(precision.operands, Lower(ConfigText(operand)), ",");
+  }
+  if (config.Find("algorithm")) precision.algorithm = Lower(ConfigText(config.Find("algorithm")));
+  return precision;
+}
+
+std::optional<AttentionConfig> ReadAttentionConfig(const HloInstruction& call) {
+  const std::optional<Shape> scores =
+      ConfigCounts(ConfigMember(call, "intermediate_tensor_shape").Find("dimensions"));
+  if (!scores) return std::nullopt;
+  return AttentionConfig{
+      .scores = *scores,
+      .is_causal = ConfigMember(call, "mask_type").text().ends_with("CAUSAL"),
+      .window = ConfigCount(ConfigMember(call, "sliding_window_length").value()).value_or(0)};
 }
 
 int64_t ReadScopedBytes(const HloInstruction& kernel, int64_t memory_space) {
@@ -113,9 +112,7 @@ int64_t ReadScopedBytes(const HloInstruction& kernel, int64_t memory_space) {
 }
 
 bool HasHostDeviceType(const HloInstruction& op) {
-  const ConfigMember type(op, "device_type");
-  return type.value() && type.value()->is_string() &&
-         type.value()->AsString() == "DEVICE_TYPE_HOST";
+  return ConfigMember(op, "device_type").text() == "DEVICE_TYPE_HOST";
 }
 
 }  // namespace podsim

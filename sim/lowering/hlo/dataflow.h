@@ -23,11 +23,20 @@
 namespace podsim {
 
 struct FlowValue {
+  // Its element type is the one that is timed and sized.
+  const HloArray& stored() const { return narrow != nullptr ? *narrow : *type; }
+
   const HloArray* type = nullptr;
   // Null for the device's position.
   const HloInstruction* origin = nullptr;
-  // An f32 array that is timed and sized as the bf16 that it stands for.
-  bool is_narrow = false;
+  // The rest says how an accelerator would keep an array of a laptop's module. It changes time and
+  // memory, and never a value.
+  // An array of the narrower element type that this one stands for, or null.
+  const HloArray* narrow = nullptr;
+  // Only one element in this many is kept.
+  int64_t shrinkage = 1;
+  // It never leaves the kernels that work on it.
+  bool is_unstored = false;
 };
 
 using ValueFunction = std::function<Tensors(const Tensors&)>;
@@ -46,6 +55,14 @@ struct Primitive {
   bool is_uncosted = false;
   // It is a kernel that also moves data between devices, along paths that the module does not show.
   bool communicates = false;
+  // Unset is element-wise. A product's precision is that of its operands' declared types.
+  std::optional<KernelShape> shape;
+  // The op names its algorithm, so narrower operands do not change its precision.
+  bool has_fixed_precision = false;
+  // The share of a heavy op's flops that the model needs, as against recomputation and masked work.
+  double model_share = 1;
+  // It is a later part of a kernel that another op has launched.
+  bool skips_launch = false;
 };
 
 // What a collective, a send or a recv does.
@@ -60,6 +77,14 @@ struct Exchange {
   ValueFunction unpack;
   // Whether `unpack` gets the operands too, after the flat tensor.
   bool unpack_takes_operands = false;
+  // In place of the size of the node's arrays.
+  std::optional<int64_t> bytes;
+};
+
+// What a kernel moves over the link between its device and the host's memory.
+struct HostTransfer {
+  int64_t bytes = 0;
+  bool is_to_host = false;
 };
 
 struct FlowRegion;
@@ -94,7 +119,7 @@ struct FlowNode {
   std::vector<FlowRegion> regions;
   Primitive primitive;
   std::shared_ptr<const Exchange> exchange;
-  // Of an asynchronous exchange and its wait; otherwise 0.
+  // Of an asynchronous exchange or kernel, and its wait; otherwise 0.
   int handle = 0;
   // Outputs that the compiler has put in an input's buffer, each with that input.
   std::vector<std::pair<int, int>> in_place;
@@ -104,6 +129,7 @@ struct FlowNode {
   std::optional<int64_t> trip_count;
   // Of a kernel that is offloaded to the host's CPU.
   bool runs_on_host = false;
+  std::optional<HostTransfer> host_transfer;
 };
 
 struct FlowRegion {
@@ -146,11 +172,21 @@ inline absl::Span<const FlowNode> OpsOf(const FlowNode& node) {
 }
 
 // Calls `visit` on each node, and then on those of its regions.
-template <typename Visitor>
-void ForEachNode(const FlowRegion& region, const Visitor& visit) {
-  for (const FlowNode& node : region.nodes) {
+template <typename Region, typename Visitor>
+void ForEachNode(Region& region, const Visitor& visit) {
+  for (auto& node : region.nodes) {
     visit(node);
-    for (const FlowRegion& inner : node.regions) ForEachNode(inner, visit);
+    for (auto& inner : node.regions) ForEachNode(inner, visit);
+  }
+}
+
+// Calls `visit` on the region, and then on those of its loops and branches.
+template <typename Visitor>
+void ForEachRegion(FlowRegion& region, const Visitor& visit) {
+  visit(region);
+  for (FlowNode& node : region.nodes) {
+    if (!node.is_control_flow()) continue;
+    for (FlowRegion& inner : node.regions) ForEachRegion(inner, visit);
   }
 }
 

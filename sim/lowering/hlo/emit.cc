@@ -138,8 +138,35 @@ class Emitter {
   }
 
   void AddKernel(const FlowNode& node) {
+    if (node.host_transfer) {
+      AddHostTransfer(node);
+      if (!IsHeavy(node)) return;
+    }
     const std::optional<KernelCost> cost = CostForModel(flow_, node, in_.cluster.cost_model());
-    if (cost) assembler_.Compute(section_, At(node), std::string(node.hlo->name), *cost);
+    if (!cost) return;
+    const instr::Context context = ModelFlopsOf(node) > 0 ? Tallied(node) : At(node);
+    assembler_.Compute(section_, context, std::string(node.hlo->name), *cost);
+  }
+
+  void AddHostTransfer(const FlowNode& node) {
+    if (!hosts_) {
+      absl::flat_hash_map<int, int> hosts;
+      for (const int id : in_.order) {
+        const int device = *topology_.IndexOfId(id);
+        hosts[device] = topology_.HostCpuOf(device).value();
+      }
+      hosts_ = assembler_.PeerTable(std::move(hosts));
+    }
+    const instr::Message message{
+        .bytes = node.host_transfer->bytes, .peer = *hosts_, .is_one_sided = true};
+    instr::Context context = At(node);
+    context.handle = node.handle;
+    context.goes_on = node.handle != instr::kBlocking;
+    if (node.host_transfer->is_to_host) {
+      assembler_.Add(section_, context, instr::Send{message});
+    } else {
+      assembler_.Add(section_, context, instr::Receive{message});
+    }
   }
 
   void AddCollective(const FlowNode& node) {
@@ -294,6 +321,8 @@ class Emitter {
   Assembler assembler_{ProgramCode::Dialect()};
   Assembler::Section section_ = assembler_.NewSection();
   std::vector<const HloInstruction*> origins_;
+  // Each device's host, once a transfer needs it.
+  std::optional<instr::Peer> hosts_;
   // By an exchange's first result: what turns a moved tensor into results, once it has come.
   std::map<int, ProgramCode::ValueStep> unpacks_;
 };

@@ -29,7 +29,7 @@ struct EmittedCode {
   std::shared_ptr<const ProgramCode> code;
   // By value, or kNoSlot.
   std::vector<int> slots;
-  // By tally: an exchange, or a branch that was guessed.
+  // By tally: an exchange, a branch that was guessed, or a kernel with some of the model's flops.
   std::vector<const FlowNode*> tallied;
 };
 

@@ -173,6 +173,7 @@ FlowNode WaitFor(const FlowNode& start) {
 }
 
 int64_t BytesOf(const Dataflow& flow, const FlowNode& exchange) {
+  if (exchange.exchange->bytes) return *exchange.exchange->bytes;
   if (exchange.opcode == "ragged-all-to-all" || exchange.hlo->Find("slice_sizes"))
     return DenseBytes(flow.values[exchange.inputs[0]]);
   const bool counts_results =

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,6 +19,8 @@
 #include "podsim/sim/lowering/hlo/exchanges.h"
 #include "podsim/sim/lowering/hlo/footprint.h"
 #include "podsim/sim/lowering/hlo/kernel_costs.h"
+#include "podsim/sim/lowering/hlo/op_kinds.h"
+#include "podsim/sim/lowering/hlo/value_graph.h"
 #include "podsim/sim/model/dtype.h"
 #include "podsim/sim/sharding/device_mesh.h"
 
@@ -77,8 +81,11 @@ std::string_view BasisOfCost(const FlowNode& node) {
 std::vector<HloShapeOnlyOp> ListShapeOnlyOps(const Dataflow& flow) {
   std::vector<HloShapeOnlyOp> ops;
   std::map<std::pair<std::string, std::string_view>, size_t> positions;
+  std::set<int> seen;
   ForEachNode(flow.main, [&](const FlowNode& node) {
     if (!LacksValues(node)) return;
+    // Several kernels may each have a copy of one op.
+    if (!node.outputs.empty() && !seen.insert(node.outputs[0]).second) return;
     const std::string name = ShapeOnlyName(flow, node);
     const std::string_view cost = BasisOfCost(node);
     const auto [position, is_new] = positions.try_emplace({name, cost}, ops.size());
@@ -108,10 +115,44 @@ class LargestWarnings {
   std::multimap<int64_t, std::string, std::greater<>> texts_;
 };
 
+// Fully sharded training gathers each weight as a product needs it. A weight comes from the
+// arguments, with no product or lookup on the way.
+bool IsWeightGather(const Dataflow& flow, const ValueGraph& graph, const FlowNode& gather) {
+  const auto computes = [](const FlowNode& op) {
+    return op.primitive.is_heavy || op.opcode == "gather";
+  };
+  const auto is_weight = [&](int operand) {
+    const std::vector<int> sources =
+        graph.Upstream(operand, [&](const FlowNode& op) { return !computes(op); });
+    const auto is_computed = [&](int value) {
+      return graph.maker(value) != nullptr && computes(*graph.maker(value));
+    };
+    const auto is_argument = [&](int value) {
+      return value != Dataflow::kPosition && flow.values[value].origin->opcode == "parameter";
+    };
+    return std::ranges::any_of(sources, is_argument) && std::ranges::none_of(sources, is_computed);
+  };
+  // A slice on the way would show that more was gathered than the product needs.
+  const auto keeps_whole = [](const FlowNode& op) {
+    return IsRelayout(op) || IsElementByElement(op) || op.primitive.is_free;
+  };
+  const auto is_used_whole = [&](int result) {
+    for (const int value : graph.Downstream(result, keeps_whole)) {
+      if (std::ranges::any_of(graph.users(value),
+                              [&](const FlowNode* user) { return computes(*user); }))
+        return true;
+    }
+    return false;
+  };
+  return std::ranges::all_of(gather.inputs, is_weight) &&
+         std::ranges::any_of(gather.outputs, is_used_whole);
+}
+
 void FlagLargeArrays(const Dataflow& flow, int64_t large_bytes,
                      std::vector<std::string>& warnings) {
   LargestWarnings gathers;
   LargestWarnings replicated;
+  std::optional<ValueGraph> graph;
   const int devices = flow.devices.count();
   const auto check_replicated = [&](int value, std::string_view role) {
     const FlowValue& array = flow.values[value];
@@ -132,8 +173,10 @@ void FlagLargeArrays(const Dataflow& flow, int64_t large_bytes,
         (node.opcode != "all-gather" && node.opcode != "all-reduce"))
       return;
     const size_t members = node.exchange->groups[0].size();
-    if (const int64_t bytes = BytesOf(flow, node);
-        node.opcode == "all-gather" && bytes >= large_bytes) {
+    const int64_t bytes = BytesOf(flow, node);
+    if (node.opcode == "all-gather" && bytes >= large_bytes) {
+      if (!graph) graph.emplace(flow);
+      if (IsWeightGather(flow, *graph, node)) return;
       gathers.Add(bytes, Cat(PlaceOf(flow, *node.hlo), " builds ", FormatBytes(bytes), " from ",
                              members, " devices"));
     }
@@ -151,7 +194,7 @@ void AddFindings(const Dataflow& flow, const std::vector<const FlowNode*>& talli
                  HloResult& result) {
   for (size_t i = 0; i < tallied.size(); ++i) {
     const FlowNode& node = *tallied[i];
-    if (tallies[i].count == 0 || node.kind == Kind::kReceive) continue;
+    if (tallies[i].count == 0 || node.kind == Kind::kReceive || node.is_op_or_fusion()) continue;
     if (node.kind != Kind::kBranch) {
       result.collectives.push_back(Describe(flow, node, tallies[i], survey));
       continue;

@@ -397,13 +397,16 @@ class Flattener {
     const size_t nodes_before = start.region.nodes.size();
     const Leaves results = Add({start.op, opcode, *type, start.operands, start.region});
     CheckType(start.op, results, *type);
-    // Work that is no exchange is done in line. Its operands are kept until the done all the same.
+    // Work that moves no data is done in line. Its operands are kept until the done all the same.
     std::vector<FlowNode> waits = {{.kind = Kind::kWait,
                                     .hlo = &start.op,
                                     .opcode = opcode,
                                     .inputs = start.AllOperands(),
                                     .handle = flow_.NewHandle()}};
-    MakeAsynchronous(absl::MakeSpan(start.region.nodes).subspan(nodes_before), waits);
+    const absl::Span<FlowNode> work = absl::MakeSpan(start.region.nodes).subspan(nodes_before);
+    // A transfer to or from the host goes on beside later kernels.
+    if (!work.empty() && work.back().is_op_or_fusion()) work.back().handle = waits[0].handle;
+    MakeAsynchronous(work, waits);
     if (!results.empty()) waits_[results[0]] = std::move(waits);
     Leaves leaves = Fresh(start.op, start.type);
     std::copy(results.begin(), results.end(),

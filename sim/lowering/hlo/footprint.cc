@@ -1,5 +1,6 @@
 #include "podsim/sim/lowering/hlo/footprint.h"
 
+#include <algorithm>
 #include <string_view>
 
 #include "podsim/sim/base/support/arithmetic.h"
@@ -13,27 +14,25 @@
 namespace podsim {
 namespace {
 
-int BitsOf(const FlowValue& value) {
-  return value.is_narrow ? 8 * SizeOf(DType::kBf16) : value.type->element_bits;
-}
-
 // A TPU's compiler packs the types below a byte, even where another compiler's layout does not.
 int BitsOnTpu(const FlowValue& value) {
-  const std::string_view element = value.type->element;
+  const std::string_view element = value.stored().element;
   if (element == "s2" || element == "u2") return 2;
   if (element == "s4" || element == "u4" || element == "f4e2m1fn") return 4;
-  return BitsOf(value);
+  return value.stored().element_bits;
 }
 
 }  // namespace
 
 std::string TypeOf(const FlowValue& value) {
-  return value.is_narrow ? Cat("bf16[", Join(value.type->dimensions, ","), "]")
-                         : value.type->ToString();
+  const std::string part = value.shrinkage > 1 ? Cat("/", value.shrinkage) : "";
+  return Cat(value.stored().element, "[", Join(value.type->dimensions, ","), "]", part);
 }
 
 int64_t BytesOfElements(const FlowValue& value, int64_t elements) {
-  const int bits = BitsOf(value);
+  const int bits = value.stored().element_bits;
+  if (value.shrinkage > 1)
+    elements = std::min(elements, value.type->element_count() / value.shrinkage);
   return bits % 8 == 0 ? SaturatingMultiply(elements, bits / 8)
                        : CeilDivide(SaturatingMultiply(elements, bits), 8);
 }
@@ -46,7 +45,8 @@ int64_t PaddedBytes(const FlowValue& value, bool assumes_tiles) {
   const HloArray& type = *value.type;
   Shape sizes = Pick(type.dimensions, type.MemoryOrder());
   if (type.tile.empty()) {
-    return assumes_tiles ? LeastTiledBytesOfBits(sizes, BitsOnTpu(value)) : DenseBytes(value);
+    if (!assumes_tiles) return DenseBytes(value);
+    return LeastTiledBytesOfBits(sizes, BitsOnTpu(value)) / value.shrinkage;
   }
   if (sizes.size() < type.tile.size())
     sizes.insert(sizes.begin(), type.tile.size() - sizes.size(), 1);
@@ -65,6 +65,7 @@ int64_t PaddedBytes(const FlowValue& value, bool assumes_tiles) {
 }
 
 bool IsInDeviceMemory(const Dataflow& flow, int value) {
+  if (flow.values[value].is_unstored) return false;
   const int64_t space = flow.type(value).memory_space;
   return flow.uses_on_chip_memory ? space == 0 : space != kHostMemorySpace;
 }

@@ -13,7 +13,7 @@ namespace podsim {
 inline constexpr int64_t kOnChipMemorySpace = 1;
 inline constexpr int64_t kHostMemorySpace = 5;
 
-// Such as "f32[2,4]", or bf16 for a narrow one.
+// Such as "f32[2,4]", with the element type that is stored. "f32[2,4]/2" keeps half of that.
 std::string TypeOf(const FlowValue& value);
 // Without padding.
 int64_t BytesOfElements(const FlowValue& value, int64_t elements);
@@ -21,7 +21,8 @@ int64_t DenseBytes(const FlowValue& value);
 // With the tiles of its layout. One that has none gets a TPU's, if `assumes_tiles`, in the order
 // of dimensions that pads least.
 int64_t PaddedBytes(const FlowValue& value, bool assumes_tiles);
-// False for the host's memory, and for on-chip memories where the devices have them.
+// False for the host's memory, for on-chip memories where the devices have them, and for an array
+// that is never stored.
 bool IsInDeviceMemory(const Dataflow& flow, int value);
 
 }  // namespace podsim

@@ -18,7 +18,6 @@ std::string_view WithoutNumber(std::string_view name) {
   return is_numbered ? name.substr(0, dot) : name;
 }
 
-// Traffic with the host, or with another slice by way of the host, is not timed on its links.
 bool CrossesToHost(const Dataflow& flow, const FlowNode& op) {
   const auto is_on_host = [&](int value) {
     return flow.type(value).memory_space == kHostMemorySpace;
@@ -45,11 +44,26 @@ std::string_view KindOf(const FlowNode& op) {
   return target.empty() || is_generic ? WithoutNumber(op.hlo->name) : target;
 }
 
+void AddUncosted(const Dataflow& flow, const FlowRegion& region, std::set<std::string_view>& keys) {
+  for (const FlowNode& node : region.nodes) {
+    if (!node.is_op_or_fusion()) {
+      for (const FlowRegion& inner : node.regions) AddUncosted(flow, inner, keys);
+      continue;
+    }
+    if (node.given_cost) continue;
+    for (const FlowNode& op : OpsOf(node)) {
+      const bool is_unrouted = CrossesToHost(flow, op) && !node.host_transfer;
+      if (op.primitive.is_uncosted || is_unrouted) keys.insert(KindOf(op));
+    }
+    if (!WhyOffDevice(node).empty()) keys.insert(KindOf(node));
+  }
+}
+
 class CostApplier {
  public:
   CostApplier(const OpCosts& costs, Dataflow& flow) : costs_(costs), flow_(flow) {}
 
-  absl::StatusOr<std::vector<std::string>> Run() {
+  absl::Status Run() {
     PODSIM_RETURN_IF_ERROR(Visit(flow_.main));
     for (const auto& [key, cost] : costs_) {
       if (keys_.contains(key)) continue;
@@ -57,7 +71,7 @@ class CostApplier {
                     ", but no kernel has that name, target or opcode.",
                     DidYouMean(key, {keys_.begin(), keys_.end()}));
     }
-    return std::vector<std::string>(uncosted_.begin(), uncosted_.end());
+    return absl::OkStatus();
   }
 
  private:
@@ -88,7 +102,6 @@ class CostApplier {
     for (const FlowNode& op : OpsOf(kernel)) {
       const bool is_uncosted = op.primitive.is_uncosted || CrossesToHost(flow_, op);
       if (is_uncosted || op.primitive.is_heavy) Match(op, kernel);
-      if (is_uncosted && !kernel.given_cost) uncosted_.insert(KindOf(op));
     }
     const std::string_view why = WhyOffDevice(kernel);
     if (why.empty()) return absl::OkStatus();
@@ -96,20 +109,24 @@ class CostApplier {
       return Refuse(Reason::kInvalidProgram, Quoted(kernel.hlo->name), " ", why,
                     ", so flops and bytes cannot time it\n  Give its cost as a \"time\".");
     }
-    if (!kernel.given_cost) uncosted_.insert(KindOf(kernel));
     return absl::OkStatus();
   }
 
   const OpCosts& costs_;
   Dataflow& flow_;
   std::set<std::string_view> keys_;
-  std::set<std::string_view> uncosted_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::string>> ApplyGivenCosts(const OpCosts& costs, Dataflow& flow) {
+absl::Status ApplyGivenCosts(const OpCosts& costs, Dataflow& flow) {
   return CostApplier(costs, flow).Run();
+}
+
+std::vector<std::string> UncostedKernels(const Dataflow& flow) {
+  std::set<std::string_view> keys;
+  AddUncosted(flow, flow.main, keys);
+  return {keys.begin(), keys.end()};
 }
 
 }  // namespace podsim

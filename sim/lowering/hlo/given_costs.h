@@ -13,7 +13,9 @@ namespace podsim {
 // A key of `costs` is an instruction's name, that name without its number, a custom call's target
 // or an opcode, and the first of these that is there counts. Refuses a key that names no kernel,
 // and a cost without a time for a kernel that communicates or runs on the host.
-// Returns a key for each kind of kernel whose cost is still unknown.
-absl::StatusOr<std::vector<std::string>> ApplyGivenCosts(const OpCosts& costs, Dataflow& flow);
+absl::Status ApplyGivenCosts(const OpCosts& costs, Dataflow& flow);
+
+// A key for each kind of kernel whose cost is still unknown.
+std::vector<std::string> UncostedKernels(const Dataflow& flow);
 
 }  // namespace podsim

@@ -10,10 +10,6 @@
 
 namespace podsim {
 
-// A bitcast or a conversion.
-bool IsCast(const FlowNode& op);
-// It changes a part of its first operand.
-bool IsUpdate(const FlowNode& op);
 // The op that makes a value, looking through casts. `value` becomes that op's own result.
 const FlowNode* MakerOf(absl::Span<const FlowNode> ops, int& value);
 

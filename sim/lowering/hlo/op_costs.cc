@@ -2,12 +2,17 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
+#include "podsim/sim/base/support/text.h"
 #include "podsim/sim/lowering/hlo/backend_config.h"
-#include "podsim/sim/lowering/hlo/library_flops.h"
-#include "podsim/sim/lowering/hlo/linear_algebra_flops.h"
+#include "podsim/sim/lowering/hlo/library_costs.h"
+#include "podsim/sim/lowering/hlo/linear_algebra_costs.h"
+#include "podsim/sim/lowering/hlo/products.h"
 
 namespace podsim {
 namespace {
@@ -39,11 +44,10 @@ bool IsMemoryBound(const FlowNode& node) {
                                                              "sinh",
                                                              "stochastic-convert"});
   constexpr auto kTargets = std::to_array<std::string_view>(
-      {"__cub$DeviceRadixSort", "__cudnn$convReorder", "__cudnn$norm", "__nop",
-       "__onednn$layernorm", "__onednn$softmax", "annotate_device_placement", "CreateBuffer",
-       "cu_lu_pivots_to_permutation", "cu_threefry2x32", "GatherScatterIndicesBitpacked",
-       "hip_threefry2x32", "LayoutConstraint", "PadToStatic", "Pin", "SliceToDynamic", "Unpin",
-       "X64", "xla.gpu.ext.cub_sort"});
+      {"__cub$DeviceRadixSort", "__cudnn$convReorder", "__nop", "annotate_device_placement",
+       "CreateBuffer", "cu_lu_pivots_to_permutation", "cu_threefry2x32",
+       "GatherScatterIndicesBitpacked", "hip_threefry2x32", "LayoutConstraint", "PadToStatic",
+       "Pin", "SliceToDynamic", "Unpin", "X64", "xla.gpu.ext.cub_sort"});
   const auto starts_target = [&](std::string_view start) {
     return node.hlo->target().starts_with(start);
   };
@@ -59,6 +63,25 @@ bool RunsNoKernel(const FlowNode& node) {
 
 }  // namespace
 
+KernelShape ShapeOfOpaqueKernel(const Dataflow& flow, const FlowNode& kernel) {
+  // The small operands are indices, masks and scales.
+  std::vector<int> operands = kernel.inputs.empty() ? kernel.outputs : kernel.inputs;
+  std::ranges::stable_sort(operands, std::greater(),
+                           [&](int value) { return flow.type(value).element_count(); });
+  Precision precision = Precision::kBf16;
+  if (!operands.empty()) {
+    const int second = operands[std::min<size_t>(1, operands.size() - 1)];
+    precision = PrecisionOfElements(
+        WiderOf(flow.values[operands[0]].stored(), flow.values[second].stored()));
+  }
+  const std::string name = Lower(Cat(kernel.hlo->name, " ", kernel.hlo->target()));
+  const auto names = [&](const char* word) { return name.find(word) != std::string::npos; };
+  const bool is_attention =
+      std::ranges::any_of(std::array{"attention", "attn", "flash", "mha", "mqa", "splash"}, names);
+  return is_attention ? KernelShape::Attention(precision, 0, 0, 0, /*is_causal=*/false)
+                      : KernelShape::Product(precision, 0, 0, 0);
+}
+
 Primitive CostOnly(const NodeReader& op) {
   if (RunsNoKernel(op.node)) return {.is_free = true};
 
@@ -69,15 +92,16 @@ Primitive CostOnly(const NodeReader& op) {
             .bytes = estimate.bytes,
             .is_heavy = true,
             .is_uncosted = estimate.communicates,
-            .communicates = estimate.communicates};
+            .communicates = estimate.communicates,
+            .shape = estimate.flops > 0 ? std::optional(ShapeOfOpaqueKernel(op.flow, op.node))
+                                        : std::nullopt};
   }
   if (estimate.communicates) return {.is_uncosted = true, .communicates = true};
 
   if (IsMemoryBound(op.node)) return {};
-  std::optional<double> flops = LinearAlgebraFlops(op);
-  if (!flops) flops = LibraryFlops(op);
-  if (!flops) return {.is_uncosted = true};
-  return {.flops = *flops, .is_heavy = true};
+  std::optional<Primitive> cost = LinearAlgebraCost(op);
+  if (!cost) cost = LibraryCost(op);
+  return cost.value_or(Primitive{.is_uncosted = true});
 }
 
 }  // namespace podsim

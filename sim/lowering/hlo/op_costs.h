@@ -9,4 +9,8 @@ namespace podsim {
 // can be counted comes back as uncosted.
 Primitive CostOnly(const NodeReader& op);
 
+// For a kernel whose flops are stated and whose code is not seen. It is attention if its name says
+// so, and else a large product of its two largest operands.
+KernelShape ShapeOfOpaqueKernel(const Dataflow& flow, const FlowNode& kernel);
+
 }  // namespace podsim

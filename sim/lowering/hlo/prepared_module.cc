@@ -8,8 +8,11 @@
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/lowering/hlo/buffer_assignment.h"
 #include "podsim/sim/lowering/hlo/given_costs.h"
+#include "podsim/sim/lowering/hlo/host_transfers.h"
 #include "podsim/sim/lowering/hlo/kernel_costs.h"
 #include "podsim/sim/lowering/hlo/overlap.h"
+#include "podsim/sim/lowering/hlo/recomputation.h"
+#include "podsim/sim/lowering/hlo/retarget.h"
 #include "podsim/sim/lowering/hlo/widening.h"
 #include "podsim/sim/runtime/simulation/deadlock.h"
 
@@ -82,7 +85,13 @@ absl::Status PreparedModule::Prepare(HloResult& result) {
   const bool is_share = options_.memory_fraction > 0 && options_.memory_fraction <= 1;
   if (!is_share) return InvalidRun("the memory fraction must be above 0 and at most 1");
   for (const auto& [key, cost] : options_.op_costs) PODSIM_RETURN_IF_ERROR(cost.Validate());
-  PODSIM_ASSIGN_OR_RETURN(result.uncosted_ops, ApplyGivenCosts(options_.op_costs, flow_));
+  PODSIM_RETURN_IF_ERROR(ApplyGivenCosts(options_.op_costs, flow_));
+  std::vector<int> devices;
+  for (size_t position = 0; position < order_.size(); ++position)
+    devices.push_back(IndexAt(position));
+  RouteHostTransfers(flow_, topology_, devices);
+  result.uncosted_ops = UncostedKernels(flow_);
+  DiscountRecomputation(flow_);
   Rewrite(result);
   return absl::OkStatus();
 }
@@ -167,16 +176,19 @@ absl::Status PreparedModule::CheckInputs() const {
 
 void PreparedModule::Rewrite(HloResult& result) {
   // An accelerator's compiler widens only what the user asked for.
-  if (flow_.module->compiler == "cpu") UndoWidening(flow_);
-  for (FlowValue& value : flow_.values) {
-    result.is_widened |= value.is_narrow;
-    value.is_narrow &= options_.undo_widening;
+  const bool is_for_cpu = flow_.module->compiler == "cpu";
+  result.is_widened = is_for_cpu && IsWidened(flow_);
+  const DeviceSpec& device = DeviceAt(0).spec();
+  if (is_for_cpu && IsAccelerator(device.type()) && !options_.as_compiled) {
+    result.retargeting = Retarget(flow_, device, options_);
+  } else if (result.is_widened && options_.undo_widening.value_or(false)) {
+    UndoWidening(flow_);
   }
   ForEachNode(flow_.main, [&](const FlowNode& node) {
     result.has_synchronous_collectives |=
         node.kind == FlowNode::Kind::kCollective && node.handle == 0;
   });
-  if (!options_.overlap) return;
+  if (!options_.overlap.value_or(result.retargeting.has_value())) return;
   const CostModel& model = cluster_.cost_model();
   OverlapCollectives(flow_, [&](const FlowNode& node) {
     if (node.kind == FlowNode::Kind::kCollective) return survey_.Of(node).value_or(LinkUse()).time;

@@ -18,8 +18,8 @@
 #include "podsim/sim/kernels/primitives/gather_scatter.h"
 #include "podsim/sim/kernels/primitives/movement.h"
 #include "podsim/sim/kernels/primitives/window.h"
-#include "podsim/sim/lowering/hlo/library_flops.h"
 #include "podsim/sim/lowering/hlo/op_costs.h"
+#include "podsim/sim/lowering/hlo/products.h"
 #include "podsim/sim/lowering/hlo/windows.h"
 #include "podsim/sim/model/dtype.h"
 #include "podsim/sim/model/tensor.h"
@@ -172,27 +172,19 @@ Primitive BindDot(const Op& op) {
   const DotDimensions dimensions{op.Integers("lhs_batch_dims"), op.Integers("rhs_batch_dims"),
                                  op.Integers("lhs_contracting_dims"),
                                  op.Integers("rhs_contracting_dims")};
-  Primitive dot = Single(
-      op, 2,
-      [dimensions, dtype = op.output().dtype](const Tensors& in) {
-        return Dot(in[0], in[1], dimensions, dtype);
-      },
-      DotFlops(op, dimensions.lhs_contracting));
-  dot.is_heavy = true;
+  Primitive dot = DotCost(op, {dimensions.lhs_contracting, dimensions.lhs_batch});
+  dot.apply = [dimensions, dtype = op.output().dtype](const Tensors& in) {
+    return Tensors{Dot(in[0], in[1], dimensions, dtype)};
+  };
   return dot;
 }
 
 Primitive BindConvolution(const Op& op) {
   const ConvolutionSpec spec = ReadConvolution(op);
-  const double flops = op.Call(
-      [&] { return ConvolutionFlops(op.input(0).dimensions, op.input(1).dimensions, spec); });
-  Primitive convolution = Single(
-      op, 2,
-      [spec, dtype = op.output().dtype](const Tensors& in) {
-        return Convolution(in[0], in[1], spec, dtype);
-      },
-      flops);
-  convolution.is_heavy = true;
+  Primitive convolution = ConvolutionCost(op, op.input(0), op.input(1), spec);
+  convolution.apply = [spec, dtype = op.output().dtype](const Tensors& in) {
+    return Tensors{Convolution(in[0], in[1], spec, dtype)};
+  };
   return convolution;
 }
 

@@ -37,6 +37,8 @@ struct Message {
   int channel = 0;
   int slot = kNoSlot;
   DType dtype = DType::kUnknown;
+  // The peer is a host, whose memory is read or written without an op of its own.
+  bool is_one_sided = false;
 };
 
 // These six take time, and so can be asynchronous.

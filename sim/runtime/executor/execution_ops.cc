@@ -182,7 +182,11 @@ void Execution::Post(const Caller& caller, const Instruction& op) {
   half.is_plain_copy = code_.dialect.messages_are_plain_copies;
   const Tensor* value = half.is_send ? values_.Find(rank, message.slot) : nullptr;
   if (value != nullptr) half.value = std::make_shared<const Tensor>(*value);
-  simulation_.messages.Post(half);
+  if (message.is_one_sided) {
+    simulation_.messages.PostOneSided(half);
+  } else {
+    simulation_.messages.Post(half);
+  }
 }
 
 absl::Status Execution::Meet(const Caller& caller, const ProgramCode::CollectiveSite& site) {

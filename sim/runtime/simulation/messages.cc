@@ -79,6 +79,22 @@ void Messages::Post(const Half& half) {
   }
 }
 
+void Messages::PostOneSided(Half half) {
+  if (engine_.links().is_dead[half.peer]) {
+    half.waiter->Ended(half.tag, {engine_.Lost({half.peer})});
+    return;
+  }
+  half.is_plain_copy = true;
+  Half passive = half;
+  std::swap(passive.device, passive.peer);
+  passive.waiter = nullptr;
+  if (half.is_send) {
+    Begin(half, passive);
+  } else {
+    Begin(passive, half);
+  }
+}
+
 void Messages::Withdraw(const Waiter* waiter) {
   for (const Half& first : Waiting()) {
     const auto entry = waiting_.find(KeyOf(first));
@@ -145,8 +161,9 @@ void Messages::End(Transfer transfer, const absl::Status& status) {
                       .output = transfer.value.get(),
                       .members = ends,
                       .attachment = transfer.attachment.get()};
-  transfer.sender.waiter->Ended(transfer.sender.tag, ending);
-  transfer.receiver.waiter->Ended(transfer.receiver.tag, ending);
+  for (const Caller* end : ends) {
+    if (end->waiter != nullptr) end->waiter->Ended(end->tag, ending);
+  }
 }
 
 void Messages::FlowEnded(uint64_t tag) {

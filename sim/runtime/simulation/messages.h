@@ -33,6 +33,8 @@ class Messages final : private EventHandler, private FlowListener {
       : engine_(engine), cost_model_(cost_model) {}
 
   void Post(const Half& half);
+  // A plain copy that starts at once, since the peer takes no part in it.
+  void PostOneSided(Half half);
   // Drops the waiter's halves that have not met theirs, without telling it.
   void Withdraw(const Waiter* waiter);
   // Ends those that wait for a dead device.

@@ -12,6 +12,7 @@
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/scenario/display/display.h"
 #include "podsim/sim/scenario/steps/op_cost_fields.h"
+#include "podsim/sim/scenario/steps/readings.h"
 
 namespace podsim {
 namespace {
@@ -21,33 +22,39 @@ constexpr size_t kMostShown = 8;
 std::string BytesOf(Json bytes) { return FormatBytes(bytes.AsInt()); }
 std::string TextOf(Json text) { return std::string(text.AsString()); }
 
-// The figure, and any range that it lies in.
-std::string WithRange(Json figure, std::optional<Json> range, std::string (*format)(Json)) {
-  if (!range || range->At(0)->AsInt() == range->At(1)->AsInt()) return format(figure);
-  return Cat(format(figure), " (range ", format(*range->At(0)), " to ", format(*range->At(1)), ")");
-}
-
-std::string Summary(Json answer) {
+void AddFigures(Json answer, TextTable& table) {
   const Json parts = answer["breakdown"];
   const Json memory = answer["memory"];
-  TextTable table;
   table.Add({"step time", Cat(HloStepTime(answer), ", uncalibrated")});
   table.Add({"", Cat(TimeOf(parts["compute_ns"]), " compute, ", TimeOf(parts["communication_ns"]),
                      " exposed communication, ", TimeOf(parts["waiting_ns"]), " waiting")});
   table.Add({"arithmetic",
-             absl::StrFormat("%.4g FLOP a device, %.1f%% utilisation", answer["flops"].AsDouble(),
-                             answer["utilization_percent"].AsDouble())});
+             absl::StrFormat("%.4g FLOP a device, %.1f%% utilisation, %.1f%% MFU",
+                             answer["flops"].AsDouble(), answer["utilization_percent"].AsDouble(),
+                             answer["mfu_percent"].AsDouble())});
   table.Add({"peak memory", HloPeakMemory(answer)});
   table.Add(
       {"", Cat(BytesOf(memory["argument_bytes"]), " arguments, ", BytesOf(memory["output_bytes"]),
                " outputs (", BytesOf(memory["donated_bytes"]), " donated), ",
                BytesOf(memory["temporary_bytes"]), " temporaries")});
+}
+
+std::string Summary(Json answer) {
+  TextTable table;
+  if (!answer.Find("readings")) AddFigures(answer, table);
+  for (const Reading& reading : ReadingsOf(answer)) {
+    table.Add({"reading", Cat("with ", reading.name)});
+    AddFigures(reading.answer->root(), table);
+    table.Add({"", ""});
+  }
   table.Add({"device order", HloDeviceOrder(answer)});
   return table.ToString();
 }
 
-std::string Buffers(Json buffers) {
-  TextTable table({"at the peak", "size", "type", "role", "source"});
+std::string Buffers(Json answer) {
+  const Json buffers = answer["memory"]["largest_buffers"];
+  TextTable table({answer.Find("readings") ? "at the peak, if fused" : "at the peak", "size",
+                   "type", "role", "source"});
   for (size_t i = 0; i < std::min(buffers.size(), kMostShown); ++i) {
     const Json buffer = *buffers.At(i);
     const bool is_padded = buffer["bytes"].AsInt() > buffer["unpadded_bytes"].AsInt();
@@ -109,13 +116,11 @@ std::string Outputs(Json outputs) {
 
 }  // namespace
 
-std::string HloStepTime(Json answer) {
-  return Cat(AtLeast(answer), WithRange(answer["time_ns"], answer.Find("time_range_ns"), TimeOf));
-}
+std::string HloStepTime(Json answer) { return Cat(AtLeast(answer), TimeOf(answer["time_ns"])); }
 
 std::string HloPeakMemory(Json answer) {
   const Json memory = answer["memory"];
-  std::string text = WithRange(memory["peak_bytes"], answer.Find("memory_range"), BytesOf);
+  std::string text = BytesOf(memory["peak_bytes"]);
   if (memory.Given("capacity")) Append(text, " of ", BytesOf(memory["capacity"]));
   if (memory.Given("on_chip_capacity"))
     Append(text, ", and on the chip ", BytesOf(memory["on_chip_bytes"]), " of ",
@@ -137,9 +142,9 @@ std::string HloNotes(Json answer, const HloOptionNames& names) {
 }
 
 std::string DisplayHlo(Json answer, const HloOptionNames& names) {
-  return Cat(Summary(answer), Outputs(answer["outputs"]),
-             Buffers(answer["memory"]["largest_buffers"]), Collectives(answer["collectives"]),
-             ShapeOnlyOps(answer["shape_only_ops"]), "\n", HloNotes(answer, names));
+  return Cat(Summary(answer), Outputs(answer["outputs"]), Buffers(answer),
+             Collectives(answer["collectives"]), ShapeOnlyOps(answer["shape_only_ops"]), "\n",
+             HloNotes(answer, names));
 }
 
 }  // namespace podsim

@@ -4,6 +4,7 @@
 
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/scenario/steps/op_cost_fields.h"
+#include "podsim/sim/scenario/steps/readings.h"
 
 namespace podsim {
 namespace {
@@ -29,6 +30,25 @@ std::string FailUnprovenBounds(Json expect, Json answer, StepResult& result) {
                                 JsonQuote(uncosted[0]), R"(: {"time": "2ms"}}.)"));
   result.differences.push_back({"time_ns", "a time with an upper bound", problem});
   return Cat(result.kind, ": the time is only a lower bound");
+}
+
+// A check that holds for only one reading is no verdict.
+std::string FailOtherReadings(const AskedStep& step, Json answer, StepResult& result) {
+  for (const Reading& reading : ReadingsOf(answer)) {
+    const std::vector<Mismatch> mismatches =
+        FindMismatches(*step.header.expect, reading.answer->root(), step.header.tolerance, 1);
+    if (mismatches.empty()) continue;
+    const Mismatch& wrong = mismatches[0];
+    const std::string_view key = answer["depends_on"].AsString();
+    result.failures.push_back(
+        Cat(wrong.expected.Locate().ToString(), ": ", result.label, ": ", wrong.path,
+            " depends on the ", key, "\n  expected: ", wrong.wanted, "\n  actual:   ", wrong.actual,
+            " with ", reading.name, "\n  Give the step ", JsonQuote(key), " to settle it."));
+    result.differences.push_back(
+        {wrong.path, wrong.wanted, Cat(wrong.actual, " with ", reading.name)});
+    return Cat(result.kind, ": ", wrong.path, " depends on the ", key);
+  }
+  return "";
 }
 
 }  // namespace
@@ -60,7 +80,8 @@ std::string CheckAgainstExpect(const AskedStep& step, Json answer, bool is_expec
                                   "\n  actual:   ", wrong.actual));
     result.differences.push_back({wrong.path, wrong.wanted, wrong.actual});
   }
-  const std::string unproven = FailUnprovenBounds(expect, answer, result);
+  std::string unproven = FailUnprovenBounds(expect, answer, result);
+  if (mismatches.empty() && unproven.empty()) unproven = FailOtherReadings(step, answer, result);
   return mismatches.empty() ? unproven : CauseOfMismatch(step, mismatches[0]);
 }
 

@@ -1,6 +1,7 @@
 #include "podsim/sim/scenario/running/sweep.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/base/support/arithmetic.h"
@@ -36,6 +37,11 @@ class Invariants {
   // Empty if they hold. The failure lacks its seed.
   std::optional<SeedFailure> Check(const StepAnswer& answer, Duration time) const {
     if (!answer.status.ok() || !step_.status.ok()) return CheckRefusal(answer.status);
+    if (chaos_.max_time && first_->root().Find("readings")) {
+      const std::unique_ptr<JsonDocument> own = JsonDocument::Parse(answer.text);
+      for (const Json reading : own->root()["readings"])
+        time = std::max<Duration>(time, std::chrono::nanoseconds(reading["time_ns"].AsInt()));
+    }
     if (chaos_.max_time && time > *chaos_.max_time) {
       return Broken("takes too long", Cat("takes ", FormatTime(time), ", and \"max_time\" is ",
                                           FormatTime(*chaos_.max_time)));

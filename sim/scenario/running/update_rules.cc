@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "podsim/sim/base/json/json_edit.h"
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/scenario/checking/references.h"
 #include "podsim/sim/scenario/checking/unmeetable_checks.h"
@@ -50,6 +51,8 @@ std::string ObstacleToUpdate(const Scenario::Source& source, const AskedStep& st
   const std::optional<Json> error = answer.Find("error");
   if (error && !accepts_errors && NeedsAcceptance(step, *error)) return std::string(kErrorObstacle);
 
+  if (const std::optional<Json> cause = answer.Find("depends_on"))
+    return Cat("it has several readings until the step gives ", JsonText(*cause));
   const std::optional<Json>& expect = step.header.expect;
   // An answer in place of an error, or the reverse, replaces the whole "expect".
   const bool is_replaced = !expect || step.expected_error().has_value() != error.has_value();

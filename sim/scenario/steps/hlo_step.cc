@@ -43,7 +43,9 @@ absl::StatusOr<HloOptions> OptionsOf(const HloInput& input, const StepContext& c
                      .check_memory = input.check_memory,
                      .large_bytes = input.large_bytes,
                      .memory_fraction = input.memory_fraction,
-                     .op_costs = input.op_costs};
+                     .op_costs = input.op_costs,
+                     .as_compiled = input.as_compiled,
+                     .attention = input.attention.value_or(Attention::kFused)};
   if (const auto* mesh = std::get_if<MeshOptions>(&input.device_order)) {
     PODSIM_ASSIGN_OR_RETURN(DeviceGrid grid, CreateMesh(context.topology, *mesh));
     options.device_order = std::move(grid.device_ids);
@@ -104,9 +106,11 @@ void WriteBreakdown(const HloResult& result, JsonWriter& out) {
       .EndObject();
   out.Member("flops", result.flops)
       .Member("utilization_percent", std::round(result.utilization * 1000) / 10);
+  out.Member("model_flops", result.model_flops)
+      .Member("mfu_percent", std::round(result.mfu * 1000) / 10);
 }
 
-void WriteMemory(const HloMemory& memory, JsonWriter& out) {
+void WriteMemory(const HloMemory& memory, std::optional<bool> fits, JsonWriter& out) {
   out.Key("memory")
       .BeginObject()
       .Member("argument_bytes", memory.argument_bytes)
@@ -114,7 +118,7 @@ void WriteMemory(const HloMemory& memory, JsonWriter& out) {
   out.Member("donated_bytes", memory.donated_bytes)
       .Member("temporary_bytes", memory.temporary_bytes)
       .Member("peak_bytes", memory.peak_bytes);
-  out.Member("capacity", memory.capacity).Member("fits", memory.fits());
+  out.Member("capacity", memory.capacity).Member("fits", fits);
   if (memory.on_chip_bytes > 0)
     out.Member("on_chip_bytes", memory.on_chip_bytes)
         .Member("on_chip_capacity", memory.on_chip_capacity);
@@ -165,8 +169,22 @@ void WriteOps(const Topology& topology, const HloResult& result, JsonWriter& out
   out.EndArray();
 }
 
-std::vector<std::string> NotesOn(const HloModule& module, const HloOptions& options,
-                                 const HloResult& result, const HloOptionNames& names) {
+std::string DescribeRetargeting(const HloOptions& options, const HloResult& result) {
+  std::vector<std::string> changes = {"its own fusions"};
+  if (result.is_widened && options.undo_widening.value_or(true))
+    changes.emplace_back("narrow floats not widened");
+  if (result.retargeting->ragged_products > 0)
+    changes.push_back(Counted(result.retargeting->ragged_products, "ragged product"));
+  if (result.retargeting->reduce_scatters > 0)
+    changes.push_back(Counted(result.retargeting->reduce_scatters, "reduce-scatter"));
+  if (result.has_synchronous_collectives && options.overlap.value_or(true))
+    changes.emplace_back("collectives beside compute");
+  return Join(changes);
+}
+
+std::vector<std::string> NotesOn(const HloModule& module, const HloInput& input,
+                                 const HloOptions& options, const HloResult& result) {
+  const HloOptionNames& names = input.option_names;
   std::vector<std::string> notes;
   if (result.memory.is_pooled) {
     notes.push_back(absl::StrFormat(
@@ -174,50 +192,67 @@ std::vector<std::string> NotesOn(const HloModule& module, const HloOptions& opti
         100 * options.memory_fraction, ToAbsl(names.memory_fraction)));
   }
   if (module.compiler() != "cpu") return notes;
-  notes.emplace_back(
-      "XLA's CPU compiler seems to have made this module, so it is not what an accelerator would "
-      "run.");
-  if (result.is_widened)
-    notes.push_back(Cat("It widens bf16 to f32. ",
-                        options.undo_widening ? "This run undoes that."
-                                              : Cat(names.undo_widening, " undoes that.")));
-  if (result.has_synchronous_collectives) {
-    notes.push_back(Cat("Its collectives are synchronous. ",
-                        options.overlap ? "This run" : names.overlap,
-                        " overlaps them with independent compute."));
+  if (!result.retargeting) {
+    notes.emplace_back(
+        "XLA's CPU compiler seems to have made this module, so it is not what an accelerator would "
+        "run.");
+    return notes;
+  }
+  notes.push_back(
+      Cat("XLA's CPU compiler seems to have made this module. It is timed as the accelerator's "
+          "compiler would make it: ",
+          DescribeRetargeting(options, result), ". ", names.as_compiled, " takes it as it is."));
+  const std::vector<std::string>& attention = result.retargeting->attention;
+  if (!attention.empty() && !input.attention) {
+    notes.push_back(
+        Cat("There are two readings, since the module does not say whether a fused kernel will run "
+            "the attention at ",
+            attention[0], attention.size() > 1 ? Cat(" and ", attention.size() - 1, " more") : "",
+            ". As written it is plain, and keeps its scores in memory. ", names.attention,
+            " settles it."));
   }
   return notes;
 }
 
-// Between the module as it is, and with both rewrites. There is none if a fault ends either run.
-void WriteRanges(const HloInput& input, const StepContext& context, const HloModule& module,
-                 const HloOptions& options, const HloResult& own, JsonWriter& out) {
-  std::vector<int64_t> times;
-  std::vector<int64_t> peaks;
-  for (const bool rewrites : {false, true}) {
-    HloOptions other = options;
-    other.undo_widening = rewrites;
-    other.overlap = rewrites && module.compiler() == "cpu";
-    other.check_memory = false;
-    other.compute_outputs = false;
-    const auto add = [&](const HloResult& result) {
-      times.push_back(ToNanoseconds(result.run.time));
-      peaks.push_back(result.memory.peak_bytes);
-      return absl::OkStatus();
-    };
-    const bool differs = (own.is_widened && other.undo_widening != options.undo_widening) ||
-                         (own.has_synchronous_collectives && other.overlap != options.overlap);
-    const auto run_other = [&](Cluster& cluster) {
-      PODSIM_ASSIGN_OR_RETURN(const HloResult result, RunHlo(cluster, module, other));
-      return add(result);
-    };
-    const absl::Status status =
-        differs ? OnNewCluster(input, context, /*trace_limit=*/0, run_other) : add(own);
-    if (!status.ok()) return;
-  }
-  std::sort(times.begin(), times.end());
-  std::sort(peaks.begin(), peaks.end());
-  out.Member("time_range_ns", times).Member("memory_range", peaks);
+absl::StatusOr<HloResult> RunWithPlainAttention(const HloInput& input, const StepContext& context,
+                                                const HloModule& module, HloOptions options) {
+  options.attention = Attention::kPlain;
+  options.check_memory = false;
+  options.compute_outputs = false;
+  HloResult result;
+  const absl::Status status =
+      OnNewCluster(input, context, /*trace_limit=*/0, [&](Cluster& cluster) {
+        PODSIM_ASSIGN_OR_RETURN(result, RunHlo(cluster, module, options));
+        return absl::OkStatus();
+      });
+  if (!status.ok()) return WithContext("with plain attention", status);
+  return result;
+}
+
+// The keys that differ between readings.
+void WriteFigures(const Topology& topology, const HloResult& result, std::optional<bool> fits,
+                  JsonWriter& out) {
+  WriteRunResult(topology, result.run, out);
+  WriteBreakdown(result, out);
+  WriteMemory(result.memory, fits, out);
+}
+
+void WriteReadings(const Topology& topology, const HloResult& fused, const HloResult& plain,
+                   JsonWriter& out) {
+  out.Member("depends_on", "attention").Key("readings").BeginObject();
+  out.Key("fused").BeginObject();
+  WriteFigures(topology, fused, fused.memory.fits(), out);
+  out.EndObject().Key("plain").BeginObject();
+  WriteFigures(topology, plain, plain.memory.fits(), out);
+  out.EndObject().EndObject();
+}
+
+void WriteRanges(const HloResult& one, const HloResult& other, JsonWriter& out) {
+  const auto range = [](int64_t a, int64_t b) {
+    return std::vector{std::min(a, b), std::max(a, b)};
+  };
+  out.Member("time_range_ns", range(ToNanoseconds(one.run.time), ToNanoseconds(other.run.time)));
+  out.Member("memory_range", range(one.memory.peak_bytes, other.memory.peak_bytes));
 }
 
 }  // namespace
@@ -245,19 +280,29 @@ absl::Status AnswerHlo(const HloInput& input, const StepContext& context, JsonWr
                           LoadHlo(std::filesystem::path(context.folder) / *input.hlo));
   PODSIM_ASSIGN_OR_RETURN(const HloOptions options, OptionsOf(input, context));
   return Simulate(input, context, out, [&](Cluster& cluster) {
-    PODSIM_ASSIGN_OR_RETURN(const HloResult result, RunHlo(cluster, module, options));
+    PODSIM_ASSIGN_OR_RETURN(HloResult result, RunHlo(cluster, module, options));
+    std::optional<HloResult> plain;
+    if (!input.attention && result.retargeting && !result.retargeting->attention.empty()) {
+      PODSIM_ASSIGN_OR_RETURN(plain, RunWithPlainAttention(input, context, module, options));
+    }
+    std::optional<bool> fits = result.memory.fits();
+    if (plain && plain->memory.fits() != *fits) {
+      result.warnings.push_back(
+          Cat("it fits in memory only if its attention is ", *fits ? "fused" : "plain"));
+      fits.reset();
+    }
+
     PODSIM_RETURN_IF_ERROR(WriteOutputs(result, out));
-    WriteRunResult(context.topology, result.run, out);
+    WriteFigures(context.topology, result, fits, out);
     WriteUncostedOps(result.uncosted_ops, out);
-    if (input.range) WriteRanges(input, context, module, options, result, out);
+    if (plain) WriteReadings(context.topology, result, *plain, out);
+    if (input.range) WriteRanges(result, plain ? *plain : result, out);
     // No measurement stands behind the times of kernels.
     out.Member("calibrated", false)
         .Member("compiler", module.compiler())
         .Member("device_order", result.device_order);
-    WriteBreakdown(result, out);
-    WriteMemory(result.memory, out);
     WriteOps(context.topology, result, out);
-    out.Member("notes", NotesOn(module, options, result, input.option_names))
+    out.Member("notes", NotesOn(module, input, options, result))
         .Member("warnings", result.warnings);
     return absl::OkStatus();
   });

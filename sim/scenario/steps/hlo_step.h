@@ -31,8 +31,10 @@ struct HloInput : SimulationInput {
   DeviceOrder device_order;
   Keyed<int64_t> trip_counts;
   Keyed<int64_t> branches;
-  bool undo_widening = false;
-  bool overlap = false;
+  std::optional<bool> undo_widening;
+  std::optional<bool> overlap;
+  bool as_compiled = false;
+  std::optional<Attention> attention;
   bool range = true;
   bool check_memory = true;
   int64_t large_bytes = HloOptions().large_bytes;
@@ -60,8 +62,13 @@ Fields<Struct> HloFields() {
                                  "For HLO: each partition's id, or a mesh to create."),
       Optional<&I::trip_counts>("trip_counts", "For HLO: a loop's name, and how often it turns."),
       Optional<&I::branches>("branches", "For HLO: a conditional's name, and the branch to take."),
-      Optional<&I::undo_widening>("undo_widening", "For HLO: takes widened f32 arrays as bf16."),
+      Optional<&I::undo_widening>("undo_widening",
+                                  "For HLO: takes widened arrays at their own width."),
       Optional<&I::overlap>("overlap", "For HLO: runs collectives beside independent compute."),
+      Optional<&I::as_compiled>("as_compiled",
+                                "For HLO: runs a laptop's module as the CPU compiler made it."),
+      Optional<&I::attention, EnumCodec<Attention, kAttentionNames>>(
+          "attention", "For HLO: how a laptop's attention will run. Default: both readings."),
       Optional<&I::range>("range", "For HLO: whether to answer time_range_ns and memory_range."),
       Optional<&I::check_memory>("check_memory", "For HLO: off, it runs even if it does not fit."),
       Optional<&I::memory_fraction, FractionCodec>(

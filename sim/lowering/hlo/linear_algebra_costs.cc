@@ -1,4 +1,4 @@
-#include "podsim/sim/lowering/hlo/linear_algebra_flops.h"
+#include "podsim/sim/lowering/hlo/linear_algebra_costs.h"
 
 #include <algorithm>
 #include <bit>
@@ -6,6 +6,7 @@
 
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/text.h"
+#include "podsim/sim/lowering/hlo/footprint.h"
 
 namespace podsim {
 namespace {
@@ -19,12 +20,26 @@ double FftFlops(const NodeReader& op) {
   return kForEachElementAndPass * static_cast<double>(elements) * static_cast<double>(passes);
 }
 
-}  // namespace
+// An FFT is bound by memory. It goes over its array once for each axis, and again where an axis is
+// too long for on-chip memory. XLA scales the result of an inverse one in a pass of its own.
+Primitive FftCost(const NodeReader& op) {
+  // 4,096 complex numbers fit in the shared memory of a GPU's compute unit.
+  constexpr int kLevelsInAPass = 12;
+  int64_t passes = 0;
+  for (const int64_t length : op.Integers("fft_length")) {
+    const auto levels = std::bit_width(static_cast<uint64_t>(std::max<int64_t>(2, length) - 1));
+    passes += CeilDivide(levels, kLevelsInAPass);
+  }
+  const bool is_inverse = op.node.hlo->Find("fft_type").value_or("").starts_with('I');
+  if (is_inverse) ++passes;
+  const int64_t one_pass = SaturatingAdd(DenseBytes({&op.input(0)}), DenseBytes({&op.output()}));
+  return {.flops = FftFlops(op),
+          .bytes = SaturatingMultiply(one_pass, std::max<int64_t>(1, passes)),
+          .is_heavy = true};
+}
 
-std::optional<double> LinearAlgebraFlops(const NodeReader& op) {
+std::optional<double> DirectMethodFlops(const NodeReader& op) {
   const FlowNode& node = op.node;
-  if (node.inputs.empty() || node.outputs.empty()) return std::nullopt;
-  if (node.opcode == "fft") return FftFlops(op);
   const HloArray& matrix = op.input(0);
   if (matrix.dimensions.size() < 2) return std::nullopt;
 
@@ -51,6 +66,22 @@ std::optional<double> LinearAlgebraFlops(const NodeReader& op) {
   if (is_lu) return lu;
   if (is_qr) return 2 * lu;
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Primitive> LinearAlgebraCost(const NodeReader& op) {
+  if (op.node.inputs.empty() || op.node.outputs.empty()) return std::nullopt;
+  if (op.node.opcode == "fft") return FftCost(op);
+  const std::optional<double> flops = DirectMethodFlops(op);
+  if (!flops) return std::nullopt;
+  // Most of their work is in products, at the full precision of their type.
+  const bool is_double = PrecisionOf(op.input(0).dtype) == Precision::kF64;
+  return Primitive{
+      .flops = *flops,
+      .is_heavy = true,
+      .shape = KernelShape::Product(is_double ? Precision::kF64 : Precision::kF32, 0, 0, 0),
+      .has_fixed_precision = true};
 }
 
 }  // namespace podsim

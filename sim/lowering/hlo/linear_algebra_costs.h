@@ -9,6 +9,6 @@ namespace podsim {
 // The textbook counts of FFTs and direct methods, as ops or as calls into LAPACK and its ports.
 // Empty for any other op. Eigenvalues and singular values take as many iterations as their data
 // needs, and so have no count.
-std::optional<double> LinearAlgebraFlops(const NodeReader& op);
+std::optional<Primitive> LinearAlgebraCost(const NodeReader& op);
 
 }  // namespace podsim
