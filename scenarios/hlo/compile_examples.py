@@ -50,3 +50,11 @@ Path("train_step.hlo").write_text(compiled.as_text())
 mesh = Mesh(jax.devices()[:2], ("model",))
 operands = array((2, 4), "float32", P(None, "model")), array((4, 1), "float32", P("model"))
 Path("matmul.hlo").write_text(jax.jit(jnp.matmul).lower(*operands).compile().as_text())
+
+
+def attend(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
+    return jax.nn.dot_product_attention(query, key, value, is_causal=True)
+
+
+heads = [jax.ShapeDtypeStruct((2, 8192, 32, 128), "bfloat16")] * 3
+Path("attention.hlo").write_text(jax.jit(attend).lower(*heads).compile().as_text())

@@ -63,6 +63,105 @@ TEST(HloCosts, DirectMethodsAndAttentionHaveTheirTextbookCounts) {
       5 * 2 * (2 * 30 * 30) * 30);
 }
 
+// The one kernel of a module, as the cost model is asked about it.
+KernelCost KernelOf(const std::string& computations, const std::string& entry) {
+  struct LastKernel final : CostModel {
+    Duration Estimate(const KernelCost& kernel, const DeviceSpec& /*device*/) const override {
+      last = kernel;
+      return Duration(1);
+    }
+    mutable KernelCost last;
+  };
+  const LastKernel model;
+  Cluster cluster(LoadTopology("dgx-h100"), FakeDevices(), {.cost_model = &model});
+  const HloModule module =
+      *HloModule::Parse(Cat("HloModule m\n", computations, "ENTRY e {", entry, "}"));
+  EXPECT_EQ(Outcome(RunHlo(cluster, module, {.as_compiled = true})), "ok");
+  return model.last;
+}
+
+TEST(HloCosts, AProductHasItsSizesAndPrecision) {
+  const auto dot = [](const char* type, const char* attributes) {
+    return KernelOf("", Cat("a = ", type, "[3,20,40] parameter(0) b = ", type,
+                            "[3,40,30] parameter(1) ROOT c = ", type,
+                            "[3,20,30] dot(a, b), lhs_batch_dims={0}, rhs_batch_dims={0}, "
+                            "lhs_contracting_dims={2}, rhs_contracting_dims={1}",
+                            attributes));
+  };
+  constexpr double kFlops = 2 * 3 * 20 * 30 * 40;
+  EXPECT_EQ(dot("f32", "").shape, KernelShape::Product(Precision::kTf32, 20, 30, 40));
+  EXPECT_EQ(dot("f32", ", operand_precision={high,high}").shape->precision, Precision::kF32High);
+  EXPECT_EQ(dot("f32", ", operand_precision={highest,default}").shape->precision, Precision::kF32);
+  EXPECT_EQ(dot("bf16", ", operand_precision={highest,highest}").shape->precision,
+            Precision::kBf16);
+  EXPECT_EQ(dot("f32", ", algorithm=dot_bf16_bf16_f32_x6").shape->precision, Precision::kBf16);
+  EXPECT_EQ(dot("f32", ", algorithm=dot_bf16_bf16_f32_x6").flops, 6 * kFlops);
+  EXPECT_EQ(dot("c64", "").flops, 4 * kFlops);
+  EXPECT_EQ(KernelOf("", R"(a = f32[40,20] parameter(0) b = f32[40,30] parameter(1)
+      ROOT c = f32[20,30] custom-call(a, b), custom_call_target="__cublas$gemm", backend_config={"gemm_backend_config":{
+        "dot_dimension_numbers":{"lhs_contracting_dimensions":["0"]},
+        "precision_config":{"operand_precision":["HIGHEST","HIGHEST"],"algorithm":"ALG_UNSET"}}})")
+                .shape,
+            KernelShape::Product(Precision::kF32, 20, 30, 40));
+  EXPECT_EQ(KernelOf("", R"(a = bf16[2,8,8,16] parameter(0) b = bf16[3,3,16,32] parameter(1)
+      ROOT c = bf16[2,6,6,32] convolution(a, b), window={size=3x3}, dim_labels=b01f_01io->b01f)")
+                .shape,
+            KernelShape::Product(Precision::kBf16, 2 * 6 * 6, 32, 3 * 3 * 16));
+}
+
+TEST(HloCosts, OperandsThatAFusionWidensAreMultipliedAsTheyAre) {
+  const auto precision = [](const char* lhs, const char* rhs, const char* wide) {
+    const std::string operands =
+        Cat("a = ", lhs, "[8,8] parameter(0) b = ", rhs, "[8,8] parameter(1) ");
+    const std::string fused =
+        Cat("f {", operands, "x = ", wide, "[8,8] convert(a) y = ", wide,
+            "[8,8] convert(b) ROOT c = ", wide,
+            "[8,8] dot(x, y), lhs_contracting_dims={1}, rhs_contracting_dims={0} }\n");
+    return KernelOf(fused, Cat(operands, "ROOT c = ", wide, "[8,8] fusion(a, b), calls=f"))
+        .shape->precision;
+  };
+  EXPECT_EQ(precision("f8e4m3fn", "f8e5m2", "bf16"), Precision::kF8);
+  EXPECT_EQ(precision("s4", "s4", "s32"), Precision::kS4);
+  EXPECT_EQ(precision("s4", "s8", "s32"), Precision::kS8);
+  EXPECT_EQ(precision("bf16", "f8e4m3fn", "bf16"), Precision::kBf16);
+  EXPECT_EQ(precision("s8", "s8", "bf16"), Precision::kBf16);
+}
+
+TEST(HloCosts, LibraryCallsHaveTheirFamily) {
+  const KernelCost attention = KernelOf("", R"(q = bf16[2,4,512,64] parameter(0)
+      ROOT y = bf16[2,4,512,64] custom-call(q, q, q), custom_call_target="__cudnn$fmhaSoftmax",
+        backend_config={"intermediate_tensor_shape":{"dimensions":["2","4","512","512"]},"mask_type":"CAUSAL"})");
+  EXPECT_EQ(attention.shape, KernelShape::Attention(Precision::kBf16, 512, 512, 64, true));
+  EXPECT_EQ(attention.flops, 2.0 * 2 * 4 * 512 * 512 * 64);
+  EXPECT_EQ(KernelOf("", R"(x = f16[96,512,1,1] parameter(0)
+      ROOT y = f16[96,512,1,1] custom-call(x), custom_call_target="__cudnn$norm")")
+                .shape,
+            KernelShape::Rowwise(Precision::kF16, 96));
+}
+
+TEST(HloCosts, AnFftMakesAPassForEachAxisAndForItsScaling) {
+  const auto passes = [](const char* attributes) {
+    const KernelCost fft = KernelOf(
+        "", Cat("x = c64[64,8192] parameter(0) ROOT y = c64[64,8192] fft(x), ", attributes));
+    return fft.bytes / (2 * 8 * 64 * 8192);
+  };
+  EXPECT_EQ(passes("fft_type=FFT, fft_length={8192}"), 2);
+  EXPECT_EQ(passes("fft_type=FFT, fft_length={64,8192}"), 3);
+  EXPECT_EQ(passes("fft_type=IFFT, fft_length={64,8192}"), 4);
+}
+
+TEST(HloCosts, AGpusConfigIsKnownByItsKeysAndNotItsText) {
+  const auto compiler = [](const char* config) {
+    return HloModule::Parse(
+               Cat("ENTRY e { x = f32[] parameter(0) ROOT y = f32[] negate(x), backend_config=",
+                   config, "}"))
+        ->compiler();
+  };
+  EXPECT_EQ(compiler(R"({"operation_queue_id":"0"})"), "gpu");
+  EXPECT_EQ(compiler(R"({"fusion_backend_config":{"kind":"__triton_gemm"}})"), "gpu");
+  EXPECT_EQ(compiler(R"({"name":"is_sync or __triton"})"), "cpu");
+}
+
 TEST(HloCosts, ACollectiveDoesNotVanishForSharingAChannelWithAnAsynchronousOne) {
   const auto gather = [](const char* name, const char* marker) {
     return Cat(name, R"( { p = f32[8,128]{1,0:T(8,128)} parameter(0)

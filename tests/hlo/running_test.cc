@@ -162,8 +162,8 @@ TEST(HloRun, ATpuSpreadsOneCollectiveOverFusions) {
 std::string TrainStep() { return ReadFile(PODSIM_ROOT "/scenarios/hlo/train_step.hlo"); }
 
 TEST(HloRun, UndoingTheWideningHalvesTheGathers) {
-  const HloResult wide = *HloTest{"tpu-v5e-16"}.Run(TrainStep());
-  const HloResult narrow = *HloTest{"tpu-v5e-16", {.undo_widening = true}}.Run(TrainStep());
+  const HloResult wide = *HloTest{"tpu-v5e-16", {.undo_widening = false}}.Run(TrainStep());
+  const HloResult narrow = *HloTest{"tpu-v5e-16"}.Run(TrainStep());
   ASSERT_EQ(wide.collectives[0].op, "all-gather");
   EXPECT_EQ(wide.collectives[0].bytes, 2 * narrow.collectives[0].bytes);
   EXPECT_EQ(wide.memory.argument_bytes, narrow.memory.argument_bytes);
@@ -232,6 +232,29 @@ TEST(HloCommand, TakesSlicesAndSaysWhatDoesNotFit) {
   EXPECT_EQ(Podsim({"hlo", file, "--topology", "tpu-v5e-16", "--mesh", "four"}).status, 2);
 }
 
+TEST(HloCommand, GivesNoVerdictWhereTheFitDependsOnTheAttention) {
+  const auto run = [](const std::vector<std::string>& flags) {
+    std::vector<std::string> words = {"hlo", PODSIM_ROOT "/scenarios/hlo/attention.hlo",
+                                      "--topology", "tpu-v5e-1"};
+    words.insert(words.end(), flags.begin(), flags.end());
+    return Podsim(words);
+  };
+  EXPECT_EQ(run({}).status, 3);
+  EXPECT_EQ(run({"--attention", "fused"}).status, 0);
+  EXPECT_EQ(run({"--attention", "plain"}).status, 1);
+}
+
+TEST(HloRun, AnExpectationMustHoldForBothReadings) {
+  const auto failures = [](const char* keys) {
+    return FailuresOf(Cat(R"({"topology": "tpu-v5e-1", "steps": [{"do": "run", "hlo": ")",
+                          PODSIM_ROOT "/scenarios/hlo/attention.hlo\", ", keys, "}]}"));
+  };
+  EXPECT_THAT(failures(R"("expect": {"max_memory": {"$lt": "4GiB"}})"),
+              HasSubstr("max_memory depends on the attention"));
+  EXPECT_EQ(failures(R"("attention": "fused", "expect": {"max_memory": {"$lt": "4GiB"}})"), "");
+  EXPECT_EQ(failures(R"("expect": {"time_ns": {"$lt": "10s"}})"), "");
+}
+
 TEST(HloMemory, OnlyAnElementwiseOrAliasedKernelReusesItsOperand) {
   const auto bytes = [](const std::string& op) {
     return HloTest()
@@ -279,7 +302,7 @@ TEST(HloRun, ReadsATpusReduceScatterAndListsTheTransfersThatItCannotTime) {
     ENTRY e { x = f32[8] parameter(0) y = f32[4] fusion(x), calls=all-reduce-scatter h = f32[4]{0:S(5)} copy(y) t = token[] after-all()
               s = (f32[4], u32[], token[]) send(y, t), is_host_transfer=true, frontend_attributes={_xla_megascale_transfer_type="ALL_REDUCE"} })"));
   EXPECT_EQ(result.collectives.at(0).op, "reduce-scatter");
-  EXPECT_THAT(result.uncosted_ops, ElementsAre("h", "s"));
+  EXPECT_THAT(result.uncosted_ops, ElementsAre("s"));
 }
 
 }  // namespace

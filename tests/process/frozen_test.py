@@ -16,7 +16,7 @@ RELEASES = sorted((Path(__file__).resolve().parents[1] / "frozen").iterdir())
 # Times, memory and what follows from them. Their keys and types are held all the same.
 ESTIMATES = re.compile(
     r"_ns$|_range$|bandwidth|_percent$|^trace_hash$|^(max_|peak_)?memory$|^busiest_link$|^critical_path$"
-    r"|^flops$|^calibrated$|^algorithm$|^links$"
+    r"|^flops$|^calibrated$|^algorithm$|^links$|^collectives$"
 )
 WORDING = {"message", "warnings", "notes", "failures", "replay", "why"}
 # Their members are users' names and figures, and may come and go with a corrected result.

@@ -56,8 +56,11 @@ TEST(Program, EachFlagChangesWhatIsPrinted) {
     return words;
   };
   for (const auto& [command, flag] : std::vector<std::pair<Words, Words>>{
-           {hlo, {"--overlap"}},
-           {hlo, {"--undo-widening"}},
+           {hlo, {"--no-overlap"}},
+           {hlo, {"--as-compiled"}},
+           {with(hlo, {"--as-compiled"}), {"--overlap"}},
+           {hlo, {"--no-undo-widening"}},
+           {with(hlo, {"--as-compiled"}), {"--undo-widening"}},
            {with(hlo, {"--mesh", "2,8"}), {"--allow-split-physical-axes"}},
            {branching, {"--trip-count", "w=3"}},
            {with(branching, {"--trip-count", "w=3"}), {"--branch", "c=0"}},

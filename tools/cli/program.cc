@@ -37,6 +37,15 @@ void AddAsKey(CLI::App& command, const char* name, std::optional<T>& flag, const
   });
 }
 
+// --NAME and --no-NAME. With neither, the flag stays unset.
+void AddSwitch(CLI::App& command, const std::string& name, std::optional<bool>& flag,
+               const char* help) {
+  CLI::Option* on = command.add_flag_callback("--" + name, [&flag] { flag = true; }, help);
+  command.add_flag_callback(
+             "--no-" + name, [&flag] { flag = false; }, "The opposite")
+      ->excludes(on);
+}
+
 CLI::Option* AddRepeated(CLI::App& command, const char* name, std::vector<std::string>& texts,
                          const char* help) {
   return command.add_option(name, texts, help)->allow_extra_args(false);
@@ -249,11 +258,11 @@ void AddHloFlags(CLI::App& hlo, HloFlags& flags) {
       "fused or plain: how the attention of a laptop's module will run (default: both)");
   hlo.add_flag("--as-compiled", flags.as_compiled,
                "Run a laptop's module as the CPU compiler made it");
-  hlo.add_flag(
-      "--undo-widening,!--no-undo-widening", flags.undo_widening,
+  AddSwitch(
+      hlo, "undo-widening", flags.undo_widening,
       "Take arrays that the CPU compiler widened at their own width (default on accelerators)");
-  hlo.add_flag("--overlap,!--no-overlap", flags.overlap,
-               "Run a laptop's collectives beside independent compute (default on accelerators)");
+  AddSwitch(hlo, "overlap", flags.overlap,
+            "Run a laptop's collectives beside independent compute (default on accelerators)");
   AddRepeated(hlo, "--trip-count", flags.trip_counts,
               "NAME=N, for a loop whose count is not known");
   AddRepeated(hlo, "--branch", flags.branches, "NAME=N, for a conditional");

@@ -46,6 +46,7 @@ int64_t StridedReadBytes(const Dataflow& flow, const FlowNode& node) {
   for (const FlowNode& op : OpsOf(node)) {
     if (op.opcode != "transpose" || flow.type(op.inputs[0]).dimensions.empty()) continue;
     const HloArray& from = flow.type(op.inputs[0]);
+    if (from.is_dynamic || flow.type(op.outputs[0]).is_dynamic) continue;
     const Shape order = HloAttributes(*flow.module, *op.hlo).Integers("dimensions");
     const int64_t minor = from.MemoryOrder().back();
     const int64_t new_minor = order.at(flow.type(op.outputs[0]).MemoryOrder().back());

@@ -26,8 +26,12 @@ using Estimate = std::function<Duration(const FlowNode&)>;
 // would be idle. And where the next op would wait, a later heavy one that need not goes first.
 class Reorder {
  public:
-  Reorder(Dataflow& flow, FlowRegion& region, const Estimate& estimate)
-      : flow_(flow), region_(region), nodes_(std::move(region.nodes)), states_(nodes_.size()) {
+  Reorder(Dataflow& flow, FlowRegion& region, const Estimate& estimate, bool hides_reduce_scatters)
+      : flow_(flow),
+        region_(region),
+        nodes_(std::move(region.nodes)),
+        states_(nodes_.size()),
+        hides_reduce_scatters_(hides_reduce_scatters) {
     region.nodes.clear();
     absl::flat_hash_map<int, int> makers;
     for (int i = 0; i < std::ssize(nodes_); ++i) {
@@ -76,7 +80,11 @@ class Reorder {
     std::optional<FlowNode> wait;
   };
 
-  bool IsCollective(int i) const { return nodes_[i].kind == Kind::kCollective; }
+  // One that can run beside compute.
+  bool IsCollective(int i) const {
+    return nodes_[i].kind == Kind::kCollective &&
+           (hides_reduce_scatters_ || nodes_[i].opcode != "reduce-scatter");
+  }
   bool IsLight(int i) const { return nodes_[i].is_op_or_fusion() && !IsHeavy(nodes_[i]); }
 
   bool IsBlocked(int i) const {
@@ -143,7 +151,8 @@ class Reorder {
       state.ends = links_free_;
     } else {
       // A loop or a branch has collectives of its own.
-      if (nodes_[i].is_control_flow() && in_flight_) Await(*in_flight_);
+      const bool needs_links = nodes_[i].is_control_flow() || nodes_[i].kind == Kind::kCollective;
+      if (needs_links && in_flight_) Await(*in_flight_);
       now_ = Later(now_, state.time);
       state.ends = now_;
     }
@@ -154,6 +163,7 @@ class Reorder {
   FlowRegion& region_;
   std::vector<FlowNode> nodes_;
   std::vector<State> states_;
+  bool hides_reduce_scatters_;
   std::vector<int> collectives_;
   std::vector<int> heavy_;
   size_t started_ = 0;
@@ -165,23 +175,25 @@ class Reorder {
   int64_t budget_ = 0;
 };
 
-void Overlap(Dataflow& flow, FlowRegion& region, const Estimate& estimate) {
+void Overlap(Dataflow& flow, FlowRegion& region, const Estimate& estimate,
+             bool hides_reduce_scatters) {
   bool has_collectives = false;
   bool is_asynchronous = false;
   for (FlowNode& node : region.nodes) {
     has_collectives |= node.kind == Kind::kCollective;
     is_asynchronous |= node.handle != 0 || node.kind == Kind::kWait;
     if (!node.is_control_flow()) continue;
-    for (FlowRegion& inner : node.regions) Overlap(flow, inner, estimate);
+    for (FlowRegion& inner : node.regions) Overlap(flow, inner, estimate, hides_reduce_scatters);
   }
   // A compiler that made some of them asynchronous has chosen its order.
-  if (has_collectives && !is_asynchronous) Reorder(flow, region, estimate).Run();
+  if (has_collectives && !is_asynchronous)
+    Reorder(flow, region, estimate, hides_reduce_scatters).Run();
 }
 
 }  // namespace
 
-void OverlapCollectives(Dataflow& flow, const Estimate& estimate) {
-  Overlap(flow, flow.main, estimate);
+void OverlapCollectives(Dataflow& flow, bool hides_reduce_scatters, const Estimate& estimate) {
+  Overlap(flow, flow.main, estimate, hides_reduce_scatters);
 }
 
 }  // namespace podsim

@@ -190,7 +190,9 @@ void PreparedModule::Rewrite(HloResult& result) {
   });
   if (!options_.overlap.value_or(result.retargeting.has_value())) return;
   const CostModel& model = cluster_.cost_model();
-  OverlapCollectives(flow_, [&](const FlowNode& node) {
+  // A TPU's compiler by default runs a reduce-scatter as a kernel, on the core that computes.
+  const bool hides_reduce_scatters = options_.overlap.has_value() || device.type() != "TPU";
+  OverlapCollectives(flow_, hides_reduce_scatters, [&](const FlowNode& node) {
     if (node.kind == FlowNode::Kind::kCollective) return survey_.Of(node).value_or(LinkUse()).time;
     const std::optional<KernelCost> cost =
         node.is_op_or_fusion() ? CostForModel(flow_, node, model) : std::nullopt;

@@ -19,6 +19,7 @@
 #include "podsim/sim/kernels/primitives/movement.h"
 #include "podsim/sim/kernels/primitives/window.h"
 #include "podsim/sim/lowering/hlo/op_costs.h"
+#include "podsim/sim/lowering/hlo/op_kinds.h"
 #include "podsim/sim/lowering/hlo/products.h"
 #include "podsim/sim/lowering/hlo/windows.h"
 #include "podsim/sim/model/dtype.h"
@@ -275,12 +276,18 @@ Primitive BindIota(const Op& op) {
 // The ops whose kernel takes an operand or two, and little else.
 std::optional<Primitive> BindSimple(const Op& op) {
   const std::string_view opcode = op.node.opcode;
-  if (op.node.outputs.size() != 1) return std::nullopt;
+  if (op.node.outputs.size() != 1) {
+    const bool is_simple =
+        FindElementwise(opcode) != nullptr ||
+        IsOneOf(op.node, {"broadcast", "convert", "dynamic-slice", "select", "transpose"});
+    op.Expect(!is_simple, "its type must be one array");
+    return std::nullopt;
+  }
   const HloArray& type = op.output();
   using In = const Tensors&;
   if (const ElementwiseOp* kernel = FindElementwise(opcode)) {
     return Single(
-        op, 1, [kernel, &type](In in) { return Elementwise(*kernel, in, type.dtype); },
+        op, kernel->arity, [kernel, &type](In in) { return Elementwise(*kernel, in, type.dtype); },
         kernel->is_transcendental ? 0 : op.Elements());
   }
   if (opcode == "convert")
@@ -348,7 +355,10 @@ Primitive Bind(const Op& op) {
   }
   const std::string_view target = op.node.hlo->target();
   if (target == "TopK" && op.node.inputs.size() == 1) return BindTopK(op);
-  if (op.node.opcode == "copy") return {[](const Tensors& in) { return in; }};
+  if (op.node.opcode == "copy") {
+    op.Expect(op.node.inputs.size() >= op.node.outputs.size(), "it has too few operands");
+    return {[](const Tensors& in) { return in; }};
+  }
   if (target == "AssumeGatherIndicesInBound") return Free({[](const Tensors& in) { return in; }});
   std::optional<Primitive> simple = BindSimple(op);
   return simple ? *std::move(simple) : CostOnly(op);

@@ -54,6 +54,7 @@ class ScatterFinder {
     if (slice.opcode != "dynamic-slice") return std::nullopt;
     const Shape& whole = flow_.type(slice.inputs[0]).dimensions;
     const Shape& block = flow_.type(slice.outputs[0]).dimensions;
+    if (whole.size() != block.size()) return std::nullopt;
     const int64_t dimension = std::ranges::mismatch(whole, block).in1 - whole.begin();
     if (dimension == std::ssize(whole) || slice.inputs.size() != whole.size() + 1)
       return std::nullopt;

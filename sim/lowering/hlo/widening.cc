@@ -102,7 +102,8 @@ class Widths {
     using Kind = FlowNode::Kind;
     if (node.kind == Kind::kFusion || node.kind == Kind::kWait || node.is_control_flow()) return;
     // One zero may start or pad arrays of any width.
-    if (node.opcode == "constant" && flow_.type(node.outputs.at(0)).dimensions.empty()) return;
+    const bool is_one_constant = node.opcode == "constant" && node.outputs.size() == 1;
+    if (is_one_constant && flow_.type(node.outputs[0]).dimensions.empty()) return;
     if (HandsOnEachOperand(node)) {
       for (size_t i = 0; i < node.inputs.size(); ++i) Move(node.inputs[i], node.outputs[i]);
       return;
