@@ -15,9 +15,7 @@ std::optional<std::string_view> JaxNameOf(const HloInstruction& op) {
 }
 
 bool IsMarkedAsRecomputed(const HloInstruction& op) {
-  const bool is_by_jax =
-      JaxNameOf(op).value_or("").find("rematted_computation") != std::string_view::npos;
-  return is_by_jax || op.name.find(".remat") != std::string_view::npos;
+  return JaxNameOf(op).value_or("").find("rematted_computation") != std::string_view::npos;
 }
 
 // XLA drops the metadata of some products that it rewrites. Only recomputed ops read such a one if
@@ -36,6 +34,21 @@ bool IsOnlyReadByRecomputation(const ValueGraph& graph, int result) {
   return is_read;
 }
 
+// Outside a loop, XLA's CPU compiler merges a recomputation with the op that it repeats, and may
+// keep the name of either. The forward pass then reads it.
+bool IsReadByForwardPass(const ValueGraph& graph, int result) {
+  const auto is_light = [](const FlowNode& op) { return IsRelayout(op) || IsElementByElement(op); };
+  for (const int value : graph.Downstream(result, is_light)) {
+    for (const FlowNode* user : graph.users(value)) {
+      const std::string_view name = JaxNameOf(*user->hlo).value_or("");
+      const bool is_forward = name.find("jvp(") != std::string_view::npos &&
+                              name.find("transpose(") == std::string_view::npos;
+      if (is_forward) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 void DiscountRecomputation(Dataflow& flow) {
@@ -49,9 +62,12 @@ void DiscountRecomputation(Dataflow& flow) {
       for (FlowNode& op : kernel.regions[0].nodes) op.primitive.model_share = 0;
       return;
     }
-    const bool has_lost_name = kernel.primitive.is_heavy && !JaxNameOf(*kernel.hlo);
-    if (IsMarkedAsRecomputed(*kernel.hlo) ||
-        (has_lost_name && IsOnlyReadByRecomputation(graph, kernel.outputs[0])))
+    if (!kernel.primitive.is_heavy) return;
+    const int result = kernel.outputs[0];
+    const bool is_by_xla = kernel.hlo->name.find(".remat") != std::string_view::npos;
+    const bool is_by_jax = JaxNameOf(*kernel.hlo) ? IsMarkedAsRecomputed(*kernel.hlo)
+                                                  : IsOnlyReadByRecomputation(graph, result);
+    if (is_by_xla || (is_by_jax && !IsReadByForwardPass(graph, result)))
       kernel.primitive.model_share = 0;
   });
 }

@@ -21,9 +21,10 @@ os.chdir(Path(__file__).parent)
 
 
 def save(name: str, function: Function, *arguments: Array, **options: Any) -> None:
-    """Keeps only the metadata that marks recomputation."""
+    """Drops the stack frames, and all metadata unless some marks recomputation."""
     text = jax.jit(function, **options).lower(*arguments).compile().as_text()
-    text = re.sub(r", metadata=\{(?![^}]*rematted)[^}]*\}", "", text)
+    unwanted = r" ?stack_frame_id=\d+" if "rematted" in text else r", metadata=\{[^}]*\}"
+    text = re.sub(unwanted, "", text)
     text = re.sub(r"(?ms)^FileNames$.*?(?=^%|^ENTRY)", "", text)
     Path(f"{name}.hlo").write_text(text)
 
@@ -61,6 +62,10 @@ def mlp(up: jax.Array, down: jax.Array, x: jax.Array) -> jax.Array:
     return jnp.tanh(x @ up) @ down
 
 
+def recomputed_layers(x: jax.Array, weights: jax.Array) -> jax.Array:
+    return jax.lax.scan(jax.checkpoint(lambda x, w: (jnp.tanh(x @ w), None)), x, weights)[0]
+
+
 queries = Array((2, 2048, 16, 128), "bfloat16")
 shared_keys = Array((2, 2048, 4, 128), "bfloat16")
 save("grouped_attention", gradient(causal, 3), queries, shared_keys, shared_keys)
@@ -76,7 +81,8 @@ save("ragged_gradient", gradient(jax.lax.ragged_dot, 2), *experts, Array((16,), 
 for dtype in ("float16", "float8_e4m3fn"):
     save(dtype, jnp.matmul, *[Array((8192, 8192), dtype)] * 2)
 square = [Array((4096, 4096), "float32")] * 3
-save("recomputed", gradient(jax.checkpoint(mlp), 2), *square)
+save("merged_recomputation", gradient(jax.checkpoint(mlp), 2), *square)
+save("recomputed", gradient(recomputed_layers, 2), square[0], Array((3, 4096, 4096), "float32"))
 
 rows = NamedSharding(Mesh(jax.devices(), ("data",)), P("data"))
 
