@@ -29,6 +29,10 @@ class Widths {
     const ValueGraph graph(flow);
     for (int value = 0; value < std::ssize(flow.values); ++value) {
       for (const int carried : graph.carried_to(value)) Move(value, carried);
+      // The compiler widens nothing that a loop updates or a branch returns.
+      if (graph.carried_from(value).size() < 2) continue;
+      is_computed_[value] = true;
+      is_used_[value] = true;
     }
     ForEachNode(flow.main, [&](const FlowNode& node) { Add(node); });
     for (const int value : flow.parameters) is_computed_[value] = true;
