@@ -28,7 +28,7 @@ Primitive FftCost(const NodeReader& op) {
   int64_t passes = 0;
   for (const int64_t length : op.Integers("fft_length")) {
     const auto levels = std::bit_width(static_cast<uint64_t>(std::max<int64_t>(2, length) - 1));
-    passes += CeilDivide(levels, kLevelsInAPass);
+    passes += CeilDivide(static_cast<int64_t>(levels), kLevelsInAPass);
   }
   const bool is_inverse = op.node.hlo->Find("fft_type").value_or("").starts_with('I');
   if (is_inverse) ++passes;

@@ -49,7 +49,8 @@ class Sinker {
   }
 
   int NewValueLike(int value) {
-    flow_.values.push_back(FlowValue(flow_.values[value]));
+    const FlowValue like = flow_.values[value];
+    flow_.values.push_back(like);
     return static_cast<int>(flow_.values.size()) - 1;
   }
 
