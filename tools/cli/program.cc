@@ -40,8 +40,13 @@ void AddAsKey(CLI::App& command, const char* name, T& flag, const char* help) {
   });
 }
 
-void AddSwitch(CLI::App& command, const char* names, std::optional<bool>& flag, const char* help) {
-  command.add_flag_function(names, [&flag](int64_t count) { flag = count > 0; }, help);
+// --NAME and --no-NAME. With neither, the flag stays unset.
+void AddSwitch(CLI::App& command, const std::string& name, std::optional<bool>& flag,
+               const char* help) {
+  CLI::Option* on = command.add_flag_callback("--" + name, [&flag] { flag = true; }, help);
+  command.add_flag_callback(
+             "--no-" + name, [&flag] { flag = false; }, "The opposite")
+      ->excludes(on);
 }
 
 CLI::Option* AddRepeated(CLI::App& command, const char* name, std::vector<std::string>& texts,
@@ -207,7 +212,8 @@ void AddMachineFlags(CLI::App& command, MachineOptions& options) {
   CLI::App& group = *command.add_option_group("What a preset or a machine's file leaves open");
   AddOptional(group, "--gpu", options.gpu, "The GPUs' model, such as H100");
   AddOptional(group, "--tpu", options.tpu, "The TPUs' generation, such as v5e");
-  AddSwitch(group, "--twisted", options.twisted, "The TPU slice is a twisted torus");
+  group.add_flag_callback(
+      "--twisted", [&options] { options.twisted = true; }, "The TPU slice is a twisted torus");
   AddOptional(group, "--hosts", options.hosts, "How many such GPU hosts there are");
   AddAsKey<EnumCodec<NetworkShape, kNetworkShapeNames>>(group, "--network", options.network,
                                                         "rail or fat_tree");
@@ -216,7 +222,7 @@ void AddMachineFlags(CLI::App& command, MachineOptions& options) {
   AddOptional(group, "--hosts-per-leaf", options.hosts_per_leaf,
               "Default: as many as fill 32 ports");
   AddAsKey<BandwidthCodec>(group, "--nic-bandwidth", options.nic_bandwidth, "Such as 400Gb/s");
-  AddSwitch(group, "--nvswitch,!--no-nvswitch", options.nvswitch,
+  AddSwitch(group, "nvswitch", options.nvswitch,
             "Whether an NVSwitch joins GPUs whose links are not listed");
   AddOptional(group, "--gpus-per-task", options.gpus_per_task, "For a TF_CONFIG (default: 0)");
 }
@@ -248,9 +254,16 @@ void AddHloFlags(CLI::App& hlo, HloFlags& flags) {
               "How slices are arranged; --mesh is then that of each")
       ->needs("--mesh");
   hlo.add_flag("--allow-split-physical-axes", flags.split_axes, "As JAX's option")->needs("--mesh");
-  hlo.add_flag("--undo-widening", flags.undo_widening,
-               "Take f32 arrays that the CPU compiler widened as bf16");
-  hlo.add_flag("--overlap", flags.overlap, "Run collectives beside independent compute");
+  AddAsKey<EnumCodec<Attention, kAttentionNames>>(
+      hlo, "--attention", flags.attention,
+      "fused or plain: how the attention of a laptop's module will run (default: both)");
+  hlo.add_flag("--as-compiled", flags.as_compiled,
+               "Run a laptop's module as the CPU compiler made it");
+  AddSwitch(
+      hlo, "undo-widening", flags.undo_widening,
+      "Take arrays that the CPU compiler widened at their own width (default on accelerators)");
+  AddSwitch(hlo, "overlap", flags.overlap,
+            "Run a laptop's collectives beside independent compute (default on accelerators)");
   AddRepeated(hlo, "--trip-count", flags.trip_counts,
               "NAME=N, for a loop whose count is not known");
   AddRepeated(hlo, "--branch", flags.branches, "NAME=N, for a conditional");
@@ -282,11 +295,9 @@ void AddLayoutFlags(CLI::App& train, TrainingJob& job) {
                                                           "none, optimizer or full");
   AddAsKey<EnumCodec<Recompute, kRecomputeNames>>(group, "--recompute", job.recompute,
                                                   "none, selective or full");
-  AddSwitch(group, "--sequence-parallel,!--no-sequence-parallel", job.sequence_parallel,
-            "Whether tp splits the norms too");
-  AddSwitch(group, "--overlap,!--no-overlap", job.overlap,
-            "Whether dp and pp traffic runs beside compute");
-  AddSwitch(group, "--tp-overlap,!--no-tp-overlap", job.tp_overlap, "Whether tp traffic does");
+  AddSwitch(group, "sequence-parallel", job.sequence_parallel, "Whether tp splits the norms too");
+  AddSwitch(group, "overlap", job.overlap, "Whether dp and pp traffic runs beside compute");
+  AddSwitch(group, "tp-overlap", job.tp_overlap, "Whether tp traffic does");
 }
 
 void AddTrainFlags(CLI::App& train, TrainFlags& flags) {

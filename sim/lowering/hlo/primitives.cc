@@ -18,8 +18,9 @@
 #include "podsim/sim/kernels/primitives/gather_scatter.h"
 #include "podsim/sim/kernels/primitives/movement.h"
 #include "podsim/sim/kernels/primitives/window.h"
-#include "podsim/sim/lowering/hlo/library_flops.h"
 #include "podsim/sim/lowering/hlo/op_costs.h"
+#include "podsim/sim/lowering/hlo/op_kinds.h"
+#include "podsim/sim/lowering/hlo/products.h"
 #include "podsim/sim/lowering/hlo/windows.h"
 #include "podsim/sim/model/dtype.h"
 #include "podsim/sim/model/tensor.h"
@@ -172,27 +173,19 @@ Primitive BindDot(const Op& op) {
   const DotDimensions dimensions{op.Integers("lhs_batch_dims"), op.Integers("rhs_batch_dims"),
                                  op.Integers("lhs_contracting_dims"),
                                  op.Integers("rhs_contracting_dims")};
-  Primitive dot = Single(
-      op, 2,
-      [dimensions, dtype = op.output().dtype](const Tensors& in) {
-        return Dot(in[0], in[1], dimensions, dtype);
-      },
-      DotFlops(op, dimensions.lhs_contracting));
-  dot.is_heavy = true;
+  Primitive dot = DotCost(op, {dimensions.lhs_contracting, dimensions.lhs_batch});
+  dot.apply = [dimensions, dtype = op.output().dtype](const Tensors& in) {
+    return Tensors{Dot(in[0], in[1], dimensions, dtype)};
+  };
   return dot;
 }
 
 Primitive BindConvolution(const Op& op) {
   const ConvolutionSpec spec = ReadConvolution(op);
-  const double flops = op.Call(
-      [&] { return ConvolutionFlops(op.input(0).dimensions, op.input(1).dimensions, spec); });
-  Primitive convolution = Single(
-      op, 2,
-      [spec, dtype = op.output().dtype](const Tensors& in) {
-        return Convolution(in[0], in[1], spec, dtype);
-      },
-      flops);
-  convolution.is_heavy = true;
+  Primitive convolution = ConvolutionCost(op, op.input(0), op.input(1), spec);
+  convolution.apply = [spec, dtype = op.output().dtype](const Tensors& in) {
+    return Tensors{Convolution(in[0], in[1], spec, dtype)};
+  };
   return convolution;
 }
 
@@ -283,12 +276,18 @@ Primitive BindIota(const Op& op) {
 // The ops whose kernel takes an operand or two, and little else.
 std::optional<Primitive> BindSimple(const Op& op) {
   const std::string_view opcode = op.node.opcode;
-  if (op.node.outputs.size() != 1) return std::nullopt;
+  if (op.node.outputs.size() != 1) {
+    const bool is_simple =
+        FindElementwise(opcode) != nullptr ||
+        IsOneOf(op.node, {"broadcast", "convert", "dynamic-slice", "select", "transpose"});
+    op.Expect(!is_simple, "its type must be one array");
+    return std::nullopt;
+  }
   const HloArray& type = op.output();
   using In = const Tensors&;
   if (const ElementwiseOp* kernel = FindElementwise(opcode)) {
     return Single(
-        op, 1, [kernel, &type](In in) { return Elementwise(*kernel, in, type.dtype); },
+        op, kernel->arity, [kernel, &type](In in) { return Elementwise(*kernel, in, type.dtype); },
         kernel->is_transcendental ? 0 : op.Elements());
   }
   if (opcode == "convert")
@@ -356,7 +355,10 @@ Primitive Bind(const Op& op) {
   }
   const std::string_view target = op.node.hlo->target();
   if (target == "TopK" && op.node.inputs.size() == 1) return BindTopK(op);
-  if (op.node.opcode == "copy") return {[](const Tensors& in) { return in; }};
+  if (op.node.opcode == "copy") {
+    op.Expect(op.node.inputs.size() >= op.node.outputs.size(), "it has too few operands");
+    return {[](const Tensors& in) { return in; }};
+  }
   if (target == "AssumeGatherIndicesInBound") return Free({[](const Tensors& in) { return in; }});
   std::optional<Primitive> simple = BindSimple(op);
   return simple ? *std::move(simple) : CostOnly(op);

@@ -153,10 +153,12 @@ std::string DisplayTiles(const Answered& answered) {
 std::string CalibratedPartsOf(Json answer) {
   std::vector<std::string_view> calibrated;
   std::vector<std::string_view> others;
-  for (const Json part : answer["calibration"])
-    (part.AsBool() ? calibrated : others).push_back(part.key());
-  if (others.empty()) return Join(calibrated);
-  return Cat(Join(calibrated), calibrated.empty() ? "" : "; ", "not ", Join(others));
+  for (const Json part : answer["calibration"]) {
+    std::vector<std::string_view>& list = part.AsBool() ? calibrated : others;
+    list.push_back(part.key());
+  }
+  if (calibrated.empty()) return "no part";
+  return others.empty() ? Join(calibrated) : Cat(Join(calibrated), "; not ", Join(others));
 }
 
 std::string TimeOf(Json nanoseconds) {

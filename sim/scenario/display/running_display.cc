@@ -1,8 +1,10 @@
 #include "podsim/sim/scenario/display/running_display.h"
 
+#include <algorithm>
 #include <chrono>
 #include <map>
 
+#include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/json/json_writer.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/scenario/display/hlo_display.h"
@@ -12,7 +14,13 @@ namespace podsim {
 namespace {
 
 std::string TimeAndTrust(Json answer) {
-  return Cat(TimeOf(answer["time_ns"]), answer["calibrated"].AsBool() ? "" : " (uncalibrated)");
+  const std::string time = TimeOf(answer["time_ns"]);
+  if (answer["calibrated"].AsBool()) return time;
+  const std::optional<Json> parts = answer.Find("calibration");
+  const bool is_partly = parts && std::ranges::count(Read<Keyed<bool>>(*parts), true,
+                                                     &std::pair<std::string, bool>::second) > 0;
+  return is_partly ? Cat(time, " (calibrated: ", CalibratedPartsOf(answer), ")")
+                   : Cat(time, " (uncalibrated)");
 }
 
 void AddBusiestLink(const Answered& answered, TextTable& table) {
@@ -46,9 +54,8 @@ class RowsByDevices {
 
 std::string DisplayGraphRun(const Answered& answered) {
   const Json answer = answered.answer;
-  std::string text =
-      Cat("finished after ", AtLeast(answer), TimeOf(answer["time_ns"]),
-          " (uncalibrated), in at most ", FormatBytes(answer["max_memory"].AsInt()), " a device\n");
+  std::string text = Cat("finished after ", AtLeast(answer), TimeAndTrust(answer), ", in at most ",
+                         FormatBytes(answer["max_memory"].AsInt()), " a device\n");
   if (const std::vector<std::string> uncosted = UncostedOpsOf(answer); !uncosted.empty())
     Append(text, "no cost is known for ", ListSome(uncosted), "; give it in \"op_costs\"\n");
   if (answer.Find("checked"))

@@ -134,7 +134,10 @@ absl::Status AnswerGraph(const GraphInput& input, const SimulationInput& simulat
     }
     out.EndObject();
     WriteRunResult(context.topology, result.run, out);
-    out.Member("calibrated", false);
+    // No measurement stands behind the time that TensorFlow takes between ops.
+    CalibratedParts calibration = result.run.calibration;
+    calibration.overheads = false;
+    WriteCalibration(calibration, out);
     WriteUncostedOps(result.uncosted_ops, out);
     if (input.check) out.Member("checked", result.checked);
     WritePath(result.critical_path, context.topology, out);
