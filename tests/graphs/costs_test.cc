@@ -1,5 +1,6 @@
 // What the ops of a graph cost, and what a run says where it does not know.
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -76,6 +77,84 @@ TEST(GraphCosts, LinearAlgebraCostsItsLeadingTerm) {
   EXPECT_EQ(FlopsOfKernel("MatrixInverse", {Floats({30, 30})}), 2 * 27000);
   EXPECT_EQ(FlopsOfKernel("MatrixSolve", {Floats({30, 30}), Floats({30, 5})}), 18000 + 9000);
   EXPECT_EQ(FlopsOfKernel("FFT2D", {Blank(DType::kC64, {3, 8, 4})}), 3 * 5 * 32 * 5);
+}
+
+std::optional<KernelShape> ShapeOfKernel(const char* name, const Tensors& inputs,
+                                         const Attrs& attrs = {}) {
+  const TfOp op{inputs, NodeAttrs(attrs), inputs.back().dtype(), /*outputs=*/6};
+  FindTfKernel(name)->apply(op);
+  return op.shape;
+}
+
+TEST(GraphCosts, AProductHasItsExtentsAndItsPrecision) {
+  const Tensors halves = {Blank(DType::kBf16, {5, 3}), Blank(DType::kBf16, {5, 7})};
+  EXPECT_EQ(ShapeOfKernel("MatMul", halves, {{"transpose_a", {true}}}),
+            KernelShape::Product(Precision::kBf16, 3, 7, 5));
+  EXPECT_EQ(ShapeOfKernel("BatchMatMulV2", {Floats({2, 3, 5}), Floats({5, 7})}),
+            KernelShape::Product(Precision::kTf32, 3, 7, 5));
+  EXPECT_EQ(ShapeOfKernel("Einsum", {Floats({2, 3, 4, 5}), Floats({2, 5, 7})},
+                          {{"equation", {"bijk,bkn->bijn"}}}),
+            KernelShape::Product(Precision::kTf32, 12, 7, 5));
+}
+
+TEST(GraphCosts, AConvolutionIsAnImplicitProductUnlessItIsDepthwise) {
+  const Attrs attrs = {{"strides", ListAttr(Shape(4, 1))}, {"padding", {"VALID"}}};
+  const Shape image = {2, 5, 5, 3};
+  const Shape filter = {2, 2, 3, 7};
+  const Tensor slope = Floats({2, 4, 4, 7});
+  EXPECT_EQ(ShapeOfKernel("Conv2D", {Floats(image), Floats(filter)}, attrs),
+            KernelShape::Product(Precision::kTf32, 32, 7, 12));
+  EXPECT_EQ(ShapeOfKernel("Conv2DBackpropInput", {SizesOf(image), Floats(filter), slope}, attrs),
+            KernelShape::Product(Precision::kTf32, 50, 3, 28));
+  EXPECT_EQ(ShapeOfKernel("Conv2DBackpropFilter", {Floats(image), SizesOf(filter), slope}, attrs),
+            KernelShape::Product(Precision::kTf32, 12, 7, 32));
+  EXPECT_EQ(ShapeOfKernel("DepthwiseConv2dNative", {Floats(image), Floats(filter)}, attrs),
+            std::nullopt);
+}
+
+TEST(GraphCosts, ASoftmaxAndANormGoByRows) {
+  EXPECT_EQ(ShapeOfKernel("Softmax", {Floats({2, 3, 5})}),
+            KernelShape::Rowwise(Precision::kTf32, 6));
+  const Tensor channels = Floats({5});
+  EXPECT_EQ(ShapeOfKernel("FusedBatchNormV3",
+                          {Floats({2, 3, 4, 5}), channels, channels, channels, channels}),
+            KernelShape::Rowwise(Precision::kTf32, 24));
+}
+
+// x, and then each op of the one before. A product takes x too.
+Duration TimeOfChain(const char* dtype, int64_t size, const std::vector<std::string>& ops,
+                     bool clusters = false) {
+  const Attrs attrs = {{"dtype", {dtype}}, {"shape", ListAttr(Shape{size, size})}};
+  std::vector<NodeDef> nodes = {{.name = "x", .op = "Placeholder", .attrs = attrs}};
+  for (const std::string& op : ops) {
+    NodeDef node{.name = Cat("n", nodes.size()), .op = op, .inputs = {nodes.back().name}};
+    if (op == "MatMul") node.inputs.emplace_back("x");
+    nodes.push_back(node);
+  }
+  const CompileOptions compile{.auto_cluster = clusters, .time = {}, .time_per_op = {}};
+  return RunOn("dgx-h100", Graph(nodes), {.compile = compile, .shape_only = true})->run.time;
+}
+
+TEST(GraphCosts, ARunTimesItsKernelsByTheDevicesModel) {
+  const Topology topology = LoadTopology("dgx-h100");
+  const DeviceFigures& figures = topology.device(topology.Match({.type = "GPU"})[0]).figures;
+  const KernelCost product{.flops = 2e9,
+                           .bytes = 6'000'000,
+                           .shape = KernelShape::Product(Precision::kF16, 1000, 1000, 1000)};
+  EXPECT_EQ(TimeOfChain("f16", 1000, {"MatMul"}), product.On(figures));
+  const KernelCost negation{
+      .flops = 1e6, .bytes = 8'000'000, .shape = KernelShape::Elementwise(Precision::kF32)};
+  EXPECT_EQ(TimeOfChain("f32", 1000, {"Neg"}), negation.On(figures));
+  EXPECT_GT(TimeOfChain("f32", 4096, {"MatMul"}), 1.5 * TimeOfChain("f16", 4096, {"MatMul"}));
+}
+
+TEST(GraphCosts, AClusterOnAGpuSavesTheLaunchesOfAllButItsProducts) {
+  const std::vector<std::string> products(4, "MatMul");
+  EXPECT_EQ(TimeOfChain("f32", 64, products, /*clusters=*/true), TimeOfChain("f32", 64, products));
+  const std::vector<std::string> light(4, "Tanh");
+  const Duration fused = TimeOfChain("f32", 64, light, /*clusters=*/true);
+  EXPECT_GT(fused, TimeOfChain("f32", 64, {"Tanh"}));
+  EXPECT_LT(fused, TimeOfChain("f32", 64, {"Tanh", "Tanh"}));
 }
 
 // x, then `op`, then a Neg.

@@ -173,7 +173,7 @@ LabelledTensor DropBroadcastAxes(const LabelledTensor& operand, const LabelSizes
 }
 
 LabelledTensor ContractPair(const LabelledTensor& lhs, const LabelledTensor& rhs,
-                            const Labels& output, double& flops) {
+                            const Labels& output, EinsumResult& work) {
   Labels batch;
   Labels contracted;
   Labels free;
@@ -190,8 +190,14 @@ LabelledTensor ContractPair(const LabelledTensor& lhs, const LabelledTensor& rhs
                                  AxesOfLabels(lhs.labels, contracted),
                                  AxesOfLabels(rhs.labels, contracted)};
   const Tensor product = Dot(lhs.tensor, rhs.tensor, dimensions, lhs.tensor.dtype());
-  const int64_t depth = Product(Pick(lhs.tensor.shape(), dimensions.lhs_contracting));
-  flops += 2 * static_cast<double>(product.element_count()) * static_cast<double>(depth);
+  const auto free_size = [&](const LabelledTensor& operand) {
+    const Shape named = AxesOfLabels(operand.labels, Joined(batch, contracted));
+    return Product(Pick(operand.tensor.shape(), Others(named, operand.labels.size())));
+  };
+  work.rows = free_size(lhs);
+  work.columns = free_size(rhs);
+  work.depth = Product(Pick(lhs.tensor.shape(), dimensions.lhs_contracting));
+  work.flops += 2 * static_cast<double>(product.element_count()) * static_cast<double>(work.depth);
   return {product, Joined(batch, free)};
 }
 
@@ -223,19 +229,20 @@ EinsumResult Einsum(std::string_view equation, const Tensors& operands) {
   const LabelSizes sizes = SizesOfLabels(terms);
   const Labels output = OutputLabels(equation.substr(arrow + 2), sizes);
 
-  double flops = 0;
+  EinsumResult work;
   for (LabelledTensor& term : terms) term = DropBroadcastAxes(TakeDiagonal(term), sizes);
   LabelledTensor result;
   if (terms.size() == 1) {
-    result = SumOut(terms[0], output, flops);
+    result = SumOut(terms[0], output, work.flops);
   } else {
-    const LabelledTensor lhs = SumOut(terms[0], Joined(output, terms[1].labels), flops);
-    const LabelledTensor rhs = SumOut(terms[1], Joined(output, terms[0].labels), flops);
-    result = ContractPair(lhs, rhs, output, flops);
+    const LabelledTensor lhs = SumOut(terms[0], Joined(output, terms[1].labels), work.flops);
+    const LabelledTensor rhs = SumOut(terms[1], Joined(output, terms[0].labels), work.flops);
+    result = ContractPair(lhs, rhs, output, work);
   }
   const Tensor ordered =
       Transpose(result.tensor, AxesOfLabels(result.labels, DistinctLabels(output)));
-  return {SpreadDiagonal(ordered, output, ShapeOfLabels(output, sizes)), flops};
+  work.tensor = SpreadDiagonal(ordered, output, ShapeOfLabels(output, sizes));
+  return work;
 }
 
 }  // namespace podsim

@@ -36,7 +36,10 @@ void GraphCompiles::Note(size_t pending, const Tensors& inputs, Step& step,
   // A compiled program is launched once, and not op by op.
   const bool is_first = !own.has_launched;
   own.has_launched = true;
-  cost->skips_launch = !is_first;
+  // But on a GPU, XLA fuses no product with another: each stays a kernel of its own.
+  const bool is_product = cost->shape && cost->shape->family == KernelFamily::kProduct;
+  const bool stays_a_kernel = is_product && own.compile.compile_device_type == "XLA_GPU_JIT";
+  cost->skips_launch = !is_first && !stays_a_kernel;
   if (is_first && own.compile.uses_device_api) {
     step.after.push_back(
         trace_.Mark({Cat("PJRT call of ", own.compile.name), step.device, step.after}));

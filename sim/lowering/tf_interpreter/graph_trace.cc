@@ -1,6 +1,7 @@
 #include "podsim/sim/lowering/tf_interpreter/graph_trace.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <set>
 
@@ -29,6 +30,37 @@ Tensor Combine(const CollectiveSpec& spec, const Tensors& inputs) {
 
 }  // namespace
 
+TraceCost::TraceCost(const std::optional<KernelCost>& cost) {
+  if (!cost) return;
+  flops_ = cost->flops;
+  bytes_ = cost->bytes;
+  skips_launch_ = cost->skips_launch;
+  form_ = Form::kPlain;
+  if (cost->time) {
+    form_ = Form::kTimed;
+    const int64_t time = cost->time->count();
+    std::memcpy(words_.data(), &time, sizeof(time));
+  } else if (cost->shape) {
+    form_ = Form::kShaped;
+    words_ = {cost->shape->m, cost->shape->n, cost->shape->k};
+    family_ = cost->shape->family;
+    precision_ = cost->shape->precision;
+    is_causal_ = cost->shape->is_causal;
+  }
+}
+
+KernelCost TraceCost::Unpack() const {
+  KernelCost cost{.flops = flops_, .bytes = bytes_, .skips_launch = skips_launch_};
+  if (form_ == Form::kTimed) {
+    int64_t time = 0;
+    std::memcpy(&time, words_.data(), sizeof(time));
+    cost.time = Duration(time);
+  } else if (form_ == Form::kShaped) {
+    cost.shape = KernelShape{family_, precision_, is_causal_, words_[0], words_[1], words_[2]};
+  }
+  return cost;
+}
+
 KernelCost CostOfOp(const Tensors& inputs, const Tensors& results, std::optional<double> flops) {
   KernelCost cost;
   for (const Tensor& input : inputs) cost.bytes = SaturatingAdd(cost.bytes, input.byte_size());
@@ -37,6 +69,8 @@ KernelCost CostOfOp(const Tensors& inputs, const Tensors& results, std::optional
     cost.flops += static_cast<double>(result.element_count());
   }
   cost.flops = flops.value_or(cost.flops);
+  const DType dtype = results.empty() ? DType::kF32 : results[0].dtype();
+  cost.shape = KernelShape::Elementwise(PrecisionOf(dtype));
   return cost;
 }
 

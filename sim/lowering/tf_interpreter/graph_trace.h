@@ -27,33 +27,30 @@ namespace podsim {
 
 using Numbers = absl::InlinedVector<int, 2>;
 
-// An optional KernelCost without its signature, in half the bytes. A trace has millions.
+// An optional KernelCost without its signature, in less than half the bytes. A trace has millions.
 class TraceCost {
  public:
   TraceCost() = default;
-  explicit TraceCost(const std::optional<KernelCost>& cost) {
-    if (!cost) return;
-    flops_ = cost->flops;
-    bytes_ = cost->bytes;
-    time_ = cost->time.value_or(Duration(0));
-    is_kernel_ = true;
-    has_time_ = cost->time.has_value();
-    skips_launch_ = cost->skips_launch;
-  }
+  explicit TraceCost(const std::optional<KernelCost>& cost);
 
-  bool is_kernel() const { return is_kernel_; }
-  KernelCost Unpack() const {
-    return {flops_, bytes_, has_time_ ? std::optional(time_) : std::nullopt, skips_launch_};
-  }
+  bool is_kernel() const { return form_ != Form::kNoKernel; }
+  KernelCost Unpack() const;
 
  private:
+  // A kernel whose time is given needs no shape, so the two share their room.
+  enum class Form : uint8_t { kNoKernel, kPlain, kTimed, kShaped };
+
   double flops_ = 0;
   int64_t bytes_ = 0;
-  Duration time_{0};
-  bool is_kernel_ = false;
-  bool has_time_ = false;
-  bool skips_launch_ = false;
+  // The shape's m, n and k, or the bytes of the time.
+  std::array<int32_t, 3> words_{};
+  Form form_ = Form::kNoKernel;
+  KernelFamily family_{};
+  Precision precision_{};
+  bool is_causal_ : 1 = false;
+  bool skips_launch_ : 1 = false;
 };
+static_assert(sizeof(TraceCost) == 32);
 
 struct TraceOp {
   enum class Kind : uint8_t { kCompute, kTransfer, kCollective };
@@ -174,7 +171,8 @@ class GraphTrace {
   absl::flat_hash_map<std::array<int, 3>, std::pair<int, int>> copies_;
 };
 
-// The bytes of the tensors, and one operation for each element of the results unless `flops` says.
+// Of an element-wise kernel: the bytes of the tensors, and one operation for each element of the
+// results unless `flops` says.
 KernelCost CostOfOp(const Tensors& inputs, const Tensors& results,
                     std::optional<double> flops = std::nullopt);
 // Every op that a consumer of the value must follow.

@@ -196,6 +196,7 @@ absl::StatusOr<std::vector<Piece>> NodeRunner::Launch(const NodeRun& run, const 
   if (!cost && kernel.kind != TfKernel::Kind::kFree) {
     cost = CostOfOp(data, results, op.flops);
     cost->bytes = op.bytes.value_or(cost->bytes);
+    if (op.shape) cost->shape = op.shape;
   }
   Step step = run.step;
   step.device = share.device;

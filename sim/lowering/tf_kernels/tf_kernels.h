@@ -10,6 +10,7 @@
 #include "absl/types/span.h"
 
 #include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/kernels/cost.h"
 #include "podsim/sim/kernels/primitives/elements.h"
 #include "podsim/sim/kernels/primitives/elementwise.h"
 #include "podsim/sim/model/dtype.h"
@@ -43,6 +44,8 @@ struct TfOp {
   mutable std::optional<double> flops;
   // And this, if it does not read all of its inputs and write all of its results.
   mutable std::optional<int64_t> bytes;
+  // And this, unless it is timed as an element-wise kernel.
+  mutable std::optional<KernelShape> shape;
 };
 
 struct TfKernel {

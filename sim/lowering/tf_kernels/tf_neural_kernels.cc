@@ -32,18 +32,25 @@ Tensors BiasAdd(Op op) {
   return {Map("add", op.in(0), Reshape(op.in(1), shape))};
 }
 
-Tensor LogSoftmax(const Tensor& x) {
+// A row of `x` runs along that axis.
+void TimeByRows(Op op, const Tensor& x, int64_t axis) {
+  const int64_t rows = Product(Pick(x.shape(), Others({axis}, x.shape().size())));
+  op.shape = KernelShape::Rowwise(PrecisionOf(x.dtype()), rows);
+}
+
+Tensor LogSoftmax(Op op, const Tensor& x) {
   Need(!x.shape().empty(), "its input needs an axis");
   const Shape last = {std::ssize(x.shape()) - 1};
+  TimeByRows(op, x, last[0]);
   const Tensor wide = Convert(x, DType::kF64);
   const Tensor shifted = Map("subtract", wide, ReduceAxes("maximum", wide, last, true));
   return Map("subtract", shifted,
              Map("log", ReduceAxes("add", Map("exponential", shifted), last, true)));
 }
 
-Tensors CrossEntropy(const Tensor& scores, const Tensor& labels) {
+Tensors CrossEntropy(Op op, const Tensor& scores, const Tensor& labels) {
   Need(scores.shape().size() == 2, "its scores must be a matrix");
-  const Tensor logs = LogSoftmax(scores);
+  const Tensor logs = LogSoftmax(op, scores);
   const Tensor wide = Convert(labels, DType::kF64);
   return {
       Convert(Map("negate", ReduceAxes("add", Map("multiply", logs, wide), {1})), scores.dtype()),
@@ -60,6 +67,7 @@ Tensors BatchNorm(Op op) {
   Need(op.in(0).shape().size() == op.attrs.Text("data_format").value_or("NHWC").size(),
        "its input needs an axis for each letter of its data_format");
   for (const size_t i : {1, 2}) NeedShape(op.in(i), {op.in(0).shape()[ChannelAxis(op)]});
+  TimeByRows(op, op.in(0), ChannelAxis(op));
   Tensors results(op.outputs, Blank(op.in(1).dtype(), op.in(1).shape()));
   results[0] = Blank(op.in(0).dtype(), op.in(0).shape());
   if (op.attrs.Flag("is_training").value_or(true)) return results;
@@ -105,12 +113,12 @@ constexpr auto kNeuralKernels = std::to_array<TfKernel>({
      }},
     {"Softmax", kPlain,
      [](Op op) -> Tensors {
-       return {Convert(Map("exponential", LogSoftmax(op.in(0))), op.in(0).dtype())};
+       return {Convert(Map("exponential", LogSoftmax(op, op.in(0))), op.in(0).dtype())};
      }},
     {"LogSoftmax", kPlain,
-     [](Op op) -> Tensors { return {Convert(LogSoftmax(op.in(0)), op.in(0).dtype())}; }},
+     [](Op op) -> Tensors { return {Convert(LogSoftmax(op, op.in(0)), op.in(0).dtype())}; }},
     {"SoftmaxCrossEntropyWithLogits", kPlain,
-     [](Op op) { return CrossEntropy(op.in(0), op.in(1)); }},
+     [](Op op) { return CrossEntropy(op, op.in(0), op.in(1)); }},
     {"FusedBatchNorm", kPlain, BatchNorm},
     {"FusedBatchNormV2", kPlain, BatchNorm},
     {"FusedBatchNormV3", kPlain, BatchNorm},

@@ -51,6 +51,9 @@ Tensors Multiply(Op op, const char* first_flag, const char* second_flag) {
   Tensor product = Dot(lhs, rhs, {leading, leading, {lhs_depth}, {rhs_depth}}, dtype);
   op.flops = 2 * static_cast<double>(product.element_count()) *
              static_cast<double>(lhs.shape()[lhs_depth]);
+  const Shape matrix = MatrixOf(product);
+  op.shape = KernelShape::Product(PrecisionOf(op.in(0).dtype()), matrix[0], matrix[1],
+                                  lhs.shape()[lhs_depth]);
   return {std::move(product)};
 }
 
@@ -71,6 +74,10 @@ Tensors BatchMatMulV1(Op op) {
 Tensors EinsumOp(Op op) {
   EinsumResult result = Einsum(op.attrs.Text("equation").value_or(""), op.inputs);
   op.flops = result.flops;
+  // Without a sum of products, the matrix units have nothing to do.
+  if (result.depth > 1)
+    op.shape = KernelShape::Product(PrecisionOf(op.in(0).dtype()), result.rows, result.columns,
+                                    result.depth);
   return {std::move(result.tensor)};
 }
 

@@ -113,12 +113,42 @@ ConvolutionSpec SpecOf(Op op, const Shape& image, const Shape& filter) {
   return spec;
 }
 
-Tensor Convolve(Op op, Filter kind, const Tensor& image, const Tensor& filter) {
+enum class Pass : uint8_t { kForward, kInputGradient, kFilterGradient };
+
+// Each pass of a convolution is an implicit matrix product for each group. Groups of one channel
+// would leave the matrix units idle, so the libraries' depthwise kernels do not use them.
+void TimeAsProduct(Op op, Pass pass, const ConvolutionSpec& spec, const Shape& image,
+                   const Shape& filter, const Tensor& output) {
+  const int64_t taps = Product(Shape(filter.begin(), filter.end() - 2));
+  const int64_t inputs = filter[filter.size() - 2];
+  const int64_t outputs = filter.back() / spec.feature_groups;
+  if (inputs == 1 && spec.feature_groups > 1) return;
+  const Shape pixel_axes(spec.input.begin(), spec.input.end() - 1);
+  const int64_t pixels = Product(Pick(output.shape(), pixel_axes));
+  const Precision precision = PrecisionOf(output.dtype());
+  switch (pass) {
+    case Pass::kForward:
+      op.shape = KernelShape::Product(precision, pixels, outputs, SaturatingMultiply(taps, inputs));
+      break;
+    case Pass::kInputGradient:
+      op.shape = KernelShape::Product(precision, Product(Pick(image, pixel_axes)), inputs,
+                                      SaturatingMultiply(taps, outputs));
+      break;
+    case Pass::kFilterGradient:
+      op.shape = KernelShape::Product(precision, SaturatingMultiply(taps, inputs), outputs, pixels);
+      break;
+  }
+}
+
+Tensor Convolve(Op op, Filter kind, const Tensor& image, const Tensor& filter,
+                Pass pass = Pass::kForward) {
   const Shape grouped = GroupedFilter(kind, filter.shape());
   const ConvolutionSpec spec = SpecOf(op, image.shape(), grouped);
   Need(kind != Filter::kDepthwise || spec.feature_groups == filter.shape()[2],
        "its input and its filter differ in their channels");
-  return Convolution(image, Reshape(filter, grouped), spec, image.dtype());
+  Tensor output = Convolution(image, Reshape(filter, grouped), spec, image.dtype());
+  TimeAsProduct(op, pass, spec, image.shape(), grouped, output);
+  return output;
 }
 
 template <Filter kKind>
@@ -131,11 +161,11 @@ Tensors ConvolveAnyRank(Op op) {
   if (op.attrs.Integer("batch_dims").value_or(1) != 1)
     TfOp::Unsupported("podsim has no kernel for its batch_dims");
   const Shape& filter = op.in(1).shape();
-  const Shape grouped = GroupedFilter(filter.size() == 5 ? Filter::k3D : Filter::k2D, filter);
-  const ConvolutionSpec spec = SpecOf(op, op.in(0).shape(), grouped);
+  const Filter kind = filter.size() == 5 ? Filter::k3D : Filter::k2D;
+  const ConvolutionSpec spec = SpecOf(op, op.in(0).shape(), GroupedFilter(kind, filter));
   Need(spec.feature_groups == op.attrs.Integer("groups").value_or(1),
        "its groups do not suit the channels of its input and its filter");
-  return {Convolution(op.in(0), op.in(1), spec, op.in(0).dtype())};
+  return {Convolve(op, kind, op.in(0), op.in(1))};
 }
 
 Tensors FusedConv2D(Op op) {
@@ -164,14 +194,14 @@ Tensor ImageOfGradient(Op op, Filter kind, Given given) {
 template <Filter kKind, Given kGiven>
 Tensors InputGradient(Op op) {
   const Tensor image = ImageOfGradient(op, kKind, kGiven);
-  NeedShape(op.in(2), Convolve(op, kKind, image, op.in(1)).shape());
+  NeedShape(op.in(2), Convolve(op, kKind, image, op.in(1), Pass::kInputGradient).shape());
   return {image};
 }
 
 template <Filter kKind, Given kGiven>
 Tensors FilterGradient(Op op) {
   const Tensor filter = OperandOf(op, 1, kGiven);
-  NeedShape(op.in(2), Convolve(op, kKind, op.in(0), filter).shape());
+  NeedShape(op.in(2), Convolve(op, kKind, op.in(0), filter, Pass::kFilterGradient).shape());
   return {filter};
 }
 
