@@ -6,6 +6,7 @@
 #include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/json/json_edit.h"
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/model/dtype.h"
 #include "podsim/sim/scenario/checking/matcher.h"
 #include "podsim/sim/scenario/checking/pattern.h"
 
@@ -33,6 +34,14 @@ std::partial_ordering CompareWithBound(Json actual, Json bound) {
   return text == "-inf" ? std::partial_ordering::less : std::partial_ordering::unordered;
 }
 
+// A dtype may be expected by any name that input takes, such as "float32" for "f32".
+bool StringsMatch(Json expected, Json actual) {
+  if (expected.AsString() == actual.AsString()) return true;
+  if (expected.key() != "dtype") return false;
+  const std::optional<DType> dtype = ParseDType(expected.AsString());
+  return dtype && NameOf(*dtype) == actual.AsString();
+}
+
 bool ScalarsMatch(Json expected, Json actual, const Tolerance& tolerance) {
   if (expected.is_integer() && actual.is_integer()) return std::is_eq(Compare(expected, actual));
   if (expected.is_number() && actual.is_number()) {
@@ -40,7 +49,7 @@ bool ScalarsMatch(Json expected, Json actual, const Tolerance& tolerance) {
            tolerance.abs + (tolerance.rel * std::abs(expected.AsDouble()));
   }
   if (expected.type() != actual.type()) return false;
-  if (expected.is_string()) return expected.AsString() == actual.AsString();
+  if (expected.is_string()) return StringsMatch(expected, actual);
   return expected.is_null() || (expected.is_bool() && expected.AsBool() == actual.AsBool());
 }
 
