@@ -73,6 +73,9 @@ endforeach()
 add_test(NAME xla/memory COMMAND ${PROJECT_SOURCE_DIR}/tools/backends/start jax --python
          ${CMAKE_CURRENT_SOURCE_DIR}/xla/memory_test.py $<TARGET_FILE:podsim_program>)
 set_tests_properties(xla/memory PROPERTIES SKIP_RETURN_CODE 69 TIMEOUT 900)
+add_test(NAME graphs/training COMMAND ${PROJECT_SOURCE_DIR}/tools/backends/start tensorflow --python
+         ${CMAKE_CURRENT_SOURCE_DIR}/graphs/tensorflow/training_test.py $<TARGET_FILE:podsim_program>)
+set_tests_properties(graphs/training PROPERTIES SKIP_RETURN_CODE 69 TIMEOUT 900)
 add_test(NAME backends/template COMMAND podsim_program validate ${PROJECT_SOURCE_DIR}/scenarios/conformance
          --backend "'${PODSIM_PYTHON}' '${PROJECT_SOURCE_DIR}/tools/backends/template.py'")
 add_test(NAME examples/sweep COMMAND podsim_program run --quiet --seeds 3 ${PROJECT_SOURCE_DIR}/scenarios)

@@ -54,9 +54,10 @@ TEST(Docs, CommandsPrintWhatIsShown) {
   }
 }
 
-TEST(Docs, PythonIsQuotedFromTheExampleScript) {
+TEST(Docs, PythonIsQuotedFromTheExampleScripts) {
   const std::string script =
-      WithoutBlanks(ReadFile(PODSIM_ROOT "/scenarios/hlo/compile_examples.py"));
+      WithoutBlanks(ReadFile(PODSIM_ROOT "/scenarios/hlo/compile_examples.py") +
+                    ReadFile(PODSIM_ROOT "/scenarios/graphs/export_step.py"));
   for (const std::string& block : Blocks("python"))
     EXPECT_NE(script.find(WithoutBlanks(block)), std::string::npos) << block;
 }

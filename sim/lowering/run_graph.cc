@@ -18,6 +18,7 @@
 #include "podsim/sim/kernels/primitives/elements.h"
 #include "podsim/sim/lowering/tf_interpreter/graph_findings.h"
 #include "podsim/sim/lowering/tf_interpreter/graph_trace.h"
+#include "podsim/sim/lowering/tf_interpreter/instance_keys.h"
 #include "podsim/sim/lowering/tf_interpreter/interpreter.h"
 #include "podsim/sim/lowering/tf_interpreter/node_runner.h"
 #include "podsim/sim/lowering/tf_interpreter/trace_code.h"
@@ -87,6 +88,7 @@ class GraphRun {
     PODSIM_RETURN_IF_ERROR(Simulate(run, fetch, input));
     FindRaces(run, result_);
     ListShapeOnlyOps(run.trace);
+    WarnOfUnknownShapes(run.trace);
     result_.compiles = run.compiles;
     result_.uncosted_ops = run.uncosted;
     return std::move(result_);
@@ -150,27 +152,44 @@ class GraphRun {
                   Counted(std::ssize(signature.outputs), "output"));
   }
 
+  absl::Status CheckFeed(const CheckedGraph& checked, std::pair<int, int> place,
+                         const std::string& name, const Tensor& tensor) const {
+    const auto [node, output] = place;
+    const NodeAttrs attrs(*graph_, node);
+    const std::string_view op = graph_->op(node);
+    DType dtype = checked.signature(node).outputs[output].dtype;
+    // Such a placeholder stands for a variable, and its attrs say nothing of what that holds.
+    if (dtype == DType::kResource && op == "Placeholder") return absl::OkStatus();
+    if (dtype == DType::kResource) dtype = attrs.Type("dtype").value_or(dtype);
+    const bool states_shape = op.starts_with("Placeholder") || op == "VarHandleOp";
+    const std::optional<Shape> shape = states_shape ? attrs.Integers("shape") : std::nullopt;
+    const auto suits = [](int64_t wanted, int64_t size) { return wanted < 0 || wanted == size; };
+    const bool has_dtype = dtype == DType::kUnknown || dtype == tensor.dtype();
+    const bool has_shape = !shape || std::ranges::equal(*shape, tensor.shape(), suits);
+    if (has_dtype && has_shape) return absl::OkStatus();
+    return Refuse(Reason::kInvalidTensor, "the feed ", Quoted(name), " is ", tensor.TypeString(),
+                  ", and needs to be ", NameOf(dtype), shape ? Bracketed(*shape) : "");
+  }
+
+  // The search for instance keys reads every function, so it runs only where it may find one.
+  void FeedInstanceKeys(InterpreterInput& input) const {
+    const auto may_be_key = [&](int node) {
+      return graph_->op(node) == "Placeholder" && !input.feeds.contains({node, 0}) &&
+             input.checked.signature(node).outputs[0].dtype == DType::kS32;
+    };
+    if (std::ranges::none_of(input.checked.order(), may_be_key)) return;
+    for (auto& [node, key] : MakeInstanceKeys(*graph_, topology_.spec().ops))
+      input.feeds.try_emplace({node, 0}, std::move(key));
+  }
+
   absl::Status AddFeeds(InterpreterInput& input) const {
     for (const auto& [name, tensor] : options_.feeds) {
       PODSIM_ASSIGN_OR_RETURN(const auto place, Find(input.checked, name, "feed"));
-      const NodeAttrs attrs(*graph_, place.first);
-      DType dtype = input.checked.signature(place.first).outputs[place.second].dtype;
-      if (dtype == DType::kResource) dtype = attrs.Type("dtype").value_or(dtype);
-      const std::string_view op = graph_->op(place.first);
-      const std::optional<Shape> shape = op.starts_with("Placeholder") || op == "VarHandleOp"
-                                             ? attrs.Integers("shape")
-                                             : std::nullopt;
-      const auto suits = [](int64_t wanted, int64_t size) { return wanted < 0 || wanted == size; };
-      const bool has_dtype = dtype == DType::kUnknown || dtype == tensor.dtype();
-      const bool has_shape = !shape || std::ranges::equal(*shape, tensor.shape(), suits);
-      if (!has_dtype || !has_shape) {
-        return Refuse(Reason::kInvalidTensor, "the feed ", Quoted(name), " is ",
-                      tensor.TypeString(), ", and needs to be ", NameOf(dtype),
-                      shape ? Bracketed(*shape) : "");
-      }
+      PODSIM_RETURN_IF_ERROR(CheckFeed(input.checked, place, name, tensor));
       const bool is_new = input.feeds.emplace(place, tensor).second;
       if (!is_new) return Refuse(Reason::kInvalidGraph, Quoted(name), " is fed twice");
     }
+    FeedInstanceKeys(input);
     if (!graph_->extras.load_variables || options_.shape_only) return absl::OkStatus();
     for (auto& [name, tensor] : graph_->extras.load_variables(*graph_)) {
       if (const std::optional<int> node = graph_->Find(name))
@@ -263,6 +282,15 @@ class GraphRun {
       if (is_new) result_.shape_only_ops.push_back({cause.op, 0, cause.node, cause.why});
       ++result_.shape_only_ops[position->second].count;
     }
+  }
+
+  void WarnOfUnknownShapes(const GraphTrace& trace) {
+    if (trace.unknown_shapes == 0) return;
+    result_.warnings.push_back(Cat(
+        "the peak memory is a lower bound: podsim does not know the shape of ",
+        Counted(trace.unknown_shapes, "tensor"), ", starting with a result of ",
+        trace.first_unknown_shape,
+        ". They take no memory and cross no link. Feed that node, or state its _output_shapes."));
   }
 
   Cluster& cluster_;

@@ -1,14 +1,18 @@
 // What the ops of a graph cost, and what a run says where it does not know.
 
 #include <optional>
+#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/lowering/run_graph.h"
+#include "podsim/sim/lowering/tf_interpreter/list_ops.h"
 #include "podsim/sim/lowering/tf_kernels/tf_kernels.h"
 #include "podsim/sim/model/graphs/attrs.h"
+#include "podsim/sim/model/op_table.h"
 #include "podsim/tests/graphs/support.h"
 #include "podsim/tests/support.h"
 
@@ -24,6 +28,14 @@ double FlopsOfKernel(const char* name, const Tensors& inputs, const Attrs& attrs
 Tensor Floats(const Shape& shape) { return Blank(DType::kF32, shape); }
 Tensor SizesOf(const Shape& shape) {
   return IntegerTensor(DType::kS32, {std::ssize(shape)}, shape);
+}
+
+TEST(GraphKernels, EachIsListedOnceUnderANameOfTensorFlows) {
+  std::set<std::string_view> names;
+  for (const TfKernel* kernel : AllTfKernels())
+    EXPECT_TRUE(names.insert(kernel->name).second) << kernel->name;
+  for (const std::string_view name : ListOpNames()) names.insert(name);
+  for (const std::string_view name : names) EXPECT_NE(OpTable().Find(name), nullptr) << name;
 }
 
 TEST(GraphCosts, AnEinsumCostsItsProductsAndItsSums) {
@@ -171,10 +183,11 @@ TEST(GraphCosts, AHeavyOpOrAnUnknownShapeMakesTheTimeALowerBound) {
   const auto uncosted = [](const std::string& op, bool states_shape) {
     return RunOn("cpu-1", AroundOp(op, states_shape), {.shape_only = true})->uncosted_ops;
   };
-  EXPECT_THAT(uncosted("Softplus", true), IsEmpty());
+  EXPECT_THAT(uncosted("Digamma", false), IsEmpty());
+  EXPECT_THAT(uncosted("Diag", true), IsEmpty());
   EXPECT_THAT(uncosted("Cholesky", false), IsEmpty());
   EXPECT_THAT(uncosted("MatrixSquareRoot", true), ElementsAre("middle"));
-  EXPECT_THAT(uncosted("Softplus", false), ElementsAre("last", "middle"));
+  EXPECT_THAT(uncosted("Diag", false), ElementsAre("last", "middle"));
 }
 
 TEST(GraphCosts, AStatedCostGoesByNameBeforeOpAndMustMatch) {

@@ -51,7 +51,7 @@ bool HaveEqualTiles(const GraphValue& one, const GraphValue& other) {
 
 bool GraphCollectives::Takes(std::string_view op) {
   return op == "CrossReplicaSum" || op == "CollectiveReduceV2" || op == "CollectiveGatherV2" ||
-         op == "CollectiveReduce" || op == "CollectiveGather";
+         op == "CollectiveReduce" || op == "CollectiveGather" || op == "NcclAllReduce";
 }
 
 absl::StatusOr<GraphCollectives::Arrival> GraphCollectives::ReadCrossReplicaSum(
@@ -100,21 +100,48 @@ absl::StatusOr<GraphCollectives::Arrival> GraphCollectives::ReadCollective(const
                  .rank = {topology_.host_of(device), *name.id}};
 }
 
+// MirroredStrategy's other way to reduce on GPUs. Its nodes meet by their shared_name.
+absl::StatusOr<GraphCollectives::Arrival> GraphCollectives::ReadNcclAllReduce(
+    const NodeRun& run) const {
+  const std::map<std::string, Reduction> reductions = {{"sum", Reduction::kSum},
+                                                       {"prod", Reduction::kProd},
+                                                       {"min", Reduction::kMin},
+                                                       {"max", Reduction::kMax}};
+  const std::string name = run.attrs().Text("reduction").value_or("");
+  if (!reductions.contains(name))
+    return Refuse(Reason::kInvalidTensor,
+                  Unknown("reduction", name, {"sum", "prod", "min", "max"}));
+  Instance terms{.spec = {.op = CollectiveOp::kAllReduce}};
+  terms.spec.reduce = reductions.at(name);
+  terms.size = run.attrs().Integer("num_devices").value_or(0);
+  if (terms.size < 1) return Refuse(Reason::kInvalidTensor, "its num_devices must be positive");
+  const int device = run.step.device;
+  return Arrival{.key = Cat("NCCL group ", Quoted(run.attrs().Text("shared_name").value_or(""))),
+                 .terms = terms,
+                 .who = device,
+                 .rank = {topology_.host_of(device), *topology_.device(device).name.id}};
+}
+
+absl::StatusOr<GraphCollectives::Arrival> GraphCollectives::ReadArrival(const NodeRun& run,
+                                                                        const Replica* replica) {
+  if (run.op() == "CrossReplicaSum") return ReadCrossReplicaSum(run, replica);
+  if (run.op() == "NcclAllReduce") return ReadNcclAllReduce(run);
+  return ReadCollective(run);
+}
+
 absl::Status GraphCollectives::Arrive(const NodeRun& run, const Replica* replica, Done done) {
   if (run.inputs.at(0).pieces.empty())
     return Refuse(Reason::kUnsupported, "the shape of its input is not known");
-  const bool is_cross_replica = run.op() == "CrossReplicaSum";
-  PODSIM_ASSIGN_OR_RETURN(const Arrival arrival, is_cross_replica
-                                                     ? ReadCrossReplicaSum(run, replica)
-                                                     : ReadCollective(run));
+  PODSIM_ASSIGN_OR_RETURN(const Arrival arrival, ReadArrival(run, replica));
   const Instance& terms = arrival.terms;
   Member member{arrival.rank, run.step, run.inputs[0], {}, std::move(done)};
   for (size_t i = 1; i < run.inputs.size(); ++i) {
     for (const int op : OpsOf(run.inputs[i])) member.step.after.push_back(op);
   }
-  member.call =
-      Cat(run.op(), "(", run.attrs().Text("merge_op").value_or(""), terms.averages ? ", Div" : "",
-          ") of ", member.input.Type().TypeString(), " among ", terms.size);
+  const std::string reduction =
+      run.attrs().Text(run.op() == "NcclAllReduce" ? "reduction" : "merge_op").value_or("");
+  member.call = Cat(run.op(), "(", reduction, terms.averages ? ", Div" : "", ") of ",
+                    member.input.Type().TypeString(), " among ", terms.size);
   int& turns = turns_[{arrival.key, arrival.who}];
   const std::string key = turns == 0 ? arrival.key : Cat(arrival.key, ", turn ", turns);
   ++turns;

@@ -65,6 +65,8 @@ class GraphCollectives {
 
   static absl::StatusOr<Arrival> ReadCrossReplicaSum(const NodeRun& run, const Replica* replica);
   absl::StatusOr<Arrival> ReadCollective(const NodeRun& run);
+  absl::StatusOr<Arrival> ReadNcclAllReduce(const NodeRun& run) const;
+  absl::StatusOr<Arrival> ReadArrival(const NodeRun& run, const Replica* replica);
   absl::Status Join(const std::string& key, const Instance& terms, Member member);
   absl::Status CheckAgreement(const Instance& instance) const;
   absl::Status Run(Instance instance);

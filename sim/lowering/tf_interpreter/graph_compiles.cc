@@ -55,12 +55,16 @@ void GraphCompiles::InCluster(int cluster, int instance, const Tensors& inputs, 
   Note(entry->second, inputs, step, cost);
 }
 
+bool GraphCompiles::CompilesEveryOp(int device) const {
+  const std::string& type = topology_.device(device).type();
+  const bool has_only_xla = type == "TPU" || type.starts_with("XLA_");
+  return (options_.on_demand || has_only_xla) && !CompileDeviceType(type).empty();
+}
+
 void GraphCompiles::OnDemand(std::string_view op, const Tensors& inputs, Step& step,
                              std::optional<KernelCost>& cost) {
-  const std::string& type = topology_.device(step.device).type();
-  const bool has_only_xla = type == "TPU" || type.starts_with("XLA_");
-  if (cost && !CompileDeviceType(type).empty() && (options_.on_demand || has_only_xla))
-    Note(Begin(std::string(op), step, type), inputs, step, cost);
+  if (!cost || !CompilesEveryOp(step.device)) return;
+  Note(Begin(std::string(op), step, topology_.device(step.device).type()), inputs, step, cost);
 }
 
 int GraphCompiles::Region(const Step& step, int64_t ops) {

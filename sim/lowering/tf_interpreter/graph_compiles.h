@@ -29,6 +29,8 @@ class GraphCompiles {
                  std::optional<KernelCost>& cost);
   void OnDemand(std::string_view op, const Tensors& inputs, Step& step,
                 std::optional<KernelCost>& cost);
+  // Whether the device runs nothing but XLA's programs, or the run compiles every op for it.
+  bool CompilesEveryOp(int device) const;
   // Of a TPU region with that many ops.
   int Region(const Step& step, int64_t ops);
 

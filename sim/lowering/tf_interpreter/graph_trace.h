@@ -99,6 +99,8 @@ struct MissingValues {
   std::string why;
 };
 
+struct TensorList;
+
 // What flows along an edge.
 struct GraphValue {
   bool is_variable() const { return variable >= 0; }
@@ -107,7 +109,7 @@ struct GraphValue {
     return Blank(pieces[0].data.dtype(), pieces[0].tile ? shape : pieces[0].data.shape());
   }
 
-  // Empty for a control edge, a variable, and a tensor whose shape is not known.
+  // Empty for a control edge, a variable, a list, and a tensor whose shape is not known.
   absl::InlinedVector<Piece, 1> pieces;
   // Where the pieces have tiles.
   Shape shape;
@@ -118,6 +120,8 @@ struct GraphValue {
   int why_missing = -1;
   // It is on a branch that was not taken.
   bool is_dead = false;
+  // Of a variant that is a list or an optional.
+  std::shared_ptr<const TensorList> list;
 };
 using GraphValues = std::vector<GraphValue>;
 
@@ -159,6 +163,9 @@ class GraphTrace {
   std::deque<TraceOp> ops;
   std::deque<TraceTensor> tensors;
   std::vector<MissingValues> missing_values;
+  // The tensors whose shapes are not known, and the node and op that made the first.
+  int64_t unknown_shapes = 0;
+  std::string first_unknown_shape;
 
  private:
   Piece Send(const Piece& piece, const Numbers& after, int device);

@@ -193,14 +193,20 @@ class Interpreter {
                        [](const auto& feed) { return !feed.second.has_values(); });
   }
 
-  bool IsVariable(int node) const {
-    return in_.checked.graph().op(node) == "VarHandleOp" ||
-           in_.checked.graph().op(node) == "VariableV2";
+  // A tf.function's graph has a resource placeholder for each variable.
+  bool IsFedVariable(int node) const {
+    const auto feed = in_.feeds.find({node, 0});
+    if (feed == in_.feeds.end()) return false;
+    const std::string_view op = in_.checked.graph().op(node);
+    if (op == "VarHandleOp" || op == "VariableV2") return true;
+    return op == "Placeholder" &&
+           in_.checked.signature(node).outputs[0].dtype == DType::kResource &&
+           feed->second.dtype() != DType::kResource;
   }
   // A control edge from a placeholder that is fed counts as fed.
   bool IsFed(int node, int output) const {
     if (output == Graph::kControl && in_.checked.graph().op(node) == "Placeholder") output = 0;
-    return !in_.feeds.empty() && in_.feeds.contains({node, output}) && !IsVariable(node);
+    return !in_.feeds.empty() && in_.feeds.contains({node, output}) && !IsFedVariable(node);
   }
 
   // Where a collective's group key is a constant, a deadlock can name the members that never came.
@@ -480,9 +486,8 @@ class Interpreter {
       return finish(PassOn(run, run.inputs.at(0), 0));
     if (op == "Switch" || op == "_SwitchN") return finish_if_ok(Switch(run));
     if (op == "Merge") return finish(Merge(run, live));
-    const bool is_fed_variable =
-        call.depth == 0 && IsVariable(run.node) && in_.feeds.contains({run.node, 0});
-    if (is_fed_variable) return finish_if_ok(runner_.Variable(run, &in_.feeds.at({run.node, 0})));
+    if (call.depth == 0 && IsFedVariable(run.node))
+      return finish_if_ok(runner_.Variable(run, &in_.feeds.at({run.node, 0})));
     if (GraphCollectives::Takes(op)) return collectives_.Arrive(run, ReplicaOf(origin), finish);
 
     const Callees callees =

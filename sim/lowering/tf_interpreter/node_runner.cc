@@ -14,8 +14,10 @@
 #include "podsim/sim/kernels/primitives/elements.h"
 #include "podsim/sim/lowering/hlo/dataflow.h"
 #include "podsim/sim/lowering/tf_interpreter/graph_checks.h"
+#include "podsim/sim/lowering/tf_interpreter/list_ops.h"
 #include "podsim/sim/lowering/tf_kernels/tf_attr_types.h"
 #include "podsim/sim/lowering/tf_kernels/tf_light_ops.h"
+#include "podsim/sim/lowering/tf_kernels/tf_shape_rules.h"
 #include "podsim/sim/model/dtype.h"
 #include "podsim/sim/replication/regions/tpu_expansion.h"
 #include "podsim/sim/sharding/sharding.h"
@@ -32,9 +34,15 @@ std::optional<Shape> Complete(const std::optional<Shape>& shape) {
 }
 
 bool IsKnown(const GraphValue& value) {
+  if (value.list != nullptr) return true;
   return !value.pieces.empty() &&
          std::all_of(value.pieces.begin(), value.pieces.end(),
                      [](const Piece& piece) { return piece.data.has_values(); });
+}
+
+// Such as a resource placeholder without a feed. Its shape is not that of what it holds.
+bool IsUnknownResource(const GraphValue& value) {
+  return !value.pieces.empty() && value.pieces[0].data.dtype() == DType::kResource;
 }
 
 bool OnlyPasses(std::string_view op) {
@@ -53,6 +61,13 @@ bool TakesOnlyItsBytes(const NodeRun& run, bool knows_shapes) {
 }
 
 }  // namespace
+
+int WhyInputsAreMissing(const NodeRun& run) {
+  for (const GraphValue& input : run.inputs) {
+    if (input.why_missing >= 0) return input.why_missing;
+  }
+  return -1;
+}
 
 absl::StatusOr<NodeResult> NodeRunner::Run(NodeRun& run) {
   const std::string_view op = run.op();
@@ -78,6 +93,8 @@ absl::StatusOr<NodeResult> NodeRunner::Run(NodeRun& run) {
       RunCheck(run, trace_.missing_values, /*is_shape_only=*/most_elements_ != kSaturated));
   if (run.kernel != nullptr) PODSIM_RETURN_IF_ERROR(CheckAttrTypes(run.graph(), run.node));
   if (OnlyPasses(op)) return Pass(run);
+  const bool is_assignment = op == "AssignVariableOp";
+  if (IsListOp(run) && !is_assignment) return RunOnLists(run);
   if (std::ranges::any_of(run.inputs, &GraphValue::is_variable)) return RunOnVariables(run);
   return RunKernel(run);
 }
@@ -85,6 +102,9 @@ absl::StatusOr<NodeResult> NodeRunner::Run(NodeRun& run) {
 // One that is fed never runs.
 absl::StatusOr<NodeResult> NodeRunner::Placeholder(const NodeRun& run) {
   const std::optional<Shape> shape = Complete(run.attrs().Integers("shape"));
+  const bool is_resource = run.signature().outputs.at(0).dtype == DType::kResource;
+  if (is_resource && !options_.shape_only)
+    return Refuse(Reason::kInvalidTensor, "it needs a feed, which is its variable's first value");
   if (!options_.shape_only || !shape)
     return Refuse(Reason::kInvalidTensor, "it needs a feed",
                   shape ? ", or the run needs \"shape_only\": true" : "");
@@ -127,6 +147,14 @@ GraphValue NodeRunner::Forward(GraphValue value, const Step& step) {
   return value;
 }
 
+absl::Status NodeRunner::ChargeStatedCost(const NodeRun& run) {
+  PODSIM_ASSIGN_OR_RETURN(const std::optional<KernelCost> stated,
+                          costs_.Find(run.step.name, run.op(), run.attrs()));
+  trace_.ops.back().cost = TraceCost(stated);
+  trace_.ops.back().type = run.op();
+  return absl::OkStatus();
+}
+
 absl::StatusOr<NodeResult> NodeRunner::Pass(const NodeRun& run) {
   NodeResult result{run.inputs};
   Step step = run.step;
@@ -139,10 +167,7 @@ absl::StatusOr<NodeResult> NodeRunner::Pass(const NodeRun& run) {
     Extend(step.after, OpsOf(value));
   }
   result.ends = {trace_.Mark(step)};
-  PODSIM_ASSIGN_OR_RETURN(const std::optional<KernelCost> stated,
-                          costs_.Find(run.step.name, run.op(), run.attrs()));
-  trace_.ops.back().cost = TraceCost(stated);
-  trace_.ops.back().type = run.op();
+  PODSIM_RETURN_IF_ERROR(ChargeStatedCost(run));
   if (run.op() == "Assert") result.outputs.clear();
   for (GraphValue& value : result.outputs) {
     const bool is_here =
@@ -177,6 +202,19 @@ int NodeRunner::NoteMissing(const NodeRun& run, const std::string& why) {
   return static_cast<int>(trace_.missing_values.size()) - 1;
 }
 
+void NodeRunner::NoteUnknownShape(const NodeRun& run, DType dtype) {
+  // A handle is too small to matter.
+  if (dtype == DType::kResource || dtype == DType::kVariant || dtype == DType::kString) return;
+  if (trace_.unknown_shapes == 0)
+    trace_.first_unknown_shape = Cat(Quoted(run.step.name), " (", run.op(), ")");
+  ++trace_.unknown_shapes;
+}
+
+bool NodeRunner::DrawsWithXla(const NodeRun& run) const {
+  return run.kernel->kind == TfKernel::Kind::kRandom &&
+         (run.is_compiled || run.cluster >= 0 || compiles_.CompilesEveryOp(run.step.device));
+}
+
 absl::StatusOr<std::vector<Piece>> NodeRunner::Launch(const NodeRun& run, const CoreShare& share) {
   const TfKernel& kernel = *run.kernel;
   std::vector<Piece> pieces;
@@ -187,9 +225,10 @@ absl::StatusOr<std::vector<Piece>> NodeRunner::Launch(const NodeRun& run, const 
     data.push_back(piece.data);
     pieces.push_back(std::move(piece));
   }
+  constexpr int64_t kNoValues = -1;
   const std::vector<TensorType>& types = run.signature().outputs;
   const TfOp op{data, run.attrs(), types.empty() ? DType::kUnknown : types[0].dtype, types.size(),
-                most_elements_};
+                DrawsWithXla(run) ? kNoValues : most_elements_};
   PODSIM_ASSIGN_OR_RETURN(const Tensors results, kernel.Run(op));
   PODSIM_ASSIGN_OR_RETURN(std::optional<KernelCost> cost,
                           costs_.Find(run.step.name, run.op(), op.attrs));
@@ -203,7 +242,7 @@ absl::StatusOr<std::vector<Piece>> NodeRunner::Launch(const NodeRun& run, const 
   if (run.cluster >= 0) compiles_.InCluster(run.cluster, run.instance, data, step, cost);
   if (run.cluster < 0 && run.cores.empty()) compiles_.OnDemand(run.op(), data, step, cost);
   const auto again = [&kernel, attrs = op.attrs, dtype = op.dtype, count = op.outputs,
-                      most = most_elements_](const Tensors& in) {
+                      most = op.most_elements](const Tensors& in) {
     return kernel.apply({in, attrs, dtype, count, most});
   };
   const ValueFunction apply = AllHaveValues(data) ? ValueFunction(again) : nullptr;
@@ -240,16 +279,14 @@ absl::StatusOr<NodeRunner::Launches> NodeRunner::LaunchOnCores(const NodeRun& ru
 
 // An output without values takes the reason of an input, or else the kernel itself is the reason.
 void NodeRunner::ExplainMissingValues(const NodeRun& run, GraphValues& outputs) {
-  int why_missing = -1;
-  for (const GraphValue& input : run.inputs) {
-    if (why_missing < 0) why_missing = input.why_missing;
-  }
+  int why_missing = WhyInputsAreMissing(run);
+  const char* why = DrawsWithXla(run) ? "XLA compiles it, and podsim does not draw XLA's numbers"
+                                      : "podsim knows its shapes, and has no kernel for its values";
   const bool could_have_values =
       most_elements_ == kSaturated && std::ranges::all_of(run.inputs, IsKnown);
   for (GraphValue& output : outputs) {
     if (IsKnown(output)) continue;
-    if (why_missing < 0 && could_have_values)
-      why_missing = NoteMissing(run, "podsim knows its shapes, and has no kernel for its values");
+    if (why_missing < 0 && could_have_values) why_missing = NoteMissing(run, why);
     output.why_missing = why_missing;
   }
 }
@@ -257,6 +294,9 @@ void NodeRunner::ExplainMissingValues(const NodeRun& run, GraphValues& outputs) 
 // Runs the kernel on each core that has a share, sums the cores' results if they are partial, and
 // gathers the pieces by output. A kernel that cannot tell its shapes leaves the op opaque.
 absl::StatusOr<NodeResult> NodeRunner::RunKernel(NodeRun& run) {
+  const bool works_on_variables = run.kernel != nullptr || run.op() == "ReadVariableOp";
+  if (works_on_variables && std::ranges::any_of(run.inputs, IsUnknownResource))
+    return Opaque(run, "its handle is of no variable that podsim knows, or that has a feed");
   if (run.kernel == nullptr) return Opaque(run, "podsim has no kernel for it");
   const auto is_unknown = [](const GraphValue& input) { return input.pieces.empty(); };
   if (std::ranges::any_of(run.inputs, is_unknown)) return Opaque(run, "");
@@ -292,33 +332,53 @@ absl::StatusOr<NodeResult> NodeRunner::RunKernel(NodeRun& run) {
   return result;
 }
 
+absl::StatusOr<NodeResult> NodeRunner::RunOnLists(NodeRun& run) {
+  for (const GraphValue& input : run.inputs) Extend(run.step.after, OpsOf(input));
+  absl::StatusOr<ListOpResult> done = RunListOp(run, *this);
+  if (!done.ok()) {
+    if (ReasonOf(done.status()) != Reason::kUnsupported) return done.status();
+    return Opaque(run, WhyInputsAreMissing(run) >= 0 ? "" : std::string(done.status().message()));
+  }
+  Step end = run.step;
+  Extend(end.after, done->kernels);
+  for (const GraphValue& output : done->outputs) Extend(end.after, OpsOf(output));
+  NodeResult result{std::move(done->outputs), {trace_.Mark(end)}};
+  for (GraphValue& output : result.outputs) output.after = result.ends;
+  if (done->kernels.empty()) PODSIM_RETURN_IF_ERROR(ChargeStatedCost(run));
+  return result;
+}
+
 // An op that podsim cannot compute. It takes its inputs, and its results have the shapes that its
-// attrs state, if any. An empty `why` passes on the reason of an input.
+// attrs state or a rule gives, if any. An empty `why` passes on the reason of an input.
 absl::StatusOr<NodeResult> NodeRunner::Opaque(const NodeRun& run, const std::string& why) {
   Step step = run.step;
   std::vector<Piece> pieces;
   Tensors data;
-  int why_missing = -1;
+  std::vector<std::optional<Tensor>> operands;
   bool asks_for_values = true;
   for (const GraphValue& input : run.inputs) {
+    operands.emplace_back();
     if (input.pieces.empty()) {
       Extend(step.after, input.after);
     } else {
       PODSIM_ASSIGN_OR_RETURN(Piece piece, trace_.Fetch(input, step.device));
+      operands.back() = piece.data;
       data.push_back(piece.data);
       pieces.push_back(std::move(piece));
     }
-    if (why_missing < 0) why_missing = input.why_missing;
     asks_for_values &= input.why_missing >= 0 || IsKnown(input);
   }
-  if (!why.empty()) why_missing = NoteMissing(run, why);
+  const int why_missing = why.empty() ? WhyInputsAreMissing(run) : NoteMissing(run, why);
   const NodeAttrs attrs = run.attrs();
   const std::vector<TensorType>& types = run.signature().outputs;
   std::vector<size_t> known;
   Tensors results;
   for (size_t k = 0; k < types.size(); ++k) {
-    const std::optional<Shape> shape = Complete(attrs.OutputShape(k));
-    if (!shape) continue;
+    const std::optional<Shape> shape = InferOutputShape(run.op(), attrs, operands, k);
+    if (!shape) {
+      NoteUnknownShape(run, types[k].dtype);
+      continue;
+    }
     known.push_back(k);
     const DType inherited = data.empty() ? DType::kF32 : data[0].dtype();
     const DType dtype = types[k].dtype != DType::kUnknown ? types[k].dtype

@@ -50,6 +50,9 @@ struct NodeRun {
   bool is_compiled = false;
 };
 
+// The reason of the first input that lacks values for one, or -1.
+int WhyInputsAreMissing(const NodeRun& run);
+
 struct NodeResult {
   GraphValues outputs;
   // What a control edge from it follows.
@@ -79,6 +82,7 @@ class NodeRunner {
         costs_(options.op_costs) {}
 
   absl::StatusOr<NodeResult> Run(NodeRun& run);
+  absl::StatusOr<NodeResult> RunKernel(NodeRun& run);
   // A handle to the node's variable. `initial` is its value, if it has none yet.
   absl::StatusOr<NodeResult> Variable(const NodeRun& run, const Tensor* initial);
   NodeResult Source(const NodeRun& run, const Tensor& data);
@@ -88,10 +92,11 @@ class NodeRunner {
   GraphValue Forward(GraphValue value, const Step& step);
 
   const std::vector<GraphVariable>& variables() const { return variables_; }
+  int64_t most_elements() const { return most_elements_; }
   const StatedCosts& costs() const { return costs_; }
 
  private:
-  absl::StatusOr<NodeResult> RunKernel(NodeRun& run);
+  absl::StatusOr<NodeResult> RunOnLists(NodeRun& run);
   absl::StatusOr<NodeResult> RunOnVariables(NodeRun& run);
   absl::StatusOr<NodeResult> Assign(const NodeRun& run);
   absl::StatusOr<NodeResult> Pass(const NodeRun& run);
@@ -101,6 +106,11 @@ class NodeRunner {
   absl::StatusOr<NodeResult> Placeholder(const NodeRun& run);
   absl::StatusOr<NodeResult> ReadVariable(const NodeRun& run);
   absl::StatusOr<NodeResult> RunKernelOnVariables(NodeRun& run);
+  // Gives the variables, in the order of the inputs.
+  absl::StatusOr<std::vector<int>> ReplaceHandlesByValues(NodeRun& run);
+  void UpdateInPlace(GraphVariable& variable, GraphValue value);
+  // What a variable holds after an op whose result podsim cannot compute.
+  GraphValue UnknownValueOf(const GraphVariable& variable, const NodeRun& run, const Numbers& ends);
   // What a kernel gives on each core that shares it.
   struct Launches {
     Sharing sharing;  // Of the first result, where cores share the op.
@@ -109,6 +119,10 @@ class NodeRunner {
   };
   absl::StatusOr<Launches> LaunchOnCores(const NodeRun& run);
   absl::StatusOr<std::vector<Piece>> Launch(const NodeRun& run, const CoreShare& share);
+  // The last op of the trace, which runs no kernel, takes any cost that the user gave the node.
+  absl::Status ChargeStatedCost(const NodeRun& run);
+  bool DrawsWithXla(const NodeRun& run) const;
+  void NoteUnknownShape(const NodeRun& run, DType dtype);
   void ExplainMissingValues(const NodeRun& run, GraphValues& outputs);
   int NoteMissing(const NodeRun& run, const std::string& why);
   absl::Status CheckInitialized(const GraphValue& handle) const;

@@ -19,6 +19,11 @@
 namespace podsim {
 namespace {
 
+// One whose shape is known.
+bool HoldsTensor(const GraphVariable& variable) {
+  return variable.value && !variable.value->pieces.empty();
+}
+
 absl::Status CheckAssignment(const NodeRun& run, const GraphVariable& variable,
                              const Tensor& type) {
   const bool validates = run.attrs().Flag("validate_shape").value_or(run.op() == "Assign");
@@ -79,7 +84,7 @@ GraphVariable& NodeRunner::Access(const GraphValue& handle, Step& step) {
   step.after.insert(step.after.end(), handle.after.begin(), handle.after.end());
   if (!variable.accesses.empty()) step.follows.push_back(variable.accesses.back().first);
   // The edge from the last write is only this run's, and must hide no race.
-  if (variable.value && !variable.value->pieces.empty()) {
+  if (HoldsTensor(variable)) {
     int& writer = variable.value->pieces[0].op;
     if (writer >= 0) step.follows.push_back(writer);
     writer = -1;
@@ -143,47 +148,66 @@ absl::StatusOr<NodeResult> NodeRunner::RunOnVariables(NodeRun& run) {
   return RunKernelOnVariables(run);
 }
 
-// Puts each variable's value in place of its handle, and runs the kernel. The results of an update
-// then become the variables' values, and the node gives the handle again.
-absl::StatusOr<NodeResult> NodeRunner::RunKernelOnVariables(NodeRun& run) {
-  const bool has_kernel = run.kernel != nullptr;
-  // An op that podsim does not know may do anything to a variable.
-  const bool writes = !has_kernel || run.kernel->kind == TfKernel::Kind::kUpdate;
-  const int first_variable = run.inputs[0].variable;
+absl::StatusOr<std::vector<int>> NodeRunner::ReplaceHandlesByValues(NodeRun& run) {
   std::vector<int> used;
   for (GraphValue& input : run.inputs) {
     if (!input.is_variable()) continue;
-    if (has_kernel) PODSIM_RETURN_IF_ERROR(CheckInitialized(input));
+    // An op without a kernel may be the one that initializes it.
+    if (run.kernel != nullptr) PODSIM_RETURN_IF_ERROR(CheckInitialized(input));
     used.push_back(input.variable);
-    input = Access(input, run.step).value.value_or(GraphValue());
+    const GraphVariable& variable = Access(input, run.step);
+    input = variable.value.value_or(GraphValue());
   }
-  for (const GraphValue& input : run.inputs) {
-    const bool is_in_variable = !input.pieces.empty() && input.pieces[0].op < 0;
-    if (is_in_variable && trace_.DeviceOf(input.pieces[0]) != run.step.device)
+  for (const int number : used) {
+    if (HoldsTensor(variables_[number]) && variables_[number].device != run.step.device)
       return Refuse(Reason::kInvalidTensor, "its variables are on different devices");
   }
+  return used;
+}
 
+void NodeRunner::UpdateInPlace(GraphVariable& variable, GraphValue value) {
+  if (HoldsTensor(variable)) {
+    const int old = variable.value->pieces[0].tensor;
+    trace_.tensors[value.pieces[0].tensor].buffer = trace_.tensors[old].buffer;
+  }
+  variable.value = std::move(value);
+}
+
+// The variable keeps its shape. If the inputs had values, the op has just noted why it has none.
+GraphValue NodeRunner::UnknownValueOf(const GraphVariable& variable, const NodeRun& run,
+                                      const Numbers& ends) {
+  GraphValue value{.why_missing = WhyInputsAreMissing(run)};
+  if (value.why_missing < 0) value.why_missing = static_cast<int>(trace_.missing_values.size()) - 1;
+  if (!HoldsTensor(variable)) return value;
+  value.pieces = {trace_.Source({variable.name, variable.device, ends}, variable.value->Type())};
+  const bool is_shape_only = most_elements_ != kSaturated;
+  if (is_shape_only) value.why_missing = -1;
+  return value;
+}
+
+// The kernel runs on the variables' values. Those of an update become their new values.
+absl::StatusOr<NodeResult> NodeRunner::RunKernelOnVariables(NodeRun& run) {
+  PODSIM_ASSIGN_OR_RETURN(const std::vector<int> used, ReplaceHandlesByValues(run));
   PODSIM_ASSIGN_OR_RETURN(NodeResult result, RunKernel(run));
+
+  const bool is_update = run.kernel != nullptr && run.kernel->kind == TfKernel::Kind::kUpdate;
+  // An op that podsim does not know may do anything to a variable.
+  const bool writes = is_update || run.kernel == nullptr;
+  for (const int number : used) variables_[number].accesses.emplace_back(result.ends[0], writes);
+  if (!writes) return result;
+
   const bool has_new_values =
-      has_kernel && result.outputs.size() == used.size() && !result.outputs[0].pieces.empty();
-  const GraphValue unknown{.why_missing = static_cast<int>(trace_.missing_values.size()) - 1};
+      is_update && result.outputs.size() == used.size() && !result.outputs[0].pieces.empty();
   for (size_t i = 0; i < used.size(); ++i) {
     GraphVariable& variable = variables_[used[i]];
-    variable.accesses.emplace_back(result.ends[0], writes);
-    if (!writes) continue;
-    const std::optional<GraphValue> old = std::move(variable.value);
-    variable.value = has_new_values ? result.outputs[i] : unknown;
-    if (!old || old->pieces.empty()) continue;
-    if (!has_new_values)
-      variable.value->pieces = {
-          trace_.Source({variable.name, variable.device, result.ends}, old->Type())};
-    // An update is made in place.
-    trace_.tensors[variable.value->pieces[0].tensor].buffer =
-        trace_.tensors[old->pieces[0].tensor].buffer;
+    UpdateInPlace(variable,
+                  has_new_values ? result.outputs[i] : UnknownValueOf(variable, run, result.ends));
   }
-  if (writes && has_kernel)
-    result.outputs.assign(run.signature().outputs.size(),
-                          {.after = result.ends, .variable = first_variable});
+  if (!is_update) return result;
+
+  // An update of a ref gives the ref again, and one of a resource gives nothing.
+  const GraphValue handle{.after = result.ends, .variable = used[0]};
+  result.outputs.assign(run.signature().outputs.size(), handle);
   return result;
 }
 

@@ -12,6 +12,7 @@
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/text.h"
+#include "podsim/sim/kernels/primitives/contraction.h"
 #include "podsim/sim/kernels/primitives/elements.h"
 #include "podsim/sim/kernels/primitives/elementwise.h"
 #include "podsim/sim/kernels/primitives/movement.h"
@@ -25,16 +26,15 @@ namespace {
 using Op = const TfOp&;
 using enum TfKernel::Kind;
 
-Tensors Spread(Op op, const Tensor& tensor, const Shape& shape) {
-  return {BroadcastTo(op.Fills(Blank(tensor.dtype(), shape).shape())
-                          ? tensor
-                          : Blank(tensor.dtype(), tensor.shape()),
-                      shape)};
-}
-
 Tensors Fill(Op op) {
   Need(op.in(1).element_count() == 1, "its value must be one number");
-  return Spread(op, Reshape(op.in(1), {}), op.Vector(0));
+  return {op.Spread(Reshape(op.in(1), {}), op.Vector(0))};
+}
+
+// Without `init`, TensorFlow leaves the values uninitialised.
+Tensors EmptyOp(Op op) {
+  const bool is_zeroed = op.attrs.Flag("init").value_or(false);
+  return {is_zeroed ? op.Filled(op.dtype, op.Vector(0), 0) : Blank(op.dtype, op.Vector(0))};
 }
 
 Tensors ReshapeOp(Op op) {
@@ -86,9 +86,7 @@ Tensors Unpack(Op op) {
   const int64_t axis = TfOp::Axis(op.attrs.Integer("axis").value_or(0), shape.size());
   Need(std::cmp_equal(shape[axis], op.outputs), "it gives ", op.outputs,
        " tensors, and the axis has size ", shape[axis]);
-  Tensors pieces = op.outputs == 0 ? Tensors() : SplitEvenly(op.in(0), axis, shape[axis]);
-  for (Tensor& piece : pieces) piece = Reshape(piece, Pick(shape, Others({axis}, shape.size())));
-  return pieces;
+  return Unstack(op.in(0), axis);
 }
 
 Tensors SliceOp(Op op) {
@@ -114,11 +112,17 @@ SliceRange PythonRange(std::optional<int64_t> begin, std::optional<int64_t> end,
   return {place(begin, 0), std::max(place(begin, 0), place(end, size)), std::abs(stride)};
 }
 
-// Entry i of begin, end and strides is one item of a Python subscript, and bit i of each mask says
-// which kind: an ellipsis, a new axis, a single index, or a range with open ends. The op reverses
-// the axes with negative strides, takes one slice, and reshapes that to add and drop axes.
-Tensors StridedSlice(Op op) {
-  const Shape& shape = op.in(0).shape();
+// A Python subscript reverses the axes with negative strides, takes one slice, and reshapes that to
+// add and drop axes.
+struct PythonSubscript {
+  Shape reversed;
+  std::vector<SliceRange> ranges;
+  Shape result;
+};
+
+// Entry i of begin, end and strides is one item of the subscript, and bit i of each mask says which
+// kind: an ellipsis, a new axis, a single index, or a range with open ends.
+PythonSubscript SubscriptOf(Op op, const Shape& shape) {
   const Shape begin = op.Vector(1);
   const Shape end = op.Vector(2);
   const Shape strides = op.Vector(3);
@@ -163,18 +167,33 @@ Tensors StridedSlice(Op op) {
     }
   }
   take_whole(shape.size() - ranges.size());
-  return {
-      Reshape(Slice(reversed.empty() ? op.in(0) : Reverse(op.in(0), reversed), ranges), result)};
+  return {reversed, ranges, result};
+}
+
+Tensors StridedSlice(Op op) {
+  const auto [reversed, ranges, result] = SubscriptOf(op, op.in(0).shape());
+  const Tensor ordered = reversed.empty() ? op.in(0) : Reverse(op.in(0), reversed);
+  return {Reshape(Slice(ordered, ranges), result)};
+}
+
+// Puts the slice back where it was taken from, among zeros.
+Tensors StridedSliceGrad(Op op) {
+  const Tensor whole = Blank(op.in(4).dtype(), op.Vector(0));
+  const auto [reversed, ranges, result] = SubscriptOf(op, whole.shape());
+  const Shape taken = Slice(whole, ranges).shape();
+  NeedShape(op.in(4), result);
+  if (!op.Fills(whole.shape())) return {whole};
+  std::vector<Padding> paddings;
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    const int64_t span = taken[i] == 0 ? 0 : ((taken[i] - 1) * ranges[i].stride) + 1;
+    paddings.push_back(
+        {ranges[i].start, whole.shape()[i] - ranges[i].start - span, ranges[i].stride - 1});
+  }
+  return {Reverse(Pad(Reshape(op.in(4), taken), ScalarLike(op.in(4), 0), paddings), reversed)};
 }
 
 Tensors PadOp(Op op) {
-  NeedShape(op.in(1), {std::ssize(op.in(0).shape()), 2});
-  const Shape edges = op.Integers(1);
-  std::vector<Padding> paddings;
-  for (size_t i = 0; i < edges.size(); i += 2) {
-    Need(edges[i] >= 0 && edges[i + 1] >= 0, "a padding is negative");
-    paddings.push_back({edges[i], edges[i + 1]});
-  }
+  const std::vector<Padding> paddings = op.Paddings(1, op.in(0).shape().size());
   return {Pad(op.in(0), op.inputs.size() > 2 ? op.in(2) : ScalarLike(op.in(0), 0), paddings)};
 }
 
@@ -190,7 +209,7 @@ Tensors TileOp(Op op) {
     wide.insert(wide.end(), {times[i], narrow.back()});
     shape.push_back(SaturatingMultiply(times[i], narrow.back()));
   }
-  return {Reshape(Spread(op, Reshape(op.in(0), narrow), wide)[0], shape)};
+  return {Reshape(op.Spread(Reshape(op.in(0), narrow), wide), shape)};
 }
 
 // Exact, since the distance between two 64-bit integers fits in an unsigned one.
@@ -238,13 +257,10 @@ Tensors SplitV(Op op) {
   const auto open = std::ranges::count(sizes, -1);
   Need(open == 1 || (open == 0 && rest == 0), "its sizes do not add up to ", shape[axis]);
   std::ranges::replace(sizes, -1, rest);
-  std::vector<SliceRange> ranges;
-  for (const int64_t size : shape) ranges.push_back({0, size});
   Tensors pieces;
   int64_t start = 0;
   for (const int64_t size : sizes) {
-    ranges[axis] = {start, start + size};
-    pieces.push_back(Slice(op.in(0), ranges));
+    pieces.push_back(SliceAlong(op.in(0), axis, start, start + size));
     start += size;
   }
   return pieces;
@@ -287,8 +303,48 @@ Tensors Shapes(Op op) {
   return shapes;
 }
 
-// TensorFlow's generator is not reproduced, so only the shape is known.
-Tensors Random(Op op) { return {Blank(op.dtype, op.Vector(0))}; }
+Tensors BroadcastArgs(Op op) {
+  const Shape shape = BroadcastShapes(op.Vector(0), op.Vector(1));
+  return {IntegerTensor(op.dtype, {std::ssize(shape)}, shape)};
+}
+
+// Where each of some shapes starts, once they are joined along an axis.
+Tensors ConcatOffset(Op op) {
+  Shape shape = op.Vector(1);
+  const int64_t axis = TfOp::Axis(op.Integer(0), shape.size());
+  Shape offset(shape.size());
+  Tensors offsets;
+  for (size_t i = 1; i < op.inputs.size(); ++i) {
+    const Shape own = op.Vector(i);
+    if (own.size() == shape.size()) shape[axis] = own[axis];
+    Need(own == shape && own[axis] >= 0, "its shapes may differ only along axis ", axis);
+    offsets.push_back(IntegerTensor(op.dtype, {std::ssize(offset)}, offset));
+    offset[axis] = SaturatingAdd(offset[axis], own[axis]);
+  }
+  return offsets;
+}
+
+Tensors InvertPermutation(Op op) {
+  Need(op.in(0).shape().size() == 1, "its input must be a vector");
+  if (!op.in(0).has_values()) return op.inputs;
+  const Shape order = op.Vector(0);
+  NeedDimensions(order, order.size());
+  return {WithIntegers(op.in(0), InverseOrder(order))};
+}
+
+// A narrower dtype adds a last axis, and a wider one takes it away.
+Tensors Bitcast(Op op) {
+  const int from = SizeOf(op.in(0).dtype());
+  const int to = SizeOf(op.dtype);
+  Shape shape = op.in(0).shape();
+  if (from > to) shape.push_back(from / to);
+  if (from < to) {
+    Need(!shape.empty() && shape.back() == to / from, "its last axis must have the size ",
+         to / from);
+    shape.pop_back();
+  }
+  return {HasValues(op.dtype) ? Reinterpret(op.in(0), op.dtype, shape) : Blank(op.dtype, shape)};
+}
 
 constexpr auto kArrayKernels = std::to_array<TfKernel>({
     {"Shape", kFree, Shapes},
@@ -304,12 +360,17 @@ constexpr auto kArrayKernels = std::to_array<TfKernel>({
     {"Squeeze", kFree, Squeeze},
     {"ExpandDims", kFree, [](Op op) -> Tensors { return {WithAxis(op.in(0), op.Integer(1))}; }},
     {"BroadcastGradientArgs", kFree, BroadcastGradientArgs},
+    {"BroadcastArgs", kFree, BroadcastArgs},
+    {"ConcatOffset", kFree, ConcatOffset},
+    {"Bitcast", kFree, Bitcast},
+    {"InvertPermutation", kPlain, InvertPermutation},
     {"Fill", kPlain, Fill},
-    {"BroadcastTo", kPlain, [](Op op) { return Spread(op, op.in(0), op.Vector(1)); }},
+    {"Empty", kPlain, EmptyOp},
+    {"BroadcastTo", kPlain, [](Op op) -> Tensors { return {op.Spread(op.in(0), op.Vector(1))}; }},
     {"ZerosLike", kElementwise,
-     [](Op op) { return Spread(op, ScalarLike(op.in(0), 0), op.in(0).shape()); }},
+     [](Op op) -> Tensors { return {op.Spread(ScalarLike(op.in(0), 0), op.in(0).shape())}; }},
     {"OnesLike", kElementwise,
-     [](Op op) { return Spread(op, ScalarLike(op.in(0), 1), op.in(0).shape()); }},
+     [](Op op) -> Tensors { return {op.Spread(ScalarLike(op.in(0), 1), op.in(0).shape())}; }},
     {"Transpose", kPlain, TransposeOp},
     {"ConcatV2", kPlain,
      [](Op op) -> Tensors {
@@ -331,16 +392,12 @@ constexpr auto kArrayKernels = std::to_array<TfKernel>({
     {"Unpack", kPlain, Unpack},
     {"Slice", kPlain, SliceOp},
     {"StridedSlice", kPlain, StridedSlice},
+    {"StridedSliceGrad", kPlain, StridedSliceGrad},
     {"Pad", kPlain, PadOp},
     {"PadV2", kPlain, PadOp},
     {"Tile", kPlain, TileOp},
     {"Range", kPlain, RangeOp},
     {"OneHot", kPlain, OneHot},
-    {"RandomUniform", kPlain, Random},
-    {"RandomStandardNormal", kPlain, Random},
-    {"TruncatedNormal", kPlain, Random},
-    {"StatelessRandomUniformV2", kPlain, Random},
-    {"StatelessRandomNormalV2", kPlain, Random},
 });
 
 }  // namespace

@@ -12,14 +12,17 @@ namespace podsim {
 namespace {
 
 constexpr auto kFlagAttrs = std::to_array<std::string_view>(
-    {"Truncate", "adj_x", "adj_y", "incompatible_shape_error", "is_training", "keep_dims",
-     "transpose_a", "transpose_b", "use_nesterov"});
-constexpr auto kIntegerAttrs =
-    std::to_array<std::string_view>({"axis", "batch_dims", "begin_mask", "ellipsis_mask",
-                                     "end_mask", "groups", "new_axis_mask", "shrink_axis_mask"});
-constexpr auto kNumberAttrs = std::to_array<std::string_view>({"alpha", "epsilon"});
+    {"Truncate", "adj_x", "adj_y", "adjoint", "init", "incompatible_shape_error", "is_training",
+     "keep_dims", "transpose_a", "transpose_b", "use_nesterov", "align_corners", "antialias",
+     "binary_output", "exclusive", "half_pixel_centers", "reverse", "update_slots"});
+constexpr auto kIntegerAttrs = std::to_array<std::string_view>(
+    {"axis", "batch_dims", "begin_mask", "ellipsis_mask", "end_mask", "groups", "new_axis_mask",
+     "shrink_axis_mask", "block_size"});
+constexpr auto kNumberAttrs =
+    std::to_array<std::string_view>({"alpha", "epsilon", "exponential_avg_factor"});
 constexpr auto kTextAttrs =
-    std::to_array<std::string_view>({"data_format", "equation", "filter_format", "padding"});
+    std::to_array<std::string_view>({"data_format", "equation", "filter_format", "padding",
+                                     "bad_indices_policy", "fill_mode", "kernel_type"});
 constexpr auto kListAttrs = std::to_array<std::string_view>(
     {"dilations", "explicit_paddings", "ksize", "squeeze_dims", "strides"});
 

@@ -1,5 +1,7 @@
 #include "podsim/sim/lowering/tf_kernels/tf_kernels.h"
 
+#include <cmath>
+#include <limits>
 #include <numeric>
 #include <string>
 #include <utility>
@@ -8,15 +10,18 @@
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/kernels/primitives/folds.h"
-#include "podsim/sim/kernels/primitives/movement.h"
 
 namespace podsim {
 
 void TfOp::Unsupported(std::string_view what) { FailKernel(Refusal(Reason::kUnsupported, what)); }
 
-Shape TfOp::Integers(size_t i) const {
+void TfOp::NeedValuesOf(size_t i) const {
   if (!in(i).has_values())
     Unsupported(Cat("its result's shape depends on the values of input ", i));
+}
+
+Shape TfOp::Integers(size_t i) const {
+  NeedValuesOf(i);
   Shape values = IntegersOf(in(i));
   for (const int64_t value : values)
     Need(value >= -limits::kElements && value <= limits::kElements, "input ", i, " holds ", value,
@@ -34,6 +39,26 @@ int64_t TfOp::Integer(size_t i) const {
   return Integers(i)[0];
 }
 
+std::vector<Padding> TfOp::Paddings(size_t i, size_t rank) const {
+  NeedShape(in(i), {static_cast<int64_t>(rank), 2});
+  const Shape edges = Integers(i);
+  std::vector<Padding> paddings;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    paddings.push_back({edges[2 * axis], edges[(2 * axis) + 1]});
+    Need(std::min(paddings[axis].low, paddings[axis].high) >= 0, "a padding is negative");
+  }
+  return paddings;
+}
+
+Tensor TfOp::Spread(const Tensor& tensor, const Shape& shape) const {
+  const bool gets_values = Fills(Blank(tensor.dtype(), shape).shape());
+  return BroadcastTo(gets_values ? tensor : WithoutValues(tensor), shape);
+}
+
+Tensor TfOp::Filled(DType type, const Shape& shape, double value) const {
+  return HasValues(type) ? Spread(WithReals(Blank(type, {}), {value}), shape) : Blank(type, shape);
+}
+
 int64_t TfOp::Axis(int64_t axis, size_t rank) {
   const auto count = static_cast<int64_t>(rank);
   Need(axis >= -count && axis < count, "there is no axis ", axis, " at rank ", rank);
@@ -49,15 +74,22 @@ bool TfOp::IsChannelsFirst() const {
   return true;
 }
 
-const TfKernel* FindTfKernel(std::string_view op) {
+std::vector<const TfKernel*> AllTfKernels() {
+  std::vector<const TfKernel*> all;
   for (const absl::Span<const TfKernel> kernels :
-       {TfMathKernels(), TfArrayKernels(), TfNeuralKernels(), TfProductKernels(), TfWindowKernels(),
-        TfEmbeddingKernels()}) {
-    for (const TfKernel& kernel : kernels) {
-      if (kernel.name == op) return &kernel;
-    }
+       {TfArrayKernels(), TfCountingKernels(), TfEmbeddingKernels(), TfFunctionKernels(),
+        TfImageKernels(), TfMathKernels(), TfNeuralKernels(), TfOptimizerKernels(),
+        TfProductKernels(), TfRandomKernels(), TfRearrangingKernels(), TfResizeKernels(),
+        TfScatterKernels(), TfWindowKernels()}) {
+    for (const TfKernel& kernel : kernels) all.push_back(&kernel);
   }
-  return nullptr;
+  return all;
+}
+
+const TfKernel* FindTfKernel(std::string_view op) {
+  static const std::vector<const TfKernel*> kKernels = AllTfKernels();
+  const auto found = std::ranges::find(kKernels, op, &TfKernel::name);
+  return found == kKernels.end() ? nullptr : *found;
 }
 
 Shape BroadcastShapes(const Shape& a, const Shape& b) {
@@ -106,10 +138,15 @@ Tensor Where(const Tensor& a, Comparison comparison, const Tensor& b, const Tens
                 BroadcastTo(if_true, shape), BroadcastTo(if_false, shape));
 }
 
+double IdentityOf(std::string_view name) {
+  if (name == "minimum") return HUGE_VAL;
+  if (name == "maximum") return -HUGE_VAL;
+  return name == "multiply" ? 1 : 0;
+}
+
 Tensor ReduceAxes(std::string_view name, const Tensor& tensor, const Shape& axes, bool keeps_axes) {
-  double start = name == "multiply" ? 1 : 0;
-  if (name == "minimum") start = HUGE_VAL;
-  if (name == "maximum" && tensor.dtype() != DType::kPred) start = -HUGE_VAL;
+  const bool is_any = name == "maximum" && tensor.dtype() == DType::kPred;
+  const double start = is_any ? 0 : IdentityOf(name);
   Tensor result = Reduce({tensor}, {ScalarLike(tensor, start)}, axes, {FindElementwise(name)})[0];
   if (!keeps_axes) return result;
   Shape shape = tensor.shape();
@@ -122,6 +159,46 @@ Tensor IntegerTensor(DType dtype, const Shape& shape, const Shape& values) {
   for (const int64_t value : values)
     Need(dtype != DType::kS32 || std::in_range<int32_t>(value), value, " does not fit in an s32");
   return WithIntegers(Blank(dtype, shape), values);
+}
+
+Tensor SliceAlong(const Tensor& tensor, int64_t axis, int64_t start, int64_t limit,
+                  int64_t stride) {
+  std::vector<SliceRange> ranges;
+  for (const int64_t size : tensor.shape()) ranges.push_back({0, size});
+  ranges[axis] = {start, limit, stride};
+  return Slice(tensor, ranges);
+}
+
+Tensors Unstack(const Tensor& tensor, int64_t axis) {
+  const Shape& shape = tensor.shape();
+  Tensors slices = shape[axis] == 0 ? Tensors() : SplitEvenly(tensor, axis, shape[axis]);
+  for (Tensor& slice : slices) slice = Reshape(slice, Pick(shape, Others({axis}, shape.size())));
+  return slices;
+}
+
+size_t CountWithinLimit(const Tensor& blank) {
+  return RoomFor(blank).size() / SizeOf(blank.dtype());
+}
+
+void NeedNoZeroDivisor(const Tensor& divisor) {
+  if (!divisor.has_values() || IsFloat(divisor.dtype())) return;
+  Need(std::ranges::count(IntegersOf(divisor), 0) == 0, "an integer is divided by zero");
+}
+
+int MantissaBitsOf(DType dtype) {
+  constexpr int kOfF16 = 10;
+  constexpr int kOfBf16 = 7;
+  if (dtype == DType::kF16) return kOfF16;
+  if (dtype == DType::kBf16) return kOfBf16;
+  if (dtype == DType::kF32) return std::numeric_limits<float>::digits - 1;
+  return std::numeric_limits<double>::digits - 1;
+}
+
+double LowestOf(DType dtype) {
+  if (dtype == DType::kF16) return -0x1.ffcp15;
+  if (dtype == DType::kBf16) return -0x1.fep127;
+  if (dtype == DType::kF32) return std::numeric_limits<float>::lowest();
+  return std::numeric_limits<double>::lowest();
 }
 
 }  // namespace podsim

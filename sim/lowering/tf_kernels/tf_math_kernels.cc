@@ -23,20 +23,13 @@ using Op = const TfOp&;
 using enum TfKernel::Kind;
 using enum Comparison;
 
-template <size_t kLength>
-struct Name {
-  // NOLINTNEXTLINE(google-explicit-constructor): a literal is a template's argument.
-  constexpr Name(const char (&literal)[kLength]) { std::copy_n(literal, kLength, text.begin()); }
-  std::array<char, kLength> text{};
-};
-
-template <Name kName>
+template <KernelName kName>
 Tensors Unary(Op op) {
-  return {Map(kName.text.data(), op.in(0))};
+  return {Map(kName.view(), op.in(0))};
 }
-template <Name kName>
+template <KernelName kName>
 Tensors Binary(Op op) {
-  return {Map(kName.text.data(), op.in(0), op.in(1))};
+  return {Map(kName.view(), op.in(0), op.in(1))};
 }
 
 template <Comparison kComparison>
@@ -74,11 +67,11 @@ Shape AxesOf(Op op) {
   return {axes.begin(), axes.end()};
 }
 
-template <Name kName>
+template <KernelName kName>
 Tensors Reducing(Op op) {
   op.flops = static_cast<double>(op.in(0).element_count());
-  return {ReduceAxes(kName.text.data(), op.in(0), AxesOf(op),
-                     op.attrs.Flag("keep_dims").value_or(false))};
+  return {
+      ReduceAxes(kName.view(), op.in(0), AxesOf(op), op.attrs.Flag("keep_dims").value_or(false))};
 }
 
 Tensors Mean(Op op) {
@@ -94,10 +87,7 @@ Tensors Mean(Op op) {
 }
 
 const Tensor& Divisor(Op op) {
-  if (AllHaveValues(op.inputs) && !IsFloat(op.in(1).dtype()) && op.in(0).element_count() > 0) {
-    const Shape values = IntegersOf(op.in(1));
-    Need(std::count(values.begin(), values.end(), 0) == 0, "an integer is divided by zero");
-  }
+  if (op.in(0).has_values() && op.in(0).element_count() > 0) NeedNoZeroDivisor(op.in(1));
   return op.in(1);
 }
 
@@ -141,14 +131,9 @@ Tensor Truncated(const Tensor& wide, DType narrow) {
   const bool applies = (dtype == DType::kF64 && (narrow == DType::kF32 || narrow == DType::kF16)) ||
                        (dtype == DType::kF32 && (narrow == DType::kF16 || narrow == DType::kBf16));
   if (!applies || !wide.has_values()) return wide;
-  constexpr int kMantissaOfF32 = 23;
-  constexpr int kMantissaOfF16 = 10;
-  constexpr int kMantissaOfBf16 = 7;
   constexpr int kLeastExponentOfF64 = -1022;
   constexpr int kLeastExponentOfF32 = -126;
-  int kept_bits = kMantissaOfF32;
-  if (narrow == DType::kF16) kept_bits = kMantissaOfF16;
-  if (narrow == DType::kBf16) kept_bits = kMantissaOfBf16;
+  const int kept_bits = MantissaBitsOf(narrow);
   const int least_exponent = dtype == DType::kF64 ? kLeastExponentOfF64 : kLeastExponentOfF32;
   std::vector<double> values = wide.ToDoubles();
   for (double& value : values) {
@@ -188,57 +173,42 @@ Tensors ArgExtreme(Op op) {
 
 Tensor Square(const Tensor& x) { return Map("multiply", x, x); }
 Tensor OneMinus(const Tensor& x) { return Map("subtract", ScalarLike(x, 1), x); }
-// x - rate * change, where the change has x's shape and the rate is a scalar.
-Tensor Step(const Tensor& x, const Tensor& rate, const Tensor& change) {
-  NeedShape(rate, {});
-  return Elementwise("subtract", {x, Map("multiply", change, rate)});
+
+Tensors TruncateDiv(Op op) {
+  const Tensor quotient = Divide(op)[0];
+  if (!IsFloat(quotient.dtype())) return {quotient};
+  return {
+      Where(quotient, kLt, ScalarLike(quotient, 0), Map("ceil", quotient), Map("floor", quotient))};
 }
 
-Tensors Descend(Op op) { return {Step(op.in(0), op.in(1), op.in(2))}; }
+Tensors TruncateMod(Op op) { return {Map("remainder", op.in(0), Divisor(op))}; }
 
-Tensors Momentum(Op op) {
-  const Tensor& weights = op.in(0);
-  const Tensor& rate = op.in(2);
-  const Tensor& gradient = op.in(3);
-  const Tensor& momentum = op.in(4);
-  NeedShape(momentum, {});
-  const Tensor velocity = Elementwise("add", {Map("multiply", op.in(1), momentum), gradient});
-  const bool is_nesterov = op.attrs.Flag("use_nesterov").value_or(false);
-  const Tensor direction =
-      is_nesterov ? Map("add", gradient, Map("multiply", velocity, momentum)) : velocity;
-  return {Step(weights, rate, direction), velocity};
+Tensors Reciprocal(Op op) { return {Map("divide", ScalarLike(op.in(0), 1), op.in(0))}; }
+
+Tensors RoundToEven(Op op) {
+  return {IsFloat(op.in(0).dtype()) ? Map("round-nearest-even", op.in(0)) : op.in(0)};
 }
 
-Tensors Adam(Op op) {
-  const Tensor& weights = op.in(0);
-  const Tensor& old_mean = op.in(1);
-  const Tensor& old_square = op.in(2);
-  const Tensor& beta1_power = op.in(3);
-  const Tensor& beta2_power = op.in(4);
-  const Tensor& learning_rate = op.in(5);
-  const Tensor& beta1 = op.in(6);
-  const Tensor& beta2 = op.in(7);
-  const Tensor& epsilon = op.in(8);
-  const Tensor& gradient = op.in(9);
-  for (const Tensor* scalar : {&beta1_power, &beta2_power, &learning_rate, &epsilon})
-    NeedShape(*scalar, {});
-  NeedShape(gradient, weights.shape());
-
-  const Tensor scaled_rate = Map("multiply", learning_rate, Map("sqrt", OneMinus(beta2_power)));
-  const Tensor rate = Map("divide", scaled_rate, OneMinus(beta1_power));
-  const Tensor mean = Step(old_mean, OneMinus(beta1), Map("subtract", old_mean, gradient));
-  const Tensor square =
-      Step(old_square, OneMinus(beta2), Map("subtract", old_square, Square(gradient)));
-  const bool is_nesterov = op.attrs.Flag("use_nesterov").value_or(false);
-  const Tensor direction =
-      is_nesterov ? Step(mean, OneMinus(beta1), Map("subtract", mean, gradient)) : mean;
-  const Tensor change = Map("divide", direction, Map("add", Map("sqrt", square), epsilon));
-  return {Step(weights, rate, change), mean, square};
+// A count is clamped to the bits that the dtype has.
+template <bool kLeft>
+Tensors Shifting(Op op) {
+  const IntegerType type = IntegerType::Of(op.in(0).dtype());
+  const Tensor count = Map("minimum", Map("maximum", op.in(1), 0), type.bits - 1);
+  const char* right = type.is_signed ? "shift-right-arithmetic" : "shift-right-logical";
+  return {Map(kLeft ? "shift-left" : right, op.in(0), count)};
 }
 
-template <Name kName>
-Tensors Updating(Op op) {
-  return {Elementwise(kName.text.data(), {op.in(0), op.in(1)})};
+Tensors ClipByValue(Op op) {
+  for (const size_t i : {1, 2}) {
+    if (!op.in(i).shape().empty()) NeedShape(op.in(i), op.in(0).shape());
+  }
+  return {Map("maximum", Map("minimum", op.in(0), op.in(2)), op.in(1))};
+}
+
+Tensors L2Loss(Op op) {
+  const Tensor& x = op.in(0);
+  op.flops = 2 * static_cast<double>(x.element_count());
+  return {ReduceAxes("add", Map("multiply", Square(x), 0.5), Others({}, x.shape().size()))};
 }
 
 constexpr auto kMathKernels = std::to_array<TfKernel>({
@@ -295,8 +265,23 @@ constexpr auto kMathKernels = std::to_array<TfKernel>({
     {"Floor", kElementwise, Unary<"floor">},
     {"Ceil", kElementwise, Unary<"ceil">},
     {"Square", kElementwise, [](Op op) -> Tensors { return {Square(op.in(0))}; }},
-    {"Reciprocal", kElementwise,
-     [](Op op) -> Tensors { return {Map("divide", ScalarLike(op.in(0), 1), op.in(0))}; }},
+    {"Reciprocal", kElementwise, Reciprocal},
+    {"Inv", kElementwise, Reciprocal},
+    {"Round", kElementwise, RoundToEven},
+    {"Rint", kElementwise, RoundToEven},
+    {"Tan", kElementwise, Unary<"tan">},
+    {"Atan2", kElementwise, Binary<"atan2">},
+    {"TruncateDiv", kElementwise, TruncateDiv},
+    {"TruncateMod", kElementwise, TruncateMod},
+    {"Mod", kElementwise, TruncateMod},
+    {"BitwiseAnd", kElementwise, Binary<"and">},
+    {"BitwiseOr", kElementwise, Binary<"or">},
+    {"BitwiseXor", kElementwise, Binary<"xor">},
+    {"Invert", kElementwise, Unary<"not">},
+    {"LeftShift", kElementwise, Shifting<true>},
+    {"RightShift", kElementwise, Shifting<false>},
+    {"ClipByValue", kElementwise, ClipByValue},
+    {"L2Loss", kPlain, L2Loss},
     {"TanhGrad", kElementwise,
      [](Op op) -> Tensors {
        return {Elementwise("multiply", {op.in(1), OneMinus(Square(op.in(0)))})};
@@ -321,16 +306,6 @@ constexpr auto kMathKernels = std::to_array<TfKernel>({
     {"Mean", kPlain, Mean},
     {"ArgMax", kPlain, ArgExtreme<true>},
     {"ArgMin", kPlain, ArgExtreme<false>},
-    {"AssignAddVariableOp", kUpdate, Updating<"add">},
-    {"AssignSubVariableOp", kUpdate, Updating<"subtract">},
-    {"AssignAdd", kUpdate, Updating<"add">},
-    {"AssignSub", kUpdate, Updating<"subtract">},
-    {"ResourceApplyGradientDescent", kUpdate, Descend},
-    {"ApplyGradientDescent", kUpdate, Descend},
-    {"ResourceApplyMomentum", kUpdate, Momentum},
-    {"ApplyMomentum", kUpdate, Momentum},
-    {"ResourceApplyAdam", kUpdate, Adam},
-    {"ApplyAdam", kUpdate, Adam},
 });
 
 }  // namespace

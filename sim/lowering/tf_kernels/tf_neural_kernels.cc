@@ -1,14 +1,16 @@
+#include <algorithm>
 #include <array>
 #include <cstdint>
-#include <string>
 #include <string_view>
 
 #include "absl/types/span.h"
 
+#include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/kernels/primitives/elements.h"
 #include "podsim/sim/kernels/primitives/elementwise.h"
 #include "podsim/sim/kernels/primitives/movement.h"
 #include "podsim/sim/lowering/tf_kernels/tf_kernels.h"
+#include "podsim/sim/lowering/tf_kernels/tf_rows.h"
 #include "podsim/sim/model/dtype.h"
 #include "podsim/sim/model/tensor.h"
 
@@ -62,26 +64,108 @@ double FloatAttr(Op op, std::string_view name, double otherwise) {
   return static_cast<float>(op.attrs.Number(name).value_or(otherwise));
 }
 
-// Its inputs are x, scale, offset, mean and variance. Only inference has values.
+Tensors SparseCrossEntropy(Op op) {
+  const Tensor& scores = op.in(0);
+  Need(scores.shape().size() == 2 && scores.shape()[1] > 0,
+       "its scores must be a matrix, with some classes");
+  NeedShape(op.in(1), {scores.shape()[0]});
+  NeedIndicesBelow(op.in(1), scores.shape()[1]);
+  const Tensor logs = LogSoftmax(op, scores);
+  if (!AllHaveValues(op.inputs))
+    return {Blank(scores.dtype(), op.in(1).shape()), WithoutValues(scores)};
+  const Tensor losses = Map("negate", GatherAlong(logs, op.in(1), /*axis=*/1, /*batch=*/1));
+  const Tensor chances = Map("exponential", logs);
+  const Tensor labels = Reshape(Convert(op.in(1), DType::kS64), {scores.shape()[0], 1});
+  const Tensor slopes = Where(Iota(DType::kS64, scores.shape(), 1), Comparison::kEq, labels,
+                              Map("subtract", chances, 1), chances);
+  return {Convert(losses, scores.dtype()), Convert(slopes, scores.dtype())};
+}
+
+// The arithmetic of a batch norm, in doubles. A channel's statistics broadcast against the image.
+class ChannelNorm {
+ public:
+  explicit ChannelNorm(Op op) : op_(op), image_(op.in(0).shape()) {
+    Need(image_.size() == op.attrs.Text("data_format").value_or("NHWC").size(),
+         "its input needs an axis for each letter of its data_format");
+    const int64_t axis = ChannelAxis(op);
+    channels_ = image_[axis];
+    statistics_.assign(image_.size(), 1);
+    statistics_[axis] = channels_;
+    others_ = Others({axis}, image_.size());
+    TimeByRows(op, op.in(0), axis);
+  }
+
+  bool is_training() const { return op_.attrs.Flag("is_training").value_or(true); }
+  // The elements of each channel.
+  double count() const { return static_cast<double>(Product(Pick(image_, others_))); }
+
+  Tensor Statistic(size_t input) const {
+    NeedShape(op_.in(input), {channels_});
+    return Reshape(Convert(op_.in(input), DType::kF64), statistics_);
+  }
+  Tensor Sum(const Tensor& image) const { return ReduceAxes("add", image, others_, true); }
+  Tensor Mean(const Tensor& image) const { return Map("divide", Sum(image), count()); }
+  Tensor InverseDeviation(const Tensor& variance) const {
+    return Map("rsqrt", Map("add", variance, FloatAttr(op_, "epsilon", 1e-4)));
+  }
+  // In the dtype of input 2, which is a statistic both in the op and in its gradient.
+  Tensor Result(const Tensor& statistic) const {
+    return Convert(Reshape(statistic, {channels_}), op_.in(2).dtype());
+  }
+
+ private:
+  const TfOp& op_;
+  Shape image_;
+  int64_t channels_ = 0;
+  Shape statistics_;
+  Shape others_;
+};
+
+// It takes x, scale, offset, and the running mean and variance. It gives y, the running statistics,
+// and for the gradient, as TensorFlow's CPU kernel does, those that it used and a scalar.
 Tensors BatchNorm(Op op) {
-  Need(op.in(0).shape().size() == op.attrs.Text("data_format").value_or("NHWC").size(),
-       "its input needs an axis for each letter of its data_format");
-  for (const size_t i : {1, 2}) NeedShape(op.in(i), {op.in(0).shape()[ChannelAxis(op)]});
-  TimeByRows(op, op.in(0), ChannelAxis(op));
-  Tensors results(op.outputs, Blank(op.in(1).dtype(), op.in(1).shape()));
-  results[0] = Blank(op.in(0).dtype(), op.in(0).shape());
-  if (op.attrs.Flag("is_training").value_or(true)) return results;
-  Shape shape(op.in(0).shape().size() - ChannelAxis(op), 1);
-  shape[0] = op.in(0).shape()[ChannelAxis(op)];
-  const auto channel = [&](size_t i) { return Reshape(Convert(op.in(i), DType::kF64), shape); };
-  const Tensor scale = Map("multiply", channel(1),
-                           Map("rsqrt", Map("add", channel(4), FloatAttr(op, "epsilon", 1e-4))));
-  const Tensor centred = Map("subtract", Convert(op.in(0), DType::kF64), channel(3));
-  const Tensor normalized = Map("add", Map("multiply", centred, scale), channel(2));
-  results[0] = Convert(normalized, op.in(0).dtype());
-  results.at(1) = op.in(3);
-  results.at(2) = op.in(4);
+  const ChannelNorm norm(op);
+  const Tensor x = Convert(op.in(0), DType::kF64);
+  const Tensor mean = norm.is_training() ? norm.Mean(x) : norm.Statistic(3);
+  const Tensor centred = Map("subtract", x, mean);
+  const Tensor variance =
+      norm.is_training() ? norm.Mean(Map("multiply", centred, centred)) : norm.Statistic(4);
+  const Tensor scale = Map("multiply", norm.Statistic(1), norm.InverseDeviation(variance));
+  const Tensor y = Map("add", Map("multiply", centred, scale), norm.Statistic(2));
+
+  const double factor = FloatAttr(op, "exponential_avg_factor", 1);
+  const auto running = [&](size_t input, const Tensor& sample) {
+    if (!norm.is_training()) return op.in(input);
+    if (factor == 1) return norm.Result(sample);
+    const Tensor kept = Map("multiply", norm.Statistic(input), 1 - factor);
+    return norm.Result(Map("add", kept, Map("multiply", sample, factor)));
+  };
+  const Tensor unbiased = Map("multiply", variance, norm.count() / std::max(norm.count() - 1, 1.0));
+  Tensors results = {Convert(y, op.in(0).dtype()), running(3, mean),
+                     running(4, unbiased),         norm.Result(mean),
+                     norm.Result(variance),        ScalarLike(op.in(1), 0)};
+  results.resize(op.outputs);
   return results;
+}
+
+// It takes the slope of y, x, scale, and the statistics that were used. It gives the slopes of x,
+// the scale and the offset, and two empty tensors.
+Tensors BatchNormGrad(Op op) {
+  const ChannelNorm norm(op);
+  NeedShape(op.in(1), op.in(0).shape());
+  const Tensor slope = Convert(op.in(0), DType::kF64);
+  const Tensor inverse = norm.InverseDeviation(norm.Statistic(4));
+  const Tensor centred = Map("subtract", Convert(op.in(1), DType::kF64), norm.Statistic(3));
+  const Tensor normalized = Map("multiply", centred, inverse);
+  const Tensor products = Map("multiply", slope, normalized);
+  // In training, x also moves the mean and the variance.
+  const Tensor through_statistics =
+      Map("add", norm.Mean(slope), Map("multiply", normalized, norm.Mean(products)));
+  const Tensor net = norm.is_training() ? Map("subtract", slope, through_statistics) : slope;
+  const Tensor of_x = Map("multiply", net, Map("multiply", norm.Statistic(2), inverse));
+  const Tensor empty = op.Filled(op.in(2).dtype(), {0}, 0);
+  return {Convert(of_x, op.in(0).dtype()), norm.Result(norm.Sum(products)),
+          norm.Result(norm.Sum(slope)), empty, empty};
 }
 
 Tensor Positive(const Tensor& x, const Tensor& if_so, const Tensor& if_not) {
@@ -106,6 +190,12 @@ constexpr auto kNeuralKernels = std::to_array<TfKernel>({
        NeedShape(op.in(1), op.in(0).shape());
        return {Positive(op.in(1), op.in(0), ScalarLike(op.in(0), 0))};
      }},
+    {"LeakyReluGrad", kElementwise,
+     [](Op op) -> Tensors {
+       NeedShape(op.in(1), op.in(0).shape());
+       return {
+           Positive(op.in(1), op.in(0), Map("multiply", op.in(0), FloatAttr(op, "alpha", 0.2)))};
+     }},
     {"BiasAdd", kPlain, BiasAdd},
     {"BiasAddGrad", kPlain,
      [](Op op) -> Tensors {
@@ -119,6 +209,10 @@ constexpr auto kNeuralKernels = std::to_array<TfKernel>({
      [](Op op) -> Tensors { return {Convert(LogSoftmax(op, op.in(0)), op.in(0).dtype())}; }},
     {"SoftmaxCrossEntropyWithLogits", kPlain,
      [](Op op) { return CrossEntropy(op, op.in(0), op.in(1)); }},
+    {"SparseSoftmaxCrossEntropyWithLogits", kPlain, SparseCrossEntropy},
+    {"FusedBatchNormGrad", kPlain, BatchNormGrad},
+    {"FusedBatchNormGradV2", kPlain, BatchNormGrad},
+    {"FusedBatchNormGradV3", kPlain, BatchNormGrad},
     {"FusedBatchNorm", kPlain, BatchNorm},
     {"FusedBatchNormV2", kPlain, BatchNorm},
     {"FusedBatchNormV3", kPlain, BatchNorm},

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "absl/types/span.h"
 
@@ -13,6 +14,7 @@
 #include "podsim/sim/kernels/primitives/einsum.h"
 #include "podsim/sim/kernels/primitives/elements.h"
 #include "podsim/sim/kernels/primitives/elementwise.h"
+#include "podsim/sim/kernels/primitives/movement.h"
 #include "podsim/sim/lowering/tf_kernels/tf_kernels.h"
 #include "podsim/sim/model/dtype.h"
 #include "podsim/sim/model/tensor.h"
@@ -120,10 +122,44 @@ Tensors TriangularSolve(Op op) {
   return {std::move(solution)};
 }
 
+// Gauss-Jordan elimination with partial pivoting. A row of `system` has `order` coefficients and
+// then its right-hand sides, which become the solution.
+void Eliminate(absl::Span<double> system, int64_t order, int64_t width) {
+  const auto row_of = [&](int64_t row) { return system.subspan(row * width, width); };
+  for (int64_t column = 0; column < order; ++column) {
+    const absl::Span<double> pivot = row_of(column);
+    for (int64_t row = column + 1; row < order; ++row) {
+      if (std::fabs(row_of(row)[column]) > std::fabs(pivot[column]))
+        std::ranges::swap_ranges(row_of(row), pivot);
+    }
+    const double leading = pivot[column];
+    Need(std::fabs(leading) > 0, "its matrix is not invertible");
+    for (double& value : pivot) value /= leading;
+    for (int64_t row = 0; row < order; ++row) {
+      if (row == column) continue;
+      const double factor = row_of(row)[column];
+      for (int64_t i = column; i < width; ++i) row_of(row)[i] -= factor * pivot[i];
+    }
+  }
+}
+
+// Alone among these it has values, since Keras's perspective transforms need them.
 Tensors MatrixSolve(Op op) {
-  Tensors solution = TriangularSolve(op);
+  Need(BatchOf(op.in(0)) == BatchOf(op.in(1)), "its operands' batches differ");
+  const Tensor blank = TriangularSolve(op)[0];
   op.flops = (2 * CubeOf(op.in(0)) / 3) + (2 * *op.flops);
-  return solution;
+  if (!AllHaveValues(op.inputs)) return {blank};
+  if (blank.element_count() == 0) return {op.in(1)};
+  const int64_t last = std::ssize(blank.shape()) - 1;
+  Shape axes = Others({}, blank.shape().size());
+  if (op.attrs.Flag("adjoint").value_or(false)) std::swap(axes[last - 1], axes[last]);
+  const Tensor systems = Concatenate({Transpose(op.in(0), axes), op.in(1)}, last);
+  const int64_t order = MatrixOf(systems)[0];
+  const int64_t width = MatrixOf(systems)[1];
+  std::vector<double> values = systems.ToDoubles();
+  for (int64_t start = 0; start < std::ssize(values); start += order * width)
+    Eliminate(absl::MakeSpan(values).subspan(start, order * width), order, width);
+  return {SliceAlong(WithReals(systems, values), last, order, width)};
 }
 
 template <size_t kAxes>

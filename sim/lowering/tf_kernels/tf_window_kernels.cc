@@ -1,14 +1,15 @@
-// Convolutions and pools over one to three spatial axes. A gradient has the shape of what it is
-// taken for and the FLOPs of its forward op, and no values.
+// Convolutions and pools over one to three spatial axes. A gradient has the FLOPs of its forward
+// op.
 
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <cmath>
 #include <cstdint>
-#include <limits>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/types/span.h"
 
@@ -73,8 +74,9 @@ Window WindowOver(Op op, const Shape& image, const Shape& sizes, const Shape& di
     }
     const bool has_valid_edges =
         std::min(axis.low, axis.high) >= 0 && std::max(axis.low, axis.high) < limits::kElements;
-    Need(has_valid_edges && (padding == "SAME" || image[i] + axis.low + axis.high > span),
-         "its window does not fit in axis ", i);
+    // The batch may be empty.
+    const bool fits = padding == "SAME" || i == 0 || image[i] + axis.low + axis.high > span;
+    Need(has_valid_edges && fits, "its window does not fit in axis ", i);
     window.push_back(axis);
   }
   const Shape order = ImageOrder(op, rank);
@@ -191,31 +193,89 @@ Tensor ImageOfGradient(Op op, Filter kind, Given given) {
   return Blank(image.dtype(), Pick(sizes, InverseOrder(ImageOrder(op, 4))));
 }
 
+// The input pixels from an axis's first window to its last.
+int64_t StridedSpan(int64_t outputs, const WindowDimension& axis) {
+  return outputs == 0 ? 0 : ((outputs - 1) * axis.stride) + 1;
+}
+
+// It is a convolution of the slope, spread out by the strides, with the filter turned around and
+// with each group's input and output channels swapped.
+Tensor SlopeOfImage(ConvolutionSpec spec, const Shape& image, const Tensor& filter,
+                    const Tensor& slope) {
+  for (size_t i = 0; i < spec.window.size(); ++i) {
+    const WindowDimension axis = spec.window[i];
+    const int64_t at = spec.input[i + 1];
+    spec.window[i] = {.size = axis.size,
+                      .low = ((axis.size - 1) * axis.window_dilation) - axis.low,
+                      .high = image[at] + axis.low - StridedSpan(slope.shape()[at], axis),
+                      .input_dilation = axis.stride,
+                      .window_dilation = axis.window_dilation,
+                      .reversal = 1};
+  }
+  const Shape taps(filter.shape().begin(), filter.shape().end() - 2);
+  const int64_t groups = spec.feature_groups;
+  const int64_t inputs = filter.shape()[taps.size()];
+  const int64_t outputs = filter.shape().back() / groups;
+  const Tensor swapped =
+      Transpose(Reshape(filter, {Product(taps), inputs, groups, outputs}), {0, 3, 2, 1});
+  return Convolution(slope, Reshape(swapped, Joined(taps, {outputs, groups * inputs})), spec,
+                     slope.dtype());
+}
+
+// It is a convolution of the image with the slope as its filter, which sums over the batch. The
+// strides and the dilations change places.
+Tensor SlopeOfFilter(const ConvolutionSpec& forward, const Tensor& image, const Tensor& slope) {
+  const size_t rank = forward.input.size();
+  const Shape space(forward.input.begin() + 1, forward.input.end() - 1);
+  const int64_t batch = forward.input.front();
+  const int64_t channels = forward.input.back();
+  ConvolutionSpec spec{.input = Joined(Joined({channels}, space), {batch}),
+                       .kernel = Joined(space, {batch, channels}),
+                       .output = Joined({std::ssize(space)}, Others({std::ssize(space)}, rank)),
+                       .batch_groups = forward.feature_groups};
+  for (size_t i = 0; i < space.size(); ++i) {
+    const WindowDimension& axis = forward.window[i];
+    const int64_t outputs = slope.shape()[space[i]];
+    const int64_t reach = ((axis.size - 1) * axis.window_dilation) + StridedSpan(outputs, axis);
+    spec.window.push_back({.size = outputs,
+                           .stride = axis.window_dilation,
+                           .low = axis.low,
+                           .high = reach - image.shape()[space[i]] - axis.low,
+                           .window_dilation = axis.stride});
+  }
+  return Convolution(image, slope, spec, image.dtype());
+}
+
 template <Filter kKind, Given kGiven>
 Tensors InputGradient(Op op) {
   const Tensor image = ImageOfGradient(op, kKind, kGiven);
-  NeedShape(op.in(2), Convolve(op, kKind, image, op.in(1), Pass::kInputGradient).shape());
-  return {image};
+  const Tensor& slope = op.in(2);
+  NeedShape(slope, Convolve(op, kKind, image, op.in(1), Pass::kInputGradient).shape());
+  if (!AllHaveValues({op.in(1), slope}) || !op.Fills(image.shape())) return {image};
+  const Tensor filter = Reshape(op.in(1), GroupedFilter(kKind, op.in(1).shape()));
+  return {SlopeOfImage(SpecOf(op, image.shape(), filter.shape()), image.shape(), filter, slope)};
 }
 
 template <Filter kKind, Given kGiven>
 Tensors FilterGradient(Op op) {
   const Tensor filter = OperandOf(op, 1, kGiven);
-  NeedShape(op.in(2), Convolve(op, kKind, op.in(0), filter, Pass::kFilterGradient).shape());
-  return {filter};
+  const Tensor& image = op.in(0);
+  const Tensor& slope = op.in(2);
+  NeedShape(slope,
+            Convolve(op, kKind, WithoutValues(image), filter, Pass::kFilterGradient).shape());
+  if (!AllHaveValues({image, slope}) || !op.Fills(filter.shape())) return {filter};
+  const ConvolutionSpec spec = SpecOf(op, image.shape(), GroupedFilter(kKind, filter.shape()));
+  return {Reshape(SlopeOfFilter(spec, image, slope), filter.shape())};
+}
+
+Window PoolWindow(Op op, const Shape& image, size_t rank) {
+  return WindowOver(op, image, PerAxis(op, "ksize", rank), Shape(rank, 1));
 }
 
 // A maximum over a window starts from the lowest finite number.
-double LowestOf(DType dtype) {
-  if (dtype == DType::kF16) return -0x1.ffcp15;
-  if (dtype == DType::kBf16) return -0x1.fep127;
-  if (dtype == DType::kF32) return std::numeric_limits<float>::lowest();
-  return std::numeric_limits<double>::lowest();
-}
-
 Tensor Pool(Op op, std::string_view name, const Tensor& image, size_t rank) {
   const Shape sizes = PerAxis(op, "ksize", rank);
-  const Window window = WindowOver(op, image.shape(), sizes, Shape(rank, 1));
+  const Window window = PoolWindow(op, image.shape(), rank);
   if (window[0].size != 1 || window[0].stride != 1)
     TfOp::Unsupported("neither TensorFlow nor podsim pools over the batch");
   const Tensor start = ScalarLike(image, name == "add" ? 0 : LowestOf(image.dtype()));
@@ -240,18 +300,46 @@ Tensors AvgPool(Op op) {
   return {Average(op, op.in(0), kRank)};
 }
 
+// In two dimensions, the first largest element of each window takes its slope. In three,
+// TensorFlow's CPU kernel gives it to every element that is near the result.
 template <size_t kRank>
 Tensors MaxPoolGradient(Op op) {
-  const Tensor image = WithoutValues(op.in(0));
-  NeedShape(op.in(2), Pool(op, "maximum", image, kRank).shape());
-  return {image};
+  constexpr double kNear = 1e-5;
+  const Tensor blank = WithoutValues(op.in(0));
+  const Shape pooled = Pool(op, "maximum", blank, kRank).shape();
+  for (const size_t i : {1, 2}) NeedShape(op.in(i), pooled);
+  if (!AllHaveValues(op.inputs)) return {blank};
+  const std::vector<double> image = op.in(0).ToDoubles();
+  const std::vector<double> maxima = op.in(1).ToDoubles();
+  const std::vector<double> slopes = op.in(2).ToDoubles();
+  std::vector<double> sums(image.size());
+  Shape winners(slopes.size(), -1);
+  const auto visit = [&](int64_t output, int64_t, int64_t input) {
+    if (kRank == 5 && std::fabs(image[input] - maxima[output]) < kNear)
+      sums[input] += slopes[output];
+    int64_t& winner = winners[output];
+    if (kRank == 4 && (winner < 0 || image[input] > image[winner])) winner = input;
+  };
+  ForEachLanding(blank.shape(), PoolWindow(op, blank.shape(), kRank), visit);
+  for (size_t output = 0; output < slopes.size(); ++output) {
+    if (winners[output] >= 0) sums[winners[output]] += slopes[output];
+  }
+  return {WithReals(blank, sums)};
 }
 
+// The elements of a window share its slope.
 template <size_t kRank>
 Tensors AvgPoolGradient(Op op) {
-  const Tensor image = Blank(op.in(1).dtype(), op.Vector(0));
-  NeedShape(op.in(1), Average(op, image, kRank).shape());
-  return {image};
+  const Tensor blank = Blank(op.in(1).dtype(), op.Vector(0));
+  NeedShape(op.in(1), Average(op, blank, kRank).shape());
+  if (!op.in(1).has_values() || !op.Fills(blank.shape())) return {blank};
+  const Tensor counts = Pool(op, "add", op.Filled(DType::kF64, blank.shape(), 1), kRank);
+  const std::vector<double> shares =
+      Map("divide", Convert(op.in(1), DType::kF64), counts).ToDoubles();
+  std::vector<double> sums(blank.element_count());
+  ForEachLanding(blank.shape(), PoolWindow(op, blank.shape(), kRank),
+                 [&](int64_t output, int64_t, int64_t input) { sums[input] += shares[output]; });
+  return {WithReals(blank, sums)};
 }
 
 constexpr auto kWindowKernels = std::to_array<TfKernel>({

@@ -85,13 +85,42 @@ def to_feeds(session: Any, tensors: Json) -> dict[Any, Any]:
     return feeds
 
 
+def make_variables(graph: Graph, feeds: Json) -> Json:
+    """Makes a variable of each resource placeholder that is fed, and gives the first values."""
+    first_values = {}
+    for node in graph.definition.node:
+        name = next((key for key in (node.name, f"{node.name}:0") if key in feeds), None)
+        is_placeholder = node.op == "Placeholder" and node.attr["dtype"].type == tf.resource
+        if name is None or not is_placeholder:
+            continue
+        value = first_values[name] = to_array(feeds[name])
+        node.op = "VarHandleOp"
+        node.attr["dtype"].type = tf.as_dtype(value.dtype).as_datatype_enum
+        node.attr["shape"].shape.CopyFrom(tf.TensorShape(value.shape).as_proto())
+        node.attr["shared_name"].s = node.name.encode()
+    return first_values
+
+
+def reject_unfed_instance_keys(graph: Graph, feeds: Json) -> None:
+    fed = {name.removesuffix(":0") for name in feeds}
+    unfed = [n for n in graph.definition.node if n.op == "Placeholder" and n.name not in fed]
+    if has_collectives(graph) and any(node.attr["dtype"].type == tf.int32 for node in unfed):
+        raise Unsupported("only a call of the tf.function feeds its collectives' instance keys")
+
+
 def fetch_outputs(graph: Graph, cpus: int, step: Json) -> Json:
+    given = step.get("feeds", {})
+    reject_unfed_instance_keys(graph, given)
+    first_values = make_variables(graph, given)
     imported = import_graph(graph.definition)
     operations = imported.get_operations()
     targets = {op.name: op for op in operations if not op.outputs}
     targets |= {f"^{op.name}": op for op in operations}
     with open_session(imported, cpus, step.get("soft_placement", False)) as session:
-        feeds = to_feeds(session, step.get("feeds", {}))
+        feeds = to_feeds(session, {name: given[name] for name in given if name not in first_values})
+        for name, value in first_values.items():
+            handle = find_tensor(session, name, "feed")
+            session.run(tf.raw_ops.AssignVariableOp(resource=handle, value=value))
         fetches = {
             name: targets.get(name) or find_tensor(session, name, "fetch")
             for name in step.get("fetch", ())
