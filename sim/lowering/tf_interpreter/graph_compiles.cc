@@ -36,7 +36,10 @@ void GraphCompiles::Note(size_t pending, const Tensors& inputs, Step& step,
   // A compiled program is launched once, and not op by op.
   const bool is_first = !own.has_launched;
   own.has_launched = true;
-  cost->skips_launch = !is_first;
+  // But on a GPU, XLA fuses no product with another: each stays a kernel of its own.
+  const bool is_product = cost->shape && cost->shape->family == KernelFamily::kProduct;
+  const bool stays_a_kernel = is_product && own.compile.compile_device_type == "XLA_GPU_JIT";
+  cost->skips_launch = !is_first && !stays_a_kernel;
   if (is_first && own.compile.uses_device_api) {
     step.after.push_back(
         trace_.Mark({Cat("PJRT call of ", own.compile.name), step.device, step.after}));
@@ -52,12 +55,16 @@ void GraphCompiles::InCluster(int cluster, int instance, const Tensors& inputs, 
   Note(entry->second, inputs, step, cost);
 }
 
+bool GraphCompiles::CompilesEveryOp(int device) const {
+  const std::string& type = topology_.device(device).type();
+  const bool has_only_xla = type == "TPU" || type.starts_with("XLA_");
+  return (options_.on_demand || has_only_xla) && !CompileDeviceType(type).empty();
+}
+
 void GraphCompiles::OnDemand(std::string_view op, const Tensors& inputs, Step& step,
                              std::optional<KernelCost>& cost) {
-  const std::string& type = topology_.device(step.device).type();
-  const bool has_only_xla = type == "TPU" || type.starts_with("XLA_");
-  if (cost && !CompileDeviceType(type).empty() && (options_.on_demand || has_only_xla))
-    Note(Begin(std::string(op), step, type), inputs, step, cost);
+  if (!cost || !CompilesEveryOp(step.device)) return;
+  Note(Begin(std::string(op), step, topology_.device(step.device).type()), inputs, step, cost);
 }
 
 int GraphCompiles::Region(const Step& step, int64_t ops) {
