@@ -7,9 +7,30 @@ foreach(folder sim fakes tools tests)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PODSIM_INCLUDE_ROOT}/podsim/${folder} SYMBOLIC)
 endforeach()
 
-# Unless CMAKE_UNITY_BUILD is off, the sources of each folder of sim, fakes, tools and tests are compiled
-# as one, with its subfolders. Reading headers and instantiating templates takes most of the time.
-# A parent project thus builds the same units that are tested.
+# The unit that a source is compiled in: that of its folder in sim, fakes, tools or tests, unless the
+# folder shares one. Each unit reads the same headers and instantiates the same templates, which takes
+# seconds, so there are few. `source` is relative to the project.
+function(podsim_unit_of source result)
+  if(source MATCHES "^sim/(base|model|placement|kernels)/")
+    set(unit sim_data)
+  elseif(source MATCHES "^sim/(engine|runtime)/")
+    set(unit sim_running)
+  elseif(source MATCHES "^sim/(topology/|sharding/|tpu/|replication/|lowering/tf_)")
+    set(unit sim_graphs)
+  elseif(source MATCHES "^sim/(hlo|lowering|training)/")
+    set(unit sim_modules)
+  elseif(source MATCHES "^tools/(cli|reports)/")
+    set(unit commands)
+  else()
+    cmake_path(GET source PARENT_PATH folder)
+    string(REGEX MATCH "^[^/]+(/[^/]+)?" folder ${folder})
+    string(MAKE_C_IDENTIFIER ${folder} unit)
+  endif()
+  set(${result} ${unit} PARENT_SCOPE)
+endfunction()
+
+# Unless CMAKE_UNITY_BUILD is off, the sources of each unit are compiled as one. A parent project thus
+# builds the same units that are tested.
 function(podsim_unite_folders target)
   if(NOT DEFINED CMAKE_UNITY_BUILD)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON)
@@ -17,31 +38,54 @@ function(podsim_unite_folders target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   foreach(source ${ARGN})
     cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
-    cmake_path(GET source PARENT_PATH folder)
-    # TensorFlow's subfolders have the same private names as XLA's, and so are a unit of their own.
-    string(REGEX MATCH "^[^/]+(/[^/]+(/tf_)?)?" folder ${folder})
-    string(MAKE_C_IDENTIFIER ${folder} group)
-    set_source_files_properties(${PROJECT_SOURCE_DIR}/${source} PROPERTIES UNITY_GROUP ${group})
+    podsim_unit_of(${source} unit)
+    set_source_files_properties(${PROJECT_SOURCE_DIR}/${source} PROPERTIES UNITY_GROUP ${unit})
   endforeach()
 endfunction()
 
-# Adds sources to a target. In a release, those that match the regular expression COLD are optimised
-# only a little: they run for a moment at most, and generating code is most of the time of a build.
+# Moves the entries of the list `sources` whose last folders and name match `pattern` into the object
+# library <target>_<part>. It is compiled as the target is, but a release adds `optimisation`.
+function(podsim_split_off target part pattern optimisation)
+  foreach(source ${sources})
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE relative)
+    if(relative MATCHES "/(${pattern})[^/]*$")
+      list(APPEND matches ${source})
+    endif()
+  endforeach()
+  list(REMOVE_ITEM sources ${matches})
+  set(sources ${sources} PARENT_SCOPE)
+
+  set(objects ${target}_${part})
+  add_library(${objects} OBJECT ${matches})
+  podsim_unite_folders(${objects} ${matches})
+  set_target_properties(${objects} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_features(${objects} PRIVATE cxx_std_20)
+  target_link_libraries(${objects} PRIVATE $<GENEX_EVAL:$<TARGET_PROPERTY:${target},LINK_LIBRARIES>>)
+  target_include_directories(${objects} PRIVATE $<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>)
+  target_compile_definitions(${objects} PRIVATE $<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>)
+  target_compile_options(${objects} PRIVATE
+    $<TARGET_PROPERTY:${target},COMPILE_OPTIONS> $<$<CONFIG:Release>:${optimisation}>)
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:${objects}>)
+endfunction()
+
+# Adds sources to a target. Generating code is most of the time of a build, so a release has three
+# levels: -O2 for the sources that match the regular expression HOT, which hold the inner loops; -Og
+# for those that match COLD, which run for a moment at most; and -O1 for the rest.
 function(podsim_add_sources target)
-  cmake_parse_arguments(PARSE_ARGV 1 given "" COLD "")
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "HOT;COLD" "")
   set(sources ${given_UNPARSED_ARGUMENTS})
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC collects no garbage below this many KiB. A unit's peak is above it anyway.
+    target_compile_options(${target} PRIVATE --param=ggc-min-heapsize=786432)
+  endif()
   if(given_COLD)
-    set(cold ${sources})
-    list(FILTER cold INCLUDE REGEX "/(${given_COLD})[^/]*$")
-    list(REMOVE_ITEM sources ${cold})
-    add_library(${target}_cold OBJECT ${cold})
-    podsim_unite_folders(${target}_cold ${cold})
-    set_target_properties(${target}_cold PROPERTIES POSITION_INDEPENDENT_CODE ON)
-    target_compile_features(${target}_cold PRIVATE cxx_std_20)
-    target_include_directories(${target}_cold PRIVATE $<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>)
-    target_compile_definitions(${target}_cold PRIVATE $<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>)
-    target_compile_options(${target}_cold PRIVATE $<TARGET_PROPERTY:${target},COMPILE_OPTIONS> $<$<CONFIG:Release>:-Og>)
-    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_cold>)
+    podsim_split_off(${target} cold "${given_COLD}" -Og)
+  endif()
+  if(given_HOT)
+    podsim_split_off(${target} hot "${given_HOT}" -O2)
+    # By default GCC stops inlining too early in so large a unit.
+    target_compile_options(${target}_hot PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=70>)
   endif()
   target_sources(${target} PRIVATE ${sources})
   podsim_unite_folders(${target} ${sources})
@@ -49,7 +93,7 @@ endfunction()
 
 # Makes podsim::<name> from every source in and below the given folders, but for those in EXCEPT.
 function(podsim_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 library "" "EXCEPT;COLD" "")
+  cmake_parse_arguments(PARSE_ARGV 1 library "" "EXCEPT;HOT;COLD" "")
   list(TRANSFORM library_UNPARSED_ARGUMENTS PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE folders)
   list(TRANSFORM folders REPLACE "/\\.$" "")
   list(TRANSFORM folders APPEND /*.cc OUTPUT_VARIABLE patterns)
@@ -59,8 +103,8 @@ function(podsim_library name)
     list(REMOVE_ITEM sources ${left_out})
   endif()
   add_library(podsim_${name} STATIC)
-add_library(podsim::${name} ALIAS podsim_${name})
-  podsim_add_sources(podsim_${name} ${sources} COLD "${library_COLD}")
+  add_library(podsim::${name} ALIAS podsim_${name})
+  podsim_add_sources(podsim_${name} ${sources} HOT "${library_HOT}" COLD "${library_COLD}")
   set_target_properties(podsim_${name} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
   target_compile_features(podsim_${name} PUBLIC cxx_std_20)
   # A fused multiply-add would give other bits on another machine.

@@ -1,5 +1,5 @@
 # The program needs the devices, and nothing else of the kit.
-podsim_library(fake_devices devices)
+podsim_library(fake_devices devices HOT "devices/")
 target_link_libraries(podsim_fake_devices PUBLIC podsim::sim)
 
 podsim_library(fakes . EXCEPT devices)

@@ -21,6 +21,8 @@ struct BarrierRound {
   // By host.
   std::map<int, VectorClock> present;
   std::optional<VectorClock> passed;
+  // How many launches had been made by then.
+  int64_t launch_count = 0;
   Signal waiters;
 };
 
@@ -112,6 +114,7 @@ absl::Status KeyValueStore::Barrier(std::string_view name, std::optional<Duratio
     std::vector<VectorClock> clocks;
     for (const auto& [number, clock] : round->present) clocks.push_back(clock);
     round->passed = VectorClock::JoinAll(clocks, {});
+    round->launch_count = state_->cluster.simulation().launch_count;
     scheduler.Notify(round->waiters);
     // The last to arrive has no head start.
     PODSIM_RETURN_IF_ERROR(scheduler.Yield());
@@ -119,7 +122,10 @@ absl::Status KeyValueStore::Barrier(std::string_view name, std::optional<Duratio
   absl::Status status = scheduler.Block(
       round->waiters, {[&] { return round->passed.has_value(); },
                        [&] { return DescribeBarrier(name, *round, count); }, timeout});
-  if (status.ok()) scheduler.current().clock = *round->passed;
+  if (status.ok()) {
+    scheduler.current().clock = *round->passed;
+    scheduler.current().resynchronised_at = round->launch_count;
+  }
   round->present.erase(host);
   return status;
 }

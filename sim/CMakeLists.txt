@@ -1,5 +1,5 @@
 podsim_library(sim base model topology sharding hlo tpu placement replication engine kernels runtime lowering training
-               COLD "training/|planning/|programs/|json/training")
+               HOT "(base|model|placement|engine|kernels|runtime)/.*")
 file(GLOB figures CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/topologies/*.json training/*.json)
 podsim_embed(podsim_sim EmbeddedFile ${CMAKE_CURRENT_SOURCE_DIR}/model/tensorflow_ops.txt ${figures})
 target_link_libraries(podsim_sim

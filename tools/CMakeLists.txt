@@ -17,7 +17,9 @@ target_compile_definitions(podsim_commands PRIVATE
 
 add_executable(podsim_program cli/main.cc)
 add_executable(podsim::podsim ALIAS podsim_program)
-target_link_libraries(podsim_program PRIVATE podsim_commands)
+# Of the copies of an inline function, the linker keeps the first, so the best optimised go first.
+target_link_libraries(podsim_program PRIVATE
+  $<TARGET_OBJECTS:podsim_sim_hot> $<TARGET_OBJECTS:podsim_sim> podsim_commands)
 set_target_properties(podsim_program PROPERTIES
   OUTPUT_NAME podsim EXPORT_NAME podsim RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

@@ -25,7 +25,7 @@ DeviceState::DeviceState(Cluster& cluster, int index)
       memory_(*this),
       is_dead_(simulation_.engine.links().is_dead[index]) {
   AddStream("compute");
-  simulation_.device_watches[index] = [this] { Changed(); };
+  harness_.AddDevice(*this);
 }
 
 Stream DeviceState::AddStream(std::string name) {

@@ -50,6 +50,9 @@ class DeviceState {
   bool TakeShare(FakeStream& stream, bool is_copy);
   void ReturnShare(bool is_copy);
 
+  // It has died, come back or changed speed.
+  void Changed();
+
   template <typename Object>
   std::shared_ptr<Object> MakeObject() {
     auto object = std::make_shared<Object>();
@@ -68,7 +71,6 @@ class DeviceState {
 
  private:
   absl::Status CheckOwner(const FakeObject* object, const char* what, bool any_device) const;
-  void Changed();
 
   Simulation& simulation_;
   Harness& harness_;

@@ -1,5 +1,6 @@
 #include "podsim/fakes/devices/harness.h"
 
+#include "podsim/fakes/devices/device_state.h"
 #include "podsim/fakes/devices/fake_stream.h"
 
 namespace podsim {
@@ -9,7 +10,16 @@ Harness::Harness(Simulation& simulation) : scheduler_(simulation.scheduler) {
     // NOLINTNEXTLINE(modernize-loop-convert): a callback may add a stream.
     for (size_t i = 0; i < streams_.size(); ++i) streams_[i]->FailAll(why);
   };
+  const auto tell_devices = [this](const std::vector<int>& changed) {
+    for (const int index : changed) {
+      const auto made = devices_.find(index);
+      if (made != devices_.end()) made->second->Changed();
+    }
+  };
+  device_watch_ = simulation.device_watchers.Add(tell_devices, Told::kLate);
 }
+
+void Harness::AddDevice(DeviceState& device) { devices_[device.index()] = &device; }
 
 Harness& Harness::Of(Cluster& cluster) {
   std::shared_ptr<void>& shared = cluster.simulation().shared_by_devices;

@@ -4,12 +4,16 @@
 #include <memory>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
+
 #include "podsim/fakes/devices/access_log.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/runtime/simulation/scheduler.h"
 #include "podsim/sim/runtime/simulation/simulation.h"
 
 namespace podsim {
+
+class DeviceState;
 
 // Memory of the user's that a copy is yet to read, as it was when the copy was enqueued.
 struct BorrowedInput {
@@ -27,6 +31,7 @@ class Harness : public std::enable_shared_from_this<Harness> {
   const VectorClock& clock() { return scheduler_.current().clock; }
   void Learn(const VectorClock& more) { scheduler_.current().clock = clock().Joined(more); }
 
+  void AddDevice(DeviceState& device);
   // Returns the stream's number in clocks.
   int AddStream(FakeStream& stream);
   const std::vector<FakeStream*>& streams() const { return streams_; }
@@ -56,6 +61,9 @@ class Harness : public std::enable_shared_from_this<Harness> {
 
  private:
   Scheduler& scheduler_;
+  // By index.
+  absl::flat_hash_map<int, DeviceState*> devices_;
+  Watch device_watch_;
   std::vector<FakeStream*> streams_;
   std::vector<absl::Status> hazards_;
   bool has_dropped_ = false;

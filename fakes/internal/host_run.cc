@@ -1,7 +1,5 @@
 #include "podsim/fakes/internal/host_run.h"
 
-#include <map>
-
 #include "absl/cleanup/cleanup.h"
 
 #include "podsim/fakes/devices/device_state.h"

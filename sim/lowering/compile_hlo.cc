@@ -1,6 +1,7 @@
 #include "podsim/sim/lowering/compile_hlo.h"
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <utility>
 
@@ -27,10 +28,11 @@ struct ModuleSource {
 
 std::vector<std::optional<int>> DonorsOf(const Dataflow& flow) {
   std::vector<std::optional<int>> donors(flow.main.results.size());
-  for (const auto& [result, value] : ReadDonations(flow)) {
-    const auto parameter = std::ranges::find(flow.parameters, value);
-    donors[result] = parameter - flow.parameters.begin();
-  }
+  std::map<int, int> parameter_of_value;
+  for (int parameter = 0; parameter < std::ssize(flow.parameters); ++parameter)
+    parameter_of_value.emplace(flow.parameters[parameter], parameter);
+  for (const auto& [result, value] : ReadDonations(flow))
+    donors[result] = parameter_of_value.at(value);
   return donors;
 }
 
@@ -38,20 +40,18 @@ std::vector<std::optional<int>> DonorsOf(const Dataflow& flow) {
 ExecutableCode::MemoryNeeds NeedsOf(const Dataflow& flow, const HloMemory& plan,
                                     const DeviceFigures& figures,
                                     const std::vector<std::optional<int>>& donors) {
-  const auto bytes_of = [&](int value) {
-    if (!IsInDeviceMemory(flow, value)) return int64_t{0};
-    const int64_t padded = PaddedBytes(flow.values[value], figures.tile_padding.value_or(false));
-    return RoundUp(padded, std::max<int64_t>(1, figures.alignment.value_or(1)));
-  };
   ExecutableCode::MemoryNeeds needs;
-  int64_t in_arrays = 0;
-  for (const int value : flow.parameters) in_arrays = SaturatingAdd(in_arrays, bytes_of(value));
+  int64_t in_arguments = 0;
+  for (const int value : flow.parameters)
+    in_arguments = SaturatingAdd(in_arguments, AllocatedBytes(flow, value, figures));
+  int64_t in_new_results = 0;
   for (size_t i = 0; i < donors.size(); ++i) {
-    needs.results.push_back(bytes_of(flow.main.results[i]));
-    if (!donors[i]) in_arrays = SaturatingAdd(in_arrays, needs.results.back());
+    needs.results.push_back(AllocatedBytes(flow, flow.main.results[i], figures));
+    if (!donors[i]) in_new_results = SaturatingAdd(in_new_results, needs.results.back());
   }
-  needs.temporaries = std::max<int64_t>(0, plan.peak_bytes - in_arrays);
-  if (plan.is_pooled) needs.pool = plan.capacity;
+  needs.temporaries =
+      std::max<int64_t>(0, plan.peak_bytes - SaturatingAdd(in_arguments, in_new_results));
+  needs.total = SaturatingAdd(needs.temporaries, in_new_results);
   return needs;
 }
 
@@ -93,12 +93,18 @@ absl::StatusOr<Executable> CompileHlo(Cluster& cluster, const HloModule& module,
                       .results = BlanksOf(flow, flow.main.results),
                       .donors = DonorsOf(flow),
                       .source = source};
+  // Devices that pad and align alike have the same needs.
+  std::map<std::pair<std::optional<bool>, std::optional<int64_t>>, ExecutableCode::MemoryNeeds>
+      needs;
   for (int position = 0; position < std::ssize(code.devices); ++position) {
     const HloMemory plan = prepared.MemoryAt(position);
     if (!plan.fits()) return prepared.OutOfMemory(position, plan);
     const DeviceFigures& figures = prepared.DeviceAt(position).spec().figures;
-    code.participants[code.devices[position]] = {position, prepared.IndexAt(position),
-                                                 NeedsOf(flow, plan, figures, code.donors)};
+    const auto [known, is_new] = needs.try_emplace({figures.tile_padding, figures.alignment});
+    if (is_new) known->second = NeedsOf(flow, plan, figures, code.donors);
+    ExecutableCode::Participant& participant = code.participants[DeviceId{code.devices[position]}];
+    participant = {ModulePosition{position}, prepared.IndexAt(position), known->second};
+    if (plan.is_pooled) participant.memory.pool = plan.capacity;
   }
   const ValueNeeds steering{.most_elements = limits::kSteeringElements};
   const ValueNeeds all{.given = flow.parameters, .wants_results = options.compute_outputs};

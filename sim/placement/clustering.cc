@@ -1,6 +1,5 @@
 #include "podsim/sim/placement/clustering.h"
 
-#include <array>
 #include <utility>
 
 #include "podsim/sim/base/refusal.h"
@@ -12,11 +11,29 @@
 #include "podsim/sim/placement/passes/place_checked.h"
 
 namespace podsim {
+namespace {
 
+// The devices of one type that a cluster's nodes are on.
+struct DevicesOfType {
+  // False if the device is another one. Of two names for one device, the fuller is kept.
+  bool Add(const std::string& new_text, const DeviceName& new_name) {
+    if (text && new_name.Matches(name)) return true;
+    if (text && !name.Matches(new_name)) return false;
+    text = new_text;
+    name = new_name;
+    return true;
+  }
+
+  std::optional<std::string> text;
+  DeviceName name;
+};
+
+}  // namespace
+
+// A cluster may have one GPU, one CPU and one device of any other type, which TensorFlow calls
+// unknown. It prefers them in the order GPU, unknown, CPU.
 absl::StatusOr<std::optional<std::string>> PickXlaDevice(const std::vector<std::string>& devices,
                                                          bool allow_mixing_unknown_and_cpu) {
-  // In order of preference: GPU, unknown, CPU.
-  std::array<std::optional<std::pair<std::string, DeviceName>>, 3> chosen;
   std::vector<DeviceName> names;
   for (const std::string& text : devices) {
     const absl::StatusOr<DeviceName> name = DeviceName::Parse(text);
@@ -25,19 +42,25 @@ absl::StatusOr<std::optional<std::string>> PickXlaDevice(const std::vector<std::
                     " is no device's name, such as /job:w/replica:0/task:0/device:GPU:0");
     names.push_back(*name);
   }
+
+  DevicesOfType gpu;
+  DevicesOfType cpu;
+  std::optional<std::string> unknown;
   for (size_t i = 0; i < devices.size(); ++i) {
-    const size_t kind = names[i].type == "GPU" ? 0 : (names[i].type == "CPU" ? 2 : 1);
-    auto& held = chosen[kind];
-    if (held && held->first == devices[i]) continue;
-    if (held && kind == 1) return std::nullopt;
-    if (held && names[i].Matches(held->second)) continue;
-    if (held && !held->second.Matches(names[i])) return std::nullopt;
-    held = {devices[i], names[i]};
+    bool is_the_only_one = false;
+    if (names[i].type == "GPU") {
+      is_the_only_one = gpu.Add(devices[i], names[i]);
+    } else if (names[i].type == "CPU") {
+      is_the_only_one = cpu.Add(devices[i], names[i]);
+    } else {
+      is_the_only_one = !unknown || unknown == devices[i];
+      unknown = devices[i];
+    }
+    if (!is_the_only_one) return std::nullopt;
   }
-  if (chosen[1] && (chosen[0] || (chosen[2] && !allow_mixing_unknown_and_cpu))) return std::nullopt;
-  for (const auto& held : chosen) {
-    if (held) return held->first;
-  }
+  if (!unknown) return gpu.text ? gpu.text : cpu.text;
+  const bool may_mix = !gpu.text && (!cpu.text || allow_mixing_unknown_and_cpu);
+  if (may_mix) return unknown;
   return std::nullopt;
 }
 

@@ -99,6 +99,7 @@ absl::StatusOr<Partition> PartitionGraph(const Graph& graph, const Topology& top
   MoveControlFlow(checked, partition.placement);
   const std::vector<int>& devices = partition.placement.devices;
 
+  PODSIM_CHECK(std::ssize(devices) == graph.size());
   const bool by_host = by == PartitionBy::kHost;
   const auto part_of = [&](int node) {
     return by_host ? topology.host_of(devices[node]) : devices[node];

@@ -124,6 +124,7 @@ class Placer {
       decision = Follow(node);
       if (!table_.Includes(candidates, decision.device)) decision = {candidates.best, node};
     }
+    PODSIM_CHECK(decision.device != kUnplaced && placement_.devices[node] == kUnplaced);
     placement_.devices[node] = decision.device;
     return absl::OkStatus();
   }
@@ -134,6 +135,7 @@ class Placer {
     for (int node = 0; node < graph_.size(); ++node) {
       const int request = groups_.of_node(node).request;
       const int device = placement_.devices[node];
+      PODSIM_CHECK(device != kUnplaced);
       const bool is_honoured =
           request == 0 || table_.name(request).Matches(table_.topology().device(device).name);
       if (is_honoured) continue;

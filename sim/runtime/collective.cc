@@ -7,7 +7,7 @@ namespace podsim {
 namespace {
 
 template <typename... Pieces>
-absl::Status Invalid(const Pieces&... pieces) {
+absl::Status InvalidCollective(const Pieces&... pieces) {
   return Refuse(Reason::kInvalidCollective, pieces...);
 }
 
@@ -66,28 +66,28 @@ class CollectiveDriver final : private Waiter {
   static int DeviceIn(uint64_t tag) { return static_cast<int>(tag & 0xffffffff); }
 
   absl::Status FindGroups() {
-    if (topology_.numbered().empty()) return Invalid("no device has an id");
+    if (topology_.numbered().empty()) return InvalidCollective("no device has an id");
     if (request_.groups.empty()) groups_ = {simulation_.rendezvous.Everyone()};
     for (const std::vector<int>& ids : request_.groups) {
       PODSIM_ASSIGN_OR_RETURN(groups_.emplace_back(), simulation_.rendezvous.GroupOf(ids));
       if (ids.size() != request_.groups[0].size() && request_.spec.op != CollectiveOp::kAllReduce) {
-        return Invalid("the groups of ", NameOf(request_.spec.op),
-                       " must be of one size, but there are ", request_.groups[0].size(), " and ",
-                       ids.size());
+        return InvalidCollective("the groups of ", NameOf(request_.spec.op),
+                                 " must be of one size, but there are ", request_.groups[0].size(),
+                                 " and ", ids.size());
       }
     }
     if (groups_.size() > 1 && request_.spec.op == CollectiveOp::kCollectivePermute) {
-      return Invalid("collective_permute takes pairs, and no more than one group");
+      return InvalidCollective("collective_permute takes pairs, and no more than one group");
     }
     return absl::OkStatus();
   }
 
   absl::Status MakeCalls() {
-    if (request_.bytes < 0) return Invalid("the size is negative");
+    if (request_.bytes < 0) return InvalidCollective("the size is negative");
     const std::vector<int>& devices = topology_.numbered();
     if (!request_.sizes.empty() && request_.sizes.size() != devices.size()) {
-      return Invalid("there are ", Counted(std::ssize(request_.sizes), "list"), " of sizes for ",
-                     Counted(std::ssize(devices), "device"));
+      return InvalidCollective("there are ", Counted(std::ssize(request_.sizes), "list"),
+                               " of sizes for ", Counted(std::ssize(devices), "device"));
     }
     if (SharesOneCall()) {
       calls_[0] = {request_.spec, std::nullopt, request_.bytes};
@@ -100,8 +100,8 @@ class CollectiveDriver final : private Waiter {
     }
     if (request_.inputs.empty()) return absl::OkStatus();
     if (request_.inputs.size() != devices.size()) {
-      return Invalid("there are ", Counted(std::ssize(request_.inputs), "input"), " for ",
-                     Counted(std::ssize(devices), "device"));
+      return InvalidCollective("there are ", Counted(std::ssize(request_.inputs), "input"), " for ",
+                               Counted(std::ssize(devices), "device"));
     }
     std::vector<int> memberships(topology_.device_count());
     for (const Group* group : groups_) {
@@ -109,8 +109,9 @@ class CollectiveDriver final : private Waiter {
     }
     for (size_t i = 0; i < devices.size(); ++i) {
       if (memberships[devices[i]] != 1) {
-        return Invalid("with inputs, each device is in one group, but ",
-                       engine_.NameDevices({devices[i]}), " is in ", memberships[devices[i]]);
+        return InvalidCollective("with inputs, each device is in one group, but ",
+                                 engine_.NameDevices({devices[i]}), " is in ",
+                                 memberships[devices[i]]);
       }
       calls_[devices[i]].input = request_.inputs[i];
     }

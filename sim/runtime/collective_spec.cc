@@ -1,7 +1,5 @@
 #include "podsim/sim/runtime/collective_spec.h"
 
-#include <map>
-
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/random.h"
 #include "podsim/sim/runtime/json/collective_json.h"
@@ -42,6 +40,31 @@ std::vector<Contents> Wanted(CollectiveOp op, int members) {
   return wanted;
 }
 
+// The moves of a round all read what was held before it. `held` is by member, and then by block.
+// False if a move names a member or a block that is not there.
+bool ApplyRound(const std::vector<CustomSchedule::Move>& moves, int members,
+                std::vector<Contents>& held) {
+  struct Delivery {
+    int place;
+    Contents contents;
+    bool reduces;
+  };
+  std::vector<Delivery> deliveries;
+  for (const CustomSchedule::Move& move : moves) {
+    const int into_block = move.into_block == -1 ? move.block : move.into_block;
+    const auto [least, most] = std::minmax({move.from, move.to, move.block, into_block});
+    if (least < 0 || most >= members) return false;
+    deliveries.push_back({.place = (move.to * members) + into_block,
+                          .contents = held[(move.from * members) + move.block],
+                          .reduces = move.reduce});
+  }
+  for (const Delivery& delivery : deliveries) {
+    if (!delivery.reduces) held[delivery.place] = {};
+    held[delivery.place] += delivery.contents;
+  }
+  return true;
+}
+
 }  // namespace
 
 std::string_view NameOf(CollectiveOp op) { return kCollectiveNames.at(static_cast<size_t>(op)); }
@@ -78,20 +101,9 @@ absl::Status CheckSchedule(const CustomSchedule& schedule, CollectiveOp op, int 
   std::vector<Contents> held(static_cast<size_t>(members) * members);
   for (int i = 0; i < std::ssize(held); ++i) held[i] = Contents::Of(i / members, i % members);
   for (size_t round = 0; round < schedule.rounds.size(); ++round) {
-    std::vector<std::pair<int, Contents>> sent;
-    for (const CustomSchedule::Move& move : schedule.rounds[round]) {
-      const int landing = move.into_block == -1 ? move.block : move.into_block;
-      const auto [least, most] = std::minmax({move.from, move.to, move.block, landing});
-      if (least < 0 || most >= members) {
-        return Refuse(Reason::kInvalidCollective, "round ", round, " of ", Quoted(schedule.name),
-                      " names a member or a block outside 0 to ", members - 1);
-      }
-      sent.emplace_back((move.to * members) + landing, held[(move.from * members) + move.block]);
-    }
-    for (size_t i = 0; i < sent.size(); ++i) {
-      if (!schedule.rounds[round][i].reduce) held[sent[i].first] = {};
-      held[sent[i].first] += sent[i].second;
-    }
+    if (ApplyRound(schedule.rounds[round], members, held)) continue;
+    return Refuse(Reason::kInvalidCollective, "round ", round, " of ", Quoted(schedule.name),
+                  " names a member or a block outside 0 to ", members - 1);
   }
   const std::vector<Contents> wanted = Wanted(op, members);
   for (size_t i = 0; i < held.size(); ++i) {

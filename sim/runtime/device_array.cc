@@ -14,10 +14,9 @@ namespace {
 // device.
 absl::Status Transfer(Cluster& cluster, const ArrayData& array, int64_t bytes, bool is_to_device) {
   Device& device = cluster.device(array.device_index);
-  Stream& stream = cluster.simulation().array_streams[{array.device_index, is_to_device}];
-  if (stream.object == nullptr) {
-    PODSIM_ASSIGN_OR_RETURN(stream, device.CreateStream(is_to_device ? "arrays in" : "arrays out"));
-  }
+  const CopyLane lane = is_to_device ? CopyLane::kArrayIn : CopyLane::kArrayOut;
+  PODSIM_ASSIGN_OR_RETURN(const Stream stream,
+                          cluster.simulation().CopyStream(device, array.device_index, lane));
   // A module may keep an array in fewer bytes, or outside the device's memory.
   const Range range(array.memory->buffer(), 0, std::min(bytes, array.memory->buffer().bytes));
   if (is_to_device) {
@@ -38,13 +37,14 @@ absl::Status AwaitSettled(Simulation& simulation, ArrayData& array) {
   VectorClock& known = simulation.scheduler.current().clock;
   known = known.Joined(array.clock);
   std::erase(simulation.unseen_failures, array.error);
+  if (!array.error.ok()) simulation.Resynchronise();
   PODSIM_RETURN_IF_ERROR(array.Check(simulation));
   return waited;
 }
 
 }  // namespace
 
-int DeviceArray::device() const { return handle_->device_id; }
+int DeviceArray::device() const { return ToInt(handle_->device_id); }
 const Tensor& DeviceArray::type() const { return handle_->type; }
 bool DeviceArray::is_deleted() const { return handle_->data == nullptr; }
 void DeviceArray::Delete() { handle_->data.reset(); }
@@ -78,8 +78,8 @@ absl::StatusOr<DeviceArray> PutArray(Cluster& cluster, const DeviceRef& device,
                                                                tensor.TypeString(), bytes, where));
   PODSIM_RETURN_IF_ERROR(Transfer(cluster, *array, tensor.byte_size(), /*is_to_device=*/true));
   array->SetReady(cluster.simulation(), tensor);
-  return DeviceArray(
-      std::make_shared<ArrayHandle>(ArrayHandle{ClusterRef(cluster), id, std::move(type), array}));
+  return DeviceArray(std::make_shared<ArrayHandle>(
+      ArrayHandle{ClusterRef(cluster), DeviceId{id}, std::move(type), array}));
 }
 
 }  // namespace podsim

@@ -8,7 +8,6 @@
 namespace podsim {
 
 struct LaunchState {
-  ClusterRef cluster;
   // The execution refers to it.
   std::shared_ptr<const ExecutableCode> code;
   std::shared_ptr<Execution> execution;
@@ -16,12 +15,13 @@ struct LaunchState {
 
 namespace {
 
-absl::Status CheckArgument(const ExecutableCode& code, int id, const DeviceArray& array,
+absl::Status CheckArgument(const ExecutableCode& code, DeviceId id, const DeviceArray& array,
                            const Tensor& parameter) {
   const ArrayHandle& handle = array.handle();
   if (!handle.cluster.IsSame(code.cluster))
     return Refuse(Reason::kMisuse, "it is of another cluster");
-  if (handle.device_id != id) return Refuse(Reason::kMisuse, "it is on device ", handle.device_id);
+  if (handle.device_id != id)
+    return Refuse(Reason::kMisuse, "it is on device ", ToInt(handle.device_id));
   // DType lacks a few of XLA's dtypes, and any array of the right shape stands for those.
   const bool has_dtype =
       handle.type.dtype() == parameter.dtype() || parameter.dtype() == DType::kUnknown;
@@ -31,17 +31,17 @@ absl::Status CheckArgument(const ExecutableCode& code, int id, const DeviceArray
   return handle.Data().status();
 }
 
-absl::Status CheckArguments(const ExecutableCode& code, int id,
+absl::Status CheckArguments(const ExecutableCode& code, DeviceId id,
                             const std::vector<DeviceArray>& arrays) {
   if (!code.participants.contains(id))
     return Refuse(Reason::kUnknownDevice, Quoted(code.name), " runs on the devices ",
-                  Ranges(code.devices), ", and not on ", id);
+                  Ranges(code.devices), ", and not on ", ToInt(id));
   if (arrays.size() != code.parameters.size())
     return Refuse(Reason::kInvalidProgram, Quoted(code.name), " takes ",
-                  Counted(std::ssize(code.parameters), "array"), ", and device ", id, " is given ",
-                  arrays.size());
+                  Counted(std::ssize(code.parameters), "array"), ", and device ", ToInt(id),
+                  " is given ", arrays.size());
   const auto in_context = [&](size_t argument, const absl::Status& status) {
-    return WithContext(Cat("argument ", argument, " of device ", id), status);
+    return WithContext(Cat("argument ", argument, " of device ", ToInt(id)), status);
   };
   absl::flat_hash_map<const ArrayHandle*, int> uses;
   for (size_t i = 0; i < arrays.size(); ++i) {
@@ -83,8 +83,10 @@ absl::StatusOr<Executable> Executable::Load(Cluster& cluster, const Program& pro
   PODSIM_ASSIGN_OR_RETURN(const auto instructions, program.CodeFor(topology));
   ExecutableCode code{.cluster = ClusterRef(cluster), .name = "program", .devices = topology.ids()};
   PODSIM_ASSIGN_OR_RETURN(code.with_values.loaded, LoadedCode::Load(cluster, instructions));
-  for (int position = 0; position < std::ssize(code.devices); ++position)
-    code.participants[code.devices[position]] = {position, topology.numbered()[position]};
+  for (int position = 0; position < std::ssize(code.devices); ++position) {
+    const DeviceId id{code.devices[position]};
+    code.participants[id] = {ModulePosition{position}, topology.numbered()[position]};
+  }
   return Executable(std::make_shared<const ExecutableCode>(std::move(code)));
 }
 
@@ -104,7 +106,7 @@ absl::StatusOr<LaunchHandle> Executable::Launch(const DeviceArrays& arguments) c
     return Refuse(Reason::kMisuse,
                   "the launch lists no device; give each one a list of arrays, even an empty one");
   for (const auto& [id, arrays] : arguments)
-    PODSIM_RETURN_IF_ERROR(CheckArguments(*code_, id, arrays));
+    PODSIM_RETURN_IF_ERROR(CheckArguments(*code_, DeviceId{id}, arrays));
 
   const bool wants_values = WantsValues(*code_, arguments);
   ByRank<int> devices;
@@ -112,7 +114,7 @@ absl::StatusOr<LaunchHandle> Executable::Launch(const DeviceArrays& arguments) c
   DeviceArrays outputs;
   for (const auto& [id, arrays] : arguments) {
     ArrayBinding::Share& share = shares.emplace_back();
-    share.participant = &code_->participants.at(id);
+    share.participant = &code_->participants.at(DeviceId{id});
     devices.push_back(share.participant->device_index);
     for (const DeviceArray& array : arrays) share.arguments.push_back(array.handle().data);
     Donate(*code_, arrays);
@@ -122,7 +124,7 @@ absl::StatusOr<LaunchHandle> Executable::Launch(const DeviceArrays& arguments) c
           ArrayData{.device_index = devices.back(), .may_have_values = wants_values});
       share.results.push_back(data);
       results.emplace_back(
-          std::make_shared<ArrayHandle>(ArrayHandle{code_->cluster, id, type, data}));
+          std::make_shared<ArrayHandle>(ArrayHandle{code_->cluster, DeviceId{id}, type, data}));
     }
   }
 
@@ -131,18 +133,20 @@ absl::StatusOr<LaunchHandle> Executable::Launch(const DeviceArrays& arguments) c
   const auto execution =
       std::make_shared<Execution>(*cluster, variant.loaded, std::move(devices), std::move(binding));
   execution->Start();
-  return LaunchHandle(std::make_shared<LaunchState>(LaunchState{code_->cluster, code_, execution}),
+  return LaunchHandle(std::make_shared<LaunchState>(LaunchState{code_, execution}),
                       std::move(outputs));
 }
 
 absl::StatusOr<RunResult> LaunchHandle::Wait() const {
-  PODSIM_RETURN_IF_ERROR(state_->cluster.Get().status());
+  PODSIM_RETURN_IF_ERROR(state_->code->cluster.Get().status());
   return state_->execution->Await();
 }
 
 void LaunchHandle::Cancel() const {
-  if (state_->cluster.is_alive())
-    state_->execution->Cancel(Refusal(Reason::kCancelled, "the launch was cancelled"));
+  const absl::StatusOr<Cluster*> cluster = state_->code->cluster.Get();
+  if (!cluster.ok() || state_->execution->is_over()) return;
+  state_->execution->Cancel(Refusal(Reason::kCancelled, "the launch was cancelled"));
+  (*cluster)->simulation().Resynchronise();
 }
 
 }  // namespace podsim

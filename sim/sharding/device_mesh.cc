@@ -15,25 +15,25 @@ namespace podsim {
 namespace {
 
 template <typename... Pieces>
-absl::Status InvalidMesh(const Pieces&... pieces) {
+absl::Status InvalidAxes(const Pieces&... pieces) {
   return Refuse(Reason::kInvalidMesh, pieces...);
 }
 
 absl::Status Validate(const DeviceMesh& mesh) {
   if (mesh.axes.size() != mesh.shape.size()) {
-    return InvalidMesh("the mesh names ", Counted(std::ssize(mesh.axes), "axis", "axes"),
+    return InvalidAxes("the mesh names ", Counted(std::ssize(mesh.axes), "axis", "axes"),
                        ", but its shape is ", Bracketed(mesh.shape));
   }
   if (const absl::Status status = CheckDeviceGrid(mesh.shape); !status.ok()) {
-    return InvalidMesh("the mesh's shape ", status.message());
+    return InvalidAxes("the mesh's shape ", status.message());
   }
   std::set<std::string_view> names;
   for (const std::string& axis : mesh.axes) {
     if (!names.insert(axis).second)
-      return InvalidMesh("the mesh has two axes named ", Quoted(axis));
+      return InvalidAxes("the mesh has two axes named ", Quoted(axis));
   }
   if (mesh.device_ids && std::ssize(*mesh.device_ids) != Product(mesh.shape)) {
-    return InvalidMesh("a mesh of shape ", Bracketed(mesh.shape), " needs ", Product(mesh.shape),
+    return InvalidAxes("a mesh of shape ", Bracketed(mesh.shape), " needs ", Product(mesh.shape),
                        " device_ids, but has ", mesh.device_ids->size());
   }
   return absl::OkStatus();
@@ -85,10 +85,10 @@ absl::StatusOr<DeviceGroups> DeviceMesh::GroupsAlong(const std::vector<std::stri
   for (const std::string& name : along) {
     const int64_t axis = std::find(axes.begin(), axes.end(), name) - axes.begin();
     if (axis == std::ssize(axes)) {
-      return InvalidMesh(Unknown("mesh axis", name, {axes.begin(), axes.end()}));
+      return InvalidAxes(Unknown("mesh axis", name, {axes.begin(), axes.end()}));
     }
     if (std::count(minor.begin(), minor.end(), axis) > 0) {
-      return InvalidMesh("the mesh axis ", Quoted(name), " is used twice");
+      return InvalidAxes("the mesh axis ", Quoted(name), " is used twice");
     }
     minor.push_back(axis);
     size *= shape[axis];

@@ -11,7 +11,7 @@ namespace podsim {
 namespace {
 
 template <typename... Pieces>
-absl::Status Invalid(const Pieces&... pieces) {
+absl::Status InvalidSharding(const Pieces&... pieces) {
   return Refuse(Reason::kInvalidSharding, pieces...);
 }
 
@@ -28,16 +28,17 @@ absl::StatusOr<Sharding> Sharding::Tiled(Shape grid, std::vector<int> devices, i
   Shape places = grid;
   if (copies != 1) places.push_back(copies);
   if (const absl::Status status = CheckDeviceGrid(places); !status.ok()) {
-    return Invalid("the tile grid ", status.message());
+    return InvalidSharding("the tile grid ", status.message());
   }
   if (Product(places) != std::ssize(devices)) {
-    return Invalid("the tile grid ", Bracketed(places), " needs ",
-                   Counted(Product(places), "device"), ", but the sharding lists ", devices.size());
+    return InvalidSharding("the tile grid ", Bracketed(places), " needs ",
+                           Counted(Product(places), "device"), ", but the sharding lists ",
+                           devices.size());
   }
   std::vector<int> sorted = devices;
   std::sort(sorted.begin(), sorted.end());
   if (const auto twice = std::adjacent_find(sorted.begin(), sorted.end()); twice != sorted.end()) {
-    return Invalid("the sharding lists device ", *twice, " twice");
+    return InvalidSharding("the sharding lists device ", *twice, " twice");
   }
   Sharding sharding;
   sharding.kind_ = Kind::kTiled;
@@ -57,6 +58,8 @@ absl::StatusOr<Sharding> Sharding::Named(const DeviceMesh& mesh, const Partition
     int64_t& tiles = grid.emplace_back(1);
     for (const std::string& axis : entry) {
       const auto position = std::ranges::find(mesh.axes, axis) - mesh.axes.begin();
+      // GroupsAlong has refused an unknown axis.
+      PODSIM_CHECK(position < std::ssize(mesh.shape));
       tiles *= mesh.shape[position];
     }
   }
@@ -84,32 +87,34 @@ std::string Sharding::ToString() const {
 
 absl::Status Sharding::CheckFits(const Shape& shape, int device_count) const {
   PODSIM_RETURN_IF_ERROR(ValidateShape(shape));
-  if (device_count < 0) return Invalid("there cannot be ", device_count, " devices");
+  if (device_count < 0) return InvalidSharding("there cannot be ", device_count, " devices");
   for (const int device : devices_) {
     if (device >= 0 && device < device_count) continue;
-    return Invalid("the sharding names device ", device, ", but there are only ",
-                   Counted(device_count, "device"), ", numbered from 0");
+    return InvalidSharding("the sharding names device ", device, ", but there are only ",
+                           Counted(device_count, "device"), ", numbered from 0");
   }
   const bool is_tiled = kind_ == Kind::kTiled;
   const bool suits_rank = is_tiled ? grid_.size() == shape.size() : grid_.size() <= shape.size();
   if (!suits_rank) {
-    return Invalid("the sharding splits ", Counted(std::ssize(grid_), "dimension"),
-                   ", but the shape ", Bracketed(shape), " has ", shape.size(),
-                   is_tiled && grid_.size() == shape.size() + 1
-                       ? "\n  If the last one counts copies, add last_tile_dim_replicate."
-                       : "");
+    return InvalidSharding("the sharding splits ", Counted(std::ssize(grid_), "dimension"),
+                           ", but the shape ", Bracketed(shape), " has ", shape.size(),
+                           is_tiled && grid_.size() == shape.size() + 1
+                               ? "\n  If the last one counts copies, add last_tile_dim_replicate."
+                               : "");
   }
   if (is_tiled && std::ssize(devices_) != device_count) {
-    return Invalid("the sharding uses ", devices_.size(), " of ", device_count,
-                   " devices, and XLA needs it to use all\n  Replicate tiles over the rest, or "
-                   "choose the devices with \"devices\".");
+    return InvalidSharding(
+        "the sharding uses ", devices_.size(), " of ", device_count,
+        " devices, and XLA needs it to use all\n  Replicate tiles over the rest, or "
+        "choose the devices with \"devices\".");
   }
   if (kind_ != Kind::kNamed) return absl::OkStatus();
   for (size_t i = 0; i < grid_.size(); ++i) {
     if (shape[i] % grid_[i] == 0) continue;
-    return Invalid("dimension ", i, " has size ", shape[i], ", which does not divide into the ",
-                   grid_[i], " parts of its mesh axes\n  Pad it to ", RoundUp(shape[i], grid_[i]),
-                   ", or leave it unsplit.");
+    return InvalidSharding("dimension ", i, " has size ", shape[i],
+                           ", which does not divide into the ", grid_[i],
+                           " parts of its mesh axes\n  Pad it to ", RoundUp(shape[i], grid_[i]),
+                           ", or leave it unsplit.");
   }
   return absl::OkStatus();
 }
@@ -128,6 +133,7 @@ absl::StatusOr<Tiles> Sharding::TilesOf(const Shape& shape, int device_count) co
       tile.shape[i] = std::min(padded, shape[i] - tile.offset[i]);
     }
     for (int64_t copy = 0; copy < copies_; ++copy) {
+      PODSIM_CHECK(device != devices_.end() && !tiles[*device]);
       tiles[*device] = tile;
       ++device;
     }

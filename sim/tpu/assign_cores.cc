@@ -57,6 +57,8 @@ absl::Status TakeByCoords(const TpuSystem& system, const CheckedMesh& mesh,
   }
   const size_t per_task = system.tasks[0].size();
   const auto [width, height, depth, cores] = mesh.shape();
+  // A core's number gives its task, and its place in that.
+  PODSIM_CHECK(mesh.cores().size() == system.tasks.size() * per_task);
   std::vector<bool> is_taken(mesh.cores().size());
   assignment.devices.resize(options.replicas);
   assignment.device_ids.resize(options.replicas);
@@ -98,6 +100,7 @@ absl::StatusOr<CoreAssignment> AssignCores(const Topology& topology,
     PODSIM_ASSIGN_OR_RETURN(const CheckedMesh mesh, MeshOf(topology, system, options.tpu_topology));
     PODSIM_RETURN_IF_ERROR(TakeByCoords(system, mesh, options, assignment));
   }
+  PODSIM_CHECK(std::ssize(assignment.devices) == options.replicas);
   PODSIM_ASSIGN_OR_RETURN(assignment.compilation_device, HostCpu(topology, system.leader));
   for (const std::vector<int>& replica : assignment.devices) {
     std::vector<int>& hosts = assignment.hosts.emplace_back();

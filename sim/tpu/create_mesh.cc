@@ -24,6 +24,7 @@ absl::Status InvalidMesh(const Pieces&... pieces) {
 
 // Applies `order` to each run of as many devices.
 std::vector<int> Reordered(const Devices& devices, const std::vector<int>& order = {0}) {
+  PODSIM_CHECK(devices.size() % order.size() == 0);
   std::vector<int> ids;
   for (size_t run = 0; run < devices.size(); run += order.size()) {
     for (const int position : order) ids.push_back(*devices[run + position]->id);
@@ -57,7 +58,28 @@ std::vector<int> BoardOrder(Devices devices, const Shape& shape, bool is_v5p) {
   return {};
 }
 
-absl::StatusOr<std::vector<int>> MeshOneSlice(Devices devices, const MeshOptions& options) {
+// A ring through a tray of eight cores.
+std::vector<int> TrayOrder(const Devices& devices) {
+  return Reordered(devices, {0, 1, 2, 3, 6, 7, 4, 5});
+}
+
+// The orders that need no coords. Empty for a TPU that does.
+std::vector<int> OrderByKind(const Devices& devices, const Shape& shape) {
+  const DeviceSpec& last = *devices.back();
+  if (last.kind == "TPU v2" || last.kind == "TPU v3") {
+    const bool in_trays = devices.size() == 8 || (!shape.empty() && shape.back() == 8);
+    return in_trays ? TrayOrder(devices) : Reordered(devices);
+  }
+  const bool is_square =
+      (last.kind == "TPU v4 lite" || last.kind == "TPU8i") && devices.size() == 4;
+  if (is_square) return Reordered(devices, {0, 1, 3, 2});
+  if (last.type() == "TPU") return {};
+  std::vector<int> ids = Reordered(devices);
+  if (last.type() == "GPU") std::sort(ids.begin(), ids.end());
+  return ids;
+}
+
+absl::StatusOr<std::vector<int>> MeshOneSlice(const Devices& devices, const MeshOptions& options) {
   const size_t count = devices.size();
   const Shape& shape = options.shape;
   if (Product(shape) != std::ssize(devices)) {
@@ -65,24 +87,14 @@ absl::StatusOr<std::vector<int>> MeshOneSlice(Devices devices, const MeshOptions
                        Counted(Product(shape), "device"), ", but must hold all ", count,
                        options.dcn_shape ? " of a slice" : "");
   }
-  const std::vector<int> tray_ring = {0, 1, 2, 3, 6, 7, 4, 5};
-  const std::string& kind = devices.back()->kind;
-  if (kind == "TPU v2" || kind == "TPU v3") {
-    const bool in_trays = count == 8 || (!shape.empty() && shape.back() == 8);
-    return in_trays ? Reordered(devices, tray_ring) : Reordered(devices);
-  }
-  if ((kind == "TPU v4 lite" || kind == "TPU8i") && count == 4) {
-    return Reordered(devices, {0, 1, 3, 2});
-  }
-  if (devices.back()->type() != "TPU") {
-    std::vector<int> ids = Reordered(devices);
-    if (devices.back()->type() == "GPU") std::sort(ids.begin(), ids.end());
-    return ids;
-  }
+  std::vector<int> by_kind = OrderByKind(devices, shape);
+  if (!by_kind.empty()) return by_kind;
+
   for (const DeviceSpec* device : devices) {
     if (device->coords.size() == 3) continue;
     return InvalidMesh(device->name.ToString(), " needs x, y, z \"coords\" to be placed in a mesh");
   }
+  const std::string& kind = devices.back()->kind;
   if (kind == "TPU v5 lite" || kind == "TPU v6 lite" || kind == "TPU v5p") {
     std::vector<int> ids = BoardOrder(devices, shape, kind == "TPU v5p");
     if (!ids.empty()) return ids;
@@ -91,7 +103,7 @@ absl::StatusOr<std::vector<int>> MeshOneSlice(Devices devices, const MeshOptions
   const bool is_tpu7 = kind == "TPU7x" || kind == "TPU7";
   const bool is_stack_of_trays =
       count % 8 == 0 && count <= 32 && torus.shape[0] <= 2 && torus.shape[1] <= 2;
-  if (is_tpu7 && is_stack_of_trays) return Reordered(devices, tray_ring);
+  if (is_tpu7 && is_stack_of_trays) return TrayOrder(devices);
   return FoldTorus(std::move(torus), options);
 }
 
@@ -124,6 +136,7 @@ absl::StatusOr<DeviceGrid> MeshSlices(const Devices& devices, const MeshOptions&
     interleaved.insert(interleaved.end(), {axis, std::ssize(inner) + axis});
   }
   outer.insert(outer.end(), inner.begin(), inner.end());
+  PODSIM_CHECK(std::ssize(ids) == Product(grid.shape));
   grid.device_ids = Transposed(ids, outer, interleaved);
   return grid;
 }
@@ -135,7 +148,7 @@ absl::StatusOr<DeviceGrid> MeshDevices(const std::vector<DeviceSpec>& all,
     if (device.id) devices.push_back(&device);
   }
   if (options.dcn_shape) return MeshSlices(devices, options);
-  PODSIM_ASSIGN_OR_RETURN(std::vector<int> ids, MeshOneSlice(std::move(devices), options));
+  PODSIM_ASSIGN_OR_RETURN(std::vector<int> ids, MeshOneSlice(devices, options));
   return DeviceGrid{options.shape, std::move(ids)};
 }
 

@@ -157,6 +157,27 @@ TEST(Regions, TensorFlowHoistsAStatefulOpAndARunDoesNot) {
   EXPECT_EQ(ValuesOf(RunOn("cpu-1", graph, {{{"v", *Tensor::Of<float>({}, {0})}}, {"read"}})), "3");
 }
 
+// It is written once, so it can follow only one replica's input: the first's.
+TEST(Regions, AHoistedNodeThatIsColocatedWithAnArgGoesToTheFirstReplicasInput) {
+  const Graph graph = GraphOf(R"([
+    {"name": "a", "op": "Const", "device": "GPU:1", "attrs": {"value": {"dtype": "f32", "shape": [], "fill": 2}}},
+    {"name": "b", "op": "Const", "device": "GPU:2", "attrs": {"value": {"dtype": "f32", "shape": [], "fill": 3}}},
+    {"name": "step", "op": "Replicate", "replicas": 2, "args": {"x": ["a", "b"]}, "outputs": ["y"], "body": [
+      {"name": "ten", "op": "Const", "colocate_with": ["x"], "attrs": {"value": {"dtype": "f32", "shape": [], "fill": 10}}},
+      {"name": "y", "op": "Mul", "inputs": ["x", "ten"], "colocate_with": ["x"]}]}])");
+  const Topology topology = Topology::Preset("gpu-4");
+  EXPECT_THAT(ReplicateRegion(graph, topology)->hoisted, ElementsAre("ten"));
+  const Graph expanded = ExpandRegions(graph, topology).value();
+  const Placement placement = PlaceGraph(expanded, topology).value();
+  const auto id_of = [&](const char* node) {
+    return topology.device(placement.devices[expanded.Find(node).value()]).id;
+  };
+  EXPECT_EQ(id_of("step/ten"), 1);
+  EXPECT_EQ(id_of("step/replica_0/y"), 1);
+  EXPECT_EQ(id_of("step/replica_1/y"), 2);
+  EXPECT_EQ(ValuesOf(RunOn("gpu-4", graph, {.fetch = {"step:0", "step:1"}})), "20; 30");
+}
+
 TEST(Layout, CancelsTransposesInPairs) {
   const Graph graph({{.name = "x", .op = "Placeholder", .attrs = {{"dtype", {"f32"}}}},
                      {.name = "a", .op = "Conv2D", .inputs = {"x", "x"}},

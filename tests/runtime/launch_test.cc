@@ -2,8 +2,10 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "podsim/fakes/devices/harness.h"
 #include "podsim/fakes/topology_builder.h"
 #include "podsim/sim/lowering/compile_hlo.h"
 #include "podsim/sim/lowering/program_builder.h"
@@ -428,6 +430,118 @@ TEST(Launch, IsNotChargedForTheWorkOfThoseBeforeIt) {
   ASSERT_OK(first.Wait().status());
   cluster.cluster().simulation().engine.AddWork(limits::kWork / 10);
   EXPECT_THAT(queued.Wait().status(), Succeeds());
+}
+
+TEST(Launch, TheLimitOnWorkIsNotForAClustersWholeLife) {
+  FakeCluster cluster("gpu-1");
+  const Executable loop = LoopOnDeviceZero(cluster, 3);
+  Engine& engine = cluster.cluster().simulation().engine;
+  constexpr int64_t kMostOfTheLimit = limits::kWork / 4 * 3;
+  ASSERT_OK(cluster.Run([&](Host&) {
+    for (int i = 0; i < 3; ++i) {
+      engine.AddWork(kMostOfTheLimit);
+      EXPECT_THAT(loop.Launch({{0, {}}})->Wait().status(), Succeeds());
+    }
+  }));
+  for (int i = 0; i < 3; ++i) {
+    engine.AddWork(kMostOfTheLimit);
+    ASSERT_OK(cluster.device(0).Launch({.name = "own", .cost = {.time = 10us}}));
+    ASSERT_OK(cluster.device(0).Synchronize(Stream()));
+  }
+  // Sleeping is no progress.
+  engine.AddWork(kMostOfTheLimit);
+  ASSERT_OK(cluster.Sleep(1s));
+  engine.AddWork(kMostOfTheLimit);
+  EXPECT_THAT(loop.Launch({{0, {}}})->Wait().status(), FailsWith(Reason::kLimitExceeded));
+}
+
+TEST(Launch, CopiesOnStreamsThatItKeepsUntilItFails) {
+  FakeCluster cluster("gpu-1");
+  ProgramBuilder builder(cluster.topology());
+  builder.On("0").Allocate({.name = "x", .bytes = 1024}).CopyToDevice("x").Free("x");
+  const Executable copy = Executable::Load(cluster.cluster(), builder.Build().value()).value();
+  ASSERT_OK(cluster.Inject(Fault::FailCopy(0, /*nth=*/3)));
+  const std::vector<FakeStream*>& streams = Harness::Of(cluster.cluster()).streams();
+  ASSERT_OK(copy.Launch({{0, {}}})->Wait().status());
+  const size_t made = streams.size();
+  ASSERT_OK(copy.Launch({{0, {}}})->Wait().status());
+  EXPECT_EQ(streams.size(), made);
+  EXPECT_THAT(copy.Launch({{0, {}}})->Wait().status(), FailsWith(Reason::kInjectedFault));
+  EXPECT_THAT(copy.Launch({{0, {}}})->Wait().status(), Succeeds());
+}
+
+// Each device gets its partner's x.
+constexpr char kSwap[] = R"(
+HloModule swap, num_partitions=4
+ENTRY main {
+  w = f32[2]{0} parameter(0)
+  x = f32[2]{0} parameter(1)
+  ROOT y = f32[2]{0} collective-permute(x), channel_id=1, source_target_pairs={{0,2},{2,0},{1,3},{3,1}}
+}
+)";
+
+// A step on one host's two devices, with weights of 0. The sample is the step's number, times 32.
+LaunchHandle LaunchStep(FakeCluster& cluster, const Executable& step, int host, float number) {
+  DeviceArrays arguments;
+  for (const int id : {2 * host, (2 * host) + 1})
+    arguments[id] = {Put(cluster, id, {0, 0}), Put(cluster, id, {32 * number, 0})};
+  return step.Launch(arguments).value();
+}
+
+TEST(Launch, AHostThatGoesOnAloneAfterAFailureIsOutOfStep) {
+  for (const char* module : {kDescentStep, kSwap}) {
+    for (uint64_t seed = 0; seed < 4; ++seed) {
+      FakeCluster cluster(TwoHostsOfTwoGpus(), {.seed = seed});
+      const Executable step = Compiled(cluster, module);
+      std::map<int, absl::Status> outcomes;
+      ASSERT_OK(cluster.Run([&](Host& host) {
+        // Host 1 is late with some seeds, and launches only after the other has failed.
+        if (host.index() == 1) ASSERT_OK(host.Sleep(1s * (seed % 2)));
+        LaunchHandle last = LaunchStep(cluster, step, host.index(), 1);
+        if (host.index() == 0) {
+          last.Cancel();
+          EXPECT_THAT(last.Wait().status(), FailsWith(Reason::kCancelled));
+          last = LaunchStep(cluster, step, host.index(), 2);
+        }
+        outcomes[host.index()] = last.Wait().status();
+
+        ASSERT_OK(host.store().Barrier("again"));
+        const LaunchHandle again = LaunchStep(cluster, step, host.index(), 3);
+        EXPECT_THAT(again.outputs().at(2 * host.index())[0].Read().value(),
+                    HoldsValues({module == kSwap ? 96.0 : 3.0, 0}));
+        ASSERT_OK(again.Wait().status());
+      }));
+      EXPECT_THAT(outcomes[0], FailsWith(Reason::kCollectiveMismatch, Mentions("cancelled")));
+      EXPECT_EQ(outcomes[1], outcomes[0]);
+    }
+  }
+}
+
+TEST(Launch, OneThatRunsOutOfMemoryUnseenPutsItsHostOutOfStep) {
+  FakeCluster cluster(TwoHostsOfTwoGpus());
+  const Executable swap = Compiled(cluster, kSwap);
+  ASSERT_OK(cluster.Inject(Fault::FailAllocation(0, /*nth=*/3)));
+  const LaunchHandle failed = LaunchStep(cluster, swap, /*host=*/0, 1);
+  const LaunchHandle second = LaunchStep(cluster, swap, /*host=*/0, 2);
+  const LaunchHandle others_first = LaunchStep(cluster, swap, /*host=*/1, 1);
+  EXPECT_THAT(others_first.outputs().at(2)[0].Read().status(),
+              FailsWith(Reason::kCollectiveMismatch, Mentions("out of step")));
+}
+
+TEST(Launch, HostsThatLoseTheSameLaunchStayInStep) {
+  FakeCluster cluster(TwoHostsOfTwoGpus());
+  const Executable step = Compiled(cluster, kDescentStep);
+  // Host 1 comes last, so that all of host 0's launches wait.
+  std::map<std::pair<int, int>, LaunchHandle> launches;
+  for (const int host : {0, 1}) {
+    for (const int number : {1, 2, 3}) {
+      const LaunchHandle launch = LaunchStep(cluster, step, host, static_cast<float>(number));
+      if (number == 2) launch.Cancel();
+      launches.emplace(std::pair(host, number), launch);
+    }
+  }
+  EXPECT_THAT(launches.at({0, 1}).outputs().at(0)[0].Read().value(), HoldsValues({1, 0}));
+  EXPECT_THAT(launches.at({1, 3}).outputs().at(3)[0].Read().value(), HoldsValues({3, 0}));
 }
 
 class RecordingModel final : public CostModel {

@@ -2,7 +2,6 @@
 
 #include <ostream>
 #include <streambuf>
-#include <string_view>
 
 #include "podsim/sim/base/support/text.h"
 

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/refusal.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim::conformance {
 

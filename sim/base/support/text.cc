@@ -42,6 +42,21 @@ size_t StartOfCharacter(std::string_view text, size_t offset) {
   return offset;
 }
 
+// The offset of the first byte from `offset` on that is not printable ASCII, or the text's size.
+// All output passes through this, so it tests whole blocks, without a branch, which is vectorised.
+size_t SkipPrintableAscii(std::string_view text, size_t offset) {
+  constexpr size_t kBlock = 32;
+  const auto is_other = [](char c) { return static_cast<uint8_t>(c - ' ') > '~' - ' '; };
+  for (; offset + kBlock <= text.size(); offset += kBlock) {
+    uint8_t has_other = 0;
+    for (size_t i = 0; i < kBlock; ++i)
+      has_other |= static_cast<uint8_t>(is_other(text[offset + i]));
+    if (has_other != 0) break;
+  }
+  while (offset < text.size() && !is_other(text[offset])) ++offset;
+  return offset;
+}
+
 }  // namespace
 
 void TextPiece::AppendTo(std::string& text) const {
@@ -150,7 +165,8 @@ std::string EscapeControls(std::string_view text) {
   const auto continues = [&](size_t i) { return (byte(i) & 0xc0) == 0x80; };
   std::string escaped;
   size_t copied = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
+  for (size_t i = SkipPrintableAscii(text, 0); i < text.size();
+       i = SkipPrintableAscii(text, i + 1)) {
     uint32_t code = byte(i);
     size_t length = 1;
     if ((code & 0xe0) == 0xc0 && continues(i + 1)) {

@@ -68,6 +68,10 @@ std::string KeyOfSlice(const std::string& name, const proto::TensorSlice& slice)
   return key;
 }
 
+Tile WholeBox(const Shape& shape) { return {Shape(shape.size()), shape}; }
+
+int64_t BytesOfBox(const Tile& box, DType dtype) { return Product(box.shape) * SizeOf(dtype); }
+
 // Empty unless it lies in the shape.
 std::optional<Tile> BoxOf(const proto::TensorSlice& slice, const Shape& shape) {
   if (slice.extent_size() != std::ssize(shape)) return std::nullopt;
@@ -85,7 +89,7 @@ std::optional<Tile> BoxOf(const proto::TensorSlice& slice, const Shape& shape) {
 
 // The text has the whole shape, and then a "start,length" or "-" for each axis.
 std::optional<Tile> WantedBox(std::string_view text, const Shape& shape) {
-  if (text.empty()) return Tile{Shape(shape.size()), shape};
+  if (text.empty()) return WholeBox(shape);
   if (!Consume(text, Cat(Join(shape, " "), " "))) return std::nullopt;
   proto::TensorSlice slice;
   for (const std::string_view range : Split(text, ':')) {
@@ -151,47 +155,71 @@ Bytes CheckpointBundle::ReadStored(const proto::BundleEntry& entry, int64_t size
   return bytes;
 }
 
-Tensor CheckpointBundle::Read(const std::string& key, std::string_view slice) {
-  const proto::BundleEntry entry = FindEntry(key, key);
+Tensor CheckpointBundle::TypeOf(const proto::BundleEntry& entry, const std::string& name) const {
   // A ref's dtype is this much above that of what it refers to.
   constexpr int kRefOffset = 100;
   const auto dtype = static_cast<DType>(entry.dtype() % kRefOffset);
   Shape shape;
   for (const auto& dimension : entry.shape().dim()) shape.push_back(dimension.size());
-  if (!Tensor::ShapeOnly(dtype, shape).ok()) Fail(key, "has a damaged dtype or shape");
-  const std::optional<Tile> wanted = WantedBox(slice, shape);
+  const absl::StatusOr<Tensor> type = Tensor::ShapeOnly(dtype, shape);
+  if (!type.ok()) Fail(name, "has a damaged dtype or shape");
+  return *type;
+}
+
+std::vector<CheckpointBundle::Piece> CheckpointBundle::PiecesOf(const proto::BundleEntry& entry,
+                                                                const Shape& shape,
+                                                                const std::string& name) const {
+  if (entry.slices().empty()) return {{.box = WholeBox(shape), .key = name}};
+  std::vector<Piece> pieces;
+  for (const proto::TensorSlice& slice : entry.slices()) {
+    const std::optional<Tile> box = BoxOf(slice, shape);
+    if (!box) Fail(name, "has a slice that lies outside it");
+    pieces.push_back({.box = *box, .key = KeyOfSlice(name, slice)});
+  }
+  return pieces;
+}
+
+Bytes CheckpointBundle::Assemble(const std::vector<Piece>& pieces, const Tile& wanted, DType dtype,
+                                 const std::string& name) const {
+  Bytes assembled;
+  for (const auto& [box, key] : pieces) {
+    Bytes stored = ReadStored(FindEntry(key, name), BytesOfBox(box, dtype), name);
+    if (box == wanted) return stored;
+    assembled.resize(BytesOfBox(wanted, dtype));
+    const Tile common = *Overlap(box, wanted);
+    CopyBox({stored.data(), box.shape, Within(common, box).offset},
+            {assembled.data(), wanted.shape, Within(common, wanted).offset}, common.shape,
+            SizeOf(dtype));
+  }
+  return assembled;
+}
+
+Tensor CheckpointBundle::Read(const std::string& name, std::string_view slice) {
+  const proto::BundleEntry entry = FindEntry(name, name);
+  const Tensor whole = TypeOf(entry, name);
+  const DType dtype = whole.dtype();
+  const std::optional<Tile> wanted = WantedBox(slice, whole.shape());
   if (!wanted)
-    Fail(key, Cat("has the shape ", Bracketed(shape), ", and so no slice ", Quoted(slice)));
-  Tensor blank = *Tensor::ShapeOnly(dtype, wanted->shape);
-  if (!HasValues(dtype) || blank.byte_size() > memory_left_) return blank;
+    Fail(name,
+         Cat("has the shape ", Bracketed(whole.shape()), ", and so no slice ", Quoted(slice)));
+  Tensor shape_only = *Tensor::ShapeOnly(dtype, wanted->shape);
+  if (!HasValues(dtype) || shape_only.byte_size() > memory_left_) return shape_only;
 
-  // The saved boxes that overlap the wanted one, each with its key in the index.
-  std::vector<std::pair<Tile, std::string>> stored;
-  if (entry.slices().empty()) stored.emplace_back(Tile{Shape(shape.size()), shape}, key);
-  for (const proto::TensorSlice& saved : entry.slices()) {
-    const std::optional<Tile> box = BoxOf(saved, shape);
-    if (!box) Fail(key, "has a slice that lies outside it");
-    stored.emplace_back(*box, KeyOfSlice(key, saved));
-  }
-  std::erase_if(stored, [&](const auto& piece) { return !Overlap(piece.first, *wanted); });
+  std::vector<Piece> pieces = PiecesOf(entry, whole.shape(), name);
+  std::erase_if(pieces, [&](const Piece& piece) { return !Overlap(piece.box, *wanted); });
+  // A piece is read whole, since its checksum is of the whole.
+  const auto is_too_large = [&](const Piece& piece) {
+    return BytesOfBox(piece.box, dtype) > limits::kValueBytes;
+  };
+  if (std::ranges::any_of(pieces, is_too_large)) return shape_only;
+
   int64_t covered = 0;
-  for (const auto& [box, piece_key] : stored) {
-    covered = SaturatingAdd(covered, Product(Overlap(box, *wanted)->shape));
-    if (Product(box.shape) * SizeOf(dtype) > limits::kValueBytes) return blank;
-  }
-  if (covered != blank.element_count()) Fail(key, "has slices that do not cover it once");
+  for (const Piece& piece : pieces)
+    covered = SaturatingAdd(covered, Product(Overlap(piece.box, *wanted)->shape));
+  if (covered != shape_only.element_count()) Fail(name, "has slices that do not cover it once");
 
-  memory_left_ -= blank.byte_size();
-  Bytes bytes;
-  for (const auto& [box, piece_key] : stored) {
-    Bytes piece = ReadStored(FindEntry(piece_key, key), Product(box.shape) * SizeOf(dtype), key);
-    if (box == *wanted) return *Tensor::FromBytes(dtype, wanted->shape, std::move(piece));
-    bytes.resize(blank.byte_size());
-    const Tile part = *Overlap(box, *wanted);
-    CopyBox({piece.data(), box.shape, Within(part, box).offset},
-            {bytes.data(), wanted->shape, Within(part, *wanted).offset}, part.shape, SizeOf(dtype));
-  }
-  return *Tensor::FromBytes(dtype, wanted->shape, std::move(bytes));
+  memory_left_ -= shape_only.byte_size();
+  return *Tensor::FromBytes(dtype, wanted->shape, Assemble(pieces, *wanted, dtype, name));
 }
 
 }  // namespace podsim

@@ -67,14 +67,7 @@ class BufferAssigner {
 
   static void Add(int64_t& total, int64_t bytes) { total = SaturatingAdd(total, bytes); }
 
-  int64_t Bytes(int value) const {
-    if (!IsInDeviceMemory(flow_, value)) return 0;
-    return PaddedBytes(flow_.values[value], figures_.tile_padding.value_or(false));
-  }
-
-  int64_t Aligned(int64_t bytes) const {
-    return RoundUp(bytes, std::max<int64_t>(1, figures_.alignment.value_or(1)));
-  }
+  int64_t Bytes(int value) const { return BytesOnDevice(flow_, value, figures_); }
 
   int64_t BytesOf(const LogicalBuffer& buffer) const {
     int64_t bytes = 0;
@@ -89,7 +82,7 @@ class BufferAssigner {
   }
 
   void Hold(int value, std::string_view role) {
-    Add(memory_.peak_bytes, Aligned(Bytes(value)));
+    Add(memory_.peak_bytes, AllocatedBytes(flow_, value, figures_));
     listed_.push_back({value, role});
   }
 
@@ -269,7 +262,7 @@ class BufferAssigner {
   void PackTemporaries() {
     std::vector<std::vector<int>> members;
     const std::vector<HeapBlock> blocks =
-        BlocksOf([&](int value) { return Aligned(Bytes(value)); }, members);
+        BlocksOf([&](int value) { return AllocatedBytes(flow_, value, figures_); }, members);
     const int64_t heap = PackedHeapBytes(blocks);
     Add(memory_.temporary_bytes, heap);
     Add(memory_.peak_bytes, heap);

@@ -70,4 +70,14 @@ bool IsInDeviceMemory(const Dataflow& flow, int value) {
   return flow.uses_on_chip_memory ? space == 0 : space != kHostMemorySpace;
 }
 
+int64_t BytesOnDevice(const Dataflow& flow, int value, const DeviceFigures& figures) {
+  if (!IsInDeviceMemory(flow, value)) return 0;
+  return PaddedBytes(flow.values[value], figures.tile_padding.value_or(false));
+}
+
+int64_t AllocatedBytes(const Dataflow& flow, int value, const DeviceFigures& figures) {
+  const int64_t alignment = std::max<int64_t>(1, figures.alignment.value_or(1));
+  return RoundUp(BytesOnDevice(flow, value, figures), alignment);
+}
+
 }  // namespace podsim

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "podsim/sim/lowering/hlo/dataflow.h"
+#include "podsim/sim/topology/topology.h"
 
 namespace podsim {
 
@@ -24,5 +25,9 @@ int64_t PaddedBytes(const FlowValue& value, bool assumes_tiles);
 // False for the host's memory, for on-chip memories where the devices have them, and for an array
 // that is never stored.
 bool IsInDeviceMemory(const Dataflow& flow, int value);
+
+// What a value takes of a device's memory, and that rounded up as the device allocates it.
+int64_t BytesOnDevice(const Dataflow& flow, int value, const DeviceFigures& figures);
+int64_t AllocatedBytes(const Dataflow& flow, int value, const DeviceFigures& figures);
 
 }  // namespace podsim

@@ -107,6 +107,8 @@ absl::Status Colocation::StartGroups() {
         .request = request, .pin = MakesResource(signature) ? request : 0, .kernels = kernels};
     if (table_.kernels(kernels).empty()) return Diagnosis(*this, table_).NoKernel(node);
   }
+  // Every node has its constraint.
+  PODSIM_CHECK(graph_.order().size() == own_.size());
   groups_ = own_;
   return absl::OkStatus();
 }

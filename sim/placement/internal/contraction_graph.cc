@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "podsim/sim/base/support/check.h"
+
 namespace podsim {
 
 bool ContractionGraph::Neighbours::Add(int node) {
@@ -53,23 +55,32 @@ bool ContractionGraph::Insert(int from, int to) {
     const std::vector<int> after = Reach(to, nodes_[from].rank, /*backwards=*/false);
     if (after.empty()) return false;
     std::vector<int> moved = Reach(from, nodes_[to].rank, /*backwards=*/true);
+    // No path leads from `to` to `from`, in either direction of search.
+    PODSIM_CHECK(!moved.empty());
     moved.insert(moved.end(), after.begin(), after.end());
     std::vector<int> ranks;
     for (const int node : moved) ranks.push_back(nodes_[node].rank);
     std::sort(ranks.begin(), ranks.end());
     for (size_t i = 0; i < moved.size(); ++i) nodes_[moved[i]].rank = ranks[i];
   }
+  PODSIM_CHECK(nodes_[from].rank < nodes_[to].rank);
   const bool is_new = nodes_[from].out.Add(to);
   if (is_new) nodes_[to].in.Add(from);
   return true;
 }
 
+void ContractionGraph::InsertWithoutCycle(int from, int to) {
+  const bool is_inserted = Insert(from, to);
+  PODSIM_CHECK(is_inserted);
+}
+
 std::optional<int> ContractionGraph::Contract(int from, int to) {
+  PODSIM_CHECK(nodes_[from].rank < nodes_[to].rank);
   nodes_[from].out.Erase(to);
   nodes_[to].in.Erase(from);
   const bool has_other_path = Reach(from, nodes_[to].rank, /*backwards=*/false).empty();
   if (has_other_path) {
-    Insert(from, to);
+    InsertWithoutCycle(from, to);
     return std::nullopt;
   }
   // The end with fewer edges hands them over to the other.
@@ -80,8 +91,8 @@ std::optional<int> ContractionGraph::Contract(int from, int to) {
   const Neighbours in = std::exchange(nodes_[gone].in, {});
   for (const int next : out.items) nodes_[next].in.Erase(gone);
   for (const int previous : in.items) nodes_[previous].out.Erase(gone);
-  for (const int next : out.items) Insert(kept, next);
-  for (const int previous : in.items) Insert(previous, kept);
+  for (const int next : out.items) InsertWithoutCycle(kept, next);
+  for (const int previous : in.items) InsertWithoutCycle(previous, kept);
   return kept;
 }
 

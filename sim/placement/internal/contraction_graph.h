@@ -47,6 +47,9 @@ class ContractionGraph {
   // Empty if it reaches the bound itself.
   std::vector<int> Reach(int start, int bound, bool backwards);
 
+  // For an edge that is known to close no cycle.
+  void InsertWithoutCycle(int from, int to);
+
   std::vector<Node> nodes_;
   int64_t searches_ = 0;
   int64_t work_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
 
 namespace podsim {
@@ -29,6 +30,7 @@ TieGraph::Chain TieGraph::Search(const std::vector<int>& starts,
     if (is_new) queue.push_back(node);
   };
   const auto across = [&](int tie, int node) {
+    PODSIM_CHECK(node == ties_[tie].node || node == ties_[tie].other);
     return node == ties_[tie].node ? ties_[tie].other : ties_[tie].node;
   };
   for (const int start : starts) reach(start, kStart);

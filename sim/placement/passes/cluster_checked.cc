@@ -104,6 +104,7 @@ class Clusterer {
         vertices_(graph_.size()) {}
 
   absl::Status Run(Clustering& result) {
+    PODSIM_CHECK(std::ssize(devices_) == graph_.size());
     result.left_out.resize(graph_.size());
     for (int position = 0; position < graph_.size(); ++position)
       vertices_[checked_.order()[position]] = kFirstNode + position;
@@ -326,11 +327,13 @@ class Clusterer {
     PODSIM_CHECK(device.has_value());
     std::optional<int> cpu = CpuOf(groups_[from]);
     if (!cpu) cpu = CpuOf(groups_[to]);
+    PODSIM_CHECK(kept == from || kept == to);
     Group& group = groups_[kept];
     Group gone = std::exchange(groups_[kept == to ? from : to], {});
     // Copying the shorter list keeps the total cost near linear.
     if (gone.nodes.size() > group.nodes.size()) std::swap(gone.nodes, group.nodes);
     group.nodes.insert(group.nodes.end(), gone.nodes.begin(), gone.nodes.end());
+    PODSIM_CHECK(group.condition == gone.condition);
     group.device = *device;
     if (cpu) cpus_[group.nodes[0]] = *cpu;
     if (gone.variables_on) group.variables_on = device;

@@ -13,9 +13,9 @@
 namespace podsim {
 namespace {
 
-class Inference {
+class ResourceInference {
  public:
-  Inference(const Graph& graph, const Topology& topology)
+  ResourceInference(const Graph& graph, const Topology& topology)
       : library_(graph), ops_(topology.spec().ops) {}
 
   // Passes one handle, which starts at `node`, on to whatever takes it.
@@ -83,7 +83,7 @@ class Inference {
 
 ResourceDevices InferResourceDevices(const Graph& graph, const Topology& topology,
                                      const Placement& placement) {
-  Inference inference(graph, topology);
+  ResourceInference inference(graph, topology);
   for (int node = 0; node < graph.size() && !graph.functions().empty(); ++node) {
     if (graph.op(node) == "VarHandleOp") inference.Follow(graph, node, placement.devices[node]);
   }

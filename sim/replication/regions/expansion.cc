@@ -1,7 +1,5 @@
 #include "podsim/sim/replication/regions/expansion.h"
 
-#include <algorithm>
-
 #include "absl/status/status.h"
 
 #include "podsim/sim/base/limits.h"
@@ -113,6 +111,7 @@ std::string Renamed(const std::string& input, std::string_view name) {
 void ExpansionBuilder::BeginReplica(int number, std::vector<int> cores) {
   if (!last_in_order_.empty()) ends_.push_back(last_in_order_);
   last_in_order_.clear();
+  PODSIM_CHECK(number >= 0 && number < region_.replicas());
   number_ = number;
   is_in_replica_ = true;
   expansion_.replicas.push_back(
@@ -133,6 +132,7 @@ void ExpansionBuilder::Add(NodeDef node, bool is_on_cores, std::optional<int> co
   expansion_.origins.push_back(
       {is_in_replica_ ? static_cast<int>(expansion_.replicas.size()) - 1 : Expansion::kOutside,
        is_on_cores, core});
+  PODSIM_CHECK(nodes_.size() == expansion_.origins.size());
 }
 
 void ExpansionBuilder::KeepInOrder(NodeDef& node) {
@@ -143,6 +143,7 @@ void ExpansionBuilder::KeepInOrder(NodeDef& node) {
 }
 
 void ExpansionBuilder::AddOutput(int output, NodeDef node) {
+  PODSIM_CHECK(is_in_replica_);
   node.name = Own(Cat("_output_", output));
   if (!last_in_order_.empty()) node.inputs.push_back(last_in_order_);
   expansion_.renamed[{std::string(region_.name()), (output * region_.replicas()) + number_}] =

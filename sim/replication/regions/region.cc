@@ -9,6 +9,7 @@
 #include <set>
 
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/model/graphs/attrs.h"
 #include "podsim/sim/model/op_table.h"
 
@@ -110,6 +111,7 @@ absl::Status Region::Sort() {
     order_.push_back(ready.top());
     ready.pop();
     for (const int consumer : consumers[order_.back()]) {
+      PODSIM_CHECK(pending[consumer] > 0);
       --pending[consumer];
       if (pending[consumer] == 0) ready.push(consumer);
     }
@@ -127,6 +129,7 @@ Region::Source Region::SourceOf(std::string_view input) const {
 }
 
 const std::string& Region::ArgOf(int arg, int replica) const {
+  PODSIM_CHECK(replica >= 0 && replica < replicas());
   return def().args[arg].inputs[def().args[arg].is_packed ? 0 : replica];
 }
 
@@ -154,6 +157,7 @@ DeviceRef Region::DeviceOf(const NodeDef& node, int replica) const {
     entries = FindVirtual("TPU_REPLICATED_HOST_0");
   if (entries == nullptr && RequestOf(node) == "TPU_REPLICATED_HOST_0")
     entries = FindVirtual("TPU_REPLICATED_HOST");
+  PODSIM_CHECK(entries == nullptr || replica < std::ssize(*entries));
   return entries == nullptr ? node.device : (*entries)[replica];
 }
 
@@ -171,6 +175,7 @@ bool Region::HasShapeOfArg(const std::string& input) const {
 }
 
 std::vector<bool> Region::Invariants(bool as_tensorflow) const {
+  PODSIM_CHECK(order_.size() == body().size() && is_stateful_.size() == body().size());
   std::vector<bool> is_invariant(body().size());
   // The nodes of a group are neighbours in the order, so one that stays can still hold back the
   // rest before any other node has looked at them.

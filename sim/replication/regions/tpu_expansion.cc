@@ -22,13 +22,12 @@
 #include "podsim/sim/replication/internal/tpu_partitions.h"
 #include "podsim/sim/replication/internal/tpu_region_cores.h"
 #include "podsim/sim/replication/internal/tpu_region_plan.h"
-#include "podsim/sim/replication/replication.h"
 #include "podsim/sim/tpu/assign_cores.h"
 
 namespace podsim {
 namespace {
 
-using Kind = Region::Source::Kind;
+using SourceKind = Region::Source::Kind;
 
 Attrs AttrsFor(const RegionSharding& sharding) {
   return {{"sharding", {sharding.text}}, {"_is_named", {sharding.is_named}}};
@@ -135,11 +134,11 @@ class TpuReplicaWriter {
     return sharding.is_tiled() ? HostName(0) : CoreName(sharding.holders[0]);
   }
   bool IsOuter(const std::string& input) const {
-    return region_.SourceOf(input).kind == Kind::kOuter;
+    return region_.SourceOf(input).kind == SourceKind::kOuter;
   }
   bool IsOnHost(const std::string& input) const {
     const Region::Source source = region_.SourceOf(input);
-    return source.kind == Kind::kBody && plan_.host_of[source.position];
+    return source.kind == SourceKind::kBody && plan_.host_of[source.position];
   }
   std::string Rename(const std::string& input) const {
     if (IsOuter(input)) return input;
@@ -172,7 +171,7 @@ class TpuReplicaWriter {
       if (IsOuter(input) || IsOnHost(input)) return Rename(input);
       if (input.starts_with('^')) return Cat("^", receive.name);
       const Region::Source source = region_.SourceOf(input);
-      if (source.kind == Kind::kArg) return region_.ArgOf(source.position, replica_);
+      if (source.kind == SourceKind::kArg) return region_.ArgOf(source.position, replica_);
       received.try_emplace(input, received.size());
       return Cat(receive.name, ":", received[input]);
     };

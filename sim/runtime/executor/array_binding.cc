@@ -1,7 +1,6 @@
 #include "podsim/sim/runtime/executor/array_binding.h"
 
 #include "podsim/sim/base/quantity.h"
-#include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
 
 namespace podsim {
@@ -16,7 +15,7 @@ absl::Status ArrayBinding::DeviceBegins(Rank rank, ValueStore& values) {
         values.Set(rank, variant_.parameter_slots[i], &share.arguments[i]->value));
   }
   if (variant_.position_slot != instr::kNoSlot) {
-    const Tensor position = *Tensor::Of<int32_t>({}, {share.participant->position});
+    const Tensor position = *Tensor::Of<int32_t>({}, {ToInt(share.participant->position)});
     PODSIM_RETURN_IF_ERROR(values.Set(rank, variant_.position_slot, &position));
   }
   PODSIM_RETURN_IF_ERROR(CheckPool(*share.participant));
@@ -26,18 +25,14 @@ absl::Status ArrayBinding::DeviceBegins(Rank rank, ValueStore& values) {
 absl::Status ArrayBinding::CheckPool(const ExecutableCode::Participant& participant) const {
   const ExecutableCode::MemoryNeeds& needs = participant.memory;
   if (!needs.pool) return absl::OkStatus();
-  int64_t wanted = needs.temporaries;
-  for (size_t i = 0; i < needs.results.size(); ++i) {
-    if (!code_->donors[i]) wanted = SaturatingAdd(wanted, needs.results[i]);
-  }
   Simulation& simulation = cluster_.simulation();
   const int64_t in_use = simulation.array_bytes[participant.device_index];
-  if (wanted <= *needs.pool - in_use) return absl::OkStatus();
+  if (needs.total <= *needs.pool - in_use) return absl::OkStatus();
   return Refusal(Reason::kOutOfMemory,
                  Cat(simulation.engine.NameDevices({participant.device_index}),
-                     " is out of memory: ", Quoted(code_->name), " needs ", FormatBytes(wanted),
-                     " for results and temporaries, and arrays take ", FormatBytes(in_use),
-                     " of JAX's pool of ", FormatBytes(*needs.pool)),
+                     " is out of memory: ", Quoted(code_->name), " needs ",
+                     FormatBytes(needs.total), " for results and temporaries, and arrays take ",
+                     FormatBytes(in_use), " of JAX's pool of ", FormatBytes(*needs.pool)),
                  simulation.engine.IdsOf({participant.device_index}));
 }
 

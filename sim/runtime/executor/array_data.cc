@@ -65,7 +65,7 @@ absl::Status ArrayData::Check(Simulation& simulation) const {
 absl::StatusOr<std::shared_ptr<ArrayData>> ArrayHandle::Data() const {
   if (data != nullptr) return data;
   return Refuse(
-      Reason::kUseAfterFree, "the array ", type.TypeString(), " of device ", device_id,
+      Reason::kUseAfterFree, "the array ", type.TypeString(), " of device ", ToInt(device_id),
       was_donated ? " was donated to a launch; use that launch's output" : " was deleted");
 }
 

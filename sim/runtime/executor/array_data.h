@@ -11,6 +11,7 @@
 
 #include "podsim/sim/runtime/cluster.h"
 #include "podsim/sim/runtime/device_array.h"
+#include "podsim/sim/runtime/simulation/device_numbers.h"
 #include "podsim/sim/runtime/simulation/scheduler.h"
 
 namespace podsim {
@@ -77,7 +78,7 @@ struct ArrayHandle {
   absl::StatusOr<std::shared_ptr<ArrayData>> Data() const;
 
   ClusterRef cluster;
-  int device_id = 0;
+  DeviceId device_id{};
   Tensor type;
   // Null once it is deleted or donated.
   std::shared_ptr<ArrayData> data;

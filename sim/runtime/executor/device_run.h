@@ -45,6 +45,9 @@ struct DeviceRun {
   int open_blocking = 0;
   absl::flat_hash_map<int, int> open_by_handle;
   uint64_t open_hash = 0;
+  // Those of them that are calls, and the lowest pc of any call since there were none.
+  int open_calls = 0;
+  int first_open_call = 0;
 
   std::optional<int> blocked_on;
   Picos blocked_since = 0;

@@ -9,6 +9,7 @@
 
 #include "podsim/sim/runtime/executor/array_data.h"
 #include "podsim/sim/runtime/executor/loaded_code.h"
+#include "podsim/sim/runtime/simulation/device_numbers.h"
 
 namespace podsim {
 
@@ -28,12 +29,14 @@ struct ExecutableCode {
     // A donated result has its argument's memory instead.
     std::vector<int64_t> results;
     int64_t temporaries = 0;
+    // The temporaries, and the results that are not donated.
+    int64_t total = 0;
     // What all arrays of the device may take together, where that is less than it has.
     std::optional<int64_t> pool;
   };
 
   struct Participant {
-    int position = 0;
+    ModulePosition position{};
     int device_index = 0;
     MemoryNeeds memory;
   };
@@ -42,8 +45,7 @@ struct ExecutableCode {
   std::string name;
   // Ids, by position.
   std::vector<int> devices;
-  // By id.
-  std::map<int, Participant> participants;
+  std::map<DeviceId, Participant> participants;
   std::vector<Tensor> parameters;
   std::vector<Tensor> results;
   // By result: the parameter whose memory it takes.

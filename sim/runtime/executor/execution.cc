@@ -46,6 +46,9 @@ void Execution::Start() {
       simulation_.device_watchers.Add([this](const std::vector<int>&) { FailIfLost(); });
   stall_watch_ = simulation_.scheduler.stall_watchers.Add(
       [this](const absl::Status& why) { FailForStall(why); });
+  number_ = simulation_.launch_count;
+  ++simulation_.launch_count;
+  resynchronised_at_ = simulation_.scheduler.current().resynchronised_at;
   start_ = engine_.now();
   // The extra one keeps the launch open until every device is queued.
   unfinished_ = static_cast<int>(runs_.size()) + 1;
@@ -110,6 +113,8 @@ void Execution::BeginDevice(Rank rank) {
 
 void Execution::FinishDevice(Rank rank) {
   PODSIM_CHECK(runs_[rank].is_finished());
+  PODSIM_CHECK(runs_[rank].loops.empty() && runs_[rank].open_hash == 0);
+  PODSIM_CHECK(unfinished_ > 0);
   if (client_ != nullptr) client_->DeviceEnds(rank, values_, runs_[rank].clock);
   HandOverDevice(rank);
   --unfinished_;
@@ -123,6 +128,7 @@ void Execution::HandOverDevice(Rank rank) {
   run.phase = DeviceRun::Phase::kOver;
   const auto [next, next_rank] = run.successor;
   if (next == nullptr) {
+    PODSIM_CHECK(simulation_.last_launches[devices_[rank]].execution == this);
     simulation_.last_launches[devices_[rank]] = {};
   } else {
     engine_.After(0, Who(Actor::kProgram, EventTagOf(next_rank)), next,
@@ -132,12 +138,15 @@ void Execution::HandOverDevice(Rank rank) {
 
 // A launch that failed stays with the simulation, since its transfers and events still point at it.
 void Execution::Close() {
+  PODSIM_CHECK(is_over());
+  PODSIM_CHECK(!failure_.ok() || (open_ == 0 && open_on_streams_ == 0));
   end_ = engine_.now();
   device_watch_.reset();
   stall_watch_.reset();
   client_.reset();
   if (failure_.ok() && order_watch_) WarnOfOppositeOrders();
   if (failure_.ok()) simulation_.Retire(this);
+  simulation_.RenewWorkLimit();
   simulation_.scheduler.Notify(waiting_);
 }
 
@@ -176,10 +185,14 @@ void Execution::End(const absl::Status& failure) {
   if (engine_.work() > limits::kWork && longest != loop_turns_.end() && *longest > 0)
     failure_ = code_.switches[longest - loop_turns_.begin()].if_endless;
 
+  RecordDroppedCalls();
   simulation_.rendezvous.Cancel(this, failure_);
   simulation_.messages.Withdraw(this);
   for (Rank rank{}; rank != runs_.end_rank(); rank = RankAfter(rank)) {
-    if (runs_[rank].phase == DeviceRun::Phase::kRunning) HandOverDevice(rank);
+    if (runs_[rank].phase == DeviceRun::Phase::kRunning) {
+      simulation_.AbandonLaunchCopyStreams(devices_[rank]);
+      HandOverDevice(rank);
+    }
   }
   if (open_on_streams_ == 0) FreeBuffers();
   values_ = ValueStore(runs_.size(), 0);
@@ -228,6 +241,7 @@ absl::StatusOr<RunResult> Execution::AwaitEnd(bool drains) {
   if (clocks.size() > 1) scheduler.current().clock = VectorClock::JoinAll(clocks, {});
   simulation_.DropRetired();
   std::erase(simulation_.unseen_failures, failure_);
+  if (!failure_.ok()) simulation_.Resynchronise();
   PODSIM_RETURN_IF_ERROR(failure_);
   PODSIM_RETURN_IF_ERROR(waited);
   PODSIM_RETURN_IF_ERROR(engine_.refusal());

@@ -6,7 +6,7 @@
 // their course, and the cluster goes on.
 //
 // execution.cc has a launch's life, execution_steps.cc the instructions that take no time, and
-// execution_ops.cc those that do.
+// execution_ops.cc those that do. execution_drops.cc keeps hosts' launches in step.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -45,7 +44,7 @@ class ExecutionClient {
 
 class Execution final : public std::enable_shared_from_this<Execution>,
                         private EventHandler,
-                        private Waiter {
+                        public Waiter {
  public:
   // It must be owned by a shared_ptr. `devices` are distinct indices.
   Execution(Cluster& cluster, std::shared_ptr<const LoadedCode> loaded, ByRank<int> devices,
@@ -123,6 +122,7 @@ class Execution final : public std::enable_shared_from_this<Execution>,
   bool StartReady(Rank rank);
   absl::Status StartOp(Rank rank, int pc, const Buffer& buffer);
   std::optional<int> PeerOf(Rank rank, const instr::Message& message) const;
+  bool IsLeftOut(Rank rank, const Instruction& op) const;
   std::optional<int> SenderOf(Rank rank, const Instruction& call) const;
   absl::StatusOr<const Group*> GroupOf(Rank rank, const ProgramCode::CollectiveSite& site) const;
   absl::StatusOr<Communicator> CommunicatorOf(Rank rank, const Instruction& call) const;
@@ -136,6 +136,11 @@ class Execution final : public std::enable_shared_from_this<Execution>,
   absl::Status Deliver(uint64_t tag, const Instruction& op, const Ending& ending);
   void Trace(uint64_t tag, const Instruction& op, Picos running_time);
   absl::Status WithHeldOps(const absl::Status& deadlock) const;
+
+  // In execution_drops.cc.
+  int FirstPcLeft(const DeviceRun& run) const;
+  void RecordDroppedCalls();
+  void FailIfOutOfStep(uint64_t tag, const Ending& ending);
 
   Cluster& cluster_;
   Simulation& simulation_;
@@ -156,12 +161,14 @@ class Execution final : public std::enable_shared_from_this<Execution>,
   int64_t activity_ = 0;
   FastForward fast_forward_;
   std::optional<OrderWatch> order_watch_;
-  // By device index, and whether it copies to the device.
-  std::map<std::pair<int, bool>, Stream> copy_streams_;
   std::multimap<uint64_t, Picos> started_at_;
   // The open calls that carry values.
   std::multimap<uint64_t, CollectiveCall> valued_calls_;
 
+  // Its place among the cluster's launches, and its host's Fiber::resynchronised_at when it was
+  // made.
+  int64_t number_ = 0;
+  int64_t resynchronised_at_ = 0;
   Picos start_ = 0;
   Picos end_ = 0;
   int unfinished_ = 0;

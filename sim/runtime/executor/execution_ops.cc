@@ -55,7 +55,11 @@ void Execution::PrepareQueues() {
 absl::Status Execution::Issue(Rank rank, int pc) {
   const Instruction& op = code_.instructions[pc];
   DeviceRun& run = runs_[rank];
-  if (op.is<instr::Send, instr::Receive>() && !PeerOf(rank, op.message())) return absl::OkStatus();
+  if (op.is_call()) {
+    if (IsLeftOut(rank, op)) return absl::OkStatus();
+    run.first_open_call = run.open_calls == 0 ? pc : std::min(run.first_open_call, pc);
+    ++run.open_calls;
+  }
   constexpr int64_t kOpsForEachDevice = 16;
   const int64_t most = std::max(limits::kOpsAtOnce, kOpsForEachDevice * std::ssize(runs_));
   ++open_;
@@ -147,6 +151,10 @@ std::optional<int> Execution::PeerOf(Rank rank, const instr::Message& message) c
   return found->second;
 }
 
+bool Execution::IsLeftOut(Rank rank, const Instruction& op) const {
+  return op.is<instr::Send, instr::Receive>() && !PeerOf(rank, op.message());
+}
+
 // An index. Empty for a collective.
 std::optional<int> Execution::SenderOf(Rank rank, const Instruction& call) const {
   if (call.is<instr::Collective>()) return std::nullopt;
@@ -214,12 +222,9 @@ absl::Status Execution::Enqueue(const Caller& caller, const Instruction& op, con
     return device.Launch(
         {.name = name, .cost = cost, .done = done, .where = kNowhere, .fails_alone = true});
   }
-  // A stream for each direction lets copies overlap compute, and each other.
   const bool is_to_device = op.is<instr::CopyToDevice>();
-  Stream& stream = copy_streams_[{caller.device, is_to_device}];
-  if (stream.object == nullptr) {
-    PODSIM_ASSIGN_OR_RETURN(stream, device.CreateStream(is_to_device ? "copy in" : "copy out"));
-  }
+  const CopyLane lane = is_to_device ? CopyLane::kLaunchIn : CopyLane::kLaunchOut;
+  PODSIM_ASSIGN_OR_RETURN(const Stream stream, simulation_.CopyStream(device, caller.device, lane));
   const HostBuffer host = HostBuffer::SizeOnly(buffer.bytes);
   if (is_to_device)
     return device.CopyToDevice(
@@ -231,6 +236,7 @@ absl::Status Execution::Enqueue(const Caller& caller, const Instruction& op, con
 void Execution::DeviceOpEnded(uint64_t tag, const absl::Status& status) {
   DeviceRun& run = runs_[RankOf(tag)];
   run.clock = run.clock.Joined(simulation_.scheduler.current().clock);
+  PODSIM_CHECK(open_on_streams_ > 0);
   --open_on_streams_;
   // The stream has counted it for the simulation.
   ++activity_;
@@ -244,10 +250,13 @@ void Execution::DeviceOpEnded(uint64_t tag, const absl::Status& status) {
 
 void Execution::Ended(uint64_t tag, const Ending& ending) {
   NoteActivity();
-  if (!ending.status.ok()) Fail(tag, ending.status);
-  if (!failure_.ok()) return;
   const Rank rank = RankOf(tag);
   const Instruction& op = code_.instructions[PcOf(tag)];
+  if (!ending.status.ok()) Fail(tag, ending.status);
+  const bool may_be_out_of_step = !simulation_.dropped_calls.empty() && op.is_call();
+  if (may_be_out_of_step && failure_.ok()) FailIfOutOfStep(tag, ending);
+  if (!failure_.ok()) return;
+
   DeviceRun& run = runs_[rank];
   const Picos now = engine_.now();
   if (op.tally != instr::kNoTally) {
@@ -258,6 +267,8 @@ void Execution::Ended(uint64_t tag, const Ending& ending) {
   }
   // Devices trace their own ops.
   if (op.is_call()) {
+    PODSIM_CHECK(run.open_calls > 0);
+    --run.open_calls;
     Trace(tag, op, ending.running_time);
     const absl::Status delivered = Deliver(tag, op, ending);
     if (!delivered.ok()) Fail(tag, delivered);
@@ -324,6 +335,7 @@ void Execution::Trace(uint64_t tag, const Instruction& op, Picos running_time) {
   const Picos now = engine_.now();
   engine_.trace_hash().Add(~tag, now);
   if (!engine_.records_trace()) return;
+  PODSIM_CHECK(started_at_.contains(tag));
   const Picos started = started_at_.extract(started_at_.lower_bound(tag)).mapped();
   std::string_view track = "collectives";
   std::string name;

@@ -26,6 +26,7 @@ void Execution::Resume(Rank rank) {
 // its own, so that a loop that never blocks still lets the others run, and can be skipped.
 void Execution::Advance(Rank rank) {
   DeviceRun& run = runs_[rank];
+  PODSIM_CHECK(run.phase == DeviceRun::Phase::kRunning && !run.blocked_on);
   while (run.pc < run.end) {
     const int pc = run.pc;
     ++run.pc;

@@ -5,9 +5,6 @@
 // in the same way, from the states that are left after its inner loops have been skipped.
 #include "podsim/sim/runtime/executor/fast_forward.h"
 
-#include "podsim/sim/base/limits.h"
-#include "podsim/sim/base/support/check.h"
-
 namespace podsim {
 namespace {
 

@@ -9,7 +9,7 @@
 #include "podsim/sim/runtime/cluster.h"
 #include "podsim/sim/runtime/code/program_code.h"
 #include "podsim/sim/runtime/program.h"
-#include "podsim/sim/runtime/simulation/rank.h"
+#include "podsim/sim/runtime/simulation/device_numbers.h"
 
 namespace podsim {
 

@@ -23,6 +23,7 @@ std::optional<OpQueue::Batch> OpQueue::TakeReady() {
   if (ready_.empty() || running_ == max_in_flight_) return std::nullopt;
   const int64_t number = ready_.extract(ready_.begin()).value();
   Entry& entry = batches_.at(number);
+  PODSIM_CHECK(entry.lanes_behind == 0 && entry.open_ops == 0);
   entry.open_ops = entry.batch.ops;
   for (int op = 0; op < entry.batch.ops; ++op)
     running_by_pc_.emplace(entry.batch.first_pc + op, number);
@@ -48,6 +49,7 @@ void OpQueue::OpEnded(int pc) {
       continue;
     }
     Entry& next = batches_.at(queue.front());
+    PODSIM_CHECK(next.lanes_behind > 0);
     --next.lanes_behind;
     if (next.lanes_behind == 0) ready_.insert(queue.front());
   }

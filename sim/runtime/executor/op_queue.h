@@ -12,10 +12,9 @@
 #include <optional>
 #include <set>
 #include <variant>
-#include <vector>
 
 #include "podsim/sim/runtime/device.h"
-#include "podsim/sim/runtime/executor/communicator.h"
+#include "podsim/sim/runtime/simulation/communicator.h"
 
 namespace podsim {
 
@@ -40,7 +39,6 @@ class OpQueue {
   std::optional<Batch> TakeReady();
   void OpEnded(int pc);
 
-  int held_count() const { return static_cast<int>(batches_.size()) - running_; }
   // The earliest that has not started. Null if there is none.
   const Batch* FirstHeld() const;
   // Whether some batch lacks only a place among those in flight.

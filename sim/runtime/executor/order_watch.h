@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include "podsim/sim/runtime/executor/communicator.h"
+#include "podsim/sim/runtime/simulation/communicator.h"
 
 namespace podsim {
 

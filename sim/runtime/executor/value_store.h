@@ -8,7 +8,7 @@
 
 #include "podsim/sim/model/tensor.h"
 #include "podsim/sim/runtime/code/program_code.h"
-#include "podsim/sim/runtime/simulation/rank.h"
+#include "podsim/sim/runtime/simulation/device_numbers.h"
 
 namespace podsim {
 

@@ -1,41 +1,49 @@
 #include "podsim/sim/runtime/simulation/rendezvous.h"
 
+#include <optional>
+
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/runtime/collectives/uneven_all_to_all.h"
 
 namespace podsim {
 namespace {
 
-// Its place among the members, or where it would come.
-size_t RankOf(int device, const Group& sorted) {
-  return std::lower_bound(sorted.members.begin(), sorted.members.end(), device) -
-         sorted.members.begin();
+// Empty for a device that is no member.
+std::optional<Rank> FindRank(int device, const Group& group) {
+  const std::vector<int>& members = group.sorted->members;
+  const auto found = std::lower_bound(members.begin(), members.end(), device);
+  if (found == members.end() || *found != device) return std::nullopt;
+  return static_cast<Rank>(found - members.begin());
+}
+
+Rank RankOf(int member, const Group& group) {
+  const std::optional<Rank> rank = FindRank(member, group);
+  PODSIM_CHECK(rank.has_value());
+  return *rank;
 }
 
 bool HasValues(const Arrival& arrival) {
   return arrival.call->input && arrival.call->input->has_values();
 }
 
-// `arrivals` are sorted by device.
-std::vector<const Arrival*> InOrderOf(const Group& group, const std::vector<Arrival>& arrivals) {
+std::vector<const Arrival*> InOrderOf(const Group& group, const ByRank<Arrival>& arrivals) {
   std::vector<const Arrival*> ordered;
-  for (const int member : group.members)
-    ordered.push_back(&arrivals[RankOf(member, *group.sorted)]);
+  for (const int member : group.members) ordered.push_back(&arrivals[RankOf(member, group)]);
   return ordered;
 }
 
 // In the order of `group`. Empty where the values that it needs are not there.
 absl::StatusOr<std::vector<Tensor>> MovedValues(const Group& group, int root,
-                                                const std::vector<Arrival>& arrivals,
+                                                const ByRank<Arrival>& arrivals,
                                                 const CollectiveRunner::Result& result) {
-  const CollectiveSpec& spec = arrivals[0].call->spec;
+  const CollectiveSpec& spec = arrivals.front().call->spec;
   const auto has_input = [](const Arrival& arrival) { return arrival.call->input.has_value(); };
   if (spec.is_uneven() && std::ranges::all_of(arrivals, has_input)) {
     std::vector<const CollectiveCall*> calls;
     for (const Arrival* arrival : InOrderOf(group, arrivals)) calls.push_back(arrival->call);
     return MoveUnevenValues(calls, *result.schedule, result.flips);
   }
-  const Arrival& at_root = arrivals[RankOf(root, *group.sorted)];
+  const Arrival& at_root = arrivals[RankOf(root, group)];
   const bool only_root_gives =
       spec.op == CollectiveOp::kBroadcast || spec.op == CollectiveOp::kScatter;
   const bool has_values =
@@ -88,18 +96,16 @@ const Group* Rendezvous::Everyone() {
 absl::Status Rendezvous::CheckAlive(const Group& group) const {
   std::vector<int> dead;
   for (const int device : engine_.faults().dead()) {
-    const size_t rank = RankOf(device, *group.sorted);
-    if (rank < group.members.size() && group.sorted->members[rank] == device)
-      dead.push_back(device);
+    if (FindRank(device, group)) dead.push_back(device);
   }
   return dead.empty() ? absl::OkStatus() : engine_.Lost(dead);
 }
 
 void Rendezvous::Arrive(const Arrival& arrival, int channel) {
   const Group& sorted = *arrival.group->sorted;
-  const size_t rank = RankOf(arrival.device, sorted);
+  const std::optional<Rank> rank = FindRank(arrival.device, sorted);
   absl::Status status = CheckAlive(sorted);
-  if (rank == sorted.members.size() || sorted.members[rank] != arrival.device) {
+  if (!rank) {
     status = Refuse(Reason::kInvalidCollective, engine_.NameDevices({arrival.device}), " calls ",
                     arrival.call->ToString(), " at ", arrival.waiter->Locate(arrival.tag),
                     " with a group that it is not in");
@@ -112,8 +118,9 @@ void Rendezvous::Arrive(const Arrival& arrival, int channel) {
   line.sorted = &sorted;
   line.joined.resize(sorted.members.size());
   // The member's nth open call belongs to the nth open meeting.
-  const size_t turn = line.joined[rank];
-  ++line.joined[rank];
+  const size_t turn = line.joined[*rank];
+  ++line.joined[*rank];
+  PODSIM_CHECK(turn <= line.open.size());
   if (turn == line.open.size()) line.open.emplace_back();
   line.open[turn].arrivals.push_back(arrival);
   if (line.open[0].arrivals.size() < sorted.members.size()) return;
@@ -142,16 +149,16 @@ void Rendezvous::Begin(Meeting meeting, int channel) {
 }
 
 absl::StatusOr<int> Rendezvous::Start(Meeting& meeting, int channel, int64_t number) {
-  const std::vector<Arrival>& arrivals = meeting.arrivals;
+  const ByRank<Arrival>& arrivals = meeting.arrivals;
   PODSIM_RETURN_IF_ERROR(CheckAgreement(engine_, arrivals, channel));
-  const CollectiveCall& call = *arrivals[0].call;
+  const CollectiveCall& call = *arrivals.front().call;
   const CollectiveSpec& spec = call.spec;
   const auto members = static_cast<int>(arrivals.size());
   const bool averages = spec.reduces() && spec.reduce == Reduction::kAvg;
   if (averages && call.input && call.input->dtype() == DType::kPred)
     return Refuse(Reason::kInvalidCollective, "there is no average of pred");
 
-  meeting.order = arrivals[0].group;
+  meeting.order = arrivals.front().group;
   PODSIM_ASSIGN_OR_RETURN(const int root,
                           RootPosition(spec, meeting.order->members, engine_.topology()));
   meeting.root = meeting.order->members[root];
@@ -174,30 +181,30 @@ absl::StatusOr<int> Rendezvous::Start(Meeting& meeting, int channel, int64_t num
 }
 
 void Rendezvous::End(const Meeting& meeting, const CollectiveRunner::Result& result) {
-  const std::vector<Arrival>& arrivals = meeting.arrivals;
+  const ByRank<Arrival>& arrivals = meeting.arrivals;
   Ending ending{result.status, engine_.network().now() - meeting.started};
   std::vector<const Caller*> members;
   members.reserve(arrivals.size());
   for (const Arrival& arrival : arrivals) members.push_back(&arrival);
   ending.members = members;
   if (result.schedule != nullptr) ending.algorithm = result.schedule->algorithm;
-  // Sorted by device, as the arrivals are.
-  std::vector<Tensor> outputs;
+  ByRank<Tensor> outputs;
   bool only_root_gets = false;
   if (ending.status.ok()) {
-    const CollectiveOp op = arrivals[0].call->spec.op;
+    const CollectiveOp op = arrivals.front().call->spec.op;
     only_root_gets = op == CollectiveOp::kReduce || op == CollectiveOp::kGather;
     const Group& order = *meeting.order;
     absl::StatusOr<std::vector<Tensor>> moved = MovedValues(order, meeting.root, arrivals, result);
     ending.status = moved.status();
     if (moved.ok()) outputs.resize(moved->size());
     for (size_t i = 0; i < outputs.size(); ++i)
-      outputs[RankOf(order.members[i], *order.sorted)] = std::move((*moved)[i]);
+      outputs[RankOf(order.members[i], order)] = std::move((*moved)[i]);
   }
-  for (size_t i = 0; i < arrivals.size(); ++i) {
-    ending.has_result = !only_root_gets || arrivals[i].device == meeting.root;
-    ending.output = outputs.empty() || !ending.has_result ? nullptr : &outputs[i];
-    arrivals[i].waiter->Ended(arrivals[i].tag, ending);
+  for (Rank rank{}; rank != arrivals.end_rank(); rank = RankAfter(rank)) {
+    const Arrival& arrival = arrivals[rank];
+    ending.has_result = !only_root_gets || arrival.device == meeting.root;
+    ending.output = outputs.empty() || !ending.has_result ? nullptr : &outputs[rank];
+    arrival.waiter->Ended(arrival.tag, ending);
   }
 }
 
@@ -230,7 +237,7 @@ void Rendezvous::Cancel(const Waiter* waiter, const absl::Status& why) {
 }
 
 void Rendezvous::FailLost() {
-  FailWhere([&](const Meeting& meeting) { return CheckAlive(*meeting.arrivals[0].group); });
+  FailWhere([&](const Meeting& meeting) { return CheckAlive(*meeting.arrivals.front().group); });
 }
 
 void Rendezvous::AddStalledOps(std::vector<StalledOp>& stalled_ops) const {
@@ -246,8 +253,8 @@ void Rendezvous::AddStalledOps(std::vector<StalledOp>& stalled_ops) const {
                                                        arrival.waiter->Locate(arrival.tag)));
     }
     std::sort(stalled.waiting.begin(), stalled.waiting.end());
-    for (size_t rank = 0; rank < line.joined.size(); ++rank) {
-      if (line.joined[rank] == 0) stalled.missing.push_back(line.sorted->members[rank]);
+    for (const int member : line.sorted->members) {
+      if (line.joined[RankOf(member, *line.sorted)] == 0) stalled.missing.push_back(member);
     }
   }
 }
@@ -255,7 +262,7 @@ void Rendezvous::AddStalledOps(std::vector<StalledOp>& stalled_ops) const {
 uint64_t Rendezvous::Fingerprint() const {
   uint64_t sum = 0;
   for (const auto& [number, meeting] : running_) {
-    sum += Mix(meeting.arrivals[0].tag, engine_.network().now() - meeting.started);
+    sum += Mix(meeting.arrivals.front().tag, engine_.network().now() - meeting.started);
   }
   return sum;
 }

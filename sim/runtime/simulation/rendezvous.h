@@ -7,6 +7,7 @@
 
 #include "podsim/sim/runtime/collectives/collective_call.h"
 #include "podsim/sim/runtime/simulation/deadlock.h"
+#include "podsim/sim/runtime/simulation/device_numbers.h"
 
 namespace podsim {
 
@@ -33,7 +34,8 @@ class Rendezvous {
 
  private:
   struct Meeting {
-    std::vector<Arrival> arrivals;
+    // In the order that they came, until it begins.
+    ByRank<Arrival> arrivals;
     // On the network's clock.
     Picos started = 0;
     int job = 0;
@@ -44,8 +46,8 @@ class Rendezvous {
   struct Line {
     const Group* sorted = nullptr;
     std::deque<Meeting> open;
-    // By member: how many of the open meetings it has joined.
-    std::vector<int> joined;
+    // How many of the open meetings each member has joined.
+    ByRank<int> joined;
   };
 
   absl::Status CheckAlive(const Group& group) const;

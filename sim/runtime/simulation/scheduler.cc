@@ -27,6 +27,8 @@ void Fiber::Fire(uint64_t ticket) {
 }
 
 void Scheduler::SwitchTo(Fiber& fiber) {
+  PODSIM_CHECK(current_ == &main_ && &fiber != &main_);
+  PODSIM_CHECK(!fiber.has_ended_);
   ++turns_;
   ++fiber.ticket_;
   fiber.is_woken_ = false;
@@ -36,6 +38,7 @@ void Scheduler::SwitchTo(Fiber& fiber) {
   current_ = &main_;
   if (!fiber.has_ended_) return;
   fiber.thread_.join();
+  PODSIM_CHECK(running_ > 0);
   --running_;
 }
 
@@ -43,6 +46,7 @@ Fiber& Scheduler::Spawn(std::string name, int number, std::function<void()> body
   auto made = std::make_unique<Fiber>(*this, std::move(name), number);
   Fiber& fiber = *made;
   fiber.clock = main_.clock;
+  fiber.resynchronised_at = simulation_.launch_count;
   fiber.thread_ = std::thread([this, &fiber, run = std::move(body)] {
     fiber.turn_.Take();
     try {
@@ -78,6 +82,9 @@ void Scheduler::RunFibers(const std::function<bool()>& is_expecting) {
   for (; first_of_run_ < fibers_.size(); ++first_of_run_) {
     main_.clock = main_.clock.Joined(std::exchange(fibers_[first_of_run_]->clock, {}));
   }
+  PODSIM_CHECK(running_ == 0);
+  simulation_.Resynchronise();
+  simulation_.RenewWorkLimit();
   if (exception_ != nullptr) std::rethrow_exception(std::exchange(exception_, nullptr));
 }
 
@@ -105,6 +112,8 @@ absl::Status Scheduler::BlockMain(const WaitCondition& condition) {
     if (fail_stuck_ops) fail_stuck_ops(why);
     return why;
   }
+  // A wait that only times out may be a turn of an endless loop.
+  if (!main_.has_timed_out_) simulation_.RenewWorkLimit();
   return absl::OkStatus();
 }
 
@@ -147,6 +156,7 @@ absl::Status Scheduler::Block(Signal& signal, const WaitCondition& condition) {
 
 void Scheduler::Notify(const Signal& signal) {
   for (Fiber* fiber : signal) {
+    PODSIM_CHECK(fiber->waiting_for_ != nullptr);
     if (fiber->is_woken_ || !fiber->waiting_for_->is_over()) continue;
     fiber->is_woken_ = true;
     fiber->WakeAfter(0, /*is_timeout=*/false);

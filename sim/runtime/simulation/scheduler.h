@@ -67,6 +67,8 @@ class Fiber final : private EventHandler {
   int number() const { return number_; }
   // Once it is set, every blocking call returns it.
   absl::Status abort_status;
+  // How many launches had been made when it last saw one fail, passed a barrier or started.
+  int64_t resynchronised_at = 0;
   // By number: those where it has enqueued a lambda or borrowed memory.
   std::set<int> streams_with_its_code;
 

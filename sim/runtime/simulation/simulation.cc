@@ -1,5 +1,7 @@
 #include "podsim/sim/runtime/simulation/simulation.h"
 
+#include <array>
+
 #include "podsim/sim/base/support/check.h"
 
 namespace podsim {
@@ -15,6 +17,11 @@ Simulation::Simulation(Topology topology, const ClusterOptions& chosen,
       messages(engine, *options.cost_model) {
   engine.before_links_change = [this] { collectives.ResumeAllPlainly(); };
   engine.on_devices_changed = [this](const std::vector<int>& devices) { DevicesChanged(devices); };
+  const auto fail_lost_calls = [this](const std::vector<int>& /*devices*/) {
+    rendezvous.FailLost();
+    messages.FailLost();
+  };
+  calls_watch_ = device_watchers.Add(fail_lost_calls, Told::kLate);
 }
 
 void Simulation::DevicesChanged(const std::vector<int>& devices) {
@@ -27,12 +34,27 @@ void Simulation::DevicesChanged(const std::vector<int>& devices) {
     }
   }
   device_watchers.Tell(devices);
-  rendezvous.FailLost();
-  messages.FailLost();
-  for (const int device : devices) {
-    const auto watch = device_watches.find(device);
-    if (watch != device_watches.end()) watch->second();
+}
+
+void Simulation::RenewWorkLimit() {
+  if (engine.work() > limits::kWork) return;
+  engine.AddWork(-engine.work());
+  // Forecasts of work start again with any activity.
+  ++activity;
+}
+
+absl::StatusOr<Stream> Simulation::CopyStream(Device& device, int device_index, CopyLane lane) {
+  static constexpr std::array kNames = {"copy in", "copy out", "arrays in", "arrays out"};
+  Stream& stream = copy_streams_[{device_index, lane}];
+  if (stream.object == nullptr) {
+    PODSIM_ASSIGN_OR_RETURN(stream, device.CreateStream(kNames.at(static_cast<size_t>(lane))));
   }
+  return stream;
+}
+
+void Simulation::AbandonLaunchCopyStreams(int device_index) {
+  copy_streams_.erase({device_index, CopyLane::kLaunchIn});
+  copy_streams_.erase({device_index, CopyLane::kLaunchOut});
 }
 
 int Simulation::DeathsOf(int device) const {

@@ -8,8 +8,9 @@
 #include "podsim/sim/runtime/cluster.h"
 #include "podsim/sim/runtime/collective.h"
 #include "podsim/sim/runtime/device.h"
+#include "podsim/sim/runtime/simulation/device_numbers.h"
+#include "podsim/sim/runtime/simulation/dropped_calls.h"
 #include "podsim/sim/runtime/simulation/messages.h"
-#include "podsim/sim/runtime/simulation/rank.h"
 #include "podsim/sim/runtime/simulation/rendezvous.h"
 #include "podsim/sim/runtime/simulation/scheduler.h"
 #include "podsim/sim/runtime/simulation/watchers.h"
@@ -24,6 +25,10 @@ struct DeviceTurn {
   Rank rank{};
 };
 
+// A device has a stream for each, so that copies overlap compute and each other, and an array's
+// copy does not wait for a launch's.
+enum class CopyLane : uint8_t { kLaunchIn, kLaunchOut, kArrayIn, kArrayOut };
+
 struct Simulation {
   // Without an `order`, events go by the seed.
   Simulation(Topology topology, const ClusterOptions& chosen,
@@ -35,6 +40,17 @@ struct Simulation {
   // It may still be on the call stack, so it goes only at the next DropRetired.
   void Retire(void* object);
   void DropRetired();
+
+  // Starts the count towards the limit on work again, unless the limit has been passed.
+  void RenewWorkLimit();
+
+  // It is made on first use.
+  absl::StatusOr<Stream> CopyStream(Device& device, int device_index, CopyLane lane);
+  // For a failed launch, whose streams may hold its error or its copies.
+  void AbandonLaunchCopyStreams(int device_index);
+
+  // The present host, or the test, has learnt where all stand. See dropped_calls.h.
+  void Resynchronise() { scheduler.current().resynchronised_at = launch_count; }
 
   // How many times the device has died.
   int DeathsOf(int device) const;
@@ -49,27 +65,29 @@ struct Simulation {
   Rendezvous rendezvous;
   Messages messages;
   Scheduler scheduler{*this};
-  // Told of the devices that died, came back or changed speed, before any op fails for it.
+  // Told of the devices that died, came back or changed speed. The early ones hear before any op
+  // fails for it, and the late ones after the calls that wait for those devices have.
   Watchers<std::vector<int>> device_watchers;
 
   // By device index: the last launch that it has to run. Null if it has none.
   std::vector<DeviceTurn> last_launches;
+  int64_t launch_count = 0;
+  DroppedCalls dropped_calls;
   // Counts what every launch and stream does, so that a launch can tell whether the others have
   // stood still.
   int64_t activity = 0;
   // The errors of launches that no wait has returned yet.
   std::vector<absl::Status> unseen_failures;
-  // By device index: the streams that copy to it and from it, and the bytes that its arrays take.
-  std::map<std::pair<int, bool>, Stream> array_streams;
+  // By device index: the bytes that its arrays take.
   absl::flat_hash_map<int, int64_t> array_bytes;
   // For the devices of one factory to keep what they have in common.
   std::shared_ptr<void> shared_by_devices;
-  // By device.
-  absl::flat_hash_map<int, std::function<void()>> device_watches;
 
  private:
   void DevicesChanged(const std::vector<int>& devices);
 
+  Watch calls_watch_;
+  std::map<std::pair<int, CopyLane>, Stream> copy_streams_;
   std::set<int> dead_;
   absl::flat_hash_map<int, int> deaths_;
   std::map<void*, std::shared_ptr<void>> kept_;

@@ -1,4 +1,6 @@
 // Makes one dimension of all of a step's tensors shorter, or takes it away.
+#include <set>
+
 #include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/json/json_edit.h"
 #include "podsim/sim/model/tensor.h"

@@ -5,8 +5,6 @@
 // braces.
 #pragma once
 
-#include <set>
-
 #include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/support/random.h"
 #include "podsim/sim/scenario/validate.h"

@@ -1,4 +1,6 @@
 // Hosts and device names: device_name, devices and pick_xla_device.
+#include <set>
+
 #include "podsim/sim/model/arrays/indexing.h"
 #include "podsim/sim/scenario/fuzzing/draft.h"
 

@@ -1,5 +1,6 @@
 // Graphs to plan: place, partition, cluster, replicate and tpu_rewrite.
 #include <algorithm>
+#include <set>
 
 #include "podsim/sim/model/arrays/indexing.h"
 #include "podsim/sim/scenario/fuzzing/draft.h"

@@ -4,6 +4,7 @@
 #include "podsim/sim/scenario/fuzzing/shrinker.h"
 
 #include <algorithm>
+#include <set>
 
 #include "podsim/sim/base/io/files.h"
 #include "podsim/sim/base/json/json_edit.h"

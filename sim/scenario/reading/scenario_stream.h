@@ -2,7 +2,6 @@
 // nothing at the end. After it has thrown BadInput, it goes on with what follows the bad part.
 #pragma once
 
-#include <filesystem>
 #include <istream>
 #include <optional>
 #include <set>

@@ -1,7 +1,6 @@
 // Asks one step, and prints its answer or its refusal.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 

@@ -23,6 +23,21 @@ StepContext ContextOfSeed(const PlainRun& plain, uint64_t seed) {
   return context;
 }
 
+// An answer that is parsed on first use, which for most steps never comes.
+class LazyAnswer {
+ public:
+  explicit LazyAnswer(const std::string& text) : text_(text) {}
+
+  Json operator[](const char* key) {
+    if (parsed_ == nullptr) parsed_ = JsonDocument::Parse(text_);
+    return parsed_->root()[key];
+  }
+
+ private:
+  const std::string& text_;
+  std::unique_ptr<JsonDocument> parsed_;
+};
+
 // What every seed must keep of one step.
 class Invariants {
  public:
@@ -37,45 +52,61 @@ class Invariants {
   // Empty if they hold. The failure lacks its seed.
   std::optional<SeedFailure> Check(const StepAnswer& answer, Duration time) const {
     if (!answer.status.ok() || !step_.status.ok()) return CheckRefusal(answer.status);
-    if (chaos_.max_time && first_->root().Find("readings")) {
-      const std::unique_ptr<JsonDocument> own = JsonDocument::Parse(answer.text);
-      for (const Json reading : own->root()["readings"])
+    LazyAnswer parsed(answer.text);
+    if (std::optional<SeedFailure> failure = CheckTime(time, parsed)) return failure;
+    if (std::optional<SeedFailure> failure = CheckValues(parsed)) return failure;
+    return CheckMemory(parsed);
+  }
+
+ private:
+  std::optional<SeedFailure> CheckTime(Duration time, LazyAnswer& answer) const {
+    if (!chaos_.max_time) return std::nullopt;
+    if (first_->root().Find("readings")) {
+      for (const Json reading : answer["readings"])
         time = std::max<Duration>(time, std::chrono::nanoseconds(reading["time_ns"].AsInt()));
     }
-    if (chaos_.max_time && time > *chaos_.max_time) {
+    if (time > *chaos_.max_time) {
       return Broken("takes too long", Cat("takes ", FormatTime(time), ", and \"max_time\" is ",
                                           FormatTime(*chaos_.max_time)));
     }
-    if (chaos_.max_time && !UncostedOpsOf(first_->root()).empty()) {
-      return Broken("has only a lower bound on its time",
-                    Cat("cannot be held to \"max_time\" until \"op_costs\" has ",
-                        ListSome(UncostedOpsOf(first_->root()))));
-    }
-    std::unique_ptr<JsonDocument> parsed;
-    const auto member = [&](const char* key) {
-      if (parsed == nullptr) parsed = JsonDocument::Parse(answer.text);
-      return parsed->root()[key];
-    };
-    const Tolerance tolerance =
-        step_.resolved->Given("tolerance") ? step_.header.tolerance : Tolerance{0, 0};
+    const std::vector<std::string> uncosted = UncostedOpsOf(first_->root());
+    if (uncosted.empty()) return std::nullopt;
+    return Broken(
+        "has only a lower bound on its time",
+        Cat("cannot be held to \"max_time\" until \"op_costs\" has ", ListSome(uncosted)));
+  }
+
+  std::optional<SeedFailure> CheckValues(LazyAnswer& answer) const {
     for (const char* key : {"outputs", "tiles"}) {
       const std::optional<Json> values = first_->root().Find(key);
       if (!values) continue;
-      for (const Mismatch& wrong : FindMismatches(*values, member(key), tolerance, 1, key))
-        return Broken("has other values", Describe("has other values than seed 0", wrong));
+      const std::vector<Mismatch> wrong = FindMismatches(*values, answer[key], tolerance(), 1, key);
+      if (wrong.empty()) continue;
+      return Broken("has other values", Describe("has other values than seed 0", wrong.front()));
     }
+    return std::nullopt;
+  }
+
+  // Of what the step expects of its memory, only the upper bounds hold for every seed.
+  std::optional<SeedFailure> CheckMemory(LazyAnswer& answer) const {
+    if (!step_.header.expect) return std::nullopt;
     for (const char* key : {"max_memory", "peak_memory"}) {
-      const auto bounds = step_.header.expect ? step_.header.expect->Find(key) : std::nullopt;
+      const std::optional<Json> bounds = step_.header.expect->Find(key);
       if (!bounds || !first_->root().Find(key)) continue;
-      for (const Mismatch& wrong : FindMismatches(*bounds, member(key), tolerance, SIZE_MAX, key)) {
-        if (wrong.expected.key() == "$lt" || wrong.expected.key() == "$le")
+      for (const Mismatch& wrong :
+           FindMismatches(*bounds, answer[key], tolerance(), SIZE_MAX, key)) {
+        const bool is_upper_bound = wrong.expected.key() == "$lt" || wrong.expected.key() == "$le";
+        if (is_upper_bound)
           return Broken("needs too much memory", Describe("passes its bound on memory", wrong));
       }
     }
     return std::nullopt;
   }
 
- private:
+  Tolerance tolerance() const {
+    return step_.resolved->Given("tolerance") ? step_.header.tolerance : Tolerance{0, 0};
+  }
+
   std::optional<SeedFailure> CheckRefusal(const absl::Status& status) const {
     const std::optional<Reason> reason = ReasonOf(status);
     if (!status.ok() && reason == ReasonOf(step_.status)) return std::nullopt;

@@ -1,7 +1,6 @@
 #include "podsim/sim/scenario/steps/graph_step.h"
 
 #include <algorithm>
-#include <cstdint>
 #include <set>
 
 #include "podsim/sim/base/json/json.h"

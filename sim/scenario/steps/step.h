@@ -1,7 +1,6 @@
 // The kinds of step. Each is a thin adapter between JSON and a typed function.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
 

@@ -149,25 +149,39 @@ void CheckOpNames(const std::vector<std::string>& ops, const std::vector<std::st
   }
 }
 
+namespace {
+
+bool LeavesOutOp(const BackendScope& scope, std::string_view op) {
+  return !scope.ops.empty() && std::ranges::count(scope.ops, op) == 0;
+}
+
+bool UsesGraph(std::string_view kind, Json step) {
+  constexpr auto kOfGraph = std::to_array<std::string_view>(
+      {"place", "partition", "cluster", "layout", "replicate", "tpu_rewrite", "run"});
+  return std::ranges::count(kOfGraph, kind) > 0 && !step.Given("programs") && !step.Given("hlo");
+}
+
+std::string WhyGraphIsOutside(const BackendScope& scope, const PlainRun& plain, bool is_run) {
+  const Graph& graph = plain.context().graph;
+  if (scope.max_nodes && graph.size() > *scope.max_nodes) return "the number of nodes";
+  for (int node = 0; node < graph.size(); ++node) {
+    if (LeavesOutOp(scope, graph.op(node))) return Cat("the op ", graph.op(node));
+  }
+  const std::optional<Json>& nodes = plain.source().input.graph;
+  return nodes && is_run ? WhyValuesAreOutside(scope, *nodes) : "";
+}
+
+}  // namespace
+
 std::string WhyOutside(const BackendScope& scope, const PlainRun& plain, const AskedStep& step) {
   const std::string_view kind = step.kind->name;
   if (!scope.steps.empty() && std::ranges::count(scope.steps, kind) == 0) return "the step";
   if (scope.max_devices && std::ssize(plain.context().topology.numbered()) > *scope.max_devices)
     return "the number of devices";
   const Json json = *step.resolved;
-  constexpr auto kOfGraph = std::to_array<std::string_view>(
-      {"place", "partition", "cluster", "layout", "replicate", "tpu_rewrite", "run"});
-  if (std::ranges::count(kOfGraph, kind) > 0 && !json.Given("programs") && !json.Given("hlo")) {
-    const Graph& graph = plain.context().graph;
-    if (scope.max_nodes && graph.size() > *scope.max_nodes) return "the number of nodes";
-    for (int node = 0; node < graph.size() && !scope.ops.empty(); ++node) {
-      if (std::ranges::count(scope.ops, graph.op(node)) == 0) return Cat("the op ", graph.op(node));
-    }
-    const std::optional<Json>& nodes = plain.source().input.graph;
-    if (nodes && kind == "run") {
-      std::string why = WhyValuesAreOutside(scope, *nodes);
-      if (!why.empty()) return why;
-    }
+  if (UsesGraph(kind, json)) {
+    std::string why = WhyGraphIsOutside(scope, plain, /*is_run=*/kind == "run");
+    if (!why.empty()) return why;
   }
   for (const Json member : json) {
     if (member.key() == "expect") continue;
@@ -175,8 +189,7 @@ std::string WhyOutside(const BackendScope& scope, const PlainRun& plain, const A
     if (!why.empty()) return why;
   }
   const std::optional<Json> op = json.Given("op");
-  const bool is_unlisted =
-      op && !scope.ops.empty() && std::ranges::count(scope.ops, op->AsString()) == 0;
+  const bool is_unlisted = op && !scope.ops.empty() && LeavesOutOp(scope, op->AsString());
   return is_unlisted ? Cat("the op ", op->AsString()) : "";
 }
 

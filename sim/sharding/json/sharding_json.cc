@@ -54,7 +54,7 @@ constexpr std::array<std::string_view, 6> kTypeNames = {"REPLICATED", "MAXIMAL",
                                                         "OTHER",      "MANUAL",  "UNKNOWN"};
 
 // By name or by number.
-struct TypeCodec {
+struct ShardingTypeCodec {
   static OpSharding::Type Read(Json json) {
     if (json.is_string()) return EnumCodec<OpSharding::Type, kTypeNames>::Read(json);
     return static_cast<OpSharding::Type>(RangeCodec<0, kTypeNames.size() - 1>::Read(json));
@@ -115,7 +115,7 @@ struct Table<ProtoInput> {
     using Sizes = ProtoListCodec<int64_t>;
     constexpr std::string_view kUnused = "Has no bearing on one tensor's tiles.";
     return {
-        Optional<&P::type, TypeCodec>("type", "OTHER is tiled. Default: REPLICATED."),
+        Optional<&P::type, ShardingTypeCodec>("type", "OTHER is tiled. Default: REPLICATED."),
         Optional<&P::tile_assignment_dimensions, Sizes>("tile_assignment_dimensions", "The grid."),
         Optional<&P::tile_assignment_devices, ProtoListCodec<int>>("tile_assignment_devices",
                                                                    "The devices, row-major."),
@@ -123,7 +123,7 @@ struct Table<ProtoInput> {
         Optional<&P::iota_transpose_perm, Sizes>("iota_transpose_perm", "Transposes that shape."),
         Optional<&P::replicate_on_last_tile_dim>("replicate_on_last_tile_dim",
                                                  "Whether the grid's last size counts copies."),
-        Optional<&P::last_tile_dims, ListCodec<OpSharding::Type, TypeCodec>>(
+        Optional<&P::last_tile_dims, ListCodec<OpSharding::Type, ShardingTypeCodec>>(
             "last_tile_dims", "The meaning of the grid's last sizes."),
         Optional<&P::unused>("tile_shape", kUnused),
         Optional<&P::unused>("tuple_shardings", kUnused),

@@ -22,7 +22,7 @@ namespace {
 using AxisFactors = std::vector<Shape>;
 
 template <typename... Pieces>
-absl::Status Invalid(const Pieces&... pieces) {
+absl::Status InvalidTorus(const Pieces&... pieces) {
   return Refuse(Reason::kInvalidMesh, pieces...);
 }
 
@@ -40,8 +40,9 @@ absl::Status KeepHostsTogether(DeviceGrid& torus, Shape logical) {
     if (box == torus.shape) possible.push_back(Bracketed(shape));
   }
   if (std::count(possible.begin(), possible.end(), Bracketed(logical)) == 0) {
-    return Invalid("on a ", Join(torus.shape, "x"), " slice, JAX has contiguous submeshes for ",
-                   possible.empty() ? "no shape" : Cat("only ", Join(possible, " and ")));
+    return InvalidTorus("on a ", Join(torus.shape, "x"),
+                        " slice, JAX has contiguous submeshes for ",
+                        possible.empty() ? "no shape" : Cat("only ", Join(possible, " and ")));
   }
   if (torus.shape[0] > 2) {
     torus.device_ids = Transposed(torus.device_ids, torus.shape, {0, 2, 1});
@@ -134,16 +135,19 @@ absl::Status AssignSplitAxes(const Shape& physical, const Shape& logical, AxisFa
     std::vector<Shape> found;
     ListFactorings(as_factored, logical[target], prefix, found);
     if (found.empty() || SizeAsJaxFactorsIt(logical[target]) != logical[target]) {
-      return Invalid("JAX fails to split an axis of ", logical[target], " from the ",
-                     Join(physical, "x"),
-                     " box, since it misfactors sizes such as 10, 14 and 28\n  Choose other sizes "
-                     "for the axes.");
+      return InvalidTorus(
+          "JAX fails to split an axis of ", logical[target], " from the ", Join(physical, "x"),
+          " box, since it misfactors sizes such as 10, 14 and 28\n  Choose other sizes "
+          "for the axes.");
     }
     factors[target] =
         *std::max_element(found.begin(), found.end(), [&](const auto& a, const auto& b) {
           return Preference(a, physical, left) < Preference(b, physical, left);
         });
-    for (size_t axis = 0; axis < left.size(); ++axis) left[axis] /= factors[target][axis];
+    for (size_t axis = 0; axis < left.size(); ++axis) {
+      PODSIM_CHECK(left[axis] % factors[target][axis] == 0);
+      left[axis] /= factors[target][axis];
+    }
   }
   return absl::OkStatus();
 }
@@ -151,6 +155,7 @@ absl::Status AssignSplitAxes(const Shape& physical, const Shape& logical, AxisFa
 }  // namespace
 
 absl::StatusOr<DeviceGrid> PhysicalGrid(const std::vector<const DeviceSpec*>& devices) {
+  PODSIM_CHECK(!devices.empty());
   CoreCoords least = PlaceOf(*devices[0]);
   CoreCoords most = least;
   for (const DeviceSpec* device : devices) {
@@ -180,9 +185,9 @@ absl::StatusOr<DeviceGrid> PhysicalGrid(const std::vector<const DeviceSpec*>& de
   if (!has_core_axis) grid.shape.pop_back();
   if (!is_filled || (!has_core_axis && most[kCoreAxis] != 0)) {
     const bool has_slices = devices.front()->slice != devices.back()->slice;
-    return Invalid("the ", devices.size(), " TPUs do not fill their ", Join(grid.shape, "x"),
-                   " box, one to a place",
-                   has_slices ? "\n  For several slices, give \"dcn_shape\"." : "");
+    return InvalidTorus("the ", devices.size(), " TPUs do not fill their ", Join(grid.shape, "x"),
+                        " box, one to a place",
+                        has_slices ? "\n  For several slices, give \"dcn_shape\"." : "");
   }
   return grid;
 }
@@ -194,10 +199,11 @@ absl::StatusOr<std::vector<int>> FoldTorus(DeviceGrid torus, const MeshOptions& 
   AxisFactors factors(logical.size(), Shape(physical.size(), 1));
   if (const std::optional<int64_t> stuck = AssignWholeAxes(physical, logical, factors)) {
     if (!options.allow_split_physical_axes) {
-      return WithHint(Invalid("axis ", *stuck, " of the mesh ", Bracketed(logical), " has size ",
-                              logical[*stuck], ", which is no product of free axes of the ",
-                              Join(physical, "x"), " slice"),
-                      {"Choose another shape", "allow_split_physical_axes"});
+      return WithHint(
+          InvalidTorus("axis ", *stuck, " of the mesh ", Bracketed(logical), " has size ",
+                       logical[*stuck], ", which is no product of free axes of the ",
+                       Join(physical, "x"), " slice"),
+          {"Choose another shape", "allow_split_physical_axes"});
     }
     PODSIM_RETURN_IF_ERROR(AssignSplitAxes(physical, logical, factors));
   }
@@ -211,6 +217,8 @@ absl::StatusOr<std::vector<int>> FoldTorus(DeviceGrid torus, const MeshOptions& 
       order.push_back(part);
     }
   }
+  // The logical axes have used up every physical one.
+  PODSIM_CHECK(Product(split) == std::ssize(torus.device_ids));
   return Transposed(torus.device_ids, split, order);
 }
 

@@ -85,33 +85,48 @@ void CheckOpsInScope(RunFlags flags) {
   CheckOpNames(ops, known);
 }
 
-}  // namespace
-
-int RunCommand(RunFlags flags, const Console& console) {
-  if (flags.command == "validate" &&
-      flags.backend.command.has_value() == flags.log_file.has_value())
-    throw BadInput("validate needs either --backend or --log");
-  if (flags.command == "validate" && flags.options.update) flags.command = "record";
+// `validate --update` is the command `record`.
+void ResolveCommand(RunFlags& flags) {
+  if (flags.command == "validate") {
+    const bool has_one_source = flags.backend.command.has_value() != flags.log_file.has_value();
+    if (!has_one_source) throw BadInput("validate needs either --backend or --log");
+    if (flags.options.update) flags.command = "record";
+  }
   if (flags.command == "record" && flags.log_file)
     throw BadInput("only a backend's answers can be recorded");
-  const bool is_run = flags.command == "run";
-  flags.options.update &= is_run;
-  flags.options.devices = &FakeDevices();
-  flags.options.display = is_run && !flags.reports.json && !flags.reports.quiet;
-  flags.options.trace = flags.reports.trace_file.has_value();
-  if (!flags.shard && !flags.slurm_tasks && flags.selection.names.empty())
-    flags.shard = ShardOfEnvironment(console);
-  if (flags.shard && (flags.options.update || flags.command == "record"))
+}
+
+void ResolveShard(RunFlags& flags, const Console& console) {
+  const bool has_chosen_cases = flags.shard || flags.slurm_tasks || !flags.selection.names.empty();
+  if (!has_chosen_cases) flags.shard = ShardOfEnvironment(console);
+  if (!flags.shard) return;
+  if (flags.options.update || flags.command == "record")
     throw BadInput(
         "shards cannot change scenario files, since each would undo the others' changes");
-  if (flags.shard && flags.reports.json && flags.reports.baseline_file)
+  if (flags.reports.json && flags.reports.baseline_file)
     throw BadInput("give --baseline to `podsim merge`, and not to its shards");
+}
+
+void CheckFilesOfRun(const RunFlags& flags) {
   CommandFiles files = FilesOf(flags.reports);
   files.AddInputs(flags.selection.paths);
   files.AddInput(flags.options.topology);
   files.AddInput(flags.backend.known_file);
   files.AddInput(flags.log_file);
   files.Check();
+}
+
+}  // namespace
+
+int RunCommand(RunFlags flags, const Console& console) {
+  ResolveCommand(flags);
+  const bool is_run = flags.command == "run";
+  flags.options.update &= is_run;
+  flags.options.devices = &FakeDevices();
+  flags.options.display = is_run && !flags.reports.json && !flags.reports.quiet;
+  flags.options.trace = flags.reports.trace_file.has_value();
+  ResolveShard(flags, console);
+  CheckFilesOfRun(flags);
   CheckOpsInScope(flags);
   if (flags.list) return ListCases(flags, console);
   return flags.slurm_tasks ? RunOnSlurm(flags, console) : RunSuite(flags, console);

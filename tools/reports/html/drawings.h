@@ -1,7 +1,6 @@
 // What the page draws beyond the answers, each as a JSON object of a bounded size.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "podsim/sim/scenario/running/runner.h"
