@@ -21,8 +21,8 @@ endif()
 # Designated initialisers leave fields at their defaults on purpose.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  # GCC 12 reports these falsely inside std::string, std::optional and std::variant.
-  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+  # GCC 12 reports these falsely inside std::string, std::optional, std::variant and std::vector.
+  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-free-nonheap-object)
 endif()
 if(PODSIM_WERROR)
   add_compile_options(-Werror)

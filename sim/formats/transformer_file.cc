@@ -18,17 +18,19 @@ struct Architecture {
   bool ties_by_default = false;
   // Where only some layers have the window: one layer in so many attends to everything.
   int full_attention_every = 0;
+  // Where it is not hidden / heads.
+  int default_head_dim = 0;
 };
 
 constexpr auto kArchitectures = std::to_array<Architecture>({{"bloom", false, true},
                                                              {"cohere", true, true},
-                                                             {"gemma", true, true},
-                                                             {"gemma2", true, true, 2},
-                                                             {"gemma3_text", true, true, 6},
+                                                             {"gemma", true, true, 0, 256},
+                                                             {"gemma2", true, true, 2, 256},
+                                                             {"gemma3_text", true, true, 6, 256},
                                                              {"gpt2", false, true},
                                                              {"gpt_bigcode", false, true},
                                                              {"gpt_neox", false},
-                                                             {"gpt_oss", true, false, 2},
+                                                             {"gpt_oss", true, false, 2, 64},
                                                              {"gptj", false},
                                                              {"granite"},
                                                              {"llama"},
@@ -44,7 +46,7 @@ constexpr auto kArchitectures = std::to_array<Architecture>({{"bloom", false, tr
                                                              {"phi3"},
                                                              {"qwen2"},
                                                              {"qwen2_moe"},
-                                                             {"qwen3"},
+                                                             {"qwen3", true, false, 0, 128},
                                                              {"qwen3_moe"},
                                                              {"smollm3", true, true},
                                                              {"stablelm"},
@@ -96,8 +98,8 @@ void ReadWindow(Json config, const Architecture& architecture, Transformer& mode
   const bool is_opt_in =
       architecture.model_type.starts_with("qwen") || architecture.model_type == "smollm3";
   if (!FlagUnder(config, "use_sliding_window", !is_opt_in)) return;
+  if (!config.Given("sliding_window")) return;
   model.window = SizeUnder(config, {"sliding_window"});
-  if (model.window == 0) return;
   if (const std::optional<Json> types = config.Given("layer_types")) {
     model.windowed_layers = 0;
     for (const Json type : types->Elements())
@@ -108,6 +110,33 @@ void ReadWindow(Json config, const Architecture& architecture, Transformer& mode
         model.layers - (model.layers / (given > 0 ? given : architecture.full_attention_every));
   } else if (is_opt_in) {
     model.windowed_layers = std::max(0, model.layers - SizeUnder(config, {"max_window_layers"}));
+  }
+}
+
+// MPT keeps its attention and its MLP in objects of their own.
+void ReadMptParts(Json config, Transformer& model) {
+  if (const std::optional<Json> ratio = config.Given("expansion_ratio"))
+    model.ffn = static_cast<int>(
+        std::clamp<double>(ratio->AsDouble() * model.hidden, 1, limits::kModelSize + 1));
+  const auto type_under = [](Json part, std::string_view key) {
+    const std::optional<Json> type = part.Given(key);
+    return type ? type->AsString() : std::string_view();
+  };
+  if (const std::optional<Json> attention = config.Given("attn_config")) {
+    const std::string_view type = type_under(*attention, "attn_type");
+    if (type == "multiquery_attention") model.kv_heads = 1;
+    if (type == "grouped_query_attention")
+      model.kv_heads = RequiredSizeUnder(*attention, {"kv_n_heads"});
+    if (const std::optional<Json> window = attention->Given("sliding_window_size"))
+      model.window = std::max(0, Read<int>(*window));
+  }
+  if (const std::optional<Json> mlp = config.Given("ffn_config")) {
+    const std::string_view type = type_under(*mlp, "ffn_type");
+    model.gated_mlp = type == "mptglu";
+    const bool is_plain = type.empty() || type == "mptmlp" || type == "te_ln_mlp";
+    if (!is_plain && !model.gated_mlp)
+      mlp->Fail(Cat("podsim has no model of the MLP ", Quoted(type)));
+    if (mlp->Given("ffn_hidden_size")) model.ffn = RequiredSizeUnder(*mlp, {"ffn_hidden_size"});
   }
 }
 
@@ -130,9 +159,8 @@ Transformer ReadHuggingFaceConfig(Json config) {
       .tied_embeddings = FlagUnder(config, "tie_word_embeddings", architecture.ties_by_default)};
   if (model.gated_mlp)
     model.ffn = RequiredSizeUnder(config, {"intermediate_size", "moe_intermediate_size"});
-  if (const std::optional<Json> ratio = config.Given("expansion_ratio"))
-    model.ffn = static_cast<int>(
-        std::clamp<double>(ratio->AsDouble() * model.hidden, 1, limits::kModelSize + 1));
+  if (model.head_dim == 0) model.head_dim = architecture.default_head_dim;
+  if (architecture.model_type == "mpt") ReadMptParts(config, model);
   if (FlagUnder(config, "multi_query", architecture.model_type == "gpt_bigcode"))
     model.kv_heads = 1;
   ReadExperts(config, model);

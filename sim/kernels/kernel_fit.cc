@@ -93,7 +93,10 @@ class FamilyFitter {
       factors = tried;
     }
     FamilyFigures fitted = Scaled(factors);
-    fitted.calibrated = true;
+    // Figures that cannot follow the timings have nothing behind them.
+    constexpr double kMostMeanError = 0.35;
+    fitted.calibrated =
+        SumOfErrors(fitted) <= kMostMeanError * static_cast<double>(timings_.size());
     return fitted;
   }
 
@@ -121,16 +124,21 @@ class FamilyFitter {
   // The same for a ratio and its inverse, like a logarithm, which would not round alike everywhere.
   static double Distance(double ratio) { return std::abs(ratio - 1) / std::sqrt(ratio); }
 
-  // In units of one row's error.
-  double Loss(const Factors& factors) {
+  double SumOfErrors(const FamilyFigures& figures) {
     KernelModel model;
-    model[family_] = Scaled(factors);
+    model[family_] = figures;
     device_.kernels = model;
-    double loss = 0;
-    for (const auto& [kernel, time] : timings_)
-      loss += std::abs(
-          (static_cast<double>(kernel.On(device_).count()) / static_cast<double>(time.count())) -
-          1);
+    double sum = 0;
+    for (const auto& [kernel, time] : timings_) {
+      const double ratio =
+          static_cast<double>(kernel.On(device_).count()) / static_cast<double>(time.count());
+      sum += std::abs(ratio - 1);
+    }
+    return sum;
+  }
+
+  double Loss(const Factors& factors) {
+    double loss = SumOfErrors(Scaled(factors));
     for (size_t k = 0; k < kFittedNumbers.size(); ++k)
       loss += kFittedNumbers.at(k).pull * Distance(factors.at(k));
     return loss + (kPullOfTheFloor * Distance(factors.back()));

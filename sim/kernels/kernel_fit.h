@@ -18,8 +18,9 @@ struct KernelTiming {
 };
 
 // Gives the device with new figures for each family that has timings, which are marked as
-// calibrated. A figure that the timings say nothing about stays near its start. That is the
-// device's own, or with `is_fresh` a round number. The result is the same on every machine.
+// calibrated if they follow them to 35%. A figure that the timings say nothing about stays near its
+// start. That is the device's own, or with `is_fresh` a round number. The result is the same on
+// every machine.
 DeviceFigures FitKernelModel(const std::vector<KernelTiming>& timings, DeviceFigures device,
                              bool is_fresh = false);
 

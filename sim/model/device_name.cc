@@ -83,6 +83,8 @@ absl::StatusOr<DeviceName> DeviceName::Parse(std::string_view text) {
 }
 
 std::string DeviceName::ToString() const {
+  if (job && replica && task && type && id)
+    return Cat("/job:", *job, "/replica:", *replica, "/task:", *task, "/device:", *type, ":", *id);
   std::string text;
   if (job) Append(text, "/job:", *job);
   if (replica) Append(text, "/replica:", *replica);

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <tuple>
 
 #include "podsim/sim/base/support/check.h"
@@ -66,8 +67,15 @@ std::vector<TrainingJob> ListJobs(const TrainingJob& given, int devices) {
     return DivisorsUpTo(whole, whole);
   });
   Branch(jobs, &TrainingJob::interleave, [&](const TrainingJob& job) {
-    return *job.pp == 1 ? std::vector{1}
-                        : DivisorsUpTo(std::max(1, model.layers / *job.pp), kMostInterleave);
+    std::vector<int> chunks(*job.pp == 1 ? 1
+                                         : std::clamp(model.layers / *job.pp, 1, kMostInterleave));
+    std::iota(chunks.begin(), chunks.end(), 1);
+    return chunks;
+  });
+  // A pipeline's stages keep their gathered weights, so there the two differ little.
+  Branch(jobs, &TrainingJob::sharding, [&](const TrainingJob& job) {
+    if (*job.pp > 1) return std::vector{RulesOf(job.stack).sharding};
+    return std::vector{StateSharding::kOptimizer, StateSharding::kFull};
   });
   return jobs;
 }

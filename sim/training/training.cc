@@ -6,6 +6,7 @@
 
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
+#include "podsim/sim/runtime/simulation/simulation.h"
 #include "podsim/sim/training/planning/memory.h"
 #include "podsim/sim/training/programs/stage_program.h"
 #include "podsim/sim/training/programs/stand_ins.h"
@@ -28,6 +29,7 @@ class TrainingRun {
   }
 
   absl::StatusOr<TrainingResult> Run() && {
+    PODSIM_ASSIGN_OR_RETURN(const int64_t unchecked_bytes, CheckHostMemory());
     // Every stack runs the calls of a communicator in order.
     RankCode code(plan_.layout, ranks_, Ordering::kNccl);
     WritePrograms(code);
@@ -36,10 +38,7 @@ class TrainingRun {
     FindLeastRoom();
     SetRates();
     SetCalibration();
-    const size_t idle = cluster_.topology().numbered().size() - ranks_.size();
-    if (idle > 0)
-      result_.run.warnings.push_back(
-          Cat("the layout leaves ", Counted(static_cast<int64_t>(idle), "device"), " idle"));
+    AddWarnings(unchecked_bytes);
     return std::move(result_);
   }
 
@@ -106,6 +105,47 @@ class TrainingRun {
     }
   }
 
+  // Gives the most that is offloaded to a host whose memory is not known.
+  absl::StatusOr<int64_t> CheckHostMemory() const {
+    const Topology& topology = cluster_.topology();
+    std::map<int, int64_t> by_cpu;
+    for (int rank = 0; rank < ranks_.size() && !plan_.job.offloaded.empty(); ++rank) {
+      const std::optional<int> cpu = topology.HostCpuOf(ranks_.DeviceIndexOf(rank));
+      if (cpu)
+        by_cpu[*cpu] = SaturatingAdd(by_cpu[*cpu], memories_[ranks_.StageOf(rank)].offloaded);
+    }
+    int64_t unchecked = 0;
+    for (const auto& [cpu, bytes] : by_cpu) {
+      const std::optional<int64_t> capacity = CapacityOf(topology.device(cpu));
+      if (!capacity) unchecked = std::max(unchecked, bytes);
+      if (!capacity || bytes <= *capacity) continue;
+      return Refuse(Reason::kOutOfMemory, topology.ShortName(cpu), " has ", FormatBytes(*capacity),
+                    ", and the offloaded activations need ", FormatBytes(bytes));
+    }
+    return unchecked;
+  }
+
+  void AddWarnings(int64_t unchecked_bytes) {
+    std::vector<std::string>& warnings = result_.run.warnings;
+    const int64_t idle = std::ssize(cluster_.topology().numbered()) - ranks_.size();
+    if (idle > 0) warnings.push_back(Cat("the layout leaves ", Counted(idle, "device"), " idle"));
+    if (unchecked_bytes > 0) {
+      warnings.push_back(Cat("a host holds ", FormatBytes(unchecked_bytes),
+                             " of offloaded activations. To check that they fit, give the CPU a "
+                             "\"memory\" under \"device_types\""));
+    }
+    const Precision precision = plan_.job.precision;
+    const DeviceSpec& device = *classes_[0].spec;
+    const std::optional<double> peak = device.figures.PeakOf(precision);
+    const bool lacks_units = (precision == Precision::kBf16 && peak < device.figures.flops) ||
+                             (precision == Precision::kF8 && peak <= device.figures.flops);
+    if (device.figures.peaks && lacks_units) {
+      warnings.push_back(Cat(
+          "the ", device.kind.empty() ? device.type() : device.kind, " has no matrix units for ",
+          kPrecisionNames.at(static_cast<size_t>(precision)), " that are faster than its others"));
+    }
+  }
+
   // As is usual, a run in f8 is measured against the peak of bf16.
   void SetRates() {
     const TrainingJob& job = plan_.job;
@@ -114,7 +154,9 @@ class TrainingRun {
     for (int rank = 0; rank < ranks_.size(); ++rank)
       peak += classes_[ClassOf(StandInFor(rank))].spec->figures.PeakOf(precision).value_or(0);
     double flops = 0;
-    for (const DeviceUsage& usage : result_.run.devices) flops += static_cast<double>(usage.flops);
+    const int ranks_of_a_stage = ranks_.size() / plan_.layout.pp;
+    for (int stage = 0; stage < plan_.layout.pp; ++stage)
+      flops += ranks_of_a_stage * plan_.FlopsOfStage(stage);
     const double seconds = std::chrono::duration<double>(result_.run.time).count();
     if (seconds == 0) return;
     result_.tokens_per_second = static_cast<double>(job.seq) * job.global_batch / seconds;
@@ -144,6 +186,9 @@ class TrainingRun {
 }  // namespace
 
 absl::StatusOr<TrainingResult> RunTraining(Cluster& cluster, const TrainingJob& job) {
+  if (cluster.simulation().engine.faults().NextStep() != kSaturated)
+    return Refuse(Reason::kInvalidFault,
+                  "there is only one step, so give a fault's time with 'at', and not 'at_step'");
   PODSIM_ASSIGN_OR_RETURN(const TrainingPlan plan, TrainingPlan::Of(job, cluster.topology()));
   PODSIM_ASSIGN_OR_RETURN(const TrainingRanks ranks,
                           TrainingRanks::Assign(plan.layout, cluster.topology()));

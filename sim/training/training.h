@@ -34,7 +34,7 @@ enum class Activation : uint8_t {
   kQuery,
   kKey,
   kValue,
-  // Only attention that is not fused has these.
+  // Or of a fused kernel, each query's sum of them.
   kScores,
   kContext,
   kOutProjection,
@@ -129,6 +129,8 @@ struct TrainingMemory {
   int64_t gradients = 0;
   int64_t optimizer = 0;
   int64_t activations = 0;
+  // The activations that it has on its host. They are no part of the peak.
+  int64_t offloaded = 0;
   std::optional<int64_t> capacity;
 };
 

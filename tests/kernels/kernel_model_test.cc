@@ -171,6 +171,13 @@ TEST(KernelCalibration, RecoversADevicesFiguresFromItsTimings) {
   EXPECT_EQ((*found.kernels)[KernelFamily::kAttention], (*truth.kernels)[KernelFamily::kAttention]);
 }
 
+TEST(KernelCalibration, DoesNotVouchForTimingsThatBeatThePeak) {
+  const KernelCost product = CostOf(Cube(8192)).value();
+  const DeviceFigures fitted =
+      FitKernelModel({{product, 2us}}, FiguresOf(Topology::Preset("dgx-h100")));
+  EXPECT_FALSE(product.IsCalibratedOn(fitted));
+}
+
 TEST(KernelCalibration, NamesTheLineThatItCannotRead) {
   const TemporaryFolder folder;
   const auto complaint = [&](const std::string& second) {

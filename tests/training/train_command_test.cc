@@ -54,6 +54,20 @@ TEST(HuggingFaceConfig, CountsTheLayersThatHaveAWindow) {
       1);
 }
 
+TEST(HuggingFaceConfig, KnowsWhatAnArchitectureLeavesOutOrNests) {
+  EXPECT_EQ(
+      OfConfig(
+          R"({"model_type": "gemma3_text", "hidden_size": 3840, "intermediate_size": 64, "num_attention_heads": 16,
+    "num_hidden_layers": 4, "vocab_size": 9})")
+          .head_dim,
+      256);
+  const Transformer mpt =
+      OfConfig(R"({"model_type": "mpt", "d_model": 64, "n_heads": 8, "n_layers": 2, "vocab_size": 9,
+    "attn_config": {"attn_type": "grouped_query_attention", "kv_n_heads": 2, "sliding_window_size": -1}, "ffn_config": {"ffn_type": "mptglu"}})");
+  EXPECT_EQ(mpt.kv_heads, 2);
+  EXPECT_TRUE(mpt.gated_mlp);
+}
+
 TEST(HuggingFaceConfig, RefusesWhatItCannotModel) {
   const auto complaint = [](const char* config) { return ComplaintOf([&] { OfConfig(config); }); };
   EXPECT_THAT(complaint(R"({"model_type": "deepseek_v3"})"),

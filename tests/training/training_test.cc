@@ -143,13 +143,17 @@ TEST(Training, ActivationsFollowMegatronsFormula) {
   };
   constexpr int64_t kUnits = int64_t{64} * 1024;
   TrainingJob job = IdealJob();
-  EXPECT_EQ(of_one_layer(job), 32 * kUnits);
+  // A fused kernel also keeps a float for each query of each head.
+  constexpr int64_t kSums = int64_t{4} * 64 * 16;
+  EXPECT_EQ(of_one_layer(job), (32 * kUnits) + kSums);
   job.tp = 4;
-  EXPECT_EQ(of_one_layer(job), 32 * kUnits / 4);
+  EXPECT_EQ(of_one_layer(job), ((32 * kUnits) + kSums) / 4);
   job.sequence_parallel = false;
-  EXPECT_EQ(of_one_layer(job), (8 + (24 / 4)) * kUnits);
+  EXPECT_EQ(of_one_layer(job), ((8 + (24 / 4)) * kUnits) + (kSums / 4));
   job.flash_attention = false;
   EXPECT_EQ(of_one_layer(job), ((8 + (24 / 4)) * kUnits) + (5 * 16 * 64 * 64 / 4));
+  job.recompute = Recompute::kSelective;
+  EXPECT_EQ(of_one_layer(job), (8 + (24 / 4)) * kUnits);
   job.recompute = Recompute::kFull;
   EXPECT_EQ(of_one_layer(job), 2 * kUnits);
 }
@@ -180,6 +184,37 @@ TEST(Training, OneFOneBHoldsFewerMicroBatchesThanGpipe) {
   EXPECT_NEAR(static_cast<double>(eight) / static_cast<double>(two), 4, 0.2);
 }
 
+TEST(Training, GpipeHoldsEveryMicroBatchsLogits) {
+  TrainingJob job = IdealJob();
+  job.model.vocab = 1 << 20;
+  job.pp = 2;
+  job.schedule = PipelineSchedule::kGpipe;
+  EXPECT_GT(Train(IdealMachine(2), job)->memory.activations, int64_t{2} * 8 * 64 * job.model.vocab);
+}
+
+TEST(Training, CopiesReduceTheirGradientsBesideTheBackwardPass) {
+  const Topology slow =
+      Topology::FromJson(R"({"preset": "switch", "count": 2, "bandwidth": "100GB/s"})");
+  TrainingJob job{.stack = TrainingStack::kFsdp,
+                  .model = kSmallModel,
+                  .seq = 1024,
+                  .global_batch = 2,
+                  .dp_replicate = 2};
+  const Duration beside = Train(slow, job)->run.devices[0].transferring;
+  job.overlap = false;
+  EXPECT_LT(4 * beside, Train(slow, job)->run.devices[0].transferring);
+}
+
+TEST(Training, WarnsOfADtypeThatTheDeviceHasNoUnitsFor) {
+  TrainingJob job{.model = kSmallModel, .seq = 128, .global_batch = 8};
+  EXPECT_THAT(Train(Topology::Preset("dgx-1"), job)->run.warnings,
+              ElementsAre(HasSubstr("no matrix units for bf16")));
+  EXPECT_THAT(Train(Topology::Preset("dgx-a100"), job)->run.warnings, IsEmpty());
+  job.precision = Precision::kF8;
+  EXPECT_THAT(Train(Topology::Preset("dgx-a100"), job)->run.warnings,
+              ElementsAre(HasSubstr("no matrix units for f8")));
+}
+
 TEST(Training, GradientsCrossASlowNetworkAtItsRate) {
   const Topology slow =
       Topology::FromJson(R"({"preset": "switch", "count": 4, "bandwidth": "1GB/s"})");
@@ -203,6 +238,10 @@ TEST(Training, OffloadingTradesMemoryForCopies) {
   EXPECT_LT(offloaded.memory.activations, kept.memory.activations / 2);
   EXPECT_GT(offloaded.run.time, kept.run.time);
   EXPECT_EQ(offloaded.compute.products, kept.compute.products);
+  EXPECT_EQ(offloaded.memory.offloaded, int64_t{16} * 4 * 4096 * (3 + 4) * 1024 * 2);
+  const Topology small_host = Topology::FromJson(
+      R"({"preset": "tpu-v5e-8", "device_types": {"CPU": {"memory": "16GiB"}}})");
+  EXPECT_THAT(Outcome(Train(small_host, job)), HasSubstr("out_of_memory"));
 }
 
 TEST(Training, RefusesByName) {
@@ -238,6 +277,8 @@ TEST(Training, FaultsReachAnyReplica) {
       Train(Hosts(4), job, {Fault::Kill(13).At(healthy.run.time / 2)}).status();
   EXPECT_EQ(ReasonOf(lost), Reason::kDeviceLost);
   EXPECT_THAT(DevicesOf(lost), ElementsAre(13));
+  EXPECT_THAT(Outcome(Train(Hosts(4), job, {Fault::Kill(13).AtStep(1)})),
+              HasSubstr("only one step"));
 }
 
 TrainingJob DrawJob(int devices) {
@@ -312,8 +353,11 @@ TEST(Training, NoFaultMakesAStepFaster) {
 
 TEST(LayoutSearch, FindsWhatTryingEveryLayoutDoes) {
   const Topology topology = Topology::FromJson(R"({"preset": "dgx-a100", "gpu": "A100-40GB"})");
-  const TrainingJob open{
-      .model = *Transformer::Named("llama2-7b"), .seq = 2048, .global_batch = 8, .interleave = 1};
+  const TrainingJob open{.model = *Transformer::Named("llama2-7b"),
+                         .seq = 2048,
+                         .global_batch = 8,
+                         .interleave = 1,
+                         .sharding = StateSharding::kOptimizer};
   double best = 1e9;
   for (const int tp : {1, 2, 4, 8}) {
     for (const int pp : {1, 2, 4, 8}) {

@@ -12,6 +12,7 @@ import argparse
 import json
 import math
 import statistics
+import textwrap
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +22,7 @@ from step_plot import plot_steps
 
 # The factors on products, attention and the rest; then seconds for a layer's launches, and a step.
 Figures = list[float]
-START: Figures = [1.1, 1.3, 1.5, 0.0003, 0.02]
+START: Figures = [1.1, 1.3, 1.5, 0.0003, 0.005]
 LEAST: Figures = [0.9, 0.8, 0.8, 0.00001, 0.001]
 ROUNDS = 2
 LARGE = 64
@@ -58,13 +59,14 @@ def group_of(run: Run) -> Group:
     return next(g for g in GROUPS if g.stack == run.stack and run.device in g.fitted_to)
 
 
-def overheads_of(figures: Figures) -> Json:
+def overheads_of(stack: str, figures: Figures) -> Json:
     product, attention, elementwise, launch, step = (float(f"{x:.3g}") for x in figures)
     return {
         "product_factor": product,
         "attention_factor": attention,
         "elementwise_factor": elementwise,
-        "layer_launch": f"{launch * 1e6:g}us",
+        # XLA launches a whole step at once.
+        "layer_launch": 0 if stack == "maxtext" else f"{launch * 1e6:g}us",
         "step": f"{step * 1e3:g}ms",
     }
 
@@ -144,7 +146,7 @@ def fit_all(podsim: Path, runs: list[Run]) -> tuple[Fit, list[Linearised]]:
     fit = {group: START for group in GROUPS}
     for _ in range(ROUNDS):
         figures = [fit[group_of(run)] for run in runs]
-        answers = simulate(podsim, runs, [overheads_of(own) for own in figures])
+        answers = simulate(podsim, runs, [overheads_of(r.stack, fit[group_of(r)]) for r in runs])
         linearised = [Linearised(*one) for one in zip(runs, figures, answers, strict=True)]
         for stack in dict.fromkeys(group.stack for group in GROUPS):
             fit |= fit_without(stack, None, linearised)
@@ -152,10 +154,13 @@ def fit_all(podsim: Path, runs: list[Run]) -> tuple[Fit, list[Linearised]]:
 
 
 def write_stacks(fit: Fit, path: Path) -> None:
-    entries = [
-        json.dumps(vars(group))[:-1] + f',\n   "overheads": {json.dumps(overheads_of(figures))}}}'
-        for group, figures in fit.items()
-    ]
+    entries = []
+    for group, figures in fit.items():
+        devices = textwrap.fill(
+            json.dumps(vars(group))[:-1], 112, subsequent_indent="   ", break_on_hyphens=False
+        )
+        overheads = json.dumps(overheads_of(group.stack, figures))
+        entries.append(f'{devices},\n   "overheads": {overheads}}}')
     heading = "// Written by tools/calibration/fit_stacks.py. docs/training.md names the sources.\n"
     path.write_text(heading + "[\n  " + ",\n  ".join(entries) + "\n]\n")
 
@@ -193,7 +198,7 @@ def main() -> int:
         write_stacks(fit, options.out)
         models = dict.fromkeys((run.stack, run.model) for run in runs)
         unseen = {key: fit_without(*key, linearised) for key in models}
-        overheads = [overheads_of(unseen[run.stack, run.model][group_of(run)]) for run in runs]
+        overheads = [overheads_of(r.stack, unseen[r.stack, r.model][group_of(r)]) for r in runs]
     print("With each run's model left out of the fit:" if options.out else "As podsim has them:")
     answers = simulate(options.podsim, runs, overheads)
     error = report(runs, answers)

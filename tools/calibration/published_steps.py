@@ -24,7 +24,15 @@ STEP_KEYS = (
 )
 RECOMPUTE = {"none": "none", "full": "full", "attention": "selective", "minimal": "selective"}
 # MaxText's `minimal`, with attention's result too.
-MINIMAL_FLASH = ["query_proj", "key_proj", "value_proj", "context", "out_proj", "mlpwi_0", "mlpwi_1"]
+MINIMAL_FLASH = [
+    "query_proj",
+    "key_proj",
+    "value_proj",
+    "context",
+    "out_proj",
+    "mlpwi_0",
+    "mlpwi_1",
+]
 GPUS_A_HOST = 8
 # The names of the devices in podsim's catalogue.
 CATALOG_NAMES = {"TPU7x": "7x"}

@@ -98,6 +98,21 @@ class DeviceReport {
     return table.ToString();
   }
 
+  // Empty if the fit follows every family.
+  std::string Doubts() const {
+    std::string text;
+    for (const Shared<KernelModel>& model :
+         {fitted_.figures.kernels, fitted_.figures.f16_kernels}) {
+      for (size_t k = 0; model && k < kKernelFamilyNames.size(); ++k) {
+        if (model->families.at(k).calibrated != false) continue;
+        Append(text, "note: the model cannot follow the ", kKernelFamilyNames.at(k),
+               " timings, so they are not marked calibrated. Check that they are in microseconds, "
+               "and that the device's flops and memory_bandwidth are right.\n");
+      }
+    }
+    return text;
+  }
+
   // Of the last column.
   std::vector<PlottedKernel> Points() const {
     std::vector<PlottedKernel> points;
@@ -192,7 +207,7 @@ int CalibrateKernelsCommand(const CalibrateFlags& flags, const Console& console)
   for (auto& [kind, series] : devices) {
     const DeviceReport report(std::move(series), flags);
     if (!flags.quiet) console.out << report.Rows();
-    console.out << report.Summary() << '\n';
+    console.out << report.Summary() << report.Doubts() << '\n';
     plot[report.name()] = report.Points();
     for (const PlottedKernel& point : plot[report.name()])
       error.Add(point.simulated, point.measured);

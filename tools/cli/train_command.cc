@@ -12,6 +12,14 @@
 namespace podsim {
 namespace {
 
+// Flags that describe no job are bad usage. Any other refusal is a run that failed.
+int ReportRefusal(const absl::Status& refusal, const Console& console) {
+  console.err << refusal.message() << '\n';
+  const std::optional<Reason> reason = ReasonOf(refusal);
+  return reason == Reason::kInvalidProgram || reason == Reason::kUnsupported ? kExitBadInput
+                                                                             : kExitFailed;
+}
+
 int TimeOneLayout(const TrainingJob& job, const Topology& topology, bool json,
                   const Console& console) {
   StepEffects effects;
@@ -20,10 +28,7 @@ int TimeOneLayout(const TrainingJob& job, const Topology& topology, bool json,
       .topology = topology, .graph = no_graph, .devices = &FakeDevices(), .effects = &effects};
   JsonWriter out;
   const absl::Status status = AnswerTraining(job, {}, context, out.BeginObject());
-  if (!status.ok()) {
-    console.err << status.message() << '\n';
-    return kExitFailed;
-  }
+  if (!status.ok()) return ReportRefusal(status, console);
   const std::unique_ptr<JsonDocument> document = JsonDocument::Parse(out.EndObject().Take());
   const Json answer = document->root();
   if (json) {
@@ -36,7 +41,7 @@ int TimeOneLayout(const TrainingJob& job, const Topology& topology, bool json,
 
 std::string TableOfLayouts(const std::vector<TrainingResult>& fastest) {
   TextTable table({"step time", "MFU", "memory", "dp", "tp", "pp", "cp", "ep", "micro_batch",
-                   "interleave", "recompute"});
+                   "interleave", "sharding", "recompute"});
   for (const TrainingResult& result : fastest) {
     const TrainingLayout& layout = result.layout;
     const std::string_view recompute =
@@ -44,6 +49,7 @@ std::string TableOfLayouts(const std::vector<TrainingResult>& fastest) {
     table.Add({FormatTime(result.run.time), absl::StrFormat("%.1f%%", 100 * result.mfu),
                FormatBytes(result.memory.peak()), Cat(layout.dp), Cat(layout.tp), Cat(layout.pp),
                Cat(layout.cp), Cat(layout.ep), Cat(layout.micro_batch), Cat(layout.interleave),
+               std::string(kStateShardingNames.at(static_cast<size_t>(layout.sharding))),
                std::string(recompute)});
   }
   return table.ToString();
@@ -55,9 +61,9 @@ std::string ExtentOfSearch(const LayoutSearch& search) {
                FormatBytes(search.least_memory->peak()), " of ",
                FormatBytes(search.least_memory->capacity.value_or(0)), ".\n");
   }
-  return Cat("Layouts: ", search.possible, " possible, ", search.fitting, " fitting, ", search.runs,
+  return Cat("Layouts: ", search.possible, " tried, ", search.fitting, " fitting, ", search.runs,
              " simulated. ",
-             search.is_complete ? "The rest cannot be faster.\n"
+             search.is_complete ? "The others that fit cannot be faster.\n"
                                 : "Others may be faster: raise --max-runs.\n");
 }
 
@@ -65,10 +71,7 @@ int SearchForLayouts(const TrainingJob& job, const Topology& topology, const Tra
                      const Console& console) {
   const absl::StatusOr<LayoutSearch> search =
       SearchLayouts(topology, FakeDevices(), job, flags.search_options);
-  if (!search.ok()) {
-    console.err << search.status().message() << '\n';
-    return kExitFailed;
-  }
+  if (!search.ok()) return ReportRefusal(search.status(), console);
   if (flags.json) {
     for (const TrainingResult& result : search->fastest) {
       JsonWriter out;

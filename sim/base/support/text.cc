@@ -1,7 +1,9 @@
 #include "podsim/sim/base/support/text.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <cmath>
 #include <numeric>
 
 #include "absl/strings/ascii.h"
@@ -59,24 +61,27 @@ size_t SkipPrintableAscii(std::string_view text, size_t offset) {
 
 }  // namespace
 
-void TextPiece::AppendTo(std::string& text) const {
+std::string_view TextPiece::Spell(Digits& digits) const {
+  char* const first = digits.data();
+  char* const last = first + digits.size();
+  constexpr int kSignificantDigits = 6;
   switch (kind_) {
     case Kind::kCString:
-      text.append(text_);
-      return;
+      return text_;
     case Kind::kText:
-      text.append(std::string_view(text_, bits_));
-      return;
+      return {text_, bits_};
     case Kind::kSigned:
-      absl::StrAppend(&text, static_cast<int64_t>(bits_));
-      return;
+      return {first, std::to_chars(first, last, static_cast<int64_t>(bits_)).ptr};
     case Kind::kUnsigned:
-      absl::StrAppend(&text, bits_);
-      return;
+      return {first, std::to_chars(first, last, bits_).ptr};
     case Kind::kDouble:
-      absl::StrAppend(&text, std::bit_cast<double>(bits_));
-      return;
+      break;
   }
+  const auto number = std::bit_cast<double>(bits_);
+  // The sign of a NaN differs between machines.
+  if (std::isnan(number)) return "nan";
+  return {first,
+          std::to_chars(first, last, number, std::chars_format::general, kSignificantDigits).ptr};
 }
 
 std::string CatPieces(std::initializer_list<TextPiece> pieces) {
@@ -86,7 +91,21 @@ std::string CatPieces(std::initializer_list<TextPiece> pieces) {
 }
 
 void AppendPieces(std::string& text, std::initializer_list<TextPiece> pieces) {
-  for (const TextPiece& piece : pieces) piece.AppendTo(text);
+  // Short pieces are gathered here, so that a name or a line takes one allocation.
+  constexpr size_t kGatheredBytes = 256;
+  std::array<char, kGatheredBytes> gathered;
+  size_t size = 0;
+  TextPiece::Digits digits;
+  for (const TextPiece& piece : pieces) {
+    const std::string_view spelling = piece.Spell(digits);
+    if (spelling.size() <= kGatheredBytes - size) {
+      size += spelling.copy(gathered.data() + size, spelling.size());
+      continue;
+    }
+    text.append(gathered.data(), size).append(spelling);
+    size = 0;
+  }
+  text.append(gathered.data(), size);
 }
 
 std::vector<std::string_view> Split(std::string_view text, char separator) {

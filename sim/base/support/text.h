@@ -2,6 +2,7 @@
 // Abseil's string functions are reached through these.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <concepts>
 #include <cstdint>
@@ -40,7 +41,9 @@ class TextPiece {
   TextPiece(double number) : kind_(Kind::kDouble), bits_(std::bit_cast<uint64_t>(number)) {}
   // NOLINTEND(google-explicit-constructor)
 
-  void AppendTo(std::string& text) const;
+  // A number is written into `digits`.
+  using Digits = std::array<char, 32>;
+  std::string_view Spell(Digits& digits) const;
 
  private:
   enum class Kind : uint8_t { kCString, kText, kSigned, kUnsigned, kDouble };

@@ -15,6 +15,11 @@ namespace {
 
 struct TrainInput : SimulationInput, TrainingJob {
   std::optional<Json> model_json;
+
+  void Require(Json step) const {
+    if (step.Given("saved") && saved.empty() && offloaded.empty())
+      step["saved"].Fail(R"(to save nothing, write "recompute": "full")");
+  }
 };
 
 // A name or a path is looked up once the step's folder is known.
@@ -48,6 +53,7 @@ void WriteTrainingMemory(const TrainingMemory& memory, JsonWriter& out) {
   out.Key("memory").BeginObject();
   out.Member("weight_bytes", memory.weights).Member("gradient_bytes", memory.gradients);
   out.Member("optimizer_bytes", memory.optimizer).Member("activation_bytes", memory.activations);
+  out.Member("offloaded_bytes", memory.offloaded);
   // As for a module, which takes the state and gives it back in the same buffers.
   const int64_t state = memory.weights + memory.optimizer;
   out.Member("argument_bytes", state).Member("output_bytes", state).Member("donated_bytes", state);

@@ -47,8 +47,12 @@ DeviceFigures AdaptedTo(const DeviceFigures& own, DeviceFigures of_kind) {
 void InheritFigures(DeviceSpec& device, const TopologySpec& spec) {
   if (const auto type = spec.device_types.find(device.type()); type != spec.device_types.end())
     device.figures.FillFrom(type->second.figures);
-  if (const DeviceFigures* of_kind = FiguresOfKind(device.kind))
-    device.figures.FillFrom(AdaptedTo(device.figures, *of_kind));
+  const DeviceFigures* of_kind = FiguresOfKind(device.kind);
+  if (of_kind == nullptr) return;
+  const bool is_as_its_kind =
+      !device.figures.memory && !device.figures.flops && !device.figures.memory_bandwidth;
+  if (!is_as_its_kind) device.figures.FillFrom(AdaptedTo(device.figures, *of_kind));
+  device.figures.FillFrom(*of_kind);
 }
 
 }  // namespace podsim

@@ -21,12 +21,6 @@ bool IsProduct(const BlockKernel& kernel) {
 
 }  // namespace
 
-const BlockKernel* KernelOf(const std::variant<BlockKernel, BlockCollective>& op) {
-  const auto* collective = std::get_if<BlockCollective>(&op);
-  if (collective == nullptr) return &std::get<BlockKernel>(op);
-  return collective->beside ? &*collective->beside : nullptr;
-}
-
 BlockTimes::BlockTimes(const TrainingPlan& plan, const CostModel& model, const DeviceSpec& device)
     : plan_(plan), model_(model), device_(device), fitted_(OverheadsFor(plan.job, device)) {}
 
@@ -68,7 +62,7 @@ BlockKernel BlockTimes::OptimizerKernel(int stage) const {
   // weight and both moments.
   constexpr int64_t kBytesPerParameter = 32;
   return {"optimizer",
-          {.bytes = kBytesPerParameter * plan_.OwnedParameters(stage),
+          {.bytes = kBytesPerParameter * plan_.OwnedParameters(plan_.RunsOfStage(stage)),
            .shape = KernelShape::Elementwise(Precision::kF32)}};
 }
 

@@ -32,7 +32,4 @@ class BlockTimes {
   FittedOverheads fitted_;
 };
 
-// The kernel itself, or the one that the collective runs beside. Null if there is none.
-const BlockKernel* KernelOf(const std::variant<BlockKernel, BlockCollective>& op);
-
 }  // namespace podsim

@@ -101,9 +101,13 @@ class BlockWriter {
     Add(ColumnProduct({.precision = precision_, .m = tokens_, .n = columns, .k = model_.hidden},
                       state_bytes_));
     Add({{Elementwise(loss_bytes)}, {Elementwise(loss_bytes)}});
-    // Each schedule works the loss and its gradient out at once, so the logits are not kept.
-    block_.kept_bytes = SaturatingRound(2 * own_state_bytes_);
-    block_.working_bytes = SaturatingRound(loss_bytes);
+    // 1F1B works the loss and its gradient out at once, but GPipe holds every micro-batch's logits.
+    // A compiler spreads those over the stages.
+    const bool keeps_logits = layout_.schedule == PipelineSchedule::kGpipe;
+    const int holders = RulesOf(job_.stack).is_compiled ? layout_.pp : 1;
+    block_.kept_bytes =
+        SaturatingRound((2 * own_state_bytes_) + (keeps_logits ? loss_bytes / holders : 0));
+    block_.working_bytes = SaturatingRound(keeps_logits ? 0 : loss_bytes);
     return Finish(/*launches=*/0);
   }
 
@@ -329,10 +333,14 @@ class BlockWriter {
         rotation + AsAttention(job_.flash_attention ? FusedAttention() : PlainAttention());
     Add(attention);
     Keep(Activation::kContext, Bytes(tokens_, query_width));
-    // The softmax's result, dropout's result, and its mask of one byte a score.
-    if (!job_.flash_attention)
-      Keep(Activation::kScores, ScoresBytes() * (2 + (1.0 / value_bytes_)));
-    const bool lacks_scores = !job_.flash_attention && !IsKept(Activation::kScores);
+    // A fused kernel keeps one f32 sum for each query. Otherwise there are the softmax's result,
+    // dropout's result, and its mask of one byte a score.
+    const double sums_bytes = Bytes(tokens_, Split(model_.heads)) / value_bytes_ * sizeof(float);
+    Keep(Activation::kScores,
+         job_.flash_attention ? sums_bytes : ScoresBytes() * (2 + (1.0 / value_bytes_)));
+    // PyTorch and MaxText keep a fused kernel's sums along with its result.
+    const bool are_scores_apart = !job_.flash_attention || job_.stack == TrainingStack::kMegatron;
+    const bool lacks_scores = are_scores_apart && !IsKept(Activation::kScores);
     if (!IsKept(Activation::kContext) || lacks_scores) Recompute(attention);
 
     const KernelSpec out{
@@ -423,6 +431,12 @@ class BlockWriter {
 };
 
 }  // namespace
+
+const BlockKernel* KernelOf(const std::variant<BlockKernel, BlockCollective>& op) {
+  const auto* collective = std::get_if<BlockCollective>(&op);
+  if (collective == nullptr) return &std::get<BlockKernel>(op);
+  return collective->beside ? &*collective->beside : nullptr;
+}
 
 ModelBlocks BlocksOf(const TrainingJob& job, const TrainingLayout& layout) {
   BlockWriter writer(job, layout);

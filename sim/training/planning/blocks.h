@@ -29,6 +29,9 @@ struct BlockCollective {
   std::optional<BlockKernel> beside;
 };
 
+// The kernel itself, or the one that the collective runs beside. Null if there is none.
+const BlockKernel* KernelOf(const std::variant<BlockKernel, BlockCollective>& op);
+
 struct BlockPass {
   std::vector<std::variant<BlockKernel, BlockCollective>> ops;
   // The host's work, in forward passes of one layer.

@@ -55,8 +55,10 @@ absl::Status CheckModelSplit(const TrainingJob& job, const TrainingLayout& layou
   if (layout.ep > 1 && model.experts == 0)
     return InvalidLayout("ep is ", layout.ep, ", but the model has no experts");
   PODSIM_RETURN_IF_ERROR(RequireDivides("ep", layout.ep, "the experts", model.experts));
-  return RequireDivides("dp_replicate x ep", int64_t{layout.dp_replicate} * layout.ep, "dp",
-                        layout.dp);
+  PODSIM_RETURN_IF_ERROR(RequireDivides("dp_replicate", layout.dp_replicate, "dp", layout.dp));
+  return RequireDivides("ep", layout.ep,
+                        layout.dp_replicate > 1 ? "the dp ranks of one copy or slice" : "dp",
+                        layout.dp / layout.dp_replicate);
 }
 
 // A pipeline is filled best by single sequences. Without one, Megatron gives each device about one

@@ -14,26 +14,33 @@ namespace {
 
 constexpr int64_t kF32Bytes = 4;
 
-int64_t ActivationBytes(const TrainingPlan& plan, int stage) {
+// The most that is held at once, where each block holds `held` from its forward to its backward
+// pass.
+double MostHeld(const TrainingPlan& plan, int stage, int64_t ModelBlock::* held) {
   // By the stage's own chunks.
-  std::vector<double> kept(plan.layout.interleave);
-  double working = 0;
+  std::vector<double> of_chunk(plan.layout.interleave);
   for (int own = 0; own < plan.layout.interleave; ++own) {
-    for (const auto& [block, count] : plan.RunsOfChunk((own * plan.layout.pp) + stage)) {
-      kept[own] += count * static_cast<double>(block->kept_bytes);
-      // The next block's offloaded activations arrive while this one's are in use.
-      working = std::max(working, static_cast<double>(block->working_bytes) +
-                                      static_cast<double>(block->offloaded_bytes));
-    }
+    for (const auto& [block, count] : plan.RunsOfChunk((own * plan.layout.pp) + stage))
+      of_chunk[own] += count * static_cast<double>(block->*held);
   }
-  double held = 0;
+  double now = 0;
   double most = 0;
   for (const ChunkPass& pass : PassesOfStage(plan.layout, stage)) {
-    const double bytes = kept[pass.chunk / plan.layout.pp];
-    held += pass.is_backward ? -bytes : bytes;
-    most = std::max(most, held);
+    const double bytes = of_chunk[pass.chunk / plan.layout.pp];
+    now += pass.is_backward ? -bytes : bytes;
+    most = std::max(most, now);
   }
-  return SaturatingRound(most + working);
+  return most;
+}
+
+int64_t ActivationBytes(const TrainingPlan& plan, int stage) {
+  int64_t working = 0;
+  for (const TrainingPlan::Run& run : plan.RunsOfStage(stage)) {
+    // The next block's offloaded activations arrive while this one's are in use.
+    working =
+        std::max(working, SaturatingAdd(run.block->working_bytes, run.block->offloaded_bytes));
+  }
+  return SaturatingAdd(SaturatingRound(MostHeld(plan, stage, &ModelBlock::kept_bytes)), working);
 }
 
 int64_t ParametersOf(const std::vector<TrainingPlan::Run>& runs) {
@@ -52,13 +59,18 @@ int64_t TrainingMemory::peak() const {
 TrainingMemory MemoryOfStage(const TrainingPlan& plan, int stage) {
   const std::vector<TrainingPlan::Run> runs = plan.RunsOfStage(stage);
   const int64_t all = ParametersOf(runs);
-  const int64_t owned = plan.OwnedParameters(stage);
+  const int64_t owned = plan.OwnedParameters(runs);
   const int64_t value_bytes = BytesPerValue(plan.job);
   TrainingMemory memory{.stage = stage,
                         .optimizer = 2 * kF32Bytes * owned,
                         .activations = ActivationBytes(plan, stage)};
 
-  if (plan.layout.sharding == StateSharding::kFull) {
+  if (!plan.job.offloaded.empty())
+    memory.offloaded = SaturatingRound(MostHeld(plan, stage, &ModelBlock::offloaded_bytes));
+
+  const bool has_working_weights = RulesOf(plan.job.stack).has_working_weights;
+  const bool is_fully_sharded = plan.layout.sharding == StateSharding::kFull;
+  if (plan.gathers_every_pass() || (is_fully_sharded && !has_working_weights)) {
     int64_t largest_block = 0;
     for (const TrainingPlan::Run& run : runs)
       largest_block = std::max(largest_block, ParametersOf({{run.block}}));
@@ -72,7 +84,7 @@ TrainingMemory MemoryOfStage(const TrainingPlan& plan, int stage) {
     const int64_t reduced_bytes = is_compiled ? value_bytes : kF32Bytes;
     memory.weights = (kF32Bytes * owned) + (value_bytes * gathered);
     memory.gradients = (reduced_bytes * owned) + (plan.BytesPerGradient() * unreduced);
-  } else if (RulesOf(plan.job.stack).has_working_weights) {
+  } else if (has_working_weights) {
     memory.weights = value_bytes * all;
     memory.gradients = plan.BytesPerGradient() * all;
     if (value_bytes < kF32Bytes) memory.optimizer += kF32Bytes * owned;

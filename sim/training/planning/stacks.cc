@@ -60,12 +60,12 @@ const StackRules& RulesOf(TrainingStack stack) {
   // Its selective recomputation is that of attention alone.
   static const StackRules kMegatron = {
       .sharding = StateSharding::kOptimizer,
-      .selective = {A::kNorms, A::kQuery, A::kKey, A::kValue, A::kOutProjection, A::kMlpGate,
-                    A::kMlpUp, A::kMlpActivation},
+      .selective = {A::kNorms, A::kQuery, A::kKey, A::kValue, A::kContext, A::kOutProjection,
+                    A::kMlpGate, A::kMlpUp, A::kMlpActivation},
       .stops_recomputing_early = false,
       .has_working_weights = true,
       .bytes_per_logit = 6};
-  // As torchtitan does, it keeps attention's result and that of every other product.
+  // As torchtitan does, it keeps attention's result and that of every second product.
   static const StackRules kFsdp = {.selective = {A::kQuery, A::kValue, A::kContext, A::kMlpGate},
                                    .bytes_per_logit = 6};
   // Its policy `minimal` keeps the results of the products with weights.

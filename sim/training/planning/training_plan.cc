@@ -57,14 +57,26 @@ std::vector<TrainingPlan::WeightSet> TrainingPlan::WeightsOf(const std::vector<R
   return sets;
 }
 
-int64_t TrainingPlan::OwnedParameters(int stage) const {
+int64_t TrainingPlan::OwnedParameters(const std::vector<Run>& runs) const {
   int64_t owned = 0;
-  for (const WeightSet& set : WeightsOf(RunsOfStage(stage))) {
+  for (const WeightSet& set : WeightsOf(runs)) {
     const int shards =
         layout.sharding == StateSharding::kNone ? 1 : GroupSizeOf(set.one_copy, layout);
     owned += CeilDivide(set.parameters, shards);
   }
   return owned;
+}
+
+double TrainingPlan::FlopsOfStage(int stage) const {
+  double flops = 0;
+  for (const auto& [block, count] : RunsOfStage(stage)) {
+    for (const BlockPass* pass : {&block->forward, &block->backward}) {
+      for (const auto& op : pass->ops) {
+        if (const BlockKernel* kernel = KernelOf(op)) flops += count * kernel->cost.flops;
+      }
+    }
+  }
+  return flops * layout.micro_batches;
 }
 
 // Megatron sums bf16 gradients in f32. The others reduce them as they are.

@@ -29,8 +29,10 @@ struct TrainingPlan {
   std::vector<Run> RunsOfStage(int stage) const;
   // Those that have any parameters.
   static std::vector<WeightSet> WeightsOf(const std::vector<Run>& runs);
-  // The parameters that one device of the stage updates.
-  int64_t OwnedParameters(int stage) const;
+  // The parameters of these that one device updates.
+  int64_t OwnedParameters(const std::vector<Run>& runs) const;
+  // That one device of the stage does in a step.
+  double FlopsOfStage(int stage) const;
 
   // Whether each block's weights are gathered for each pass and dropped after it. A pipeline's
   // stage would gather them for every micro-batch, so it keeps them through the step.

@@ -21,6 +21,7 @@ namespace {
 
 constexpr std::string_view kWeightsHandle = "weights";
 constexpr std::string_view kGradientsHandle = "gradients";
+constexpr std::string_view kCopiesHandle = "copies";
 constexpr std::string_view kInputHandle = "input";
 constexpr std::string_view kOutputHandle = "output";
 constexpr std::string_view kOffloadHandle = "offload";
@@ -43,6 +44,8 @@ struct PassCode {
   Leg leg;
   bool gathers = false;
   bool reduces = false;
+  // Whether it also reduces between the copies of the sharded state.
+  bool joins_copies = false;
   std::optional<Leg> next;
 
   bool operator==(const PassCode&) const = default;
@@ -68,6 +71,10 @@ class StageWriter {
   bool is_whole() const { return times_ != nullptr; }
   bool is_sharded() const { return layout_.sharding != StateSharding::kNone; }
   bool syncs_by_block() const { return layout_.overlap || plan_.gathers_every_pass(); }
+  // Published runs of MaxText over several slices show that all-reduce in their step time.
+  bool joins_copies_by_block() const {
+    return is_sharded() && layout_.overlap && plan_.job.stack != TrainingStack::kMaxText;
+  }
   std::string_view IfOverlapped(std::string_view handle) const {
     return layout_.overlap ? handle : "";
   }
@@ -95,6 +102,7 @@ class StageWriter {
       PassCode code{.leg = {pass.chunk, pass.is_backward}};
       code.gathers = plan_.gathers_every_pass() || (layout_.overlap && is_sharded() && is_first);
       code.reduces = plan_.gathers_every_pass() ? pass.is_backward : layout_.overlap && is_last;
+      code.joins_copies = is_last && joins_copies_by_block();
       if (!is_whole() && !code.gathers && !code.reduces) continue;
       if (!passes.empty()) passes.back().next = code.leg;
       passes.push_back(code);
@@ -174,6 +182,10 @@ class StageWriter {
       code_.Wait(kGradientsHandle);
       Reduce({{&block}});
     }
+    if (pass.joins_copies) {
+      code_.Wait(kCopiesHandle);
+      JoinCopies({{&block}}, kCopiesHandle);
+    }
   }
 
   // The kernels between two collectives become one op.
@@ -226,15 +238,19 @@ class StageWriter {
     }
   }
 
+  void JoinCopies(const std::vector<TrainingPlan::Run>& runs, std::string_view handle) {
+    const int64_t bytes = plan_.OwnedParameters(runs) * plan_.BytesPerGradient();
+    if (bytes == 0) return;
+    code_.Collective("the all_reduce of gradients between copies", ParallelAxis::kCopies,
+                     CollectiveOp::kAllReduce, bytes, handle);
+  }
+
   void WriteUpdate() {
     const std::vector<TrainingPlan::Run> runs = plan_.RunsOfStage(stage_);
     if (!syncs_by_block()) Reduce(runs);
     code_.Wait(kGradientsHandle);
-    if (is_sharded()) {
-      code_.Collective("the all_reduce of gradients between copies", ParallelAxis::kCopies,
-                       CollectiveOp::kAllReduce,
-                       plan_.OwnedParameters(stage_) * plan_.BytesPerGradient());
-    }
+    if (is_sharded() && !joins_copies_by_block()) JoinCopies(runs, /*handle=*/{});
+    code_.Wait(kCopiesHandle);
     if (is_whole()) {
       const bool has_table = stage_ == 0 || stage_ == layout_.pp - 1;
       if (plan_.job.model.tied_embeddings && has_table) {

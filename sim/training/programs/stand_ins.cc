@@ -83,7 +83,7 @@ std::optional<std::set<int>> ReplicasWithFaults(const TrainingRanks& ranks,
     const bool is_of_one_device = fault.kind == Fault::Kind::kSlow ||
                                   fault.kind == Fault::Kind::kKill ||
                                   fault.kind == Fault::Kind::kFailAllocation;
-    if (!is_of_one_device || fault.at_step) return std::nullopt;
+    if (!is_of_one_device) return std::nullopt;
     for (const DeviceRef& target : fault.targets) {
       const absl::StatusOr<DeviceName> name = topology.NameOf(target);
       PODSIM_CHECK(name.ok());

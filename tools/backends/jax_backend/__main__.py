@@ -34,7 +34,9 @@ def main() -> None:
     elif options.command == "time":
         machine.print_times(output, options.max_bytes, max(options.repeats, 1))
     elif options.command == "time-kernels":
-        kernel_times.print_kernel_times(output, options.dtype, options.max_size, max(options.repeats, 1))
+        kernel_times.print_kernel_times(
+            output, options.dtype, options.max_size, max(options.repeats, 1)
+        )
     else:
         serve("jax", jax.__version__, steps.STEPS, output)
     output.close()

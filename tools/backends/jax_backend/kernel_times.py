@@ -38,13 +38,17 @@ def products(largest: int) -> Iterator[Kernel]:
 
 def attentions(largest: int) -> Iterator[Kernel]:
     def attention(query: Any, key: Any, value: Any) -> Any:
-        return jax.nn.dot_product_attention(query, key, value, is_causal=True, implementation="cudnn")
+        return jax.nn.dot_product_attention(
+            query, key, value, is_causal=True, implementation="cudnn"
+        )
 
     seq = largest
     while seq >= 128:
         for batch, heads, head_dim in [(1, 8, 128), (4, 32, 128), (4, 32, 64)]:
             sizes = {"batch": batch, "seq": seq, "heads": heads, "head_dim": head_dim}
-            yield Kernel({"op": "attention"} | sizes, attention, [(batch, seq, heads, head_dim)] * 3)
+            yield Kernel(
+                {"op": "attention"} | sizes, attention, [(batch, seq, heads, head_dim)] * 3
+            )
         seq //= 2
 
 
