@@ -10,13 +10,16 @@
 #include "podsim/sim/formats/graph_file.h"
 #include "podsim/sim/formats/graphs/placement_log.h"
 #include "podsim/sim/formats/hlo_file.h"
+#include "podsim/sim/formats/kernel_timing_file.h"
 #include "podsim/sim/formats/machines/importers.h"
 #include "podsim/sim/formats/mlir/mlir_graph.h"
 #include "podsim/sim/formats/timing_file.h"
+#include "podsim/sim/formats/transformer_file.h"
 #include "podsim/sim/lowering/run_hlo.h"
 #include "podsim/sim/scenario/fuzzing/generator.h"
 #include "podsim/sim/scenario/reading/scenario_stream.h"
 #include "podsim/sim/scenario/validation/validation.h"
+#include "podsim/sim/training/training.h"
 
 namespace podsim {
 namespace {
@@ -126,6 +129,21 @@ void ReadLogs(const std::string& text) {
   LoadTimings(AsFile("log", text), {.topology = "dgx-a100"});
 }
 
+void ReadKernelTimings(const std::string& text) {
+  for (const KernelSeries& series : LoadKernelTimings(AsFile("timings", text)).series) {
+    for (const KernelTiming& timing : series.timings)
+      PODSIM_CHECK(timing.kernel.On(series.device.figures).count() >= 0);
+  }
+}
+
+void ReadConfig(const std::string& text) {
+  static const Topology kMachine = Topology::Preset("dgx-h100");
+  Cluster cluster(kMachine, FakeDevices());
+  const Transformer model = LoadTransformer(AsFile("config.json", text).string());
+  RunTraining(cluster, {.model = model, .seq = 64, .global_batch = 8, .tp = 2, .pp = 2})
+      .IgnoreError();
+}
+
 class FixedReply final : public Respondent {
  public:
   explicit FixedReply(std::string line) : line_(std::move(line)) {}
@@ -163,16 +181,11 @@ void ReadReply(const std::string& text) {
 using Reader = void (*)(const std::string&);
 
 Reader ChosenReader() {
-  const std::map<std::string, Reader> readers = {{"scenario", ReadScenarios},
-                                                 {"name", ReadName},
-                                                 {"sharding", ReadSharding},
-                                                 {"quantity", ReadQuantity},
-                                                 {"hlo", ReadHlo},
-                                                 {"mlir", ReadMlir},
-                                                 {"checkpoint", ReadCheckpoint},
-                                                 {"printout", ReadPrintout},
-                                                 {"log", ReadLogs},
-                                                 {"reply", ReadReply}};
+  const std::map<std::string, Reader> readers = {
+      {"scenario", ReadScenarios},    {"name", ReadName},         {"sharding", ReadSharding},
+      {"quantity", ReadQuantity},     {"hlo", ReadHlo},           {"mlir", ReadMlir},
+      {"checkpoint", ReadCheckpoint}, {"printout", ReadPrintout}, {"log", ReadLogs},
+      {"kernels", ReadKernelTimings}, {"config", ReadConfig},     {"reply", ReadReply}};
   const char* name = std::getenv("PODSIM_READER");
   return readers.at(name == nullptr ? "scenario" : name);
 }

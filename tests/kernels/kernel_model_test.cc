@@ -7,6 +7,7 @@
 #include "podsim/sim/formats/topology_file.h"
 #include "podsim/sim/kernels/kernel_fit.h"
 #include "podsim/sim/kernels/kernel_spec.h"
+#include "podsim/sim/runtime/cluster.h"
 #include "podsim/sim/topology/hardware/gpu_catalog.h"
 #include "podsim/sim/topology/hardware/tpu_generations.h"
 #include "podsim/sim/topology/json/topology_json.h"
@@ -138,6 +139,17 @@ TEST(KernelModel, ComputeTakesAKernelByItsSizes) {
   EXPECT_THAT(
       AnswerOf(scenario(R"({"op": "matmul", "dtype": "f64", "m": 1e15, "n": 1e15, "k": 1e15})")),
       HasSubstr("limit_exceeded"));
+}
+
+TEST(KernelModel, TimesTheKernelsOfAFakeDevice) {
+  const Topology machine = Topology::Preset("dgx-h100");
+  Cluster cluster(machine, FakeDevices());
+  Device& gpu = cluster.device(machine.numbered()[0]);
+  const KernelCost product = *CostOf({.m = 4096, .n = 4096, .k = 4096});
+  ASSERT_EQ(Outcome(gpu.Launch({.name = "product", .cost = product})), "ok");
+  ASSERT_EQ(Outcome(gpu.Synchronize({})), "ok");
+  EXPECT_GT(cluster.now(), 160us);
+  EXPECT_LT(cluster.now(), 220us);
 }
 
 // The timings come from a device with other figures than the fit starts from.
