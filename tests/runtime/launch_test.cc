@@ -496,7 +496,9 @@ TEST(Launch, AHostThatGoesOnAloneAfterAFailureIsOutOfStep) {
       std::map<int, absl::Status> outcomes;
       ASSERT_OK(cluster.Run([&](Host& host) {
         // Host 1 is late with some seeds, and launches only after the other has failed.
-        if (host.index() == 1) ASSERT_OK(host.Sleep(1s * (seed % 2)));
+        if (host.index() == 1) {
+          ASSERT_OK(host.Sleep(1s * (seed % 2)));
+        }
         LaunchHandle last = LaunchStep(cluster, step, host.index(), 1);
         if (host.index() == 0) {
           last.Cancel();

@@ -49,8 +49,10 @@ GROUPS = [
     Group("fsdp", ("A100", "A100-40GB"), OLDER_GPUS),
     Group("maxtext", ("H100",)),
     Group("maxtext", ("v4",), ("v2", "v3")),
-    Group("maxtext", ("v5e", "v5p")),
-    Group("maxtext", ("v6e", "7x")),
+    Group("maxtext", ("v5e",)),
+    Group("maxtext", ("v5p",)),
+    Group("maxtext", ("v6e",)),
+    Group("maxtext", ("7x",)),
 ]
 Fit = dict[Group, Figures]
 
