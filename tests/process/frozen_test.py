@@ -18,7 +18,9 @@ ESTIMATES = re.compile(
     r"_ns$|_range$|bandwidth|_percent$|^trace_hash$|^(max_|peak_)?memory$|^busiest_link$|^critical_path$"
     r"|^flops$|^calibrated$|^algorithm$|^links$|^(fastest|slowest)_seed$|^collectives$"
 )
-WORDING = {"message", "warnings", "notes", "failures", "replay", "why"}
+# It loses an entry when podsim learns to compute an op.
+OPEN_LISTS = {"shape_only_ops"}
+WORDING = {"message", "warnings", "notes", "failures", "replay", "why"} | OPEN_LISTS
 # Their members are users' names and figures, and may come and go with a corrected result.
 MAPS = {"parts", "hosts", "left_out", "peak_memory", "wait_ns", "transfer_ns", "compute_ns"}
 
@@ -33,6 +35,8 @@ def lines_of(text):
 
 def keys_of(value, path=""):
     """Each key's path and the type of its value, with a list's elements taken together."""
+    if path.rpartition(".")[2] in OPEN_LISTS:
+        return {f"{path}: {type(value).__name__}"}
     if isinstance(value, list):
         return {key for element in value for key in keys_of(element, path + "[]")}
     if not isinstance(value, dict):

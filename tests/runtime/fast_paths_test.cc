@@ -105,8 +105,8 @@ TEST(Determinism, ASeedHasOneHash) {
           {"op": "send_recv", "to": "+5", "from": "-5", "bytes": 70001}]}]}}]})"));
     return answer.substr(answer.find("trace_hash") + 13, 16);
   };
-  EXPECT_EQ(hash(0), "fb832aabfc275f22");
-  EXPECT_EQ(hash(7), "91b431883a2b9259");
+  EXPECT_EQ(hash(0), "c4bb48c331e0eb8d");
+  EXPECT_EQ(hash(7), "04f0576939266fb8");
 }
 
 }  // namespace

@@ -20,11 +20,11 @@ MOST_FOR_ONE = 0.10
 MOST_ON_AVERAGE = 0.03
 
 
-def simulate(podsim, module):
+def simulate(podsim, module, topology):
     text = module.with_name(module.name.partition(".")[0] + ".hlo").read_text()
     loops = [line.split(" = ")[0].split("%")[-1] for line in text.splitlines() if " while(" in line]
     counts = [f"--trip-count={name}=1" for name in loops]
-    command = [podsim, "hlo", module, "--json", *counts, "--topology", "cpu-8"]
+    command = [podsim, "hlo", module, "--json", *counts, "--topology", topology]
     return json.loads(subprocess.check_output(command))
 
 
@@ -36,9 +36,11 @@ def error_of(podsim, folder, name):
     module = compiled.runtime_executable().hlo_modules()[0]
     binary.write_bytes(module.as_serialized_hlo_module_proto())
 
-    answer, from_binary = simulate(podsim, text), simulate(podsim, binary)
-    for key in ("time_ns", "flops", "memory", "device_order"):
-        assert answer[key] == from_binary[key], (name, key, answer[key], from_binary[key])
+    # Only an accelerator has a rate for each precision.
+    for topology in ("dgx-h100", "cpu-8"):
+        answer, from_binary = (simulate(podsim, module, topology) for module in (text, binary))
+        for key in ("time_ns", "flops", "model_flops", "memory", "device_order"):
+            assert answer[key] == from_binary[key], (name, key, answer[key], from_binary[key])
 
     xla = compiled.memory_analysis()
     held = xla.argument_size_in_bytes + xla.output_size_in_bytes - xla.alias_size_in_bytes

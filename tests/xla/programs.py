@@ -119,6 +119,16 @@ def n_body():
 
 
 @program
+def precisions():
+    def chain(x):
+        layer = jax.checkpoint(lambda y: jnp.tanh(jnp.dot(y, y, precision="highest")))
+        scanned = jax.lax.scan(lambda y, _: (layer(y), None), x, length=3)[0]
+        return jnp.dot(scanned, x, precision="BF16_BF16_F32_X3").sum()
+
+    return jax.grad(chain), (array(1024, 1024),), ()
+
+
+@program
 def spectrum():
     def blur(x, kernel):
         return jnp.fft.irfft2(jnp.fft.rfft2(x) * jnp.fft.rfft2(kernel))

@@ -1,6 +1,7 @@
 #include "podsim/sim/formats/hlo/hlo_proto_attributes.h"
 
 #include <algorithm>
+#include <array>
 #include <string_view>
 #include <utility>
 
@@ -104,6 +105,23 @@ std::string ShardingSummary(const hlo_proto::Sharding& sharding) {
   return sharding.type() == kReplicated ? "{replicated}" : Braced(parts);
 }
 
+// XLA's enums, by number, as its text spells them.
+constexpr auto kFftTypes = std::to_array<std::string_view>({"FFT", "IFFT", "RFFT", "IRFFT"});
+constexpr auto kOperandPrecisions =
+    std::to_array<std::string_view>({"default", "high", "highest", "packed_nibble"});
+constexpr auto kDotAlgorithms = std::to_array<std::string_view>(
+    {"unset", "dot_any_f8_any_f8_f32", "dot_any_f8_any_f8_f32_fast_accum", "dot_f16_f16_f16",
+     "dot_f16_f16_f32", "dot_bf16_bf16_bf16", "dot_bf16_bf16_f32", "dot_bf16_bf16_f32_x3",
+     "dot_bf16_bf16_f32_x6", "dot_tf32_tf32_f32", "dot_tf32_tf32_f32_x3", "dot_f32_f32_f32",
+     "dot_f64_f64_f64", "dot_bf16_bf16_f32_x9"});
+
+std::string_view NameAmong(absl::Span<const std::string_view> names, int number,
+                           std::string_view key) {
+  if (number < 0 || number >= std::ssize(names))
+    throw BadInput(Cat("podsim does not know its ", key, ", which has the number ", number));
+  return names[number];
+}
+
 class AttributeWriter {
  public:
   explicit AttributeWriter(const hlo_proto::Instruction& op) : op_(op), opcode_(op.opcode()) {}
@@ -182,6 +200,16 @@ class AttributeWriter {
     if (opcode_ == "topk") Add("largest", op_.largest() ? "true" : "false");
   }
 
+  void AddPrecision() {
+    const hlo_proto::PrecisionConfig& config = op_.precision_config();
+    std::vector<std::string_view> operands;
+    for (const int precision : config.operand_precision())
+      operands.push_back(NameAmong(kOperandPrecisions, precision, "operand_precision"));
+    if (!operands.empty()) Add("operand_precision", Braced(operands));
+    if (config.algorithm() != 0)
+      Add("algorithm", NameAmong(kDotAlgorithms, config.algorithm(), "algorithm"));
+  }
+
   void AddProducts() {
     const hlo_proto::RaggedDotDimensions& ragged = op_.ragged_dot_dimensions();
     if (op_.has_dot_dimensions() || op_.has_ragged_dot_dimensions()) {
@@ -206,7 +234,11 @@ class AttributeWriter {
     }
     if (op_.has_comparison_direction()) Add("direction", op_.comparison_direction());
     if (op_.has_comparison_type()) Add("type", op_.comparison_type());
-    if (opcode_ == "fft") Add("fft_length", Braced(op_.fft_length()));
+    if (opcode_ == "fft") {
+      Add("fft_type", NameAmong(kFftTypes, op_.fft_type(), "fft_type"));
+      Add("fft_length", Braced(op_.fft_length()));
+    }
+    AddPrecision();
     if (opcode_ == "reduce-precision") {
       Add("exponent_bits", op_.exponent_bits());
       Add("mantissa_bits", op_.mantissa_bits());
@@ -237,13 +269,15 @@ class AttributeWriter {
       Add("frontend_attributes", HloFrontendAttributesText(op_.frontend_attributes()));
 
     const hlo_proto::Metadata& metadata = op_.metadata();
+    std::vector<std::string> notes;
+    if (metadata.has_op_name()) notes.push_back(Cat("op_name=", HloString(metadata.op_name())));
     if (metadata.has_source_file()) {
-      Add("metadata", Cat("{source_file=", HloString(metadata.source_file()),
-                          " source_line=", metadata.source_line(), "}"));
+      notes.push_back(Cat("source_file=", HloString(metadata.source_file()),
+                          " source_line=", metadata.source_line()));
     } else if (metadata.has_stack_frame_id()) {
-      Add("metadata", Cat("{stack_frame_id=", metadata.stack_frame_id(), "}"));
+      notes.push_back(Cat("stack_frame_id=", metadata.stack_frame_id()));
     }
-
+    if (!notes.empty()) Add("metadata", Cat("{", Join(notes, " "), "}"));
     const hlo_proto::Payload& payload = op_.backend_config_payload();
     const std::string* config = payload.has_value() ? &payload.value() : &op_.backend_config();
     if (payload.has_id()) {
