@@ -4,7 +4,7 @@ namespace podsim {
 namespace {
 
 DeviceSpec WithFigures(const Topology& topology, int index) {
-  DeviceSpec spec = topology.device(index);
+  const DeviceSpec& spec = topology.device(index);
   // A vendor's type that is like a GPU has a GPU's figures too.
   std::string_view type = spec.type();
   const auto& declared = topology.spec().device_types;

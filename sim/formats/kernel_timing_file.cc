@@ -45,7 +45,7 @@ DeviceSpec FirstDeviceOf(const TimingOptions& options) {
 // Empty if the line is of another device than the topology's.
 std::optional<DeviceSpec> DeviceOfLine(Json line, const std::optional<DeviceSpec>& of_topology) {
   const std::optional<Json> name = line.Given("device");
-  const std::optional<DeviceSpec> named = name ? DeviceNamed(name->AsString()) : std::nullopt;
+  std::optional<DeviceSpec> named = name ? DeviceNamed(name->AsString()) : std::nullopt;
   if (of_topology) {
     const std::optional<DeviceSpec> usual = DeviceNamed(of_topology->kind);
     const bool is_another = named && usual && named->kind != usual->kind;

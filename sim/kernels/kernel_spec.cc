@@ -98,7 +98,7 @@ absl::StatusOr<KernelCost> CostOf(const KernelSpec& kernel) {
                                   kernel.heads, kernel.kv_heads.value_or(0), kernel.head_dim,
                                   kernel.rows, kernel.cols, kernel.bytes.value_or(0)});
   if (least < 0) return Refuse(Reason::kInvalidProgram, "a kernel's sizes must not be negative");
-  const KernelCost cost = UncheckedCostOf(kernel);
+  KernelCost cost = UncheckedCostOf(kernel);
   if (cost.bytes == kSaturated)
     return Refuse(Reason::kLimitExceeded, "the kernel has more bytes than 64 bits can count");
   return cost;

@@ -25,7 +25,7 @@ absl::StatusOr<double> PicosOf(const Topology& machine, const CollectiveRequest&
                                const std::vector<Fault>& faults = {}, bool fast_paths = true) {
   Cluster cluster(machine, FakeDevices(), {.fast_paths = fast_paths});
   for (const Fault& fault : faults) {
-    if (const absl::Status status = cluster.Inject(fault); !status.ok()) return status;
+    if (absl::Status status = cluster.Inject(fault); !status.ok()) return status;
   }
   const absl::StatusOr<CollectiveResult> result = RunCollective(cluster, request);
   if (!result.ok()) return result.status();

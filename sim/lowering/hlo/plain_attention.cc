@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/numbers.h"
 
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/text.h"
@@ -38,6 +39,8 @@ struct PlainAttention {
   std::set<int> scores;
   // The results of the products that start a backward pass.
   std::set<int> gradients;
+  // Dropout's masks, which a fused kernel draws as it goes.
+  std::set<int> random_masks;
   // The masks' edges, by their offset from the main diagonal.
   std::set<int64_t> diagonals;
 };
@@ -76,6 +79,7 @@ class AttentionFinder {
     }
     for (const int mask : OtherOperands(forward, found)) AddDiagonals(mask, found);
     AddEmptyStacks(found);
+    AddRandomMasks(found);
     return found;
   }
 
@@ -155,6 +159,47 @@ class AttentionFinder {
     }
   }
 
+  void AddRandomMasks(PlainAttention& found) const {
+    const auto is_random = [&](int value) { return flow_.values[value].is_unstored; };
+    for (const int operand : OtherOperands(found.scores, found)) {
+      const std::vector<int> sources = graph_.Upstream(operand, WorksOnEachScore);
+      if (std::ranges::none_of(sources, is_random)) continue;
+      for (const int value : sources) {
+        const bool is_made_here = graph_.maker(value) != nullptr && !graph_.is_result(value);
+        if (is_made_here && Count(value) == found.score_count) found.random_masks.insert(value);
+      }
+    }
+  }
+
+  // The number that fills the array, if it is a constant's. A pred is 0 or 1.
+  std::optional<double> FillOf(int value) const {
+    const auto spreads = [](const FlowNode& op) {
+      return IsRelayout(op) || op.opcode == "broadcast";
+    };
+    const FlowNode* constant = graph_.maker(graph_.Origin(value, spreads));
+    if (constant == nullptr || constant->opcode != "constant") return std::nullopt;
+    const std::string_view literal = constant->hlo->literal;
+    if (literal == "true" || literal == "false") return literal == "true" ? 1 : 0;
+    double number = 0;
+    return absl::SimpleAtod(ToAbsl(literal), &number) ? std::optional(number) : std::nullopt;
+  }
+
+  // Whether what the op's operands hide stays hidden. An `or` could show it again, as could a
+  // select of `true`, and a select between two weights hides nothing.
+  bool KeepsMasking(const FlowNode& op) const {
+    // Any less leaves a probability above 0.
+    constexpr double kMaskingBias = -1e3;
+    if (op.opcode == "compare")
+      return FillOf(op.inputs[1]) == 0 && !graph_.IsMadeBy(op.inputs[0], "iota");
+    if (op.opcode != "select")
+      return IsRelayout(op) || IsOneOf(op, {"broadcast", "and", "not", "multiply", "subtract"});
+    const std::optional<double> first = FillOf(op.inputs[1]);
+    const std::optional<double> second = FillOf(op.inputs[2]);
+    if (first.value_or(0) <= kMaskingBias || second.value_or(0) <= kMaskingBias) return true;
+    const bool is_logic = !HoldsFloats(flow_.type(op.outputs[0]));
+    return (first == 0 || second == 0) && (is_logic || (first && second));
+  }
+
   // A query's or a key's position, plus a constant.
   struct Position {
     int64_t dimension = 0;
@@ -188,12 +233,8 @@ class AttentionFinder {
   }
 
   // A mask that compares the positions of the query and the key hides the corner beyond a diagonal.
-  // An `or` could show that corner again, so the search ends at one.
   void AddDiagonals(int mask, PlainAttention& found) const {
-    const auto builds_mask = [](const FlowNode& op) {
-      return IsRelayout(op) ||
-             IsOneOf(op, {"broadcast", "and", "not", "select", "multiply", "subtract"});
-    };
+    const auto builds_mask = [&](const FlowNode& op) { return KeepsMasking(op); };
     for (const int value : graph_.Upstream(mask, builds_mask)) {
       if (!graph_.IsMadeBy(value, "compare")) continue;
       const FlowNode& compare = *graph_.maker(value);
@@ -287,6 +328,8 @@ std::vector<std::string> RecogniseAttention(Dataflow& flow, Attention attention)
   for (const PlainAttention& found : all) {
     for (const int value : found.scores)
       flow.values[value].is_unstored = attention == Attention::kFused;
+    for (const int value : found.random_masks)
+      flow.values[value].is_unstored |= attention == Attention::kFused;
     places.push_back(PlaceOf(flow, *found.exponential->hlo));
   }
   return places;

@@ -1,11 +1,13 @@
 #include "podsim/sim/lowering/hlo/retarget.h"
 
 #include "podsim/sim/lowering/hlo/fusion.h"
+#include "podsim/sim/lowering/hlo/grouped_convolutions.h"
 #include "podsim/sim/lowering/hlo/loop_sinking.h"
 #include "podsim/sim/lowering/hlo/memory_order.h"
 #include "podsim/sim/lowering/hlo/op_kinds.h"
 #include "podsim/sim/lowering/hlo/plain_attention.h"
 #include "podsim/sim/lowering/hlo/ragged_products.h"
+#include "podsim/sim/lowering/hlo/random_bits.h"
 #include "podsim/sim/lowering/hlo/reduce_scatters.h"
 #include "podsim/sim/lowering/hlo/widening.h"
 
@@ -36,6 +38,8 @@ HloRetargeting Retarget(Dataflow& flow, const DeviceSpec& device, const HloOptio
   if (!states_its_kernels) SinkIntoLoops(flow);
   if (options.undo_widening.value_or(true)) UndoWidening(flow);
   DropFlopsOfConversions(flow);
+  UnstoreRandomBits(flow);
+  RestoreGroupedConvolutions(flow);
 
   HloRetargeting found;
   found.ragged_products = RestoreRaggedProducts(flow);

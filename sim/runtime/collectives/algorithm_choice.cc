@@ -317,7 +317,7 @@ absl::StatusOr<std::vector<Schedule>> MakePlainSchedules(const CollectiveSpec& s
                                                          Engine& engine) {
   std::vector<Schedule> schedules;
   absl::StatusOr<Schedule> for_small = MakePlainSchedule(spec, members, Goal::kLatency, engine);
-  const absl::Status status = for_small.status();
+  absl::Status status = for_small.status();
   if (status.ok()) schedules.push_back(*std::move(for_small));
   const bool has_choice = spec.schedule == nullptr && (spec.algorithm == Algorithm::kAuto ||
                                                        spec.algorithm == Algorithm::kHierarchical);
@@ -327,6 +327,16 @@ absl::StatusOr<std::vector<Schedule>> MakePlainSchedules(const CollectiveSpec& s
         for_large.ok() && (schedules.empty() || for_large->algorithm != schedules[0].algorithm ||
                            for_large->stages.size() != schedules[0].stages.size());
     if (is_another) schedules.push_back(*std::move(for_large));
+  }
+  // A library can also pipeline a broadcast along one chain, which suits a short line of a mesh.
+  const bool is_along_chain =
+      spec.op == CollectiveOp::kBroadcast || spec.op == CollectiveOp::kReduce;
+  if (is_along_chain && spec.algorithm == Algorithm::kAuto && spec.schedule == nullptr &&
+      engine.topology().spec().collectives) {
+    CollectiveSpec chain = spec;
+    chain.algorithm = Algorithm::kRing;
+    absl::StatusOr<Schedule> chained = MakePlainSchedule(chain, members, Goal::kBandwidth, engine);
+    if (chained.ok()) schedules.push_back(*std::move(chained));
   }
   if (schedules.empty()) return status;
   return schedules;

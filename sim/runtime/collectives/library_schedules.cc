@@ -8,6 +8,8 @@
 #include <numeric>
 #include <utility>
 
+#include "podsim/sim/base/limits.h"
+
 namespace podsim {
 namespace {
 
@@ -108,6 +110,13 @@ int ParentOf(int node, int count) {
   return parent_in_full_tree < count ? parent_in_full_tree : without_bit;
 }
 
+// The domain at a node of an even lane's tree, or of an odd one's. The second tree is the first
+// mirrored or shifted, so that the leaves of one are the other's inner nodes.
+int DomainAt(int node, int lane, int count) {
+  if (lane % 2 == 0) return node;
+  return count % 2 == 0 ? count - 1 - node : (node + 1) % count;
+}
+
 // Lanes 2r and 2r + 1 take ring r within domains, and the first and the second tree between them.
 class DoubleTrees {
  public:
@@ -130,8 +139,8 @@ class DoubleTrees {
     TransferPattern pattern;
     for (int lane = 0; lane < lanes(); ++lane) {
       for (int node = bit; node < count_; node += 2 * bit) {
-        const std::vector<int>& child = Ring(DomainAt(node, lane), lane);
-        const std::vector<int>& parent = Ring(DomainAt(ParentOf(node, count_), lane), lane);
+        const std::vector<int>& child = Ring(DomainAt(node, lane, count_), lane);
+        const std::vector<int>& parent = Ring(DomainAt(ParentOf(node, count_), lane, count_), lane);
         const std::vector<int>& senders = is_up ? child : parent;
         const std::vector<int>& receivers = is_up ? parent : child;
         for (int place = 0; place < std::ssize(child); ++place) {
@@ -152,16 +161,84 @@ class DoubleTrees {
     return domains_[domain].rings[lane / 2 % domains_[domain].rings.size()];
   }
 
-  // The second tree is the first mirrored or shifted, so that the leaves of one are the other's
-  // inner nodes.
-  int DomainAt(int node, int lane) const {
-    if (lane % 2 == 0) return node;
-    return count_ % 2 == 0 ? count_ - 1 - node : (node + 1) % count_;
-  }
-
   std::vector<Domain> domains_;
   int count_;
 };
+
+// Domains of different sizes cannot pair their members off. So each lane has one leader in each
+// domain, with a chain from it through the others, and the trees join the leaders. Each member of
+// the largest domain leads two lanes.
+class TreesOfLeaders {
+ public:
+  explicit TreesOfLeaders(std::vector<Domain> domains) : domains_(std::move(domains)) {
+    for (const Domain& domain : domains_) {
+      members_ += domain.size();
+      largest_ = std::max(largest_, domain.size());
+    }
+  }
+
+  int members() const { return members_; }
+  int largest() const { return largest_; }
+  int lanes() const { return 2 * largest_; }
+
+  // To the nodes whose lowest bit is `bit`, from their parents.
+  Stage DownTheTrees(int bit) const {
+    const int count = static_cast<int>(domains_.size());
+    TransferPattern pattern;
+    for (int lane = 0; lane < lanes(); ++lane) {
+      for (int node = bit; node < count; node += 2 * bit) {
+        const Domain& parent = domains_[DomainAt(ParentOf(node, count), lane, count)];
+        const Domain& child = domains_[DomainAt(node, lane, count)];
+        pattern.edges.push_back(WholeLane(InChain(parent, lane, 0), InChain(child, lane, 0), lane));
+      }
+    }
+    return {std::move(pattern)};
+  }
+
+  Stage AlongTheChains(int place) const {
+    TransferPattern pattern;
+    for (int lane = 0; lane < lanes(); ++lane) {
+      for (const Domain& domain : domains_) {
+        if (place >= domain.size()) continue;
+        pattern.edges.push_back(
+            WholeLane(InChain(domain, lane, place - 1), InChain(domain, lane, place), lane));
+      }
+    }
+    return {std::move(pattern)};
+  }
+
+ private:
+  static int InChain(const Domain& domain, int lane, int place) {
+    const std::vector<int>& ring = domain.rings[lane / 2 % domain.rings.size()];
+    return ring[((lane / 2) + place) % ring.size()];
+  }
+  Edge WholeLane(int from, int to, int lane) const {
+    return {.from = from, .to = to, .lane = lane, .chunk_slots = members_};
+  }
+
+  std::vector<Domain> domains_;
+  int members_ = 0;
+  int largest_ = 0;
+};
+
+// The sums go up the way that they then come down. Empty if that takes too many transfers.
+std::optional<Schedule> MakeTreesOfLeaders(const std::vector<Domain>& domains) {
+  const auto trees = std::make_shared<const TreesOfLeaders>(domains);
+  Schedule schedule{
+      .algorithm = "pipelined_tree", .members = trees->members(), .lanes = trees->lanes()};
+  if (int64_t{schedule.members} * schedule.lanes > limits::kTransfersAtOnce) return std::nullopt;
+  const int64_t edges = std::ssize(domains) * schedule.lanes;
+  const auto hand_down = [&] {
+    for (auto bit = static_cast<int>(std::bit_floor(domains.size() - 1)); bit > 0; bit /= 2)
+      schedule.Add(edges / bit / 2, 1, [=] { return trees->DownTheTrees(bit); });
+    for (int place = 1; place < trees->largest(); ++place)
+      schedule.Add(edges, 1, [=] { return trees->AlongTheChains(place); });
+  };
+  hand_down();
+  ReverseStages(0, /*reduces=*/true, schedule);
+  hand_down();
+  return schedule;
+}
 
 }  // namespace
 
@@ -207,7 +284,8 @@ std::optional<Schedule> MakeDoubleTrees(const std::vector<Domain>& domains) {
   const int size = domains[0].size();
   const int count = static_cast<int>(domains.size());
   const auto differs = [&](const Domain& domain) { return domain.size() != size; };
-  if (count == 1 || std::any_of(domains.begin(), domains.end(), differs)) return std::nullopt;
+  if (count == 1) return std::nullopt;
+  if (std::ranges::any_of(domains, differs)) return MakeTreesOfLeaders(domains);
   const auto trees = std::make_shared<const DoubleTrees>(domains);
   Schedule schedule{
       .algorithm = "pipelined_tree", .members = size * count, .lanes = trees->lanes()};

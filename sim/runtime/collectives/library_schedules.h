@@ -20,7 +20,7 @@ Schedule MakeRings(CollectiveOp op, const std::vector<Domain>& domains, int most
 Schedule MakeChain(const Domain& domain);
 
 // An all-reduce: rings within each domain, and between domains two binary trees for each member's
-// share. Empty unless there are several domains, all of one size.
+// share. Domains of different sizes have chains in place of the rings. Empty for a single domain.
 std::optional<Schedule> MakeDoubleTrees(const std::vector<Domain>& domains);
 
 }  // namespace podsim

@@ -1,5 +1,7 @@
 #include "podsim/sim/runtime/simulation/messages.h"
 
+#include <utility>
+
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/random.h"
@@ -154,7 +156,7 @@ void Messages::Fire(uint64_t slot) {
                           this, slot);
 }
 
-void Messages::End(Transfer transfer, const absl::Status& status) {
+void Messages::End(const Transfer& transfer, const absl::Status& status) {
   const std::array<const Caller*, 2> ends = {&transfer.sender, &transfer.receiver};
   const Ending ending{.status = status,
                       .running_time = engine_.network().now() - transfer.started,
@@ -168,12 +170,12 @@ void Messages::End(Transfer transfer, const absl::Status& status) {
 
 void Messages::FlowEnded(uint64_t tag) {
   free_.push_back(tag);
-  End(std::move(transfers_[tag]), absl::OkStatus());
+  End(std::exchange(transfers_[tag], {}), absl::OkStatus());
 }
 
 void Messages::FlowFailed(uint64_t tag, int from, int to) {
   free_.push_back(tag);
-  End(std::move(transfers_[tag]), engine_.FlowFailure(from, to));
+  End(std::exchange(transfers_[tag], {}), engine_.FlowFailure(from, to));
 }
 
 std::vector<Messages::Half> Messages::Waiting() const {

@@ -62,7 +62,7 @@ class Messages final : private EventHandler, private FlowListener {
   void Begin(const Half& send, const Half& receive);
   // The launch is over, and the data starts to flow.
   void Fire(uint64_t slot) override;
-  void End(Transfer transfer, const absl::Status& status);
+  void End(const Transfer& transfer, const absl::Status& status);
   void FlowEnded(uint64_t tag) override;
   void FlowFailed(uint64_t tag, int from, int to) override;
   // The first of each queue, sorted.

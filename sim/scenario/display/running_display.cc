@@ -14,7 +14,7 @@ namespace podsim {
 namespace {
 
 std::string TimeAndTrust(Json answer) {
-  const std::string time = TimeOf(answer["time_ns"]);
+  std::string time = TimeOf(answer["time_ns"]);
   if (answer["calibrated"].AsBool()) return time;
   const std::optional<Json> parts = answer.Find("calibration");
   const bool is_partly = parts && std::ranges::count(Read<Keyed<bool>>(*parts), true,

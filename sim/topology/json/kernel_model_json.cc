@@ -10,7 +10,7 @@ namespace {
 struct ExtraCodec : Codec<double> {
   static double Read(Json json) {
     const double count = json.AsDouble();
-    if (!(count >= 0 && count <= 1e12)) json.FailExpecting("a number from 0 to 1e12");
+    if (count < 0 || count > 1e12) json.FailExpecting("a number from 0 to 1e12");
     return count;
   }
 };

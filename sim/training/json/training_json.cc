@@ -11,7 +11,7 @@ struct OverheadsInput : StackOverheads {};
 struct TimeFactorCodec : Codec<double> {
   static double Read(Json json) {
     const double factor = json.AsDouble();
-    if (!(factor >= 0.01 && factor <= 100)) json.FailExpecting("a factor from 0.01 to 100");
+    if (factor < 0.01 || factor > 100) json.FailExpecting("a factor from 0.01 to 100");
     return factor;
   }
 };

@@ -91,7 +91,7 @@ FittedOverheads OverheadsFor(const TrainingJob& job, const DeviceSpec& device) {
   const StackEntry& entry = EntryFor(job.stack, name);
   StackOverheads overheads = job.overheads;
   const auto fill = [&](auto figure) {
-    if (!(overheads.*figure).has_value()) overheads.*figure = (entry.overheads.*figure).value();
+    if (!(overheads.*figure).has_value()) overheads.*figure = entry.overheads.*figure;
   };
   fill(&StackOverheads::product_factor);
   fill(&StackOverheads::attention_factor);

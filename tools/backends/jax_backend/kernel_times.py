@@ -93,7 +93,7 @@ def print_kernel_times(output: TextIO, dtype: str, largest: int | None, repeats:
     kernels = [*products(size), *memory_bound(size, jnp.dtype(DTYPES[dtype]).itemsize)]
     if has_fused_attention(device) and dtype != "f32":
         kernels += attentions(size)
-    for kernel in sorted(kernels, key=lambda one: one.keys["op"]):
+    for kernel in sorted(kernels, key=lambda one: str(one.keys["op"])):
         measured = microseconds(kernel, DTYPES[dtype], repeats)
         line = {"device": device.device_kind, "dtype": dtype} | kernel.keys | {"time_us": measured}
         print(json.dumps(line), file=output, flush=True)

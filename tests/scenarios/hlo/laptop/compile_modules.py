@@ -66,6 +66,26 @@ def recomputed_layers(x: jax.Array, weights: jax.Array) -> jax.Array:
     return jax.lax.scan(jax.checkpoint(lambda x, w: (jnp.tanh(x @ w), None)), x, weights)[0]
 
 
+def masked(mask: Function) -> Function:
+    """Attention whose scores go through `mask`, with the lower triangle."""
+
+    def attend(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
+        lower = jnp.arange(len(query))[:, None] >= jnp.arange(len(key))
+        return jax.nn.softmax(mask(query @ key.T, lower)) @ value
+
+    return attend
+
+
+def with_dropout(query: jax.Array, key: jax.Array, value: jax.Array, seed: jax.Array) -> jax.Array:
+    weights = jax.nn.softmax(query @ key.T)
+    return jnp.where(jax.random.bernoulli(seed, 0.9, weights.shape), weights, 0) @ value
+
+
+def depthwise(weights: jax.Array, x: jax.Array) -> jax.Array:
+    layout = ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(x, weights, (1, 1), "VALID", None, None, layout, 256)
+
+
 queries = Array((2, 2048, 16, 128), "bfloat16")
 shared_keys = Array((2, 2048, 4, 128), "bfloat16")
 save("grouped_attention", gradient(causal, 3), queries, shared_keys, shared_keys)
@@ -73,6 +93,16 @@ save("scanned_attention", gradient(layers, 2), queries, Array((4, *queries.shape
 head = [Array((2048, 128), "float32")] * 3
 save("banded_attention", banded, *head)
 save("attention_weights", with_weights, *head)
+save("float_mask", masked(lambda x, lower: jnp.where(lower.astype("float32"), x, -1e30)), *head)
+save(
+    "prefix_mask",
+    masked(lambda x, lower: jnp.where(jnp.where(jnp.arange(2048) < 1536, True, lower), x, -1e30)),
+    *head,
+)
+save("weighted_scores", masked(lambda x, lower: x * jnp.where(lower, 1, 0.5)), *head)
+save("dropout", with_dropout, *head, Array((2,), "uint32"))
+images = Array((3, 3, 1, 256), "float32"), Array((8, 34, 34, 256), "float32")
+save("depthwise_gradient", gradient(depthwise, 1), *images)
 classifier = [Array(shape, "float32") for shape in ((2048, 128), (128, 4096), (2048, 4096))]
 save("cross_entropy", jax.grad(cross_entropy, argnums=(0, 1)), *classifier)
 
