@@ -17,7 +17,7 @@ namespace {
 // kDLBool, which DLPack has from version 0.8.
 constexpr uint8_t kBoolCode = 6;
 
-// For a dtype that has values.
+// For a standard dtype.
 uint8_t CodeOf(DType dtype) {
   if (dtype == DType::kPred) return kBoolCode;
   const char family = NameOf(dtype)[0];
@@ -28,7 +28,7 @@ uint8_t CodeOf(DType dtype) {
 absl::StatusOr<DType> DTypeOf(const DLDataType& type) {
   for (int number = 1; number < kDTypeCount && type.lanes == 1; ++number) {
     const auto dtype = static_cast<DType>(number);
-    if (HasValues(dtype) && CodeOf(dtype) == type.code && CHAR_BIT * SizeOf(dtype) == type.bits)
+    if (IsStandard(dtype) && CodeOf(dtype) == type.code && CHAR_BIT * SizeOf(dtype) == type.bits)
       return dtype;
   }
   return Refuse(Reason::kUnsupported, "podsim holds no values of DLPack's type code ",

@@ -62,6 +62,7 @@ std::string JudgeCover(const Tiles& tiles, const Shape& shape) {
 
 std::string JudgeAssignment(const CoreAssignment& assignment, const Topology& topology) {
   if (assignment.devices.empty() || assignment.devices[0].empty()) return "it has no core";
+  const std::string core_type = CoreTypeOf(topology);
   std::set<int> taken;
   for (size_t replica = 0; replica < assignment.devices.size(); ++replica) {
     const std::vector<int>& cores = assignment.devices[replica];
@@ -71,8 +72,8 @@ std::string JudgeAssignment(const CoreAssignment& assignment, const Topology& to
       const std::string subject = Cat("core ", core, " of replica ", replica);
       const int device = cores[core];
       const bool is_tpu = device >= 0 && device < topology.device_count() &&
-                          topology.device(device).type() == "TPU";
-      if (!is_tpu) return subject + " is on no TPU";
+                          topology.device(device).type() == core_type;
+      if (!is_tpu) return Cat(subject, " is on no ", core_type);
       const auto [entry, is_new] = taken.insert(device);
       if (!is_new)
         return Cat(subject, " is on ", topology.ShortName(device), ", as an earlier core is");

@@ -35,7 +35,7 @@ void WaitForCompute(DeviceState& device, FakeStream& stream) {
 
 // `bytes` are those that the input takes.
 absl::StatusOr<Tensor> InputOf(const CollectiveLaunch& launch, const StreamOp& op, int64_t bytes) {
-  if (!HasValues(launch.dtype))
+  if (!IsStandard(launch.dtype))
     return Misuse(op.Describe(), " cannot take the dtype ", NameOf(launch.dtype));
   PODSIM_ASSIGN_OR_RETURN(
       Tensor input,

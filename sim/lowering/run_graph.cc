@@ -15,6 +15,7 @@
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/engine/core/picos.h"
+#include "podsim/sim/kernels/primitives/difference.h"
 #include "podsim/sim/kernels/primitives/elements.h"
 #include "podsim/sim/lowering/tf_interpreter/graph_findings.h"
 #include "podsim/sim/lowering/tf_interpreter/graph_trace.h"
@@ -154,6 +155,10 @@ class GraphRun {
 
   absl::Status CheckFeed(const CheckedGraph& checked, std::pair<int, int> place,
                          const std::string& name, const Tensor& tensor) const {
+    if (tensor.has_values() && !IsStandard(tensor.dtype())) {
+      return Refuse(Reason::kUnsupported, "in a graph podsim holds no values of dtype ",
+                    NameOf(tensor.dtype()), "; leave those of the feed ", Quoted(name), " out");
+    }
     const auto [node, output] = place;
     const NodeAttrs attrs(*graph_, node);
     const std::string_view op = graph_->op(node);

@@ -8,45 +8,49 @@
 namespace podsim {
 namespace {
 
+enum class ValueSupport : uint8_t { kNone, kInModules, kStandard };
+constexpr ValueSupport kInModules = ValueSupport::kInModules;
+constexpr ValueSupport kStandard = ValueSupport::kStandard;
+
 struct DTypeRow {
   // XLA's name comes first.
   std::array<std::string_view, 3> names;
   int size;
-  bool has_values = false;
+  ValueSupport values = ValueSupport::kNone;
 };
 
 constexpr std::array<DTypeRow, kDTypeCount> kRows = {{
     {{"unknown"}, 0},
-    {{"f32", "float32", "float"}, 4, true},
-    {{"f64", "float64", "double"}, 8, true},
-    {{"s32", "int32"}, 4, true},
-    {{"u8", "uint8"}, 1, true},
-    {{"s16", "int16"}, 2, true},
-    {{"s8", "int8"}, 1, true},
+    {{"f32", "float32", "float"}, 4, kStandard},
+    {{"f64", "float64", "double"}, 8, kStandard},
+    {{"s32", "int32"}, 4, kStandard},
+    {{"u8", "uint8"}, 1, kStandard},
+    {{"s16", "int16"}, 2, kStandard},
+    {{"s8", "int8"}, 1, kStandard},
     {{"string"}, 8},
-    {{"c64", "complex64"}, 8},
-    {{"s64", "int64"}, 8, true},
-    {{"pred", "bool", "bool_"}, 1, true},
+    {{"c64", "complex64"}, 8, kInModules},
+    {{"s64", "int64"}, 8, kStandard},
+    {{"pred", "bool", "bool_"}, 1, kStandard},
     {{"qint8"}, 1},
     {{"quint8"}, 1},
     {{"qint32"}, 4},
-    {{"bf16", "bfloat16"}, 2, true},
+    {{"bf16", "bfloat16"}, 2, kStandard},
     {{"qint16"}, 2},
     {{"quint16"}, 2},
-    {{"u16", "uint16"}, 2, true},
-    {{"c128", "complex128"}, 16},
-    {{"f16", "float16", "half"}, 2, true},
+    {{"u16", "uint16"}, 2, kStandard},
+    {{"c128", "complex128"}, 16, kInModules},
+    {{"f16", "float16", "half"}, 2, kStandard},
     {{"resource"}, 8},
     {{"variant"}, 8},
-    {{"u32", "uint32"}, 4, true},
-    {{"u64", "uint64"}, 8, true},
-    {{"f8e5m2", "float8_e5m2"}, 1},
-    {{"f8e4m3fn", "float8_e4m3fn"}, 1},
-    {{"f8e4m3fnuz", "float8_e4m3fnuz"}, 1},
-    {{"f8e4m3b11fnuz", "float8_e4m3b11fnuz"}, 1},
-    {{"f8e5m2fnuz", "float8_e5m2fnuz"}, 1},
-    {{"s4", "int4"}, 1},
-    {{"u4", "uint4"}, 1},
+    {{"u32", "uint32"}, 4, kStandard},
+    {{"u64", "uint64"}, 8, kStandard},
+    {{"f8e5m2", "float8_e5m2"}, 1, kInModules},
+    {{"f8e4m3fn", "float8_e4m3fn"}, 1, kInModules},
+    {{"f8e4m3fnuz", "float8_e4m3fnuz"}, 1, kInModules},
+    {{"f8e4m3b11fnuz", "float8_e4m3b11fnuz"}, 1, kInModules},
+    {{"f8e5m2fnuz", "float8_e5m2fnuz"}, 1, kInModules},
+    {{"s4", "int4"}, 1, kInModules},
+    {{"u4", "uint4"}, 1, kInModules},
 }};
 
 const DTypeRow& RowOf(DType dtype) { return kRows.at(static_cast<size_t>(dtype)); }
@@ -55,7 +59,13 @@ const DTypeRow& RowOf(DType dtype) { return kRows.at(static_cast<size_t>(dtype))
 
 std::string_view NameOf(DType dtype) { return RowOf(dtype).names[0]; }
 int SizeOf(DType dtype) { return RowOf(dtype).size; }
-bool HasValues(DType dtype) { return RowOf(dtype).has_values; }
+bool HasValues(DType dtype) { return RowOf(dtype).values != ValueSupport::kNone; }
+bool IsStandard(DType dtype) { return RowOf(dtype).values == kStandard; }
+
+DType RealTypeOf(DType dtype) {
+  if (dtype == DType::kC64) return DType::kF32;
+  return dtype == DType::kC128 ? DType::kF64 : dtype;
+}
 
 std::optional<DType> ParseDType(std::string_view name) {
   const std::string lower = Lower(name);

@@ -56,5 +56,12 @@ std::vector<std::string_view> DTypeSpellings();
 int SizeOf(DType dtype);
 // Whether podsim holds values of this dtype. Tensors of the others are shape-only.
 bool HasValues(DType dtype);
+// `pred`, integers of 8 to 64 bits and floats of 16 to 64. Graphs and streams compute only these.
+bool IsStandard(DType dtype);
+// The dtype of a complex number's two parts. Any other dtype is its own.
+DType RealTypeOf(DType dtype);
+inline bool IsComplex(DType dtype) { return RealTypeOf(dtype) != dtype; }
+// A tensor holds each element of these in a byte, as NumPy does.
+inline bool IsFourBits(DType dtype) { return dtype == DType::kS4 || dtype == DType::kU4; }
 
 }  // namespace podsim

@@ -8,7 +8,9 @@
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/random.h"
+#include "podsim/sim/model/arrays/corner_values.h"
 #include "podsim/sim/model/arrays/element_types.h"
+#include "podsim/sim/model/arrays/float_environment.h"
 
 namespace podsim {
 namespace {
@@ -27,17 +29,17 @@ absl::Status CheckCanHoldValues(const Tensor& tensor) {
 }
 
 absl::Status CheckCount(const Tensor& tensor, int64_t count) {
-  if (count == tensor.element_count()) return absl::OkStatus();
-  return Refuse(Reason::kInvalidTensor, tensor.TypeString(), " needs ",
-                Counted(tensor.element_count(), "value"), ", but has ", count);
+  const int64_t needed = tensor.element_count() * PartsOf(tensor.dtype());
+  if (count == needed) return absl::OkStatus();
+  return Refuse(Reason::kInvalidTensor, tensor.TypeString(), " needs ", Counted(needed, "value"),
+                IsComplex(tensor.dtype()) ? " (each real part, and then its imaginary part)" : "",
+                ", but has ", count);
 }
 
 absl::Status CheckFits(DType dtype, double value) {
   const bool fits = VisitElementType(dtype, [&]<typename T>(T) {
     if constexpr (std::is_integral_v<T>) {
-      using Limits = std::numeric_limits<T>;
-      return value == std::trunc(value) && value >= static_cast<double>(Limits::min()) &&
-             value < std::ldexp(1.0, Limits::digits);
+      return value == std::trunc(value) && FitsInteger<T>(dtype, value);
     }
     return true;
   });
@@ -45,14 +47,22 @@ absl::Status CheckFits(DType dtype, double value) {
   return Refuse(Reason::kInvalidTensor, "the value ", value, " does not fit in ", NameOf(dtype));
 }
 
-// `element(T{}, index)` gives each value.
+// Keeps the low four bits of each byte, with the sign of an s4 extended.
+void WrapToFourBits(DType dtype, Bytes& bytes) {
+  for (std::byte& byte : bytes) {
+    const bool is_negative = dtype == DType::kS4 && (byte & std::byte{0x08}) != std::byte{0};
+    byte = is_negative ? byte | std::byte{0xf0} : byte & std::byte{0x0f};
+  }
+}
+
+// `element(T{}, index)` gives each value, or each part of a complex one.
 template <typename Element>
 absl::StatusOr<Tensor> Generate(DType dtype, Shape shape, const Element& element) {
   PODSIM_ASSIGN_OR_RETURN(const Tensor tensor, Tensor::ShapeOnly(dtype, shape));
   PODSIM_RETURN_IF_ERROR(CheckCanHoldValues(tensor));
   Bytes bytes(tensor.byte_size());
   VisitElementType(dtype, [&]<typename T>(T type) {
-    const int64_t count = tensor.element_count();
+    const int64_t count = tensor.element_count() * PartsOf(dtype);
     for (int64_t i = 0; i < count; ++i) StoreElement<T>(bytes.data(), i, element(type, i));
   });
   return Tensor::FromBytes(dtype, std::move(shape), std::move(bytes));
@@ -89,11 +99,13 @@ absl::StatusOr<Tensor> Tensor::ShapeOnly(DType dtype, Shape shape) {
 absl::StatusOr<Tensor> Tensor::FromBytes(DType dtype, Shape shape, Bytes bytes) {
   PODSIM_ASSIGN_OR_RETURN(Tensor tensor, ShapeOnly(dtype, std::move(shape)));
   if (!HasValues(dtype)) return CheckCanHoldValues(tensor);
-  if (bytes.size() % SizeOf(dtype) != 0) {
+  const int part_bytes = SizeOf(RealTypeOf(dtype));
+  if (bytes.size() % part_bytes != 0) {
     return Refuse(Reason::kInvalidTensor, bytes.size(), " bytes are no whole number of ",
                   NameOf(dtype), " values");
   }
-  PODSIM_RETURN_IF_ERROR(CheckCount(tensor, std::ssize(bytes) / SizeOf(dtype)));
+  PODSIM_RETURN_IF_ERROR(CheckCount(tensor, std::ssize(bytes) / part_bytes));
+  if (IsFourBits(dtype)) WrapToFourBits(dtype, bytes);
   tensor.bytes_ = std::make_shared<const Bytes>(std::move(bytes));
   return tensor;
 }
@@ -110,16 +122,20 @@ absl::StatusOr<Tensor> Tensor::FromDoubles(DType dtype, Shape shape,
 
 absl::StatusOr<Tensor> Tensor::Filled(DType dtype, Shape shape, double value) {
   if (HasValues(dtype)) PODSIM_RETURN_IF_ERROR(CheckFits(dtype, value));
-  return Generate(dtype, std::move(shape),
-                  [&]<typename T>(T, int64_t) { return RoundTo<T>(value); });
+  return Generate(dtype, std::move(shape), [&]<typename T>(T, int64_t i) {
+    const bool is_imaginary = i % PartsOf(dtype) == 1;
+    return RoundTo<T>(is_imaginary ? 0 : value);
+  });
 }
 
 absl::StatusOr<Tensor> Tensor::Iota(DType dtype, Shape shape) {
-  return Generate(dtype, std::move(shape), []<typename T>(T, int64_t i) {
+  const int parts = PartsOf(dtype);
+  return Generate(dtype, std::move(shape), [&]<typename T>(T, int64_t i) {
     if constexpr (std::is_integral_v<T>) {
       return static_cast<T>(i);
     } else {
-      return RoundTo<T>(static_cast<double>(i));
+      const int64_t value = i % parts == 0 ? i / parts : 0;
+      return RoundTo<T>(static_cast<double>(value));
     }
   });
 }
@@ -135,16 +151,34 @@ absl::StatusOr<Tensor> Tensor::Random(DType dtype, Shape shape, uint64_t seed) {
   });
 }
 
+absl::StatusOr<Tensor> Tensor::Corners(DType dtype, Shape shape, uint64_t seed) {
+  RandomStream random(seed, "corners");
+  return Generate(dtype, std::move(shape), [&]<typename T>(T, int64_t) {
+    const bool is_corner = random.Below(2) == 0;
+    const auto ordinary = static_cast<int>(random.Below(8));
+    if constexpr (std::is_same_v<T, bool>) {
+      return is_corner;
+    } else if constexpr (std::is_integral_v<T>) {
+      return is_corner ? DrawCornerInteger<T>(dtype, random) : static_cast<T>(ordinary);
+    } else {
+      return is_corner ? DrawCornerFloat<T>(random) : RoundTo<T>((ordinary - 3) / 4.0);
+    }
+  });
+}
+
 int64_t Tensor::element_count() const { return Product(shape_); }
 
 std::vector<double> Tensor::ToDoubles() const {
   if (!has_values()) return {};
-  std::vector<double> values(element_count());
+  std::vector<double> values(element_count() * PartsOf(dtype_));
   VisitElementType(dtype_, [&]<typename T>(T) {
     for (int64_t i = 0; i < std::ssize(values); ++i) {
       values[i] = ToDouble(LoadElement<T>(bytes_->data(), i));
     }
   });
+  if (FloatEnvironment::Current().flushes_subnormals) {
+    for (double& value : values) value = Flushed(dtype_, value);
+  }
   return values;
 }
 

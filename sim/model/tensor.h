@@ -3,7 +3,8 @@
 //   Tensor t = *Tensor::Of<float>({2, 2}, {1, 2, 3, 4});
 //   Tensor big = *Tensor::ShapeOnly(DType::kBf16, {1 << 20, 1 << 20});  // Takes no memory.
 //
-// Values are row-major and immutable, and copies of a tensor share them.
+// Values are row-major and immutable, and copies of a tensor share them. Among doubles, a complex
+// number is its real part and then its imaginary part.
 #pragma once
 
 #include <cstddef>
@@ -74,6 +75,10 @@ class Tensor {
   static absl::StatusOr<Tensor> Iota(DType dtype, Shape shape);
   // Floats in [-1, 1], integers in [0, 100).
   static absl::StatusOr<Tensor> Random(DType dtype, Shape shape, uint64_t seed);
+  // Half of the values are small and ordinary. The rest are those where arithmetic goes wrong: the
+  // ends of the dtype's range, NaN, infinities, subnormals, ties, and the limits of narrower
+  // dtypes.
+  static absl::StatusOr<Tensor> Corners(DType dtype, Shape shape, uint64_t seed);
 
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }

@@ -33,6 +33,7 @@ absl::StatusOr<Tensor> TensorLiteral::Materialize(uint64_t seed) const {
   if (std::holds_alternative<NoValues>(values)) return Tensor::ShapeOnly(dtype, shape);
   if (std::holds_alternative<Iota>(values)) return Tensor::Iota(dtype, shape);
   if (std::holds_alternative<Random>(values)) return Tensor::Random(dtype, shape, seed);
+  if (std::holds_alternative<Corners>(values)) return Tensor::Corners(dtype, shape, seed);
   if (const auto* all = std::get_if<All>(&values)) return Tensor::FromBytes(dtype, shape, *all);
 
   Bytes bytes = std::get<Repeating>(values).first;

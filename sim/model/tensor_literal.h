@@ -16,6 +16,7 @@ struct TensorLiteral {
   struct NoValues {};
   struct Iota {};
   struct Random {};
+  struct Corners {};
   // Fewer values than the shape holds: the last repeats, and none means zeros.
   struct Repeating {
     Bytes first;
@@ -26,7 +27,7 @@ struct TensorLiteral {
   DType dtype = DType::kF32;
   Shape shape;
   // A status stands for values that were written but are not of the dtype.
-  std::variant<NoValues, All, Repeating, Iota, Random, absl::Status> values;
+  std::variant<NoValues, All, Repeating, Iota, Random, absl::Status, Corners> values;
 
   // What is wrong with the literal, found without making its values.
   absl::Status Validate() const;

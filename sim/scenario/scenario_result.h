@@ -63,6 +63,8 @@ struct StepResult {
   // A JSON list of Chrome trace events, for a step that takes virtual time.
   std::string trace;
   std::optional<StepValidation> validation;
+  // In place of edits, for a case of a matrix: the JSON object that `record` keeps for the step.
+  std::string recording;
 };
 
 struct SeedFailure {

@@ -90,8 +90,10 @@ Findings Fuzz(const Backend& backend, const FuzzOptions& options) {
   CallbackRespondent respondent(backend, options.devices);
   FuzzOptions chosen = options;
   if (chosen.scope.steps.empty()) chosen.scope.steps = respondent.steps();
-  const ScenarioGenerator generator(chosen);
+  ScenarioGenerator generator(chosen);
   Fuzzer fuzzer(generator, respondent, {.scope = chosen.scope});
+  generator.DropUnanswered(
+      [&](const std::string& scenario) { return fuzzer.IsCompared(scenario); });
   Findings findings;
   while (findings.scenarios < options.count &&
          std::ssize(findings.differences) < options.max_failures) {

@@ -25,6 +25,8 @@ struct BackendScope {
   std::optional<int> max_nodes;
   // Of one tensor.
   std::optional<int64_t> max_elements;
+  // Whether its maxima and minima may pass over NaNs, as NCCL's do.
+  bool skips_nans = false;
 };
 
 struct ValidationOptions {

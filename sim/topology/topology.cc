@@ -220,6 +220,16 @@ std::optional<double> DeviceFigures::PeakOf(Precision precision) const {
   return flops;
 }
 
+std::string CoreTypeOf(const Topology& topology) {
+  std::string found;
+  for (const DeviceSpec& device : topology.devices()) {
+    if (device.type() == "TPU" || device.type() == "TPU_SYSTEM") return "TPU";
+    const bool is_candidate = IsAccelerator(device.type()) && !device.coords.empty();
+    if (found.empty() && is_candidate) found = device.type();
+  }
+  return found.empty() ? "TPU" : found;
+}
+
 bool IsAccelerator(std::string_view type) {
   return type != "CPU" && type != "TPU_SYSTEM" && !type.starts_with("XLA_");
 }

@@ -208,6 +208,10 @@ class Topology {
   std::shared_ptr<const Data> data_;
 };
 
+// The type whose devices get a replica's logical cores. It is TPU, unless the topology has no TPU
+// system and has other accelerators with coords.
+std::string CoreTypeOf(const Topology& topology);
+
 // Any type but CPU, TPU_SYSTEM and XLA_*.
 bool IsAccelerator(std::string_view type);
 

@@ -63,6 +63,14 @@ std::vector<int> TrayOrder(const Devices& devices) {
   return Reordered(devices, {0, 1, 2, 3, 6, 7, 4, 5});
 }
 
+// JAX has no order for a type that it does not know, so one that fills a grid gets a TPU's.
+bool IsVendorGrid(const Devices& devices) {
+  const std::string& type = devices.back()->type();
+  const auto has_coords = [](const DeviceSpec* device) { return device->coords.size() == 3; };
+  return type != "TPU" && type != "GPU" && type != "CPU" &&
+         std::ranges::all_of(devices, has_coords) && PhysicalGrid(devices).ok();
+}
+
 // The orders that need no coords. Empty for a TPU that does.
 std::vector<int> OrderByKind(const Devices& devices, const Shape& shape) {
   const DeviceSpec& last = *devices.back();
@@ -86,6 +94,11 @@ absl::StatusOr<std::vector<int>> MeshOneSlice(const Devices& devices, const Mesh
     return InvalidMesh("a mesh of shape ", Bracketed(shape), " holds ",
                        Counted(Product(shape), "device"), ", but must hold all ", count,
                        options.dcn_shape ? " of a slice" : "");
+  }
+  if (IsVendorGrid(devices)) {
+    MeshOptions splitting = options;
+    splitting.allow_split_physical_axes = true;
+    return FoldTorus(*PhysicalGrid(devices), splitting);
   }
   std::vector<int> by_kind = OrderByKind(devices, shape);
   if (!by_kind.empty()) return by_kind;

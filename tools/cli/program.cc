@@ -124,6 +124,8 @@ void AddBackendFlags(CLI::App& command, BackendFlags& flags) {
       ->check(CLI::Range(0.001, 1e6));
   AddPercent(command, "--time-band", flags.time_band, "Compare times too, within so many percent");
   AddOptional(command, "--known", flags.known_file, "A file of known differences");
+  command.add_flag("--skips-nans", flags.scope.skips_nans,
+                   "Let maxima and minima pass over NaNs, as NCCL's do");
   CLI::App& group = *command.add_option_group("What the backend is asked");
   BackendScope& scope = flags.scope;
   AddRepeated(group, "--steps", scope.steps, "Only these steps, such as place,shard")

@@ -3,6 +3,7 @@
 #include "absl/strings/str_format.h"
 
 #include "podsim/fakes/fake_device.h"
+#include "podsim/sim/base/refusal.h"
 #include "podsim/sim/formats/transformer_file.h"
 #include "podsim/sim/scenario/display/train_display.h"
 #include "podsim/sim/scenario/steps/train_step.h"

@@ -203,7 +203,7 @@ Tensor CheckpointBundle::Read(const std::string& name, std::string_view slice) {
     Fail(name,
          Cat("has the shape ", Bracketed(whole.shape()), ", and so no slice ", Quoted(slice)));
   Tensor shape_only = *Tensor::ShapeOnly(dtype, wanted->shape);
-  if (!HasValues(dtype) || shape_only.byte_size() > memory_left_) return shape_only;
+  if (!IsStandard(dtype) || shape_only.byte_size() > memory_left_) return shape_only;
 
   std::vector<Piece> pieces = PiecesOf(entry, whole.shape(), name);
   std::erase_if(pieces, [&](const Piece& piece) { return !Overlap(piece.box, *wanted); });

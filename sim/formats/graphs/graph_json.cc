@@ -31,6 +31,14 @@ struct NodeInput : NodeDef {
   std::vector<ShardingInput> output_shardings;
 };
 
+struct FunctionInput {
+  std::string name;
+  Keyed<DType> args;
+  std::vector<NodeDef> body;
+  std::vector<std::string> results;
+  std::vector<DType> result_dtypes;
+};
+
 struct GraphFileInput : GraphChoice {
   std::string file;
 };
@@ -44,6 +52,19 @@ struct Table<GraphFileInput> {
     return {Required<&GraphFileInput::file>("file", "A path from this file."),
             Optional<&GraphChoice::tags>("tags", "Of a SavedModel's graph. Default: serve."),
             Optional<&GraphChoice::function>("function", "Of MLIR text. Default: main.")};
+  }
+};
+
+template <>
+struct Table<FunctionInput> {
+  static constexpr std::string_view kName = "function";
+  static Fields<FunctionInput> Make() {
+    using F = FunctionInput;
+    return {Required<&F::name>("name", "What attrs such as \"f\" and \"body\" call it."),
+            Optional<&F::args>("args", "Each one's name and dtype, in order."),
+            Optional<&F::body, BodyCodec>("body", "Its nodes, whose inputs may be the args."),
+            Required<&F::results>("results", "Tensors of its body, or args."),
+            Required<&F::result_dtypes>("result_dtypes", "One for each result.")};
   }
 };
 
@@ -179,6 +200,32 @@ Json GraphCodec::Read(Json json) {
 std::string GraphCodec::Schema(SchemaDefinitions& definitions) {
   return AnyOfSchema({R"({"type":"string"})", ListSchema(Codec<NodeInput>::Schema(definitions)),
                       Codec<GraphFileInput>::Schema(definitions)});
+}
+
+Json FunctionsCodec::Read(Json json) { return json.Elements(); }
+
+std::string FunctionsCodec::Schema(SchemaDefinitions& definitions) {
+  return ListSchema(Codec<FunctionInput>::Schema(definitions));
+}
+
+void AddFunctions(Json functions, Graph& graph) {
+  for (const Json json : functions) {
+    auto input = Read<FunctionInput>(json);
+    if (graph.FindFunction(input.name) != nullptr)
+      json["name"].Fail("the graph has a function of this name already");
+    if (input.results.size() != input.result_dtypes.size())
+      json["result_dtypes"].FailExpecting("a dtype for each result");
+    FunctionDef function{.signature = {.name = input.name, .has_signature = true},
+                         .body = std::move(input.body),
+                         .results = std::move(input.results)};
+    for (const auto& [name, dtype] : input.args) {
+      function.args.push_back(name);
+      function.signature.inputs.push_back({.dtype = dtype});
+    }
+    for (const DType dtype : input.result_dtypes)
+      function.signature.outputs.push_back({.dtype = dtype});
+    graph.AddFunction(std::move(function));
+  }
 }
 
 Graph ReadNodeList(Json nodes) {

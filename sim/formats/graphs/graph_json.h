@@ -13,6 +13,12 @@ struct GraphCodec {
   PODSIM_CODEC_FUNCTIONS(Json);
 };
 
+// The same for a scenario's "functions", and AddFunctions.
+struct FunctionsCodec {
+  PODSIM_CODEC_FUNCTIONS(Json);
+};
+
+void AddFunctions(Json functions, Graph& graph);
 Graph ReadNodeList(Json nodes);
 
 // `json` is a list of nodes, a path from `folder`, or an object with such a path as its "file".

@@ -73,12 +73,12 @@ AttrValue Convert(const proto::Tensor& tensor) {
   TensorLiteral literal{.dtype = DTypeOf(tensor.dtype())};
   for (const auto& dim : tensor.tensor_shape().dim()) literal.shape.push_back(dim.size());
   const auto* content = reinterpret_cast<const std::byte*>(tensor.tensor_content().data());
-  if (HasValues(literal.dtype) && tensor.tensor_content().empty()) {
+  if (IsStandard(literal.dtype) && tensor.tensor_content().empty()) {
     Bytes& listed = literal.values.emplace<TensorLiteral::Repeating>().first;
     listed = ListedValues(tensor, literal.dtype);
     // TensorFlow ignores values beyond the shape.
     listed.resize(std::min<size_t>(listed.size(), literal.ValueBytes()));
-  } else if (HasValues(literal.dtype)) {
+  } else if (IsStandard(literal.dtype)) {
     literal.values = Bytes(content, content + tensor.tensor_content().size());
   }
   return {std::make_shared<const TensorLiteral>(std::move(literal))};

@@ -53,8 +53,10 @@ Bytes RawBytesOf(const hlo_proto::Literal& literal) {
     const auto* first = reinterpret_cast<const std::byte*>(field.data());
     bytes.insert(bytes.end(), first, first + (field.size() * sizeof(*field.data())));
   };
-  for (const std::string* field : {&literal.u8s(), &literal.s8s(), &literal.u16s(), &literal.s16s(),
-                                   &literal.f16s(), &literal.bf16s()})
+  for (const std::string* field :
+       {&literal.u8s(), &literal.s8s(), &literal.u16s(), &literal.s16s(), &literal.f16s(),
+        &literal.bf16s(), &literal.s4s(), &literal.u4s(), &literal.f8e5m2s(), &literal.f8e4m3fns(),
+        &literal.f8e4m3b11fnuzs(), &literal.f8e5m2fnuzs(), &literal.f8e4m3fnuzs()})
     add(*field);
   add(literal.preds());
   add(literal.s32s());
@@ -63,6 +65,8 @@ Bytes RawBytesOf(const hlo_proto::Literal& literal) {
   add(literal.u64s());
   add(literal.f32s());
   add(literal.f64s());
+  add(literal.c64s());
+  add(literal.c128s());
   return bytes;
 }
 
@@ -105,7 +109,7 @@ std::string HloLiteralText(const hlo_proto::Literal& literal) {
   const Tensor tensor = RowMajorTensorOf(literal, *dtype);
   std::string text = "{";
   VisitElementType(*dtype, [&]<typename T>(T) {
-    for (int64_t i = 0; i < Product(tensor.shape()); ++i) {
+    for (int64_t i = 0; i < tensor.element_count() * PartsOf(*dtype); ++i) {
       const T element = LoadElement<T>(tensor.bytes().data(), i);
       if constexpr (std::is_same_v<T, bool>) {
         text += element ? "true," : "false,";

@@ -155,7 +155,7 @@ AttrValue MlirAttributeParser::Number() {
   if (word == "true" || word == "false") return {word == "true"};
   if (word.starts_with("0x") && Take(":")) {
     const DType dtype = Type().dtype;
-    if (!HasValues(dtype)) FailExpecting("the type of a number");
+    if (!IsStandard(dtype)) FailExpecting("the type of a number");
     const Tensor bits = *Tensor::FromBytes(dtype, {}, HexBytes(word, dtype, /*is_quoted=*/false));
     return IsFloat(dtype) ? AttrValue{bits.ToDoubles()[0]} : AttrValue{IntegersOf(bits)[0]};
   }
@@ -184,7 +184,7 @@ AttrValue MlirAttributeParser::Dense() {
   Expect(":");
   const MlirType type = Type();
   TensorLiteral literal{type.dtype, type.shape.value_or(Shape())};
-  if (HasValues(type.dtype)) {
+  if (IsStandard(type.dtype)) {
     Bytes bytes;
     for (const std::string& text : elements) {
       const Bytes more = is_quoted || text.starts_with("0x") ? HexBytes(text, type.dtype, is_quoted)

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_replace.h"
 
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/model/arrays/element_types.h"
@@ -86,7 +87,11 @@ std::optional<Tensor> HloAttributes::Literal() const {
       op_.literal.find("...") != std::string_view::npos)
     return std::nullopt;
   Bytes bytes;
-  HloScanner scanner(op_.literal, module_.file, op_.line);
+  // A complex number has its two parts in brackets.
+  const std::string parts = IsComplex(array.dtype)
+                                ? absl::StrReplaceAll(ToAbsl(op_.literal), {{"(", "{"}, {")", "}"}})
+                                : "";
+  HloScanner scanner(parts.empty() ? op_.literal : parts, module_.file, op_.line);
   VisitElementType(array.dtype, [&]<typename T>(T) {
     int64_t count = 0;
     while (!scanner.AtEnd()) {

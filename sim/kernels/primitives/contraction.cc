@@ -1,21 +1,28 @@
 #include "podsim/sim/kernels/primitives/contraction.h"
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/kernels/primitives/complex_numbers.h"
 #include "podsim/sim/kernels/primitives/elements.h"
 #include "podsim/sim/kernels/primitives/movement.h"
 
 namespace podsim {
 namespace {
 
-// Calls `contract(a, b, sums)` on doubles, or on integers that wrap.
+// Calls `contract(a, b, sums)` on doubles, on complex numbers, or on integers that wrap.
 template <typename Contract>
 Tensor SumProducts(const Tensor& a, const Tensor& b, const Tensor& blank,
                    const Contract& contract) {
   if (!a.has_values() || !b.has_values()) return blank;
   const size_t count = RoomFor(blank).size() / SizeOf(blank.dtype());
+  if (IsComplex(a.dtype()) || IsComplex(b.dtype()) || IsComplex(blank.dtype())) {
+    std::vector<Complex> sums(count);
+    contract(ComplexNumbersOf(a), ComplexNumbersOf(b), sums);
+    return WithComplexNumbers(blank, sums);
+  }
   if (IsFloat(blank.dtype())) {
     std::vector<double> sums(count);
     contract(a.ToDoubles(), b.ToDoubles(), sums);
@@ -32,6 +39,11 @@ Tensor SumProducts(const Tensor& a, const Tensor& b, const Tensor& blank,
 template <typename T>
 void AddScaled(T factor, const T* row, T* sums, int64_t length) {
   for (int64_t i = 0; i < length; ++i) sums[i] += factor * row[i];
+}
+
+std::optional<int64_t> PlaceAmong(const Shape& dimensions, int64_t dimension) {
+  const auto found = std::ranges::find(dimensions, dimension);
+  return found == dimensions.end() ? std::nullopt : std::optional(found - dimensions.begin());
 }
 
 // The sizes of a convolution, with its operands' dimensions in the spec's order.
@@ -110,6 +122,68 @@ Tensor Dot(const Tensor& lhs, const Tensor& rhs, const DotDimensions& dimensions
       }
     }
   });
+}
+
+// Each group is a plain product of its own stretch of the ragged dimension. The rest of that
+// dimension is one more group, whose products are zero.
+Tensor RaggedDot(const Tensor& lhs, const Tensor& rhs, const Tensor& group_sizes,
+                 const RaggedDotDimensions& dimensions, DType result) {
+  const int64_t ragged = dimensions.lhs_ragged;
+  NeedDimensions({ragged}, lhs.shape().size());
+  Need(group_sizes.shape().size() == 1, "its group sizes must be a vector");
+  const int64_t groups = group_sizes.shape()[0];
+  const int64_t length = lhs.shape()[ragged];
+  const Shape& contracting = dimensions.lhs_contracting;
+  const Shape named = Joined(dimensions.lhs_batch, contracting);
+  const Tensor dense = Dot(WithoutValues(lhs), WithoutValues(rhs), dimensions, result);
+  const bool has_values = AllHaveValues({lhs, rhs, group_sizes});
+
+  Shape ends = has_values ? PositionsOf(group_sizes) : Shape();
+  int64_t end = 0;
+  for (int64_t& size : ends) {
+    end += std::clamp<int64_t>(size, 0, length - end);
+    size = end;
+  }
+  const auto stretch = [&](const Tensor& tensor, int64_t axis, int64_t group) {
+    return SliceAlong(tensor, axis, group == 0 ? 0 : ends[group - 1], ends[group]);
+  };
+  // Makes the result as long as the ragged dimension along that axis.
+  const auto completed = [&](const Tensor& part, int64_t axis) {
+    std::vector<Padding> paddings(part.shape().size());
+    paddings[axis].high = length - end;
+    const Tensor zero = Blank(result, {});
+    return Pad(part, WithBytes(zero, RoomFor(zero)), paddings);
+  };
+
+  if (PlaceAmong(dimensions.lhs_batch, ragged)) return Dot(lhs, rhs, dimensions, result);
+  Tensors parts;
+  if (const auto depth = PlaceAmong(contracting, ragged)) {
+    Tensor blank = Blank(result, Joined({groups}, dense.shape()));
+    if (!has_values) return blank;
+    for (int64_t group = 0; group < groups; ++group) {
+      const Tensor right = stretch(rhs, dimensions.rhs_contracting[*depth], group);
+      parts.push_back(Dot(stretch(lhs, ragged, group), right, dimensions, result));
+      parts.back() = Reshape(parts.back(), Joined({1}, dense.shape()));
+    }
+    return groups == 0 ? WithBytes(blank, {}) : Concatenate(parts, 0);
+  }
+
+  // In the dense product, the groups are among the free dimensions of `rhs`.
+  const Shape lhs_free = Others(named, lhs.shape().size());
+  const Shape rhs_free =
+      Others(Joined(dimensions.rhs_batch, dimensions.rhs_contracting), rhs.shape().size());
+  const std::optional<int64_t> group_place = PlaceAmong(rhs_free, dimensions.rhs_group);
+  Need(group_place && rhs.shape()[dimensions.rhs_group] == groups && groups > 0,
+       "its second operand needs a dimension with a place for each group");
+  const int64_t row_axis = std::ssize(dimensions.lhs_batch) + *PlaceAmong(lhs_free, ragged);
+  const int64_t group_axis = std::ssize(dimensions.lhs_batch) + std::ssize(lhs_free) + *group_place;
+  const Shape shape = Pick(dense.shape(), Others({group_axis}, dense.shape().size()));
+  if (!has_values) return Blank(result, shape);
+  for (int64_t group = 0; group < groups; ++group) {
+    const Tensor matrix = SliceAlong(rhs, dimensions.rhs_group, group, group + 1);
+    parts.push_back(Dot(stretch(lhs, ragged, group), matrix, dimensions, result));
+  }
+  return Reshape(completed(Concatenate(parts, row_axis), row_axis), shape);
 }
 
 // The input is transposed to [batch, pixel, feature], and the kernel to [tap, feature, output

@@ -19,6 +19,16 @@ struct DotDimensions {
 // The result has the batch dimensions, then the rest of `lhs`, then the rest of `rhs`.
 Tensor Dot(const Tensor& lhs, const Tensor& rhs, const DotDimensions& dimensions, DType result);
 
+struct RaggedDotDimensions : DotDimensions {
+  int64_t lhs_ragged = 0;
+  // Only where the ragged dimension is neither contracted nor a batch.
+  int64_t rhs_group = -1;
+};
+// As XLA's `ragged-dot`. The groups divide the ragged dimension in order. Where it is free, each
+// group of rows has its own matrix in `rhs`. Where it is contracted, each group has its own result.
+Tensor RaggedDot(const Tensor& lhs, const Tensor& rhs, const Tensor& group_sizes,
+                 const RaggedDotDimensions& dimensions, DType result);
+
 struct ConvolutionSpec {
   // Orders of dimensions: batch, the spatial ones and feature; and for the kernel, the spatial
   // ones, input feature and output feature.

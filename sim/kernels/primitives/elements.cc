@@ -10,6 +10,7 @@
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/model/arrays/element_types.h"
+#include "podsim/sim/model/arrays/float_environment.h"
 
 namespace podsim {
 namespace {
@@ -47,12 +48,12 @@ bool AllHaveValues(const Tensors& tensors) {
 
 bool IsFloat(DType dtype) {
   return dtype == DType::kF32 || dtype == DType::kF64 || dtype == DType::kF16 ||
-         dtype == DType::kBf16;
+         dtype == DType::kBf16 || IsFloat8(dtype);
 }
 
 bool IsSigned(DType dtype) {
   return dtype == DType::kS32 || dtype == DType::kS64 || dtype == DType::kS16 ||
-         dtype == DType::kS8;
+         dtype == DType::kS8 || dtype == DType::kS4;
 }
 
 Tensor Blank(DType dtype, Shape shape) {
@@ -74,7 +75,7 @@ Tensor WithBytes(const Tensor& blank, Bytes bytes) {
 }
 
 std::vector<int64_t> IntegersOf(const Tensor& tensor) {
-  Need(!IsFloat(tensor.dtype()), "an operand is ", NameOf(tensor.dtype()),
+  Need(!IsFloat(RealTypeOf(tensor.dtype())), "an operand is ", NameOf(tensor.dtype()),
        ", and needs to be an integer");
   std::vector<int64_t> values(tensor.element_count());
   const std::byte* bytes = tensor.bytes().data();
@@ -101,19 +102,20 @@ Tensor WithIntegers(const Tensor& blank, const std::vector<int64_t>& values) {
 }
 
 Tensor WithReals(const Tensor& blank, const std::vector<double>& values) {
+  const DType dtype = blank.dtype();
+  const bool flushes = FloatEnvironment::Current().flushes_subnormals;
   Bytes bytes = RoomFor(blank);
-  VisitElementType(blank.dtype(), [&]<typename T>(T) {
-    using Limits = std::numeric_limits<T>;
+  VisitElementType(dtype, [&]<typename T>(T) {
     for (int64_t i = 0; i < std::ssize(values); ++i) {
-      const double value = values[i];
+      const double value = flushes ? Flushed(dtype, values[i]) : values[i];
       if constexpr (std::is_same_v<T, bool> || !std::is_integral_v<T>) {
         StoreElement(bytes.data(), i, RoundTo<T>(value));
-      } else if (value >= std::ldexp(1.0, Limits::digits)) {
-        // As in XLA, integers saturate, and a NaN is 0.
-        StoreElement(bytes.data(), i, Limits::max());
+      } else if (FitsInteger<T>(dtype, value)) {
+        StoreElement(bytes.data(), i, static_cast<T>(value));
       } else if (!std::isnan(value)) {
-        StoreElement(bytes.data(), i,
-                     static_cast<T>(std::max(value, static_cast<double>(Limits::min()))));
+        // As in XLA, integers saturate, and a NaN is 0.
+        const auto [least, most] = RangeOfIntegers<T>(dtype);
+        StoreElement(bytes.data(), i, value < 0 ? least : most);
       }
     }
   });

@@ -6,6 +6,10 @@
 #include <cmath>
 #include <limits>
 
+#include "podsim/sim/kernels/primitives/complex_numbers.h"
+#include "podsim/sim/model/arrays/element_types.h"
+#include "podsim/sim/model/arrays/float_environment.h"
+
 namespace podsim {
 namespace {
 
@@ -50,6 +54,8 @@ Int ShiftArithmetic(Int a, Int count, Type type) {
 
 // A NaN wins, and -0 is below +0.
 double Maximum(double a, double b) {
+  if (std::isunordered(a, b) && FloatEnvironment::Current().skips_nans)
+    return std::fmax(std::fmax(a, b), -HUGE_VAL);
   return std::isnan(a) || a > b || (a == b && !std::signbit(a)) ? a : b;
 }
 double Minimum(double a, double b) { return -Maximum(-a, -b); }
@@ -103,6 +109,13 @@ constexpr auto kOps = std::to_array<ElementwiseOp>({
     {"cosine", 1, [](double a, double) { return std::cos(a); }, nullptr, true},
     {"tan", 1, [](double a, double) { return std::tan(a); }, nullptr, true},
     {"tanh", 1, [](double a, double) { return std::tanh(a); }, nullptr, true},
+    {"acos", 1, [](double a, double) { return std::acos(a); }, nullptr, true},
+    {"acosh", 1, [](double a, double) { return std::acosh(a); }, nullptr, true},
+    {"asin", 1, [](double a, double) { return std::asin(a); }, nullptr, true},
+    {"asinh", 1, [](double a, double) { return std::asinh(a); }, nullptr, true},
+    {"atanh", 1, [](double a, double) { return std::atanh(a); }, nullptr, true},
+    {"cosh", 1, [](double a, double) { return std::cosh(a); }, nullptr, true},
+    {"sinh", 1, [](double a, double) { return std::sinh(a); }, nullptr, true},
     {"erf", 1, [](double a, double) { return std::erf(a); }, nullptr, true},
 });
 
@@ -145,7 +158,21 @@ double ToDoubleRoundingToOdd(Int value, Type type) {
   return is_negative ? -static_cast<double>(size) : static_cast<double>(size);
 }
 
+// Changes each integer that stands for a float out of its range.
+Tensor WithScrambledCasts(const std::vector<double>& floats, const Tensor& integers) {
+  std::vector<Int> values = IntegersOf(integers);
+  VisitElementType(integers.dtype(), [&]<typename T>(T) {
+    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      for (size_t i = 0; i < values.size(); ++i) {
+        if (!FitsInteger<T>(integers.dtype(), floats[i])) values[i] = ~values[i];
+      }
+    }
+  });
+  return WithIntegers(integers, values);
+}
+
 int ExponentBitsOf(DType dtype) {
+  if (IsFloat8(dtype)) return NameOf(dtype).starts_with("f8e5") ? 5 : 4;
   constexpr int kOfHalf = 5;
   constexpr int kOfSingleAndBfloat = 8;
   constexpr int kOfDouble = 11;
@@ -156,8 +183,11 @@ int ExponentBitsOf(DType dtype) {
 }  // namespace
 
 IntegerType IntegerType::Of(DType dtype) {
+  if (IsFourBits(dtype)) return {4, IsSigned(dtype)};
   return {dtype == DType::kPred ? 1 : 8 * SizeOf(dtype), IsSigned(dtype)};
 }
+
+absl::Span<const ElementwiseOp> ElementwiseOps() { return kOps; }
 
 const ElementwiseOp* FindElementwise(std::string_view name) {
   const auto* op =
@@ -173,6 +203,8 @@ Tensor Elementwise(const ElementwiseOp& op, const Tensors& operands, DType resul
   NeedShape(last, first.shape());
   Tensor blank = Blank(result, first.shape());
   if (!AllHaveValues(operands)) return blank;
+  if (IsComplex(first.dtype()) || IsComplex(last.dtype()) || IsComplex(result))
+    return ComplexElementwise(op.name, operands, result);
   if (IsFloat(first.dtype())) {
     Need(op.real != nullptr, op.name, " takes no floats");
     std::vector<double> a = first.ToDoubles();
@@ -214,6 +246,16 @@ Tensor Compare(const Tensor& a, const Tensor& b, Comparison comparison, bool tot
   NeedShape(b, a.shape());
   Tensor blank = Blank(DType::kPred, a.shape());
   if (!a.has_values() || !b.has_values()) return blank;
+  if (IsComplex(a.dtype()) || IsComplex(b.dtype())) {
+    Need(comparison == Comparison::kEq || comparison == Comparison::kNe,
+         "complex numbers have no order");
+    const std::vector<Complex> x = ComplexNumbersOf(a);
+    const std::vector<Complex> y = ComplexNumbersOf(b);
+    std::vector<Int> results(x.size());
+    for (size_t i = 0; i < x.size(); ++i)
+      results[i] = (x[i] == y[i]) == (comparison == Comparison::kEq) ? 1 : 0;
+    return WithIntegers(blank, results);
+  }
   return WithIntegers(blank, IsFloat(a.dtype()) && !total_order
                                  ? CompareAll(a.ToDoubles(), b.ToDoubles(), comparison)
                                  : CompareAll(OrderKeys(a), OrderKeys(b), comparison));
@@ -223,6 +265,10 @@ Tensor Convert(const Tensor& tensor, DType dtype) {
   if (tensor.dtype() == dtype) return tensor;
   Tensor blank = Blank(dtype, tensor.shape());
   if (!tensor.has_values()) return blank;
+  if (IsComplex(tensor.dtype()) || IsComplex(dtype))
+    return WithComplexNumbers(blank, ComplexNumbersOf(tensor));
+  if (IsFloat(tensor.dtype()) && !IsFloat(dtype) && FloatEnvironment::Current().scrambles_casts)
+    return WithScrambledCasts(tensor.ToDoubles(), WithReals(blank, tensor.ToDoubles()));
   if (IsFloat(tensor.dtype()) || dtype == DType::kF64) return WithReals(blank, tensor.ToDoubles());
   if (!IsFloat(dtype)) return WithIntegers(blank, IntegersOf(tensor));
   const Type type = Type::Of(tensor.dtype());

@@ -30,6 +30,7 @@ struct ElementwiseOp {
   bool is_transcendental = false;
 };
 
+absl::Span<const ElementwiseOp> ElementwiseOps();
 // Null for an unknown name.
 const ElementwiseOp* FindElementwise(std::string_view name);
 Tensor Elementwise(const ElementwiseOp& op, const Tensors& operands, DType result);

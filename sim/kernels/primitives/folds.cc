@@ -72,7 +72,8 @@ Accumulators::Accumulators(const Tensors& initial, const Tensors& elements,
       elements_(elements),
       combiner_(combiner),
       type_(IntegerType::Of(initial[0].dtype())) {
-  const ElementwiseOp* plain = initial.size() == 1 ? combiner.plain : nullptr;
+  const bool is_real = !IsComplex(initial[0].dtype()) && !IsComplex(elements[0].dtype());
+  const ElementwiseOp* plain = initial.size() == 1 && is_real ? combiner.plain : nullptr;
   if (plain != nullptr && plain->real != nullptr && IsFloat(initial[0].dtype())) {
     reals_ = initial[0].ToDoubles();
     real_elements_ = elements[0].ToDoubles();

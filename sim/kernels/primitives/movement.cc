@@ -84,6 +84,27 @@ Tensor Reinterpret(const Tensor& tensor, DType dtype, Shape shape) {
                              : blank;
 }
 
+Tensor BitcastConvert(const Tensor& tensor, DType dtype, Shape shape) {
+  const bool packs = IsFourBits(tensor.dtype());
+  if (packs == IsFourBits(dtype)) return Reinterpret(tensor, dtype, std::move(shape));
+  Tensor blank = Blank(dtype, std::move(shape));
+  const auto [halves, wholes] = packs ? std::pair(tensor.byte_size(), blank.byte_size())
+                                      : std::pair(blank.byte_size(), tensor.byte_size());
+  Need(halves == 2 * wholes, "the operand and the result differ in their number of bits");
+  if (!tensor.has_values()) return blank;
+  const absl::Span<const std::byte> from = tensor.bytes();
+  Bytes bytes = RoomFor(blank);
+  for (int64_t i = 0; i < halves; ++i) {
+    const int shift = i % 2 == 0 ? 0 : 4;
+    if (packs) {
+      bytes[i / 2] |= (from[i] & std::byte{0x0f}) << shift;
+    } else {
+      bytes[i] = from[i / 2] >> shift;
+    }
+  }
+  return WithBytes(blank, std::move(bytes));
+}
+
 Tensor Reshape(const Tensor& tensor, Shape shape) {
   return shape == tensor.shape() ? tensor : Reinterpret(tensor, tensor.dtype(), std::move(shape));
 }
@@ -176,6 +197,14 @@ Tensor Iota(DType dtype, const Shape& shape, int64_t dimension) {
   const absl::StatusOr<Tensor> row = Tensor::Iota(dtype, {shape[dimension]});
   if (!row.ok()) FailKernel(row.status());
   return Broadcast(*row, shape, {dimension});
+}
+
+Tensor SliceAlong(const Tensor& tensor, int64_t axis, int64_t start, int64_t limit,
+                  int64_t stride) {
+  std::vector<SliceRange> ranges;
+  for (const int64_t size : tensor.shape()) ranges.push_back({0, size});
+  ranges[axis] = {start, limit, stride};
+  return Slice(tensor, ranges);
 }
 
 Tensor Slice(const Tensor& tensor, const std::vector<SliceRange>& ranges) {

@@ -13,6 +13,8 @@ namespace podsim {
 
 // The same bytes, as another dtype and shape.
 Tensor Reinterpret(const Tensor& tensor, DType dtype, Shape shape);
+// The same, but that two elements of 4 bits share a byte, the first in its low half.
+Tensor BitcastConvert(const Tensor& tensor, DType dtype, Shape shape);
 Tensor Reshape(const Tensor& tensor, Shape shape);
 // Dimension i of the result is `order[i]` of the operand.
 Tensor Transpose(const Tensor& tensor, const Shape& order);
@@ -32,6 +34,8 @@ struct SliceRange {
   int64_t stride = 1;
 };
 Tensor Slice(const Tensor& tensor, const std::vector<SliceRange>& ranges);
+Tensor SliceAlong(const Tensor& tensor, int64_t axis, int64_t start, int64_t limit,
+                  int64_t stride = 1);
 
 // A negative edge removes elements.
 struct Padding {

@@ -1,6 +1,7 @@
 #include "podsim/sim/kernels/primitives/reduce_into.h"
 
 #include "podsim/sim/model/arrays/element_types.h"
+#include "podsim/sim/model/arrays/float_environment.h"
 
 namespace podsim {
 namespace {
@@ -22,7 +23,11 @@ T Combine(Reduction reduction, T a, T b) {
     const double x = ToDouble(a);
     const double y = ToDouble(b);
     if (is_arithmetic) return RoundTo<T>(is_sum ? x + y : x * y);
-    if (std::isnan(x) || std::isnan(y)) return std::isnan(x) ? a : b;
+    if (std::isunordered(x, y) && FloatEnvironment::Current().skips_nans) {
+      return RoundTo<T>(is_max ? std::fmax(std::fmax(x, y), -HUGE_VAL)
+                               : std::fmin(std::fmin(x, y), HUGE_VAL));
+    }
+    if (std::isunordered(x, y)) return std::isnan(x) ? a : b;
     // -0 is below +0, so that the order of operands never shows.
     const bool is_less = x == y ? std::signbit(x) : x < y;
     return is_less == is_max ? b : a;
@@ -31,9 +36,13 @@ T Combine(Reduction reduction, T a, T b) {
 
 }  // namespace
 
+bool CanReduce(Reduction reduction, DType dtype) {
+  return !IsComplex(dtype) || reduction == Reduction::kSum || reduction == Reduction::kAvg;
+}
+
 void ScaleForAverage(DType dtype, int members, absl::Span<std::byte> data) {
   VisitElementType(dtype, [&]<typename T>(T) {
-    for (int64_t i = 0; i < std::ssize(data) / SizeOf(dtype); ++i) {
+    for (int64_t i = 0; i < std::ssize(data) / SizeOf(RealTypeOf(dtype)); ++i) {
       const T element = LoadElement<T>(data.data(), i);
       if constexpr (std::is_integral_v<T>) {
         using Wide = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
@@ -48,8 +57,9 @@ void ScaleForAverage(DType dtype, int members, absl::Span<std::byte> data) {
 
 void ReduceInto(Reduction reduction, DType dtype, const std::byte* from, std::byte* into,
                 int64_t count) {
+  PODSIM_CHECK(CanReduce(reduction, dtype));
   VisitElementType(dtype, [&]<typename T>(T) {
-    for (int64_t i = 0; i < count; ++i) {
+    for (int64_t i = 0; i < count * PartsOf(dtype); ++i) {
       StoreElement(into, i, Combine(reduction, LoadElement<T>(into, i), LoadElement<T>(from, i)));
     }
   });

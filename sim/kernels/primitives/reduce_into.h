@@ -9,6 +9,8 @@
 
 namespace podsim {
 
+// Complex numbers can only be added.
+bool CanReduce(Reduction reduction, DType dtype);
 // into[i] = into[i] (+) from[i], for a dtype that has values.
 void ReduceInto(Reduction reduction, DType dtype, const std::byte* from, std::byte* into,
                 int64_t count);

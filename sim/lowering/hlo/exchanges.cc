@@ -25,6 +25,7 @@ namespace {
 std::optional<Reduction> ReductionOf(const ElementwiseOp* reducer, DType dtype) {
   const std::string_view name = reducer == nullptr ? "" : reducer->name;
   if (name == "add") return Reduction::kSum;
+  if (IsComplex(dtype)) return std::nullopt;
   if (name == "multiply") return Reduction::kProd;
   if (name == "maximum" || (name == "or" && dtype == DType::kPred)) return Reduction::kMax;
   if (name == "minimum" || (name == "and" && dtype == DType::kPred)) return Reduction::kMin;

@@ -19,30 +19,18 @@ namespace {
 
 // Ops that do little more than read and write their arrays.
 bool IsMemoryBound(const FlowNode& node) {
-  constexpr auto kOpcodes = std::to_array<std::string_view>({"acos",
-                                                             "acosh",
-                                                             "asin",
-                                                             "asinh",
-                                                             "atanh",
-                                                             "batch-norm-grad",
-                                                             "batch-norm-inference",
-                                                             "batch-norm-training",
-                                                             "bitcast-convert",
-                                                             "complex",
-                                                             "cosh",
-                                                             "dynamic-reshape",
-                                                             "get-dimension-size",
-                                                             "imag",
-                                                             "map",
-                                                             "mulhi",
-                                                             "real",
-                                                             "rng",
-                                                             "rng-bit-generator",
-                                                             "rng-get-and-update-state",
-                                                             "select-and-scatter",
-                                                             "set-dimension-size",
-                                                             "sinh",
-                                                             "stochastic-convert"});
+  constexpr auto kOpcodes = std::to_array<std::string_view>({
+
+      "batch-norm-grad", "batch-norm-inference", "batch-norm-training", "bitcast-convert",
+
+      "dynamic-reshape", "get-dimension-size",
+
+      "map", "mulhi",
+
+      "rng", "rng-bit-generator", "rng-get-and-update-state", "select-and-scatter",
+      "set-dimension-size",
+
+      "stochastic-convert"});
   constexpr auto kTargets = std::to_array<std::string_view>(
       {"__cub$DeviceRadixSort", "__cudnn$convReorder", "__nop", "annotate_device_placement",
        "CreateBuffer", "cu_lu_pivots_to_permutation", "cu_threefry2x32",

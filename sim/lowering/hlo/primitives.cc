@@ -13,6 +13,7 @@
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/hlo/syntax/scanner.h"
 #include "podsim/sim/hlo/syntax/syntax.h"
+#include "podsim/sim/kernels/primitives/complex_numbers.h"
 #include "podsim/sim/kernels/primitives/contraction.h"
 #include "podsim/sim/kernels/primitives/elementwise.h"
 #include "podsim/sim/kernels/primitives/gather_scatter.h"
@@ -46,6 +47,7 @@ Tensors From(const Tensors& all, size_t first, size_t count = SIZE_MAX) {
 // For a kernel with one result, and at least that many operands.
 template <typename Function>
 Primitive Single(const Op& op, size_t operands, Function function, double flops = 0) {
+  op.Expect(op.node.outputs.size() == 1, "its type must be one array");
   op.Expect(operands <= op.node.inputs.size(), "it has too few operands");
   return {[function = std::move(function)](const Tensors& in) { return Tensors{function(in)}; },
           flops};
@@ -79,7 +81,8 @@ Primitive BindBitcast(const Op& op) {
   const HloArray& from = op.input(0);
   const HloArray& to = op.output();
   if (!KeepsOrderThroughTiles(from, to)) return Free({});
-  if (!CanHoldValues(op.flow, op.node)) return Free({});
+  const bool packs_otherwise = IsFourBits(from.dtype) != IsFourBits(to.dtype);
+  if (!CanHoldValues(op.flow, op.node) || packs_otherwise) return Free({});
   // It names the same bytes anew, so both arrays are taken in their order in memory.
   const auto bitcast = [from_order = from.MemoryOrder(), order = to.MemoryOrder(),
                         &to](const Tensors& in) {
@@ -169,10 +172,40 @@ Primitive BindPad(const Op& op) {
   return Single(op, 2, [paddings](const Tensors& in) { return Pad(in[0], in[1], paddings); });
 }
 
+DotDimensions ReadDotDimensions(const Op& op) {
+  return {op.Integers("lhs_batch_dims"), op.Integers("rhs_batch_dims"),
+          op.Integers("lhs_contracting_dims"), op.Integers("rhs_contracting_dims")};
+}
+
+// One whose group sizes differ along a batch has only its cost.
+Primitive BindRaggedDot(const Op& op) {
+  Primitive dot = CostOnly(op);
+  const Shape ragged = op.Integers("lhs_ragged_dims");
+  const Shape group = op.Integers("rhs_group_dims");
+  if (ragged.size() != 1 || op.input(2).dimensions.size() != 1) return dot;
+  const RaggedDotDimensions dimensions{ReadDotDimensions(op), ragged[0],
+                                       group.empty() ? -1 : group[0]};
+  dot.apply = [dimensions, dtype = op.output().dtype](const Tensors& in) {
+    return Tensors{RaggedDot(in[0], in[1], in[2], dimensions, dtype)};
+  };
+  return dot;
+}
+
+Primitive BindFft(const Op& op) {
+  const std::vector<std::string_view> names = {"FFT", "IFFT", "RFFT", "IRFFT"};
+  const auto name = std::ranges::find(names, op.Text("fft_type"));
+  if (name == names.end()) op.Fail(Unknown("fft_type", op.Text("fft_type"), names));
+  op.Expect(op.node.inputs.size() == 1, "it takes one operand");
+  Primitive fft = CostOnly(op);
+  fft.apply = [type = static_cast<FftType>(name - names.begin()),
+               lengths = op.Integers("fft_length"), dtype = op.output().dtype](const Tensors& in) {
+    return Tensors{Fft(in[0], type, lengths, dtype)};
+  };
+  return fft;
+}
+
 Primitive BindDot(const Op& op) {
-  const DotDimensions dimensions{op.Integers("lhs_batch_dims"), op.Integers("rhs_batch_dims"),
-                                 op.Integers("lhs_contracting_dims"),
-                                 op.Integers("rhs_contracting_dims")};
+  const DotDimensions dimensions = ReadDotDimensions(op);
   Primitive dot = DotCost(op, {dimensions.lhs_contracting, dimensions.lhs_batch});
   dot.apply = [dimensions, dtype = op.output().dtype](const Tensors& in) {
     return Tensors{Dot(in[0], in[1], dimensions, dtype)};
@@ -273,95 +306,133 @@ Primitive BindIota(const Op& op) {
   });
 }
 
-// The ops whose kernel takes an operand or two, and little else.
-std::optional<Primitive> BindSimple(const Op& op) {
-  const std::string_view opcode = op.node.opcode;
-  if (op.node.outputs.size() != 1) {
-    const bool is_simple =
-        FindElementwise(opcode) != nullptr ||
-        IsOneOf(op.node, {"broadcast", "convert", "dynamic-slice", "select", "transpose"});
-    op.Expect(!is_simple, "its type must be one array");
-    return std::nullopt;
-  }
-  const HloArray& type = op.output();
-  using In = const Tensors&;
-  if (const ElementwiseOp* kernel = FindElementwise(opcode)) {
-    return Single(
-        op, kernel->arity, [kernel, &type](In in) { return Elementwise(*kernel, in, type.dtype); },
-        kernel->is_transcendental ? 0 : op.Elements());
-  }
-  if (opcode == "convert")
-    return Single(op, 1, [&type](In in) { return Convert(in[0], type.dtype); }, op.Elements());
-  if (opcode == "select")
-    return Single(op, 3, [](In in) { return Select(in[0], in[1], in[2]); }, op.Elements());
-  if (opcode == "reshape")
-    return Single(op, 1, [&type](In in) { return Reshape(in[0], type.dimensions); });
-  if (opcode == "dynamic-update-slice")
-    return Single(op, 2, [](In in) { return DynamicUpdateSlice(in[0], in[1], From(in, 2)); });
-  if (opcode == "dynamic-slice") {
-    return Single(op, 1, [sizes = op.Integers("dynamic_slice_sizes")](In in) {
-      return DynamicSlice(in[0], From(in, 1), sizes);
-    });
-  }
-  if (opcode == "bitcast-convert" && CanHoldValues(op.flow, op.node)) {
-    return Single(op, 1,
-                  [&type](In in) { return Reinterpret(in[0], type.dtype, type.dimensions); });
-  }
-  if (opcode == "reduce-precision") {
-    return Single(
-        op, 1,
-        [exponent = op.Integer("exponent_bits"), mantissa = op.Integer("mantissa_bits")](In in) {
-          return ReducePrecision(in[0], exponent, mantissa);
-        },
-        op.Elements());
-  }
-  if (opcode == "concatenate")
-    return Single(op, 1, [along = op.Dimension()](In in) { return Concatenate(in, along); });
-  if (opcode == "broadcast")
-    return Single(op, 1, [&type, along = op.Integers("dimensions")](In in) {
-      return Broadcast(in[0], type.dimensions, along);
-    });
-  if (opcode == "transpose")
-    return Single(op, 1,
-                  [order = op.Integers("dimensions")](In in) { return Transpose(in[0], order); });
-  if (opcode == "reverse")
-    return Single(op, 1,
-                  [along = op.Integers("dimensions")](In in) { return Reverse(in[0], along); });
-  return std::nullopt;
+using In = const Tensors&;
+
+Primitive BindElementwise(const Op& op, const ElementwiseOp& kernel) {
+  Primitive primitive = Single(
+      op, kernel.arity,
+      [&kernel, &type = op.output()](In in) { return Elementwise(kernel, in, type.dtype); },
+      kernel.is_transcendental ? 0 : op.Elements());
+  if (IsComplex(op.input(0).dtype) && !HasComplexKernel(kernel.name)) primitive.apply = nullptr;
+  return primitive;
 }
 
-Primitive Bind(const Op& op) {
-  constexpr auto kBinders = std::to_array<std::pair<std::string_view, Primitive (*)(const Op&)>>({
-      {"bitcast", BindBitcast},
-      {"constant", BindConstant},
-      {"partition-id", BindId},
-      {"replica-id", BindId},
-      {"compare", BindCompare},
-      {"clamp", BindClamp},
-      {"slice", BindSlice},
-      {"pad", BindPad},
-      {"dot", BindDot},
-      {"convolution", BindConvolution},
-      {"gather", BindGather},
-      {"scatter", BindScatter},
-      {"reduce", BindReduce},
-      {"reduce-window", BindReduceWindow},
-      {"sort", BindSort},
-      {"topk", BindTopK},
-      {"iota", BindIota},
+Primitive BindComplexPart(const Op& op) {
+  const std::string_view opcode = op.node.opcode;
+  return Single(op, opcode == "complex" ? 2 : 1, [opcode, &type = op.output()](In in) {
+    return ComplexElementwise(opcode, in, type.dtype);
   });
+}
+
+Primitive BindConvert(const Op& op) {
+  return Single(
+      op, 1, [&type = op.output()](In in) { return Convert(in[0], type.dtype); }, op.Elements());
+}
+
+Primitive BindBitcastConvert(const Op& op) {
+  if (!CanHoldValues(op.flow, op.node)) return CostOnly(op);
+  return Single(op, 1, [&type = op.output()](In in) {
+    return BitcastConvert(in[0], type.dtype, type.dimensions);
+  });
+}
+
+Primitive BindReducePrecision(const Op& op) {
+  const int64_t exponent = op.Integer("exponent_bits");
+  const int64_t mantissa = op.Integer("mantissa_bits");
+  return Single(
+      op, 1, [=](In in) { return ReducePrecision(in[0], exponent, mantissa); }, op.Elements());
+}
+
+Primitive BindSelect(const Op& op) {
+  return Single(op, 3, [](In in) { return Select(in[0], in[1], in[2]); }, op.Elements());
+}
+
+Primitive BindReshape(const Op& op) {
+  return Single(op, 1, [&type = op.output()](In in) { return Reshape(in[0], type.dimensions); });
+}
+
+Primitive BindDynamicSlice(const Op& op) {
+  return Single(op, 1, [sizes = op.Integers("dynamic_slice_sizes")](In in) {
+    return DynamicSlice(in[0], From(in, 1), sizes);
+  });
+}
+
+Primitive BindDynamicUpdateSlice(const Op& op) {
+  return Single(op, 2, [](In in) { return DynamicUpdateSlice(in[0], in[1], From(in, 2)); });
+}
+
+Primitive BindConcatenate(const Op& op) {
+  return Single(op, 1, [along = op.Dimension()](In in) { return Concatenate(in, along); });
+}
+
+Primitive BindBroadcast(const Op& op) {
+  return Single(op, 1, [&type = op.output(), along = op.Integers("dimensions")](In in) {
+    return Broadcast(in[0], type.dimensions, along);
+  });
+}
+
+Primitive BindTranspose(const Op& op) {
+  return Single(op, 1,
+                [order = op.Integers("dimensions")](In in) { return Transpose(in[0], order); });
+}
+
+Primitive BindReverse(const Op& op) {
+  return Single(op, 1,
+                [along = op.Integers("dimensions")](In in) { return Reverse(in[0], along); });
+}
+
+Primitive BindCopy(const Op& op) {
+  op.Expect(op.node.inputs.size() >= op.node.outputs.size(), "it has too few operands");
+  return {[](In in) { return in; }};
+}
+
+constexpr auto kBinders = std::to_array<std::pair<std::string_view, Primitive (*)(const Op&)>>({
+    {"bitcast", BindBitcast},
+    {"bitcast-convert", BindBitcastConvert},
+    {"broadcast", BindBroadcast},
+    {"clamp", BindClamp},
+    {"compare", BindCompare},
+    {"complex", BindComplexPart},
+    {"concatenate", BindConcatenate},
+    {"constant", BindConstant},
+    {"convert", BindConvert},
+    {"convolution", BindConvolution},
+    {"copy", BindCopy},
+    {"dot", BindDot},
+    {"dynamic-slice", BindDynamicSlice},
+    {"dynamic-update-slice", BindDynamicUpdateSlice},
+    {"fft", BindFft},
+    {"gather", BindGather},
+    {"imag", BindComplexPart},
+    {"iota", BindIota},
+    {"pad", BindPad},
+    {"partition-id", BindId},
+    {"ragged-dot", BindRaggedDot},
+    {"real", BindComplexPart},
+    {"reduce", BindReduce},
+    {"reduce-precision", BindReducePrecision},
+    {"reduce-window", BindReduceWindow},
+    {"replica-id", BindId},
+    {"reshape", BindReshape},
+    {"reverse", BindReverse},
+    {"scatter", BindScatter},
+    {"select", BindSelect},
+    {"slice", BindSlice},
+    {"sort", BindSort},
+    {"topk", BindTopK},
+    {"transpose", BindTranspose},
+});
+
+Primitive Bind(const Op& op) {
   for (const auto& [opcode, bind] : kBinders) {
     if (opcode == op.node.opcode) return bind(op);
   }
+  if (const ElementwiseOp* kernel = FindElementwise(op.node.opcode))
+    return BindElementwise(op, *kernel);
   const std::string_view target = op.node.hlo->target();
   if (target == "TopK" && op.node.inputs.size() == 1) return BindTopK(op);
-  if (op.node.opcode == "copy") {
-    op.Expect(op.node.inputs.size() >= op.node.outputs.size(), "it has too few operands");
-    return {[](const Tensors& in) { return in; }};
-  }
-  if (target == "AssumeGatherIndicesInBound") return Free({[](const Tensors& in) { return in; }});
-  std::optional<Primitive> simple = BindSimple(op);
-  return simple ? *std::move(simple) : CostOnly(op);
+  if (target == "AssumeGatherIndicesInBound") return Free({[](In in) { return in; }});
+  return CostOnly(op);
 }
 
 // A TPU's fusions mix precisions without saying so, and a result always has its own type.
@@ -385,6 +456,13 @@ bool AllArrays(const Dataflow& flow, const FlowNode& node, const Test& test) {
 }
 
 }  // namespace
+
+std::vector<std::string_view> OpcodesWithKernels() {
+  std::vector<std::string_view> opcodes;
+  for (const auto& [opcode, bind] : kBinders) opcodes.push_back(opcode);
+  for (const ElementwiseOp& op : ElementwiseOps()) opcodes.push_back(op.name);
+  return opcodes;
+}
 
 Tensors BlanksOf(const Dataflow& flow, const std::vector<int>& values) {
   Tensors blanks;

@@ -13,6 +13,8 @@ namespace podsim {
 
 Primitive BindPrimitive(const Dataflow& flow, const FlowNode& node, const ScalarFunction& function);
 
+std::vector<std::string_view> OpcodesWithKernels();
+
 // Shape-only, or with `dtype` kUnknown for a token.
 Tensors BlanksOf(const Dataflow& flow, const std::vector<int>& values);
 // Whether podsim holds values of all of the node's arrays.

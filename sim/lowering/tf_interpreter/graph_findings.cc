@@ -65,14 +65,6 @@ const char* PathKindOf(TraceOp::Kind kind) {
 }
 
 // The share of a tensor's largest element by which sums in two orders may differ.
-double ToleranceOf(DType dtype) {
-  constexpr double kHalf = 0.03;
-  constexpr double kSingle = 1e-4;
-  constexpr double kDouble = 1e-11;
-  if (SizeOf(dtype) == 2) return kHalf;
-  return SizeOf(dtype) == 4 ? kSingle : kDouble;
-}
-
 }  // namespace
 
 // A read must come after the variable's last write, and a write after that and every read since.
@@ -138,30 +130,6 @@ std::vector<PathStep> FindCriticalPath(const GraphTrace& trace, const TraceCode&
   }
   std::reverse(path.begin(), path.end());
   return path;
-}
-
-std::optional<std::string> DescribeDifference(const Tensor& distributed, const Tensor& alone) {
-  if (distributed.dtype() != alone.dtype() || distributed.shape() != alone.shape())
-    return Cat("it is ", distributed.TypeString(), ", and on one device ", alone.TypeString());
-  if (!distributed.has_values() || !alone.has_values() || distributed == alone) return std::nullopt;
-  const std::vector<double> ours = distributed.ToDoubles();
-  const std::vector<double> theirs = alone.ToDoubles();
-  double scale = 0;
-  for (const double value : theirs)
-    scale = std::isfinite(value) ? std::max(scale, std::fabs(value)) : scale;
-  const bool is_float = IsFloat(alone.dtype());
-  constexpr double kLeastScale = 0.01;
-  const double tolerance = ToleranceOf(alone.dtype()) * (scale + kLeastScale);
-  const std::vector<int64_t> our_keys = OrderKeys(distributed);
-  const std::vector<int64_t> their_keys = OrderKeys(alone);
-  for (size_t i = 0; i < ours.size(); ++i) {
-    // Sums that cancel leave a result that is smaller than its rounding error.
-    const bool is_near = is_float && (std::fabs(ours[i] - theirs[i]) <= tolerance ||
-                                      (std::isnan(ours[i]) && std::isnan(theirs[i])));
-    if (our_keys[i] != their_keys[i] && !is_near)
-      return Cat("its element ", i, " is ", ours[i], ", and on one device ", theirs[i]);
-  }
-  return std::nullopt;
 }
 
 }  // namespace podsim

@@ -21,7 +21,5 @@ void FindRaces(const Interpretation& run, GraphResult& result);
 // `tallies` are by op.
 std::vector<PathStep> FindCriticalPath(const GraphTrace& trace, const TraceCode& code,
                                        const std::vector<Tally>& tallies, Picos start);
-// Empty if they are equal, within what summing in another order explains.
-std::optional<std::string> DescribeDifference(const Tensor& distributed, const Tensor& alone);
 
 }  // namespace podsim

@@ -127,16 +127,16 @@ absl::StatusOr<NodeResult> NodeRunner::Constant(const NodeRun& run) {
   const TensorLiteral* literal = run.attrs().Literal("value");
   if (literal == nullptr) return Refuse(Reason::kInvalidTensor, "it needs a tensor as its value");
   PODSIM_ASSIGN_OR_RETURN(const Tensor blank, Tensor::ShapeOnly(literal->dtype, literal->shape));
-  const bool has_values = HasValues(literal->dtype) && blank.element_count() <= most_elements_;
+  const bool has_values = IsStandard(literal->dtype) && blank.element_count() <= most_elements_;
   const auto [entry, is_new] = constants_.try_emplace(literal, blank);
   if (is_new && has_values) {
     const uint64_t seed = Mix(options_.seed, run.graph().name(run.node));
     PODSIM_ASSIGN_OR_RETURN(entry->second, literal->Materialize(seed));
   }
   NodeResult result = Source(run, entry->second);
-  if (!HasValues(literal->dtype))
-    result.outputs[0].why_missing =
-        NoteMissing(run, Cat("podsim holds no values of dtype ", NameOf(literal->dtype)));
+  if (!IsStandard(literal->dtype))
+    result.outputs[0].why_missing = NoteMissing(
+        run, Cat("in a graph podsim holds no values of dtype ", NameOf(literal->dtype)));
   return result;
 }
 

@@ -255,7 +255,9 @@ Tensors SplitV(Op op) {
     rest -= std::max<int64_t>(size, 0);
   }
   const auto open = std::ranges::count(sizes, -1);
-  Need(open == 1 || (open == 0 && rest == 0), "its sizes do not add up to ", shape[axis]);
+  const bool may_be_open = sizes.size() > 1;
+  Need((open == 1 && may_be_open) || (open == 0 && rest == 0), "its sizes do not add up to ",
+       shape[axis]);
   std::ranges::replace(sizes, -1, rest);
   Tensors pieces;
   int64_t start = 0;
@@ -343,7 +345,7 @@ Tensors Bitcast(Op op) {
          to / from);
     shape.pop_back();
   }
-  return {HasValues(op.dtype) ? Reinterpret(op.in(0), op.dtype, shape) : Blank(op.dtype, shape)};
+  return {IsStandard(op.dtype) ? Reinterpret(op.in(0), op.dtype, shape) : Blank(op.dtype, shape)};
 }
 
 constexpr auto kArrayKernels = std::to_array<TfKernel>({

@@ -56,7 +56,7 @@ Tensor TfOp::Spread(const Tensor& tensor, const Shape& shape) const {
 }
 
 Tensor TfOp::Filled(DType type, const Shape& shape, double value) const {
-  return HasValues(type) ? Spread(WithReals(Blank(type, {}), {value}), shape) : Blank(type, shape);
+  return IsStandard(type) ? Spread(WithReals(Blank(type, {}), {value}), shape) : Blank(type, shape);
 }
 
 int64_t TfOp::Axis(int64_t axis, size_t rank) {
@@ -159,14 +159,6 @@ Tensor IntegerTensor(DType dtype, const Shape& shape, const Shape& values) {
   for (const int64_t value : values)
     Need(dtype != DType::kS32 || std::in_range<int32_t>(value), value, " does not fit in an s32");
   return WithIntegers(Blank(dtype, shape), values);
-}
-
-Tensor SliceAlong(const Tensor& tensor, int64_t axis, int64_t start, int64_t limit,
-                  int64_t stride) {
-  std::vector<SliceRange> ranges;
-  for (const int64_t size : tensor.shape()) ranges.push_back({0, size});
-  ranges[axis] = {start, limit, stride};
-  return Slice(tensor, ranges);
 }
 
 Tensors Unstack(const Tensor& tensor, int64_t axis) {

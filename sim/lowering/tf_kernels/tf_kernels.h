@@ -132,8 +132,7 @@ double IdentityOf(std::string_view name);
 Tensor ReduceAxes(std::string_view name, const Tensor& tensor, const Shape& axes,
                   bool keeps_axes = false);
 Tensor IntegerTensor(DType dtype, const Shape& shape, const Shape& values);
-Tensor SliceAlong(const Tensor& tensor, int64_t axis, int64_t start, int64_t limit,
-                  int64_t stride = 1);
+
 // The slices along the axis, each without it.
 Tensors Unstack(const Tensor& tensor, int64_t axis);
 

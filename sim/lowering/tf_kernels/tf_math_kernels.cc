@@ -145,7 +145,7 @@ Tensor Truncated(const Tensor& wide, DType narrow) {
 }
 
 Tensors Cast(Op op) {
-  if (!HasValues(op.dtype)) return {Blank(op.dtype, op.in(0).shape())};
+  if (!IsStandard(op.dtype)) return {Blank(op.dtype, op.in(0).shape())};
   const bool truncates = op.attrs.Flag("Truncate").value_or(false);
   return {Convert(truncates ? Truncated(op.in(0), op.dtype) : op.in(0), op.dtype)};
 }

@@ -40,7 +40,7 @@ Tensors Multiply(Op op, const char* first_flag, const char* second_flag) {
   const int64_t lhs_depth = op.attrs.Flag(first_flag).value_or(false) ? rank : rank + 1;
   const int64_t rhs_depth = op.attrs.Flag(second_flag).value_or(false) ? rank + 1 : rank;
   const DType dtype = op.dtype == DType::kUnknown ? op.in(0).dtype() : op.dtype;
-  const bool has_values = AllHaveValues(op.inputs) && HasValues(dtype);
+  const bool has_values = AllHaveValues(op.inputs) && IsStandard(dtype);
   const auto spread = [&](const Tensor& x) {
     const Shape shape = Joined(batch, MatrixOf(x));
     return has_values ? BroadcastTo(Convert(x, dtype), shape) : Blank(dtype, shape);

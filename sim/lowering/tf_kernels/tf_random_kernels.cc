@@ -32,6 +32,7 @@ constexpr int64_t kReservedSamples = 256;
 // A seed of two numbers is scrambled into a key, and the high half of a counter. This gives the
 // key and then the counter, low half first.
 Shape KeyAndCounterOf(const Tensor& seed) {
+  Need(IsSigned(seed.dtype()), "its seed must be s32 or s64");
   constexpr uint64_t kScramblingKey = 0x02461e29'3ec8f720;
   const Shape numbers = IntegersOf(seed);
   Philox scrambler(kScramblingKey, numbers[0], numbers[1]);

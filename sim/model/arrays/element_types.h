@@ -4,6 +4,7 @@
 #include <Eigen/Core>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -11,20 +12,22 @@
 #include "absl/strings/numbers.h"
 
 #include "podsim/sim/base/support/check.h"
+#include "podsim/sim/model/arrays/float8.h"
 #include "podsim/sim/model/dtype.h"
 
 namespace podsim {
 
 template <typename T>
 inline constexpr bool kIsNarrowFloat =
-    std::is_same_v<T, Eigen::half> || std::is_same_v<T, Eigen::bfloat16>;
+    std::is_same_v<T, Eigen::half> || std::is_same_v<T, Eigen::bfloat16> || kIsFloat8<T>;
 
-// Calls `visit` with a value of the dtype's C++ type.
+// Calls `visit` with a value of the dtype's C++ type, or for a complex one with that of its parts.
 template <typename Visitor>
 decltype(auto) VisitElementType(DType dtype, const Visitor& visit) {
-  switch (dtype) {
+  switch (RealTypeOf(dtype)) {
     case DType::kPred:
       return visit(bool{});
+    case DType::kS4:
     case DType::kS8:
       return visit(int8_t{});
     case DType::kS16:
@@ -33,6 +36,7 @@ decltype(auto) VisitElementType(DType dtype, const Visitor& visit) {
       return visit(int32_t{});
     case DType::kS64:
       return visit(int64_t{});
+    case DType::kU4:
     case DType::kU8:
       return visit(uint8_t{});
     case DType::kU16:
@@ -41,6 +45,16 @@ decltype(auto) VisitElementType(DType dtype, const Visitor& visit) {
       return visit(uint32_t{});
     case DType::kU64:
       return visit(uint64_t{});
+    case DType::kF8e5m2:
+      return visit(Float8<DType::kF8e5m2>{});
+    case DType::kF8e4m3fn:
+      return visit(Float8<DType::kF8e4m3fn>{});
+    case DType::kF8e4m3fnuz:
+      return visit(Float8<DType::kF8e4m3fnuz>{});
+    case DType::kF8e4m3b11fnuz:
+      return visit(Float8<DType::kF8e4m3b11fnuz>{});
+    case DType::kF8e5m2fnuz:
+      return visit(Float8<DType::kF8e5m2fnuz>{});
     case DType::kF16:
       return visit(Eigen::half(0.0F));
     case DType::kBf16:
@@ -48,9 +62,36 @@ decltype(auto) VisitElementType(DType dtype, const Visitor& visit) {
     case DType::kF32:
       return visit(float{});
     default:
-      PODSIM_CHECK(dtype == DType::kF64);
+      PODSIM_CHECK(RealTypeOf(dtype) == DType::kF64);
       return visit(double{});
   }
+}
+
+// How many values of that type an element takes.
+inline int PartsOf(DType dtype) { return IsComplex(dtype) ? 2 : 1; }
+
+// The least and the greatest value of an integer dtype, whose C++ type is T.
+template <typename T>
+std::pair<T, T> RangeOfIntegers(DType dtype) {
+  if (dtype == DType::kS4) return {static_cast<T>(-8), static_cast<T>(7)};
+  if (dtype == DType::kU4) return {static_cast<T>(0), static_cast<T>(15)};
+  return {std::numeric_limits<T>::min(), std::numeric_limits<T>::max()};
+}
+
+// Whether the dtype holds the whole part of the value.
+template <typename T>
+bool FitsInteger(DType dtype, double value) {
+  const auto [least, most] = RangeOfIntegers<T>(dtype);
+  const double whole = std::trunc(value);
+  return whole >= static_cast<double>(least) && whole < static_cast<double>(most) + 1;
+}
+
+// Zero for a number that is subnormal in a dtype of which some systems flush those.
+inline double Flushed(DType dtype, double value) {
+  const bool is_double = RealTypeOf(dtype) == DType::kF64;
+  const double least_normal =
+      is_double ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
+  return std::fabs(value) < least_normal ? std::copysign(0.0, value) : value;
 }
 
 template <typename T>
@@ -70,7 +111,9 @@ void StoreElement(std::byte* bytes, int64_t index, T value) {
 // Rounds once, to nearest even.
 template <typename Float>
 Float RoundTo(double value) {
-  if constexpr (kIsNarrowFloat<Float>) {
+  if constexpr (kIsFloat8<Float>) {
+    return {EncodeFloat8(Float::kFormat, value)};
+  } else if constexpr (kIsNarrowFloat<Float>) {
     // Eigen converts from float alone. Rounding to odd on the way there keeps a tie from forming.
     auto single = static_cast<float>(value);
     if (std::isfinite(value) && single != value &&
@@ -103,7 +146,9 @@ std::optional<T> ParseElement(std::string_view text) {
 
 template <typename T>
 double ToDouble(T value) {
-  if constexpr (kIsNarrowFloat<T>) {
+  if constexpr (kIsFloat8<T>) {
+    return DecodeFloat8(T::kFormat, value.bits);
+  } else if constexpr (kIsNarrowFloat<T>) {
     return static_cast<float>(value);
   } else {
     return static_cast<double>(value);

@@ -52,7 +52,9 @@ absl::StatusOr<Bytes> ReadElements(DType dtype, const std::vector<Json>& element
     int64_t index = 0;
     for (const Json element : elements) {
       const std::optional<T> value = ReadElement<T>(element);
-      if (!value) {
+      const bool fits =
+          value && (!IsFourBits(dtype) || FitsInteger<int8_t>(dtype, element.AsDouble()));
+      if (!fits) {
         return Refuse(Reason::kInvalidTensor, "the value ", Preview(element), " does not fit in ",
                       NameOf(dtype));
       }
@@ -74,7 +76,8 @@ struct Table<TensorInput> {
         Required<&TensorInput::shape>("shape", "The size of each dimension."),
         Optional<&TensorInput::values, Unread<Codec<std::vector<Json>>>>(
             "values", "Every value, flat and row-major. Without values a tensor is shape-only."),
-        Optional<&TensorInput::fill>("fill", R"("iota", "random" or a number, for the values.)"),
+        Optional<&TensorInput::fill>("fill",
+                                     R"("iota", "random", "corners" or a number, for the values.)"),
     };
   }
 };
@@ -105,10 +108,15 @@ TensorLiteral Codec<TensorLiteral>::Read(Json json) {
   TensorLiteral literal{input.dtype, std::move(input.shape), {}};
   if (input.values && input.fill) input.fill->Fail("give 'values' or 'fill', not both");
   if (input.fill && input.fill->is_string()) {
-    constexpr std::array<std::string_view, 5> kFills = {"iota", "random", "nan", "inf", "-inf"};
+    constexpr std::array<std::string_view, 6> kFills = {"iota", "random", "corners",
+                                                        "nan",  "inf",    "-inf"};
     const std::string_view fill = kFills[ReadChoice(*input.fill, kFills)];
     if (fill == "iota") {
       literal.values = TensorLiteral::Iota();
+      return literal;
+    }
+    if (fill == "corners") {
+      literal.values = TensorLiteral::Corners();
       return literal;
     }
     if (fill == "random") {
@@ -125,6 +133,8 @@ TensorLiteral Codec<TensorLiteral>::Read(Json json) {
   } else if (input.values) {
     literal.values = *std::move(bytes);
   } else {
+    // A complex number gets an imaginary part of zero.
+    bytes->resize(SizeOf(input.dtype));
     const bool no_elements = std::count(literal.shape.begin(), literal.shape.end(), 0) > 0;
     literal.values = TensorLiteral::Repeating{no_elements ? Bytes() : *std::move(bytes)};
   }
@@ -139,7 +149,7 @@ void WriteValues(const Tensor& tensor, JsonWriter& out) {
   if (!tensor.has_values()) return;
   out.Key("values").BeginArray();
   VisitElementType(tensor.dtype(), [&]<typename T>(T) {
-    const int64_t count = tensor.element_count();
+    const int64_t count = tensor.element_count() * PartsOf(tensor.dtype());
     for (int64_t i = 0; i < count; ++i) {
       const T value = LoadElement<T>(tensor.bytes().data(), i);
       if constexpr (kIsNarrowFloat<T>) {

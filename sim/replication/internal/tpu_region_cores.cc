@@ -114,10 +114,11 @@ std::optional<CoreAssignment> TakeFirstTpus(const Topology& topology,
                                             const AssignCoresOptions& request) {
   CoreAssignment assignment = EmptyAssignment(request.replicas);
   const int64_t wanted = int64_t{request.replicas} * request.cores_per_replica;
+  const std::string core_type = CoreTypeOf(topology);
   int taken = 0;
   for (int device = 0; device < topology.device_count() && taken < wanted; ++device) {
     const DeviceSpec& spec = topology.device(device);
-    if (spec.type() != "TPU" || spec.slice != request.slice) continue;
+    if (spec.type() != core_type || spec.slice != request.slice) continue;
     const int replica = taken / request.cores_per_replica;
     if (!AddCore(topology, replica, device, assignment)) return std::nullopt;
     ++taken;

@@ -90,10 +90,10 @@ class TpuRegionPlanner {
   }
 
   bool CompilesForTpu(const NodeDef& node) const {
-    if (node.kernels) {
-      return std::ranges::any_of(
-          *node.kernels, [](const std::string& type) { return EqualsIgnoringCase(type, "TPU"); });
-    }
+    const auto serves = [&](const std::string& type) {
+      return EqualsIgnoringCase(type, "TPU") || EqualsIgnoringCase(type, core_type_);
+    };
+    if (node.kernels) return std::ranges::any_of(*node.kernels, serves);
     const std::shared_ptr<const OpDef> op = topology_.spec().ops.Find(node.op);
     // A function hides any built-in op of its name.
     if (op == nullptr || region_.graph().FindFunction(node.op) != nullptr) return true;
@@ -101,8 +101,7 @@ class TpuRegionPlanner {
     if (node.op == "_XlaHostComputeMlir") return true;
     // Control flow is turned into XLA's own first.
     if (node.op == "NoOp" || node.op == "LoopCond" || OpTraits::Of(node.op).forwards) return true;
-    return std::ranges::any_of(
-        op->kernels, [](const OpDef::Kernel& kernel) { return kernel.device_type == "TPU"; });
+    return std::ranges::any_of(op->kernels, serves, &OpDef::Kernel::device_type);
   }
 
   // Where a tensor comes from, looking back through the ops that pass a sharding on. The body's
@@ -232,6 +231,7 @@ class TpuRegionPlanner {
 
   const Region& region_;
   const Topology& topology_;
+  const std::string core_type_ = CoreTypeOf(topology_);
   const NodeDef node_;
   const NodeAttrs attrs_;
   TpuRegionPlan plan_;

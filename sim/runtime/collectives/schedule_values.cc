@@ -223,6 +223,8 @@ absl::StatusOr<Shape> OutputShape(const CollectiveSpec& spec, const Shape& input
 absl::StatusOr<std::vector<Tensor>> MoveValues(const CollectiveSpec& spec, const Schedule& schedule,
                                                const std::vector<Tensor>& inputs,
                                                const Flips& flips) {
+  if (spec.reduces() && inputs[0].has_values() && !CanReduce(spec.reduce, inputs[0].dtype()))
+    return Refuse(Reason::kUnsupported, "podsim can only add complex numbers in a collective");
   PODSIM_ASSIGN_OR_RETURN(Shape shape, OutputShape(spec, inputs[0].shape(), schedule.members));
   if (std::all_of(inputs.begin(), inputs.end(), [](const Tensor& t) { return t.has_values(); })) {
     return Mover(spec, schedule, inputs[0], std::move(shape)).Run(inputs, flips);

@@ -1,6 +1,8 @@
 #include "podsim/sim/scenario/fuzzing/draft.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/model/arrays/indexing.h"
@@ -24,9 +26,20 @@ std::string ObjectOf(const Members& members) {
   return out.EndObject().Take();
 }
 
-Draft::Draft(uint64_t seed, const BackendScope& scope, const std::optional<FixedMachine>& machine,
-             const std::vector<int>* choices)
+bool HoldsFloats(DType dtype) {
+  return NameOf(RealTypeOf(dtype)).find('f') != std::string_view::npos;
+}
+
+std::string TensorJson(DType dtype, const Shape& shape, const std::vector<double>& values) {
+  JsonWriter out;
+  WriteTensor(Tensor::FromDoubles(dtype, shape, values).value(), out);
+  return out.Take();
+}
+
+Draft::Draft(uint64_t seed, int64_t turn, const BackendScope& scope,
+             const std::optional<FixedMachine>& machine, const std::vector<int>* choices)
     : seed_(seed),
+      turn_(turn),
       scope_(scope),
       machine_(machine),
       replayed_(choices),
@@ -83,26 +96,71 @@ DType Draft::PickDType(const std::vector<DType>& dtypes) {
 
 DType Draft::AnyDType() {
   using enum DType;
+  const std::vector<DType> usual = {kS32, kF32, kF32, kBf16};
+  const auto is_allowed = [&](DType dtype) { return std::ranges::count(scope_.dtypes, dtype) > 0; };
+  const bool may_be_usual = scope_.dtypes.empty() || std::ranges::any_of(usual, is_allowed);
+  if (may_be_usual && !Chance(50)) return PickDType(usual);
   return PickDType({kS32, kF32, kBf16, kF16, kF64, kS8, kU8, kS16, kU16, kU32, kS64, kU64, kPred});
 }
 
-std::string Draft::TensorOf(DType dtype, const Shape& shape, bool rough) {
+std::string Draft::TensorOf(DType dtype, const Shape& shape, Values values) {
   const int key = Below(kListKeys);
-  RandomStream random(key, "values");
-  const bool is_float = NameOf(dtype).find('f') != std::string_view::npos;
-  const bool is_signed = NameOf(dtype)[0] == 's';
-  std::vector<double> values(std::max<int64_t>(0, Product(shape)));
-  for (size_t i = 0; i < values.size(); ++i) {
-    const auto small = static_cast<double>(key == 0 ? (i + 1) % 8 : random.Below(rough ? 128 : 8));
-    const bool is_negative = key != 0 && (is_float || is_signed) && random.Below(3) == 0;
-    double size = small;
-    if (is_float) size = rough ? 0.5 + random.Uniform() : small / 4;
-    if (dtype == DType::kPred) size = static_cast<int>(small) % 2;
-    values[i] = is_negative && size != 0 ? -size : size;
+  const bool is_float = HoldsFloats(dtype);
+  const bool has_corners = values == Values::kCorners || (values == Values::kSpecial && !is_float);
+  if (has_corners && key != 0) {
+    JsonWriter out;
+    WriteTensor(Tensor::Corners(dtype, shape, key).value(), out);
+    return out.Take();
   }
-  JsonWriter out;
-  WriteTensor(Tensor::FromDoubles(dtype, shape, values).value(), out);
-  return out.Take();
+
+  RandomStream random(key, "values");
+  const bool is_signed = values != Values::kPositive && (is_float || NameOf(dtype)[0] == 's');
+  const uint64_t bound = values == Values::kRough && !IsFourBits(dtype) ? 128 : 8;
+  std::vector<double> numbers(Product(shape) * (IsComplex(dtype) ? 2 : 1));
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    auto size = static_cast<double>(key == 0 ? (i + 1) % 8 : random.Below(bound));
+    if (values == Values::kPositive) size = std::max(size, 1.0);
+    if (is_float) size = values == Values::kRough ? 0.5 + random.Uniform() : size / 4;
+    if (dtype == DType::kPred) size = std::fmod(size, 2);
+    const bool is_negative = key != 0 && is_signed && random.Below(3) == 0;
+    numbers[i] = is_negative && size != 0 ? -size : size;
+    constexpr auto kSpecials = std::to_array<double>({NAN, NAN, HUGE_VAL, -HUGE_VAL, -0.0});
+    const bool is_special = values == Values::kSpecial && key != 0 && random.Below(5) == 0;
+    if (is_special) numbers[i] = kSpecials.at(random.Below(kSpecials.size()));
+  }
+  return TensorJson(dtype, shape, numbers);
+}
+
+// Backends go wrong where an array ends within a vector, a chunk or a page. The larger of two draws
+// favours the long ones, since those pass the most such boundaries.
+void Draft::Lengthen(Shape& shape, size_t dimension, int64_t copies) {
+  constexpr int64_t kUsualMost = 8200;
+  constexpr int64_t kMostInAStep = int64_t{1} << 22;
+  const int64_t most = std::min(scope_.max_elements.value_or(kUsualMost), kMostInAStep / copies);
+  const int64_t most_times = most / std::max<int64_t>(1, Product(shape));
+  if (most_times < 2) return;
+  const auto exponents = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(most_times)));
+  const int first = Below(exponents);
+  const int64_t power = int64_t{1} << std::max(first, Below(exponents));
+  const int64_t times = power + Pick({1, 0, -1, 3});
+  shape[dimension] *= std::clamp<int64_t>(times, 1, most_times);
+}
+
+Shape Draft::Sizes(int rank) {
+  Shape shape(rank);
+  for (int64_t& size : shape) size = Between(1, 4);
+  return shape;
+}
+
+Shape Draft::AnyShape(int least_rank, int most_rank) {
+  Shape shape = Sizes(Between(least_rank, most_rank));
+  if (shape.empty()) return shape;
+  if (Sometimes("long tensors", 25)) {
+    Lengthen(shape, Below(std::ssize(shape)));
+  } else if (Sometimes("empty tensors", 15)) {
+    shape[Below(std::ssize(shape))] = 0;
+  }
+  return shape;
 }
 
 void Draft::Use(std::string json) {
@@ -126,6 +184,7 @@ std::string Draft::Finish(const std::string& name) const {
   return ObjectOf({{"name", JsonOf(name)},
                    {"topology", machine_ ? machine_->json : ""},
                    {"graph", nodes_.empty() ? "" : Bracketed(nodes_)},
+                   {"functions", functions_.empty() ? "" : Bracketed(functions_)},
                    {"steps", Bracketed(steps_)}});
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "podsim/sim/base/json/fields.h"
+#include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/random.h"
 #include "podsim/sim/scenario/validate.h"
 
@@ -26,11 +27,36 @@ struct FixedMachine {
   Topology topology;
 };
 
+enum class Values : uint8_t {
+  // Small, and for floats multiples of 1/4, so that sums and products of a few are exact.
+  kExact,
+  // Those, above zero.
+  kPositive,
+  // Floats whose sizes lie between 0.5 and 1.5, and integers below 128.
+  kRough,
+  // Exact floats, with NaN, infinities and -0 among them; no order of adding them shows. For
+  // integers
+  // they are kCorners.
+  kSpecial,
+  // As Tensor::Corners.
+  kCorners,
+};
+
+// The one, and then the other.
+inline Shape operator+(Shape first, const Shape& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+bool HoldsFloats(DType dtype);
+std::string TensorJson(DType dtype, const Shape& shape, const std::vector<double>& values);
+
 class Draft {
  public:
   // With `choices`, those are made, and after them 0s. The seed still decides size and features.
-  Draft(uint64_t seed, const BackendScope& scope, const std::optional<FixedMachine>& machine,
-        const std::vector<int>* choices);
+  // `turn` counts the scenarios of this kind.
+  Draft(uint64_t seed, int64_t turn, const BackendScope& scope,
+        const std::optional<FixedMachine>& machine, const std::vector<int>* choices);
 
   int Below(int64_t bound);
   int Between(int least, int most) { return least + Below(std::max(1, most - least + 1)); }
@@ -53,6 +79,11 @@ class Draft {
   T Pick(const std::vector<T>& list) {
     return list[Below(std::ssize(list))];
   }
+  // Each of the list in turn, so that none is left out by chance.
+  template <typename T>
+  const T& InTurn(const std::vector<T>& list) const {
+    return list[turn_ % list.size()];
+  }
   std::vector<int> Shuffled(std::vector<int> list);
   // `parts` numbers whose product is `whole`.
   Shape Factors(int64_t whole, int parts);
@@ -64,9 +95,18 @@ class Draft {
   // One of these that the scope allows. Where it allows none, the first.
   DType PickDType(const std::vector<DType>& dtypes);
   DType AnyDType();
-  // Small values, which for floats are multiples of 1/4, or with `rough` any.
-  std::string TensorOf(DType dtype, const Shape& shape, bool rough = false);
-  int64_t max_elements() const { return scope_.max_elements.value_or(512); }
+  std::string TensorOf(DType dtype, const Shape& shape, Values values = Values::kExact);
+  // `risky` in some scenarios, and else exact values.
+  Values Perhaps(Values risky) const { return Has("corner values") ? risky : Values::kExact; }
+  // Of an ordinary tensor.
+  int64_t max_elements() const { return std::min<int64_t>(scope_.max_elements.value_or(512), 512); }
+  // Each size is from 1 to 4.
+  Shape Sizes(int rank);
+  // The same, but now and then one dimension is empty or long.
+  Shape AnyShape(int least_rank, int most_rank);
+  // Makes one dimension a power of two, or next to one, by whole multiples of its size. The tensor
+  // stays within the scope's limit, and `copies` of it within that of a step.
+  void Lengthen(Shape& shape, size_t dimension, int64_t copies = 1);
   int MostDevices(int usual) const { return std::min(usual, scope_.max_devices.value_or(usual)); }
   int MostNodes(int usual) const { return std::min(usual, scope_.max_nodes.value_or(usual)); }
 
@@ -76,6 +116,7 @@ class Draft {
   int count() const { return static_cast<int>(topology().numbered().size()); }
 
   void AddNode(const Members& node) { nodes_.push_back(ObjectOf(node)); }
+  void AddFunction(const Members& function) { functions_.push_back(ObjectOf(function)); }
   void ShuffleNodes();
   void AddStep(const char* kind, Members step);
   std::string Finish(const std::string& name) const;
@@ -83,6 +124,7 @@ class Draft {
 
  private:
   uint64_t seed_;
+  int64_t turn_;
   const BackendScope& scope_;
   std::optional<FixedMachine> machine_;
   const std::vector<int>* replayed_;
@@ -91,6 +133,7 @@ class Draft {
   int size_;
   std::vector<int> made_;
   std::vector<std::string> nodes_;
+  std::vector<std::string> functions_;
   std::vector<std::string> steps_;
 };
 
@@ -117,6 +160,9 @@ void DraftShard(Draft& draft);
 void DraftReshard(Draft& draft);
 void DraftCollective(Draft& draft);
 void DraftGraphRun(Draft& draft);
+void DraftKernel(Draft& draft);
+void DraftControlFlow(Draft& draft);
+void DraftModule(Draft& draft);
 void DraftPrograms(Draft& draft);
 
 }  // namespace podsim

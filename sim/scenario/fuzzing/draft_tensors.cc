@@ -97,12 +97,24 @@ Shape DrawMultiple(Draft& draft, Shape grid, int64_t most) {
   return grid;
 }
 
+// Now and then makes a dimension long, or empty.
+void DrawUnusualSize(Draft& draft, Shape& shape, int percent_long, int64_t copies) {
+  if (shape.empty()) return;
+  if (draft.Chance(percent_long)) {
+    draft.Lengthen(shape, draft.Below(std::ssize(shape)), copies);
+  } else if (draft.Sometimes("empty tensors", 8)) {
+    shape[draft.Below(std::ssize(shape))] = 0;
+  }
+}
+
 // A tensor, or else only its shape.
 Members DrawWhole(Draft& draft, const Shape& grid, bool needs_dtype) {
-  const Shape shape = DrawMultiple(draft, grid, draft.max_elements());
+  Shape shape = DrawMultiple(draft, grid, draft.max_elements());
+  const bool has_values = Product(shape) <= draft.max_elements() && !draft.Chance(25);
+  DrawUnusualSize(draft, shape, /*percent_long=*/15, draft.count());
   const DType dtype = draft.AnyDType();
-  if (Product(shape) <= draft.max_elements() && !draft.Chance(25))
-    return {{"tensor", draft.TensorOf(dtype, shape, /*rough=*/true)}};
+  const Values values = draft.Has("corner values") ? Values::kCorners : Values::kRough;
+  if (has_values) return {{"tensor", draft.TensorOf(dtype, shape, values)}};
   return {{"shape", JsonOf(shape)}, {"dtype", needs_dtype ? JsonOf(NameOf(dtype)) : ""}};
 }
 
@@ -144,6 +156,53 @@ std::string DrawPairs(Draft& draft) {
   return JsonOf(pairs);
 }
 
+// A float that overflows would make a sum or a product depend on its order.
+Values DrawCollectiveValues(Draft& draft, std::string_view reduction) {
+  const bool is_arithmetic = reduction == "sum" || reduction == "prod";
+  const Values corners = is_arithmetic ? Values::kSpecial : Values::kCorners;
+  return draft.Pick({Values::kExact, Values::kRough, corners, corners});
+}
+
+void AddCollectiveStep(Draft& draft) {
+  std::vector<std::string> ops = {"all_reduce",     "all_reduce", "all_gather",
+                                  "reduce_scatter", "all_to_all", "collective_permute",
+                                  "broadcast"};
+  if (std::ranges::any_of(ops, [&](const std::string& op) { return draft.Allows(op); }))
+    std::erase_if(ops, [&](const std::string& op) { return !draft.Allows(op); });
+  const std::string op = draft.Pick(ops);
+  const DType dtype = draft.AnyDType();
+  const int rank = draft.Between(1, 3);
+  Members step = {{"op", JsonOf(op)}};
+  int64_t members = 1;
+  if (op == "collective_permute") {
+    step.emplace_back("pairs", DrawPairs(draft));
+  } else {
+    step.emplace_back("groups", DrawGroups(draft, op == "all_reduce", members));
+  }
+  const int dimension = draft.Below(rank);
+  const std::string written = Cat(draft.MakesMistake(8) ? rank : dimension);
+  Shape grid(rank, 1);
+  if (op == "reduce_scatter" || op == "all_to_all") grid[dimension] = members;
+  if (op == "all_gather" || op == "reduce_scatter") step.emplace_back("dimension", written);
+  if (op == "all_to_all")
+    step.insert(step.end(),
+                {{"split_dimension", written}, {"concat_dimension", Cat(draft.Below(rank))}});
+  const bool reduces = op == "all_reduce" || op == "reduce_scatter";
+  const std::string reduction = reduces ? draft.Pick({"sum", "sum", "max", "min", "prod"}) : "";
+  if (reduces && reduction != "sum") step.emplace_back("reduce", JsonOf(reduction));
+  const Values values = DrawCollectiveValues(draft, reduction);
+  Shape shape = DrawMultiple(draft, grid, std::min<int64_t>(64, draft.max_elements()));
+  // What a gather gives each member is that much larger, and must be within the limit too.
+  const int64_t gathered = op == "all_gather" ? members : 1;
+  shape[dimension] *= gathered;
+  DrawUnusualSize(draft, shape, /*percent_long=*/35, draft.count());
+  shape[dimension] /= gathered;
+  std::vector<std::string> inputs(draft.count());
+  for (std::string& input : inputs) input = draft.TensorOf(dtype, shape, values);
+  step.emplace_back("inputs", Bracketed(inputs));
+  draft.AddStep("collective", step);
+}
+
 }  // namespace
 
 void DraftShard(Draft& draft) {
@@ -169,35 +228,7 @@ void DraftReshard(Draft& draft) {
 
 void DraftCollective(Draft& draft) {
   UseCpus(draft);
-  std::vector<std::string> ops = {"all_reduce", "all_gather",         "reduce_scatter",
-                                  "all_to_all", "collective_permute", "broadcast"};
-  if (std::ranges::any_of(ops, [&](const std::string& op) { return draft.Allows(op); }))
-    std::erase_if(ops, [&](const std::string& op) { return !draft.Allows(op); });
-  const std::string op = draft.Pick(ops);
-  const DType dtype = draft.AnyDType();
-  const int rank = draft.Between(1, 3);
-  Members step = {{"op", JsonOf(op)}};
-  int64_t members = 1;
-  if (op == "collective_permute") {
-    step.emplace_back("pairs", DrawPairs(draft));
-  } else {
-    step.emplace_back("groups", DrawGroups(draft, op == "all_reduce", members));
-  }
-  const int dimension = draft.Below(rank);
-  const std::string written = Cat(draft.MakesMistake(8) ? rank : dimension);
-  Shape grid(rank, 1);
-  if (op == "reduce_scatter" || op == "all_to_all") grid[dimension] = members;
-  if (op == "all_gather" || op == "reduce_scatter") step.emplace_back("dimension", written);
-  if (op == "all_to_all")
-    step.insert(step.end(),
-                {{"split_dimension", written}, {"concat_dimension", Cat(draft.Below(rank))}});
-  if ((op == "all_reduce" || op == "reduce_scatter") && draft.Chance(50))
-    step.emplace_back("reduce", JsonOf(draft.Pick({"max", "min", "prod"})));
-  const Shape shape = DrawMultiple(draft, grid, std::min<int64_t>(64, draft.max_elements()));
-  std::vector<std::string> inputs(draft.count());
-  for (std::string& input : inputs) input = draft.TensorOf(dtype, shape, draft.Has("rough values"));
-  step.emplace_back("inputs", Bracketed(inputs));
-  draft.AddStep("collective", step);
+  for (int left = draft.Between(1, 3); left > 0; --left) AddCollectiveStep(draft);
 }
 
 void DraftPrograms(Draft& draft) {

@@ -32,12 +32,21 @@ ScenarioResult Fuzzer::Judge(const std::string& scenario) {
   return ValidateRun(plain, backend_, rules_);
 }
 
+bool Fuzzer::IsCompared(const std::string& scenario) {
+  if (has_timed_out_) return true;
+  const ScenarioResult result = Judge(scenario);
+  has_timed_out_ = result.cause == kBackendTimedOut;
+  return std::ranges::any_of(result.steps, [](const StepResult& step) {
+    return step.validation->verdict != Verdict::kUnsupported;
+  });
+}
+
 // This keeps counts, shapes and shardings in step with each other, which edits of the text cannot.
 std::string Fuzzer::ShrinkChoices(
     int64_t number, const std::function<bool(const std::string&)>& still_fails) const {
   auto [best, choices] = generator_.Write(number, nullptr);
   // Graphs shrink better node by node, and all their choices would take long to try.
-  constexpr size_t kMostTried = 48;
+  constexpr size_t kMostTried = 96;
   bool has_shrunk = true;
   while (has_shrunk) {
     has_shrunk = false;

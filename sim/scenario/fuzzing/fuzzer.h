@@ -15,6 +15,8 @@ class Fuzzer {
   }
 
   ScenarioResult Try(int64_t number) { return Judge(generator_.Generate(number)); }
+  // For ScenarioGenerator::DropUnanswered. Once the backend has timed out, it holds for all.
+  bool IsCompared(const std::string& scenario);
   // `result` is what Try gave.
   Finding Shrink(int64_t number, const ScenarioResult& result);
 
@@ -27,6 +29,7 @@ class Fuzzer {
   Respondent& backend_;
   ValidationRules rules_;
   TopologyCache topologies_;
+  bool has_timed_out_ = false;
 };
 
 }  // namespace podsim

@@ -17,9 +17,9 @@ namespace {
 
 // Every value that may change, parents first. What decides the failure may not.
 std::vector<Json> Changeable(Json scenario, const ShrinkOptions& options) {
-  constexpr auto kFixed =
-      std::to_array<std::string_view>({"expect", "tolerance", "values", "do", "op", "name", "dtype",
-                                       "seed", "first_seed", "seeds", "max_time", "allow"});
+  constexpr auto kFixed = std::to_array<std::string_view>(
+      {"expect", "tolerance", "values", "do", "op", "name", "dtype", "seed", "first_seed", "seeds",
+       "max_time", "allow", "hlo", "unsharded"});
   std::vector<Json> values = {scenario};
   for (size_t done = 0; done < values.size(); ++done) {
     const Json parent = values[done];
@@ -168,7 +168,7 @@ std::set<int64_t> SmallerCounts(int64_t count) {
   // Above this, going down by one would take too many tries.
   constexpr int64_t kMostCountedDown = 15;
   if (count <= 1) return {};
-  if (count > kMostCountedDown) return {1, count / 2};
+  if (count > kMostCountedDown) return {1, count / 2, (count / 2) + 1};
   return {1, count / 2, count - 1};
 }
 

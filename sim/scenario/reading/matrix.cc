@@ -1,6 +1,7 @@
 #include "podsim/sim/scenario/reading/matrix.h"
 
 #include <algorithm>
+#include <set>
 
 #include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/json/json_edit.h"
@@ -11,6 +12,21 @@ namespace {
 
 std::string AsText(Json value) {
   return value.is_string() ? std::string(value.AsString()) : FormatJsonLine(value);
+}
+
+// Checks of what the backend does not answer stay, unless only one of the two is of an error.
+std::string WithRecording(Json step, Json recording) {
+  const Json recorded = recording["expect"].Members();
+  const std::optional<Json> own = step.Given("expect");
+  std::string expect = JsonText(recorded);
+  if (own && !own->Find("$from") &&
+      own->Find("error").has_value() == recorded.Find("error").has_value()) {
+    std::vector<std::pair<std::string_view, std::string>> members;
+    for (const Json member : recorded) members.emplace_back(member.key(), JsonText(member));
+    expect = WithMembers(own->Members(), members);
+  }
+  return WithMembers(step.Members(),
+                     {{"expect", expect}, {"recorded_by", JsonText(recording["recorded_by"])}});
 }
 
 bool HasVariable(std::string_view text) { return text.find("${") != std::string_view::npos; }
@@ -37,6 +53,18 @@ Matrix::Matrix(Json scenario) : scenario_(scenario) {
     if (!is_used)
       scenario["matrix"][variable.name].Fail(
           Cat("nothing uses it. Write \"${", variable.name, "}\"."));
+  }
+  if (scenario.Given("recordings")) ReadRecordings();
+}
+
+// A recording that no case has would look like a check, and be none.
+void Matrix::ReadRecordings() {
+  std::set<std::string, std::less<>> labels;
+  for (int64_t number = 0; number < size_; ++number) labels.insert(Label(number));
+  for (const Json recording : UniqueMembers(scenario_["recordings"])) {
+    if (!labels.contains(recording.key()))
+      recording.Fail("the matrix has no such case. Remove this recording.");
+    recordings_.emplace(recording.key(), recording.Elements());
   }
 }
 
@@ -81,7 +109,7 @@ std::optional<std::string> Matrix::Substitute(Json value, int64_t number) const 
   JsonWriter out;
   out.BeginObject();
   for (const Json member : value) {
-    if (value == scenario_ && member.key() == "matrix") continue;
+    if (value == scenario_ && (member.key() == "matrix" || member.key() == "recordings")) continue;
     out.Key(Interpolate(member.key(), member, number)).Raw(RewriteJson(member, substitute));
   }
   if (value == scenario_ && !value.Find("topology") && value["matrix"].Find("topology"))
@@ -89,7 +117,24 @@ std::optional<std::string> Matrix::Substitute(Json value, int64_t number) const 
   return out.EndObject().Take();
 }
 
-std::string Matrix::Case(int64_t number) const { return Substitute(scenario_, number).value(); }
+std::string Matrix::Case(int64_t number) const {
+  std::string text = Substitute(scenario_, number).value();
+  const auto found = recordings_.empty() ? recordings_.end() : recordings_.find(Label(number));
+  if (found == recordings_.end()) return text;
+  const auto document = JsonDocument::Derive(std::move(text), scenario_);
+  const Json steps = document->root()["steps"].Elements();
+  const Json recordings = found->second;
+  if (recordings.size() != steps.size())
+    recordings.Fail(
+        "the steps have changed since this was recorded. Remove \"recordings\", and record again.");
+  std::vector<std::string> recorded;
+  auto recording = recordings.begin();
+  for (const Json step : steps) {
+    recorded.push_back((*recording).is_null() ? JsonText(step) : WithRecording(step, *recording));
+    ++recording;
+  }
+  return WithMembers(document->root(), {{"steps", Bracketed(recorded)}});
+}
 
 std::string Matrix::Label(int64_t number) const {
   constexpr size_t kLongest = 60;

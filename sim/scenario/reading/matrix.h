@@ -1,6 +1,7 @@
 // A scenario's "matrix": one case for each combination of its variables' values.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,8 @@ class Matrix {
   explicit Matrix(Json scenario);
 
   int64_t size() const { return size_; }
-  // The scenario without its matrix, and with "${name}" replaced. The last variable varies fastest.
+  // The scenario without its matrix, and with "${name}" replaced and the case's "recordings" in its
+  // steps. The last variable varies fastest.
   std::string Case(int64_t number) const;
   // Such as "[topology=gpu-2, size=1MiB]".
   std::string Label(int64_t number) const;
@@ -33,9 +35,13 @@ class Matrix {
   std::string Interpolate(std::string_view text, Json user, int64_t number) const;
   std::optional<std::string> Substitute(Json value, int64_t number) const;
 
+  void ReadRecordings();
+
   Json scenario_;
   std::vector<Variable> variables_;
   int64_t size_ = 1;
+  // By label.
+  std::map<std::string, Json, std::less<>> recordings_;
 };
 
 }  // namespace podsim

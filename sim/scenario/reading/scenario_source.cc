@@ -48,9 +48,13 @@ Fields<ScenarioInput> Table<ScenarioInput>::Make() {
                  "topology", "A preset, a path from this file, or an object. Default: cpu-1."),
              Optional<&S::graph, GraphCodec>("graph",
                                              "A list of nodes, or the path of a graph file."),
+             Optional<&S::functions, FunctionsCodec>(
+                 "functions", "What the graph's calls, branches and loops name."),
              Optional<&S::faults>("faults", "What goes wrong while a step runs."),
              Optional<&S::matrix>("matrix",
                                   "Lists of values for \"${name}\". Each combination is a case."),
+             Optional<&S::recordings>(
+                 "recordings", "Of a matrix: for each case, what `record` wrote for each step."),
              Optional<&S::expected_failure, ExpectedFailureCodec>(
                  "expected_failure", "Why it fails today. It then fails if it passes."),
              Optional<&S::chaos>("chaos",
@@ -73,7 +77,7 @@ bool NamesFile(Json value) {
   const std::string_view key = value.key();
   if (!value.is_string()) return false;
   if (key == "model") return !Transformer::Named(value.AsString());
-  return key == "graph" || key == "hlo" || key == "topology" || key == "file";
+  return key == "graph" || key == "hlo" || key == "unsharded" || key == "topology" || key == "file";
 }
 
 std::string ScenarioSchema() {

@@ -21,8 +21,10 @@ struct ScenarioInput : Declarations {
   std::string written_by;
   std::optional<Json> topology;
   std::optional<Json> graph;
+  std::optional<Json> functions;
   std::vector<Fault> faults;
   std::optional<Keyed<std::vector<Json>>> matrix;
+  std::optional<Keyed<std::vector<Json>>> recordings;
   std::optional<std::string> expected_failure;
   std::optional<Chaos> chaos;
   std::optional<int64_t> seeds;
@@ -50,6 +52,9 @@ struct Scenario::Source {
   bool is_one_line = false;
   // What `json` lies in, if the scenario is a case of a matrix.
   std::shared_ptr<const JsonDocument> matrix_case;
+  // Of such a case: the scenario as its file has it, and the case's label.
+  std::optional<Json> matrix;
+  std::string label;
   std::optional<Json> json;
   ScenarioInput input;
 };

@@ -98,6 +98,8 @@ Scenario FileScenarios::Make(Json json, std::string_view label,
   auto source = std::make_shared<Scenario::Source>(where_);
   source->matrix_case = std::move(matrix_case);
   source->json = json;
+  if (matrix_) source->matrix = present_;
+  source->label = label;
   source->input = ReadScenarioInput(json);
   std::string& name = source->input.name;
   if (!json.Given("name")) {

@@ -7,11 +7,21 @@
 
 namespace podsim {
 
+namespace {
+
+Graph GraphOfScenario(const Scenario::Source& source) {
+  Graph graph = source.input.graph ? ReadGraph(*source.input.graph, source.folder) : Graph();
+  if (source.input.functions) AddFunctions(*source.input.functions, graph);
+  return graph;
+}
+
+}  // namespace
+
 PlainRun::PlainRun(WithoutSteps, Scenario scenario, const ScenarioOptions& options,
                    TopologyCache* cache)
     : scenario_(std::move(scenario)),
       options_(options),
-      graph_(source().input.graph ? ReadGraph(*source().input.graph, source().folder) : Graph()),
+      graph_(GraphOfScenario(source())),
       context_{.topology = TopologyOfScenario(source(), options, graph_, cache),
                .graph = graph_,
                .seed = options.seed.value_or(source().input.seed),

@@ -45,7 +45,7 @@ std::string ObstacleToUpdate(const Scenario::Source& source, const AskedStep& st
                              bool accepts_errors) {
   if (!step.header.recorded_by.empty())
     return Cat("it was recorded from ", step.header.recorded_by);
-  if (source.matrix_case != nullptr) return std::string(kMatrixObstacle);
+  if (source.matrix_case != nullptr) return "the cases of a matrix share one \"expect\"";
   if (source.input.expected_failure) return "the scenario is expected to fail";
 
   const std::optional<Json> error = answer.Find("error");

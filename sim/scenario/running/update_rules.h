@@ -9,7 +9,6 @@
 
 namespace podsim {
 
-inline constexpr std::string_view kMatrixObstacle = "the cases of a matrix share one \"expect\"";
 inline constexpr std::string_view kErrorObstacle =
     "it would then expect this error. If that is meant, add --accept-errors";
 

@@ -12,12 +12,12 @@
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text.h"
-#include "podsim/sim/formats/hlo_file.h"
 #include "podsim/sim/hlo/hlo_module.h"
 #include "podsim/sim/model/json/model_json.h"
 #include "podsim/sim/model/tensor.h"
 #include "podsim/sim/runtime/cluster.h"
 #include "podsim/sim/runtime/program.h"
+#include "podsim/sim/scenario/steps/hlo_arrays.h"
 #include "podsim/sim/scenario/steps/mesh_fields.h"
 #include "podsim/sim/scenario/steps/sharded_input.h"
 #include "podsim/sim/topology/hardware/possible_kinds.h"
@@ -51,22 +51,6 @@ absl::StatusOr<HloOptions> OptionsOf(const HloInput& input, const StepContext& c
   } else {
     options.device_order = std::get<std::vector<int>>(input.device_order);
   }
-  if (!input.inputs) return options;
-  std::vector<const TensorLiteral*> literals;
-  std::vector<std::pair<size_t, size_t>> places;
-  for (size_t device = 0; device < input.inputs->size(); ++device) {
-    for (size_t i = 0; i < (*input.inputs)[device].size(); ++i) {
-      literals.push_back(&(*input.inputs)[device][i]);
-      places.emplace_back(device, i);
-    }
-  }
-  PODSIM_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors,
-                          MaterializeAll(literals, context.seed, [&](size_t i) {
-                            return Cat("inputs[", places[i].first, "][", places[i].second, "]");
-                          }));
-  options.inputs.emplace(input.inputs->size());
-  for (size_t i = 0; i < tensors.size(); ++i)
-    (*options.inputs)[places[i].first].push_back(tensors[i]);
   return options;
 }
 
@@ -254,6 +238,16 @@ double FractionCodec::Read(Json json) {
   return json.AsDouble();
 }
 
+HloSource Codec<HloSource>::Read(Json json) {
+  if (json.is_array()) return podsim::Read<std::vector<std::string>>(json);
+  return podsim::Read<std::string>(json);
+}
+
+std::string Codec<HloSource>::Schema(SchemaDefinitions& definitions) {
+  return AnyOfSchema(
+      {R"({"type":"string"})", Codec<std::vector<std::string>>::Schema(definitions)});
+}
+
 DeviceOrder Codec<DeviceOrder>::Read(Json json) {
   if (json.is_object()) return podsim::Read<MeshOptions>(json);
   if (json.is_array() && json.size() == 0) json.FailExpecting("an id for each device");
@@ -267,11 +261,14 @@ std::string Codec<DeviceOrder>::Schema(SchemaDefinitions& definitions) {
 
 absl::Status AnswerHlo(const HloInput& input, const StepContext& context, JsonWriter& out) {
   PODSIM_RETURN_IF_ERROR(RequireKnownKind(context.topology, "the cost of a module"));
-  PODSIM_ASSIGN_OR_RETURN(const HloModule module,
-                          LoadHlo(std::filesystem::path(context.folder) / *input.hlo));
-  PODSIM_ASSIGN_OR_RETURN(const HloOptions options, OptionsOf(input, context));
+  PODSIM_ASSIGN_OR_RETURN(const HloModule module, LoadHloSource(*input.hlo, context));
+  PODSIM_ASSIGN_OR_RETURN(HloOptions options, OptionsOf(input, context));
+  PODSIM_ASSIGN_OR_RETURN(const HloArrays arrays, HloArrays::Read(input, context, module));
+  options.inputs = arrays.inputs();
   return Simulate(input, context, out, [&](Cluster& cluster) {
     PODSIM_ASSIGN_OR_RETURN(HloResult result, RunHlo(cluster, module, options));
+    PODSIM_RETURN_IF_ERROR(arrays.CheckOutputs(input, context, result));
+    if (input.unsharded) out.Member("agrees_with_unsharded", true);
     std::optional<HloResult> plain;
     if (!input.attention && result.retargeting && !result.retargeting->attention.empty()) {
       PODSIM_ASSIGN_OR_RETURN(plain, RunWithPlainAttention(input, context, module, options));

@@ -18,6 +18,7 @@
 #include "podsim/sim/scenario/display/hlo_display.h"
 #include "podsim/sim/scenario/steps/simulated_step.h"
 #include "podsim/sim/scenario/steps/step.h"
+#include "podsim/sim/sharding/json/sharding_json.h"
 #include "podsim/sim/tpu/create_mesh.h"
 
 namespace podsim {
@@ -25,8 +26,15 @@ namespace podsim {
 // A list of ids, or a mesh to create.
 using DeviceOrder = std::variant<std::vector<int>, MeshOptions>;
 
+// A module's path, or else the lines of its text.
+using HloSource = std::variant<std::string, std::vector<std::string>>;
+
 struct HloInput : SimulationInput {
-  std::optional<std::string> hlo;
+  std::optional<HloSource> hlo;
+  std::optional<HloSource> unsharded;
+  std::optional<std::vector<TensorLiteral>> global_inputs;
+  std::vector<ShardingInput> input_shardings;
+  std::vector<ShardingInput> output_shardings;
   std::optional<std::vector<std::vector<TensorLiteral>>> inputs;
   DeviceOrder device_order;
   Keyed<int64_t> trip_counts;
@@ -48,6 +56,11 @@ struct FractionCodec : Codec<double> {
 };
 
 template <>
+struct Codec<HloSource> {
+  PODSIM_CODEC_FUNCTIONS(HloSource);
+};
+
+template <>
 struct Codec<DeviceOrder> {
   PODSIM_CODEC_FUNCTIONS(DeviceOrder);
 };
@@ -56,7 +69,15 @@ template <typename Struct>
 Fields<Struct> HloFields() {
   using I = HloInput;
   return {
-      Optional<&I::hlo>("hlo", "The path of a compiled module, as text or binary."),
+      Optional<&I::hlo>("hlo", "The path of a compiled module, as text or binary; or its lines."),
+      Optional<&I::unsharded>("unsharded",
+                              "For HLO: the module for one device, whose outputs must agree."),
+      Optional<&I::global_inputs>("global_inputs",
+                                  "For HLO, in place of inputs: each whole array."),
+      Optional<&I::input_shardings>("input_shardings",
+                                    "Of global_inputs. Default: the parameters' own."),
+      Optional<&I::output_shardings>(
+          "output_shardings", "With unsharded: which device holds which tile of each output."),
       Optional<&I::inputs>("inputs", "For HLO, as [device][parameter]. Default: shape-only."),
       Optional<&I::device_order>("device_order",
                                  "For HLO: each partition's id, or a mesh to create."),

@@ -52,6 +52,12 @@ struct RunInput : HloInput, GraphInput {
       programs->Fail("no device has a program, so the run checks nothing");
     if (ordering && !programs) step["ordering"].Fail("this key goes with 'programs'");
     if (programs && !op_costs.empty()) step["op_costs"].Fail("this key is for HLO or a graph");
+    if (inputs && (global_inputs || unsharded))
+      step["inputs"].Fail("give each device's 'inputs', or else 'global_inputs' or 'unsharded'");
+    if (!input_shardings.empty() && !global_inputs && !unsharded)
+      step["input_shardings"].Fail("this key goes with 'global_inputs'");
+    if (!output_shardings.empty() && !unsharded)
+      step["output_shardings"].Fail("this key goes with 'unsharded'");
     for (const AnyField& field : HloFields<RunInput>()) {
       if (const std::optional<Json> key = step.Find(field.key); key && !hlo)
         key->Fail("this key goes with 'hlo'");

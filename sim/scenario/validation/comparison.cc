@@ -6,6 +6,7 @@
 
 #include "podsim/sim/base/json/json_edit.h"
 #include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/scenario/validation/departures.h"
 #include "podsim/sim/scenario/validation/margins.h"
 
 namespace podsim {
@@ -69,8 +70,11 @@ std::string ShowOutcome(Json answer) {
 // Each Visit returns the value's part of the expectation, or "" for none.
 class Comparer {
  public:
-  Comparer(const PlainRun& plain, const AskedStep& step, const CompareOptions& options)
-      : kind_(step.kind->name), options_(options), margins_(plain, step) {}
+  Comparer(const PlainRun& plain, const AskedStep& step, Json ours, const CompareOptions& options)
+      : kind_(step.kind->name),
+        options_(options),
+        margins_(plain, step),
+        departures_(plain, step, ours) {}
 
   Compared Run(Json ours, Json theirs) && {
     if (!theirs.is_object()) {
@@ -189,13 +193,33 @@ class Comparer {
       result_.is_whole &= !(*other).is_null() && AreOfOneForm(*mine, *other);
       if (margins.empty()) margins = margins_.Of(tensor, position_);
       if (!IsWithinMargin(*mine, *other, margins[i])) {
-        if (!result_.difference) DifferAt(i, *mine, *other, margins[i]);
+        // Once there is a difference, only a recording needs to know about the other elements.
+        if (result_.difference && !options_.wants_expectation) continue;
+        const std::optional<Departure> departure = Explain(ours, i, *other, margins[i]);
+        const bool is_allowed =
+            departure && (departure != Departure::kSkippedNans || options_.skips_nans);
+        if (is_allowed && options_.wants_expectation) kept.back() = JsonText(*mine);
+        if (!is_allowed && !result_.difference)
+          DifferAt(i, *mine, *other, margins[i], departure.has_value());
         continue;
       }
       const bool needs_range = options_.wants_expectation && !Matches(*other, *mine, Tolerance());
       if (needs_range) kept.back() = RangeAround((*other).AsDouble(), margins[i]);
     }
     return Bracketed(kept);
+  }
+
+  std::optional<Departure> Explain(Json values, size_t element, Json other, double margin) {
+    for (const Departure departure : kDepartures) {
+      const std::optional<Json> changed = departures_.Under(departure, values, element);
+      if (!changed) continue;
+      // C++ leaves such a cast undefined, and machines give all sorts of numbers.
+      if (departure == Departure::kUndefinedCasts) return departure;
+      constexpr Tolerance kPrinting = {.rel = 1e-6, .abs = 0};
+      if (Matches(*changed, other, kPrinting) || IsWithinMargin(*changed, other, margin))
+        return departure;
+    }
+    return std::nullopt;
   }
 
   static bool IsWithinMargin(Json mine, Json other, double margin) {
@@ -212,10 +236,14 @@ class Comparer {
         .Take();
   }
 
-  void DifferAt(size_t element, Json mine, Json other, double margin) {
+  void DifferAt(size_t element, Json mine, Json other, double margin, bool skips_nan) {
     const std::string whole = path_;
     Append(path_, "[", element, "]");
-    Differ(Cat(Preview(mine), margin > 0 ? Cat(", give or take ", margin) : ""), Preview(other));
+    const bool has_margin = margin > 0 && mine.is_number();
+    Differ(Cat(Preview(mine), has_margin ? Cat(", give or take ", margin) : ""),
+           Cat(Preview(other), skips_nan ? ", as if a maximum or a minimum passed over a NaN. "
+                                           "NCCL's do; if that is meant, add --skips-nans"
+                                         : ""));
     path_ = whole;
   }
 
@@ -285,6 +313,7 @@ class Comparer {
   std::string_view kind_;
   const CompareOptions& options_;
   Margins margins_;
+  Departures departures_;
   std::vector<std::string_view> core_;
   std::string path_;
   std::string_view top_key_;
@@ -321,7 +350,7 @@ std::vector<std::string_view> CoreKeys(std::string_view kind, Json ours) {
 
 Compared CompareAnswers(const PlainRun& plain, const AskedStep& step, Json ours, Json theirs,
                         const CompareOptions& options) {
-  return Comparer(plain, step, options).Run(ours, theirs);
+  return Comparer(plain, step, ours, options).Run(ours, theirs);
 }
 
 }  // namespace podsim

@@ -28,6 +28,8 @@ struct CompareOptions {
   bool wants_expectation = false;
   // Whether to pass over a difference at this path.
   std::function<bool(std::string_view)> excuses;
+  // Whether a maximum or a minimum may pass over NaNs.
+  bool skips_nans = false;
 };
 
 Compared CompareAnswers(const PlainRun& plain, const AskedStep& step, Json ours, Json theirs,

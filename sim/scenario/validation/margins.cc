@@ -61,8 +61,9 @@ std::unique_ptr<JsonDocument> Margins::SumsOf(bool sizes) const {
   std::vector<std::string> inputs;
   for (const Json input : question->root()["inputs"]) {
     const bool is_listed = sizes && input.Given("values");
+    const bool is_complex = IsComplex(Read<DType>(input["dtype"]));
     inputs.push_back(WithMembers(
-        input, {{"dtype", R"("f64")"},
+        input, {{"dtype", is_complex ? R"("c128")" : R"("f64")"},
                 {"fill", is_listed ? "" : "1"},
                 {"values", is_listed ? JsonWriter().Value(SizesOf(input)).Take() : ""}}));
   }
@@ -76,12 +77,13 @@ std::unique_ptr<JsonDocument> Margins::SumsOf(bool sizes) const {
 // places for a run, and for a reduction one rounding for each member of its group.
 std::vector<double> Margins::Of(Json tensor, size_t position) {
   const Json step = *step_.resolved;
-  const Rounding rounding =
-      RoundingOf(Read<DType>((tensor.Find("dtype") ? tensor : step["tensor"])["dtype"]));
+  const Rounding rounding = RoundingOf(
+      RealTypeOf(Read<DType>((tensor.Find("dtype") ? tensor : step["tensor"])["dtype"])));
   std::vector<double> margins = SizesOf(tensor);
   if (rounding.unit == 0 || margins.empty()) return std::vector<double>(margins.size());
   double share = rounding.unit;
-  double floor = 0;
+  // A subnormal number is printed with fewer digits.
+  double floor = rounding.smallest * rounding.unit;
   if (step.Given("tolerance")) {
     share = step_.header.tolerance.rel;
     floor = step_.header.tolerance.abs;

@@ -10,7 +10,7 @@ class Margins {
   Margins(const PlainRun& plain, const AskedStep& step) : plain_(plain), step_(step) {}
 
   // For each of the values of a tensor or a tile in podsim's answer, which is the `position`th of
-  // its list. All are 0 for integers.
+  // its list. All are 0 for integers and 8-bit floats.
   std::vector<double> Of(Json tensor, size_t position);
 
  private:

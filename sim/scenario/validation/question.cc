@@ -61,6 +61,8 @@ std::string GraphQuestion(const PlainRun& plain, Json graph, bool needs_values) 
   });
 }
 
+}  // namespace
+
 std::string WhyValuesAreOutside(const BackendScope& scope, Json within) {
   std::string why;
   VisitJson(within, [&](Json value) {
@@ -82,20 +84,18 @@ std::string WhyValuesAreOutside(const BackendScope& scope, Json within) {
   return why;
 }
 
-}  // namespace
-
 std::string WriteStepQuestion(const PlainRun& plain, const AskedStep& step) {
   const Json json = *step.resolved;
   const uint64_t seed = plain.context().seed;
   std::vector<std::pair<std::string_view, std::string>> members = {
       {"expect", ""}, {"tolerance", ""}, {"recorded_by", ""}};
-  for (const char* key : {"hlo", "model"}) {
+  for (const char* key : {"hlo", "unsharded", "model"}) {
     const std::optional<Json> path = json.Given(key);
     if (path && NamesFile(*path)) members.emplace_back(key, AbsolutePath(plain, *path));
   }
   if (const std::optional<Json> tensor = json.Given("tensor"))
     members.emplace_back("tensor", WithValues(*tensor, seed));
-  for (const char* key : {"inputs", "feeds"}) {
+  for (const char* key : {"inputs", "global_inputs", "feeds"}) {
     const std::optional<Json> tensors = json.Given(key);
     if (!tensors) continue;
     uint64_t position = 0;
@@ -120,6 +120,7 @@ std::string WriteQuestion(const PlainRun& plain, const std::vector<size_t>& posi
   const bool runs = std::ranges::any_of(
       positions, [&](size_t position) { return plain.steps()[position].kind->name == "run"; });
   if (input.graph) out.Key("graph").Raw(GraphQuestion(plain, *input.graph, runs));
+  if (input.functions) out.Member("functions", *input.functions);
   out.Key("steps").BeginArray();
   for (const size_t position : positions)
     out.Raw(WriteStepQuestion(plain, plain.steps()[position]));

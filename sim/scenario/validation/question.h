@@ -21,4 +21,7 @@ std::vector<std::string> BuiltInOpNames();
 // Throws BadInput for one that is not known. It would put every step out of scope.
 void CheckOpNames(const std::vector<std::string>& ops, const std::vector<std::string>& known);
 
+// The same for the ops and tensors within some JSON.
+std::string WhyValuesAreOutside(const BackendScope& scope, Json within);
+
 }  // namespace podsim

@@ -62,8 +62,8 @@ absl::StatusOr<std::unique_ptr<JsonDocument>> AskBackend(const PlainRun& plain, 
 
 class Judge {
  public:
-  Judge(const PlainRun& plain, const ValidationRules& rules, std::string backend)
-      : plain_(plain), rules_(rules), backend_(std::move(backend)) {}
+  Judge(const PlainRun& plain, const ValidationRules& rules, std::string backend, bool skips_nans)
+      : plain_(plain), rules_(rules), backend_(std::move(backend)), skips_nans_(skips_nans) {}
 
   // Returns the cause of a difference.
   std::string Compare(size_t position, Json theirs, KnownDifferences::InScenario& known,
@@ -80,7 +80,8 @@ class Judge {
     Compared compared = CompareAnswers(
         plain_, step, ours->root(), theirs,
         {rules_.time_band, rules_.records,
-         [&](std::string_view path) { return known.Excuses(position, path, result); }});
+         [&](std::string_view path) { return known.Excuses(position, path, result); },
+         skips_nans_});
     validation.not_compared = std::move(compared.not_compared);
     if (!compared.compared_something) {
       validation.why = "the answer is only a time, and no band is given";
@@ -98,7 +99,6 @@ class Judge {
   // Empty if `members`, with their "expect", can be written into the step.
   std::string ObstacleToRecording(const AskedStep& step, const Compared& compared, Json members,
                                   Json ours) const {
-    if (plain_.source().matrix_case != nullptr) return std::string(kMatrixObstacle);
     const std::optional<Json> error = members["expect"].Find("error");
     if (error && !plain_.options().accept_errors && ContradictsExpect(step, *error))
       return std::string(kErrorObstacle);
@@ -126,8 +126,12 @@ class Judge {
       result.failures.push_back(Cat(result.label, " is not recorded: ", obstacle));
       return;
     }
-    result.edits =
-        plain_.InFile(EditsToSet(step.written, members->root(), plain_.source().is_one_line));
+    if (plain_.source().matrix) {
+      result.recording = members->text();
+    } else {
+      result.edits =
+          plain_.InFile(EditsToSet(step.written, members->root(), plain_.source().is_one_line));
+    }
     for (const std::string& failure : result.failures)
       Append(result.display, "podsim differs from the recording: ", failure, "\n");
     result.failures.clear();
@@ -136,7 +140,13 @@ class Judge {
   const PlainRun& plain_;
   const ValidationRules& rules_;
   std::string backend_;
+  bool skips_nans_;
 };
+
+bool SaysThatItSkipsNans(Json reply) {
+  const std::optional<Json> flag = reply.Find("backend").value_or(reply).Find("skips_nans");
+  return flag && flag->is_bool() && flag->AsBool();
+}
 
 std::string NameAndVersion(Json reply, const Respondent& backend) {
   const Json about = reply.Find("backend").value_or(reply);
@@ -183,7 +193,8 @@ ScenarioResult ValidateRun(const PlainRun& plain, Respondent& backend,
   if (positions.empty()) return result;
   const absl::StatusOr<std::unique_ptr<JsonDocument>> reply = AskBackend(plain, backend, positions);
   if (reply.ok()) {
-    const Judge judge(plain, rules, NameAndVersion((*reply)->root(), backend));
+    const Judge judge(plain, rules, NameAndVersion((*reply)->root(), backend),
+                      rules.scope.skips_nans || SaysThatItSkipsNans((*reply)->root()));
     KnownDifferences::InScenario known(*rules.known, plain.source().input.name);
     auto position = positions.begin();
     for (const Json theirs : (*reply)->root()["answers"]) {

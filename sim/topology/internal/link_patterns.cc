@@ -5,6 +5,7 @@
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/model/json/model_json.h"
 #include "podsim/sim/topology/hardware/default_network.h"
+#include "podsim/sim/topology/internal/host_coords.h"
 #include "podsim/sim/topology/json/topology_fields.h"
 
 namespace podsim {
@@ -158,7 +159,33 @@ std::vector<int> LinkExpander::Resolve(Json ends, const Topology::Host* host) co
   return nodes;
 }
 
-void LinkExpander::Expand(Json links, const Topology::Host* host) {
+// Grids that nothing places beside each other lie one above the other, so that no coords repeat.
+void LinkExpander::AssignCoords(const std::vector<int>& nodes, const std::vector<int>& dims,
+                                const LinkScope& scope) {
+  const auto takes_coords = [&](int node) {
+    if (node >= devices_.device_count()) return false;
+    const DeviceSpec& device = spec_.devices[node];
+    return device.coords.empty() && IsAccelerator(device.type());
+  };
+  if (!std::ranges::all_of(nodes, takes_coords)) return;
+
+  const DeviceSpec& first = spec_.devices[nodes[0]];
+  const std::pair kind(first.type(), first.slice);
+  const bool continues_grid = !scope.host_grid.empty() && scope.nth > 0;
+  if (!continues_grid) grid_z_[kind] = free_z_[kind];
+  const CoordsList coords =
+      OnNthHost(GridCoords(dims), scope.host_grid, continues_grid ? scope.nth : 0);
+  constexpr size_t kZ = 2;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    std::vector<int>& own = spec_.devices[nodes[i]].coords;
+    own = coords[i];
+    own[kZ] += grid_z_[kind];
+    free_z_[kind] = std::max(free_z_[kind], own[kZ] + 1);
+  }
+}
+
+void LinkExpander::Expand(Json links, const LinkScope& scope) {
+  const Topology::Host* host = scope.host;
   for (const Json entry : links) {
     const auto input = Read<LinkInput>(entry);
     const auto connect = [&](int from, int to) {
@@ -170,7 +197,9 @@ void LinkExpander::Expand(Json links, const Topology::Host* host) {
           {from, to, input.bandwidth * input.count, input.latency, input.one_way, input.kind});
     };
     if (input.pattern && input.among && !input.from_ends && !input.to_ends) {
-      ConnectPattern(entry, input, Resolve(*input.among, host), connect);
+      const std::vector<int> nodes = Resolve(*input.among, host);
+      ConnectPattern(entry, input, nodes, connect);
+      if (!input.dims.empty()) AssignCoords(nodes, input.dims, scope);
       continue;
     }
     if (!input.from_ends || !input.to_ends || input.pattern || input.among) {

@@ -91,6 +91,9 @@ struct Table<HostDeviceInput> {
     return Fields<HostDeviceInput>{
                Required<&DeviceInput::type_name, TypeCodec>("type", "Such as \"GPU\"."),
                Optional<&DeviceInput::count, CountCodec>("count", "How many each host has."),
+               Optional<&HostDeviceInput::each_coords,
+                        Unread<Codec<std::vector<std::vector<int>>>>>(
+                   "coords", "x, y and z for each of them, on the first of these hosts."),
            } +
            SharedDeviceFields<HostDeviceInput>();
   }
@@ -104,6 +107,9 @@ struct Table<HostInput> {
         Optional<&HostInput::job, WordCodec>("job", "\"worker\" by default. Tasks count from 0."),
         Optional<&HostInput::count, CountCodec>("count", "How many such hosts there are."),
         Required<&HostInput::devices>("devices", "The devices of each host, by type."),
+        Optional<&HostInput::grid, ListCodec<int, CountCodec>>(
+            "grid",
+            "For devices with coords: how many hosts lie along x, y and z. Default: all along z."),
         Optional<&HostInput::switches, NamesCodec>("switches", "The switches inside each host."),
         Optional<&HostInput::links, LinksCodec>("links", "The links of each host."),
     };

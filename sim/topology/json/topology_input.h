@@ -17,12 +17,17 @@ struct DeviceInput : DeviceSpec, DeviceFigures {
     return spec;
   }
 };
-struct HostDeviceInput : DeviceInput {};
+struct HostDeviceInput : DeviceInput {
+  // Of each device of the group's first host.
+  std::optional<Json> each_coords;
+};
 
 struct HostInput {
   std::string job = "worker";
   int count = 1;
   std::vector<HostDeviceInput> devices;
+  // How many hosts lie along x, y and z.
+  std::vector<int> grid;
   std::optional<Json> switches;
   std::optional<Json> links;
 };

@@ -6,7 +6,9 @@
 #include <map>
 
 #include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/topology/hardware/presets.h"
+#include "podsim/sim/topology/internal/host_coords.h"
 #include "podsim/sim/topology/internal/link_overrides.h"
 #include "podsim/sim/topology/internal/link_patterns.h"
 #include "podsim/sim/topology/json/collective_model_json.h"
@@ -54,14 +56,20 @@ Topology Create(Json json, TopologySpec spec) {
 struct AddedHost {
   const HostInput* group = nullptr;
   int first_device = 0;
+  // Among the hosts of its group.
+  int nth = 0;
 };
 
-void AddDevicesOfHost(const HostInput& group, int task, TopologySpec& spec) {
+void AddDevicesOfHost(const HostInput& group, int task, int nth, TopologySpec& spec) {
   std::map<std::string_view, int> next_number;
   for (const HostDeviceInput& input : group.devices) {
     int& number = next_number[input.type_name];
+    CoordsList coords(input.count);
+    if (input.each_coords)
+      coords = OnNthHost(ReadCoordsList(*input.each_coords, input.count), group.grid, nth);
     for (int i = 0; i < input.count; ++i) {
       DeviceSpec device = input.ToSpec();
+      device.coords = coords[i];
       device.name = {group.job, 0, task, input.type_name, number};
       spec.devices.push_back(std::move(device));
       ++number;
@@ -74,6 +82,11 @@ std::vector<AddedHost> AddHosts(Json json, const TopologyInput& input, TopologyS
   int64_t total = std::ssize(spec.devices);
   for (const HostInput& group : input.host_groups) {
     if (group.devices.empty()) json["hosts"].Fail("each host needs at least one device");
+    if (group.grid.size() > 3 || (!group.grid.empty() && Product(group.grid) != group.count)) {
+      json["hosts"].Fail(Cat("the 'grid' ", Bracketed(group.grid),
+                             " needs up to three sizes that multiply to the ",
+                             Counted(group.count, "host"), " of its 'count'"));
+    }
     for (const HostDeviceInput& device : group.devices) {
       total += int64_t{group.count} * device.count;
       if (total > limits::kDevices) {
@@ -91,8 +104,8 @@ std::vector<AddedHost> AddHosts(Json json, const TopologyInput& input, TopologyS
   for (const HostInput& group : input.host_groups) {
     int& task = next_task[group.job];
     for (int copy = 0; copy < group.count; ++copy) {
-      added.push_back({&group, static_cast<int>(spec.devices.size())});
-      AddDevicesOfHost(group, task, spec);
+      added.push_back({&group, static_cast<int>(spec.devices.size()), copy});
+      AddDevicesOfHost(group, task, copy, spec);
       ++task;
     }
   }
@@ -188,12 +201,12 @@ Topology ReadObject(Json json, const Surroundings& around) {
   if (input.switches) {
     for (const Json name : input.switches->Elements()) expander.DeclareSwitch(name);
   }
-  for (const auto& [group, first_device] : hosts) {
+  for (const auto& [group, first_device, nth] : hosts) {
     const Topology::Host* host = &devices.hosts()[devices.host_of(first_device)];
     if (group->switches) {
       for (const Json name : group->switches->Elements()) expander.DeclareSwitch(name, host);
     }
-    if (group->links) expander.Expand(*group->links, host);
+    if (group->links) expander.Expand(*group->links, {host, group->grid, nth});
   }
   if (input.links) expander.Expand(*input.links);
   DropReplacedLinks(inherited, *spec.links);

@@ -19,13 +19,14 @@ struct TpuHost {
   std::vector<int> tpus;
 };
 
-std::vector<TpuHost> FindHosts(const Topology& topology, int slice, const char* marker) {
+std::vector<TpuHost> FindHosts(const Topology& topology, int slice, const std::string& marker,
+                               const std::string& core_type) {
   std::vector<TpuHost> hosts;
   for (const int index : topology.Match({.type = marker, .id = 0})) {
     TpuHost host{index, {}};
     bool has_tpus = false;
     for (const int other : topology.hosts()[topology.host_of(index)].devices) {
-      if (topology.device(other).type() != "TPU") continue;
+      if (topology.device(other).type() != core_type) continue;
       has_tpus = true;
       if (topology.device(other).slice == slice) host.tpus.push_back(other);
     }
@@ -44,11 +45,14 @@ std::vector<TpuHost> FindHosts(const Topology& topology, int slice, const char* 
 
 }  // namespace
 
-absl::StatusOr<TpuSystem> TpuSystem::Find(const Topology& topology, int slice, const char* marker) {
-  const std::vector<TpuHost> hosts = FindHosts(topology, slice, marker);
+absl::StatusOr<TpuSystem> TpuSystem::Find(const Topology& topology, int slice, std::string marker) {
+  const std::string core_type = CoreTypeOf(topology);
+  if (core_type != "TPU") marker = core_type;
+  const std::vector<TpuHost> hosts = FindHosts(topology, slice, marker, core_type);
   if (hosts.empty()) {
     return InvalidSystem("no host", slice == 0 ? "" : Cat(" of slice ", slice), " lists ", marker,
-                         ":0, so there is no TPU system");
+                         ":0, so there is no TPU system\n  Accelerators of another type serve if "
+                         "they have \"coords\".");
   }
   TpuSystem system{.leader = hosts[0].marker};
   const auto host_name = [&](int index) { return topology.hosts()[topology.host_of(index)].name; };

@@ -1,6 +1,7 @@
 // The TPUs of one slice, as TensorFlow sees them.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -17,8 +18,9 @@ struct TpuSystem {
   // Device indices, by task and then by number. Every task has as many.
   std::vector<std::vector<int>> tasks;
 
-  // TPU hosts are those that list `marker`:0.
-  static absl::StatusOr<TpuSystem> Find(const Topology& topology, int slice, const char* marker);
+  // TPU hosts are those that list `marker`:0. Where another type has the cores, they are the hosts
+  // that list its device 0.
+  static absl::StatusOr<TpuSystem> Find(const Topology& topology, int slice, std::string marker);
 
   // The smallest mesh around the TPUs' coords.
   absl::StatusOr<TpuMesh> DefaultMesh(const Topology& topology) const;

@@ -65,7 +65,7 @@ class Worker:
         return f"ended its process on this step, with {cause}"
 
 
-def serve(name: str, version: str, steps: Mapping[str, Step], output: TextIO) -> None:
+def serve(about: Json, steps: Mapping[str, Step], output: TextIO) -> None:
     worker = Worker(steps, output)
     for line in sys.stdin.buffer:
         if line.isspace():
@@ -78,9 +78,9 @@ def serve(name: str, version: str, steps: Mapping[str, Step], output: TextIO) ->
                 while len(answers) < len(scenario["steps"]):
                     answers.append(worker.pipe.recv())
             except (EOFError, ConnectionError):
-                answers.append(error_answer("UNIMPLEMENTED", f"{name} {worker.end()}"))
+                answers.append(error_answer("UNIMPLEMENTED", f"{about['name']} {worker.end()}"))
                 worker = Worker(steps, output)
-        reply = {"answers": answers, "backend": {"name": name, "version": version}}
+        reply = {"answers": answers, "backend": about}
         print(json.dumps(reply), file=output, flush=True)
     worker.end()
     os._exit(0)  # Tearing the real system's modules down takes a second.

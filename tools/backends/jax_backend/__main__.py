@@ -38,7 +38,8 @@ def main() -> None:
             output, options.dtype, options.max_size, max(options.repeats, 1)
         )
     else:
-        serve("jax", jax.__version__, steps.STEPS, output)
+        # The collectives of XLA's CPU runtime pass over NaNs, and so do NCCL's.
+        serve({"name": "jax", "version": jax.__version__, "skips_nans": True}, steps.STEPS, output)
     output.close()
 
 

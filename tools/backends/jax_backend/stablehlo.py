@@ -9,11 +9,15 @@ from typing import Any
 from common.answers import Json, Unsupported
 from common.tensors import XLA_NAMES
 
+SPECIAL_TYPES = {"pred": "i1", "c64": "complex<f32>", "c128": "complex<f64>"}
 REDUCERS = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}
 
 
 def tensor_type(shape: Sequence[int], dtype: Any) -> str:
-    element = XLA_NAMES[dtype.name].replace("pred", "i1").replace("s", "i").replace("u", "ui")
+    name = XLA_NAMES[dtype.name]
+    element = SPECIAL_TYPES.get(name) or name.replace("s", "i").replace("u", "ui")
+    if name.startswith("f8"):
+        element = f"f{name[1:].upper()}"
     return f"tensor<{''.join(f'{size}x' for size in shape)}{element}>"
 
 

@@ -2,7 +2,7 @@
 
 from common.answers import Step
 
-from jax_backend import collectives, meshes, shardings
+from jax_backend import collectives, meshes, modules, shardings
 
 DIMENSION_KEYS = ("dimension", "split_dimension", "concat_dimension")
 
@@ -14,6 +14,7 @@ STEPS = {
     "mesh": Step(
         meshes.mesh, ("shape", "dcn_shape", "contiguous_submeshes", "allow_split_physical_axes")
     ),
+    "run": Step(modules.run, ("hlo", "inputs")),
     "collective": Step(
         collectives.collective,
         ("op", "inputs", "groups", "reduce", "pairs", "algorithm", "fast_paths", *DIMENSION_KEYS),

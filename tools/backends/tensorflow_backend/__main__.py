@@ -19,7 +19,7 @@ def main() -> None:
     from tensorflow_backend.steps import STEPS
 
     tf.get_logger().setLevel("ERROR")
-    serve("tensorflow", tf.__version__, STEPS, output)
+    serve({"name": "tensorflow", "version": tf.__version__}, STEPS, output)
 
 
 main()

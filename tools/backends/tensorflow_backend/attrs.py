@@ -7,15 +7,6 @@ import tensorflow as tf
 from common.answers import Json, Unsupported
 from common.tensors import NUMPY_NAMES, to_array, xla_name
 
-TENSORFLOW_NAMES = {
-    **NUMPY_NAMES,
-    "c64": "complex64",
-    "c128": "complex128",
-    "s4": "int4",
-    "u4": "uint4",
-    "f8e5m2": "float8_e5m2",
-    "f8e4m3fn": "float8_e4m3fn",
-}
 # For each kind of attr that JSON has too: AttrValue's field, and the JSON types that it takes.
 PLAIN_KINDS: dict[str, tuple[str, tuple[type, ...]]] = {
     "bool": ("b", (bool,)),
@@ -29,7 +20,7 @@ PLAIN_KINDS: dict[str, tuple[str, tuple[type, ...]]] = {
 def to_dtype(name: str) -> int:
     base = name.removesuffix("_ref")
     try:
-        dtype = tf.as_dtype(TENSORFLOW_NAMES.get(xla_name(base), base) + name[len(base) :])
+        dtype = tf.as_dtype(NUMPY_NAMES.get(xla_name(base), base) + name[len(base) :])
     except TypeError:
         raise Unsupported(f"TensorFlow has no dtype '{name}'") from None
     return int(dtype.as_datatype_enum)
@@ -59,6 +50,8 @@ def to_field(kind: str, value: Any) -> tuple[str, Any]:
         return kind, to_dtype(value)
     if kind == "shape" and isinstance(value, list | None):
         return kind, to_shape(value)
+    if kind == "func" and isinstance(value, str):
+        return kind, {"name": value}
     if kind == "tensor" and isinstance(value, dict):
         return kind, to_tensor(value)
     if kind == "float" and value in ("nan", "inf", "-inf"):

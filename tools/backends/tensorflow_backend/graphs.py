@@ -7,12 +7,14 @@ from typing import Any
 
 import tensorflow as tf
 from common.answers import Json, Unsupported, refusing
+from common.topology import type_of
 from google.protobuf import message, text_format
+from tensorflow.core.framework import function_pb2
 from tensorflow.core.protobuf import saved_model_pb2
 
-from tensorflow_backend.attrs import kind_of, to_attr
-from tensorflow_backend.devices import spell
-from tensorflow_backend.signatures import fill_attrs, signature_of
+from tensorflow_backend.attrs import kind_of, to_attr, to_dtype
+from tensorflow_backend.devices import names_of, spell
+from tensorflow_backend.signatures import fill_attrs, output_names, signature_of, split_tensor
 
 VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
 REGION_OPS = ("Replicate", "TPUReplicateMetadata")
@@ -26,12 +28,19 @@ class Graph:
     checkpoint: Path | None = None
 
 
-def reject_declarations(scenario: Json) -> None:
+def reject_declarations(scenario: Json, ops: set[str]) -> None:
+    """A declaration that neither the graph nor a device uses changes no answer."""
+    types = {type_of(name) for name in names_of(scenario)}
     for source in (scenario, scenario["topology"]):
-        if source.get("ops"):
-            raise Unsupported("TensorFlow does not have the declared 'ops'")
-        if any({"like", "priority"} & set(t) for t in source.get("device_types", {}).values()):
-            raise Unsupported("TensorFlow does not have the declared 'device_types'")
+        if used := sorted(ops & source.get("ops", {}).keys()):
+            raise Unsupported(f"TensorFlow does not have the declared op '{used[0]}'")
+        for name, declared in source.get("device_types", {}).items():
+            if name in types and {"like", "priority"} & declared.keys():
+                raise Unsupported(f"TensorFlow does not have the declared device type '{name}'")
+
+
+def all_nodes(definition: Any) -> list[Any]:
+    return [*definition.node, *(n for f in definition.library.function for n in f.node_def)]
 
 
 def to_graph_def(scenario: Json, nodes: list[Json]) -> Any:
@@ -52,6 +61,31 @@ def to_graph_def(scenario: Json, nodes: list[Json]) -> Any:
         if node.op in VARIABLE_OPS and not node.attr["shared_name"].s:
             node.attr["shared_name"].s = node.name.encode()
     return graph
+
+
+def to_function_def(scenario: Json, source: Json) -> Any:
+    args = source.get("args", {})
+    stand_ins = [{"name": n, "op": "Placeholder", "attrs": {"dtype": t}} for n, t in args.items()]
+    nodes = to_graph_def(scenario, stand_ins + source.get("body", [])).node
+    fill_attrs(nodes)
+    body = {node.name: node for node in nodes[len(args) :]}
+
+    def respell(tensor: str) -> str:
+        """Within a function, an output goes by its name."""
+        name, number = split_tensor(tensor)
+        return f"{name}:{output_names(body[name])[number]}" if name in body else name
+
+    function = function_pb2.FunctionDef(signature={"name": source["name"]})
+    for name, dtype in args.items():
+        function.signature.input_arg.add(name=name, type=to_dtype(dtype))
+    results = zip(source["results"], source["result_dtypes"], strict=True)
+    for number, (tensor, dtype) in enumerate(results):
+        function.signature.output_arg.add(name=f"result{number}", type=to_dtype(dtype))
+        function.ret[f"result{number}"] = respell(tensor)
+    for node in body.values():
+        node.input[:] = [respell(tensor) for tensor in node.input]
+        function.node_def.append(node)
+    return function
 
 
 def read_proto(path: Path, proto: Any) -> Any:
@@ -109,7 +143,6 @@ def listed_nodes(scenario: Json) -> list[Json] | None:
 
 
 def load_graph(scenario: Json) -> Graph:
-    reject_declarations(scenario)
     nodes = listed_nodes(scenario)
     if nodes is None:
         choice = graph_file(scenario)
@@ -117,6 +150,9 @@ def load_graph(scenario: Json) -> Graph:
     else:
         graph = Graph(to_graph_def(scenario, nodes), nodes)
         fill_attrs(graph.definition.node)
+    for source in scenario.get("functions", ()):
+        graph.definition.library.function.append(to_function_def(scenario, source))
+    reject_declarations(scenario, {node.op for node in all_nodes(graph.definition)})
     if any(node.op in REGION_OPS for node in graph.definition.node):
         raise Unsupported("a replicated region needs the TPU rewrite, which a CPU build cannot run")
     return graph

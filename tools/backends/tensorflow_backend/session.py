@@ -11,7 +11,7 @@ from tensorflow.core.lib.core import error_codes_pb2
 from tensorflow.core.protobuf import config_pb2
 
 from tensorflow_backend.devices import names_of
-from tensorflow_backend.graphs import Graph, import_graph, load_graph
+from tensorflow_backend.graphs import Graph, all_nodes, import_graph, load_graph
 from tensorflow_backend.placement import place
 
 # A collective waits for ever for a member that never comes.
@@ -21,10 +21,6 @@ SESSION_ATTEMPTS = 100
 
 def local_cpu(number: int) -> str:
     return f"/job:localhost/replica:0/task:0/device:CPU:{number}"
-
-
-def all_nodes(definition: Any) -> list[Any]:
-    return [*definition.node, *(n for f in definition.library.function for n in f.node_def)]
 
 
 def has_collectives(graph: Graph) -> bool:

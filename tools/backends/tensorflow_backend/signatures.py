@@ -7,6 +7,7 @@ from typing import Any
 from tensorflow.core.framework.types_pb2 import DT_INVALID, DT_RESOURCE
 from tensorflow.python.framework import op_def_registry
 
+MOST_NESTED_LOOPS = 8
 REF_OFFSET = 100  # Between a DataType and its ref.
 
 
@@ -54,6 +55,17 @@ def output_dtypes(node: Any) -> list[int]:
     return dtypes
 
 
+def output_names(node: Any) -> list[str]:
+    """As a function's body spells them, such as "output:1"."""
+    names = []
+    for arg in signature_of(node.op).output_arg:
+        count = node.attr[arg.number_attr].i if arg.number_attr else 1
+        if arg.type_list_attr:
+            count = len(node.attr[arg.type_list_attr].list.type)
+        names += [f"{arg.name}:{number}" for number in range(count)]
+    return names
+
+
 def fill_from_inputs(node: Any, signature: Any, dtypes: list[int]) -> None:
     lengths: list[int | None] = []
     for arg in signature.input_arg:
@@ -69,7 +81,7 @@ def fill_from_inputs(node: Any, signature: Any, dtypes: list[int]) -> None:
         own, dtypes = dtypes[:length], dtypes[length:]
         if stated is None and arg.number_attr:
             node.attr[arg.number_attr].i = length
-        elif stated is None:
+        elif stated is None and all(own):
             node.attr[arg.type_list_attr].list.SetInParent()
             node.attr[arg.type_list_attr].list.type[:] = own
         if arg.type_attr and arg.type_attr not in node.attr and any(own):
@@ -82,7 +94,8 @@ def fill_attrs(nodes: Iterable[Any]) -> dict[str, list[int]]:
     held: dict[str, int] = {}  # The dtype of the variable that a node's handle refers to.
     order = producers_first(nodes)
     # In a loop some node comes before its producer, so it takes more than one turn.
-    for node in order * (3 if any(node.op.endswith("NextIteration") for node in order) else 1):
+    loops = sum(node.op.endswith("NextIteration") for node in order)
+    for node in order * (1 + 2 * min(loops, MOST_NESTED_LOOPS)):
         if (signature := signature_of(node.op)) is None:
             continue
         sources = data_inputs(node)

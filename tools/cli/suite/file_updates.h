@@ -15,7 +15,18 @@ class FileUpdates {
   std::vector<std::string> Write();
 
  private:
+  // What `record` has for the cases of one matrix.
+  struct RecordedMatrix {
+    Scenario first_case;
+    // Each case's label, and a list with an entry for each step.
+    std::vector<std::pair<std::string, std::string>> cases;
+
+    std::vector<TextEdit> Edits() const;
+  };
+
   struct Update {
+    // By where each lies in its file.
+    std::map<size_t, RecordedMatrix> matrices;
     std::vector<Scenario> scenarios;
     std::vector<TextEdit> edits;
   };

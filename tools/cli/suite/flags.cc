@@ -34,6 +34,7 @@ std::vector<std::string> RunFlags::DecidingArguments() const {
   add("--max-devices", backend.scope.max_devices);
   add("--max-nodes", backend.scope.max_nodes);
   add("--max-elements", backend.scope.max_elements);
+  if (backend.scope.skips_nans) arguments.emplace_back("--skips-nans");
   add("--topology", options.topology);
   for (const std::string& node : options.explain) add("--explain", &node);
   return arguments;

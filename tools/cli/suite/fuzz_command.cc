@@ -1,3 +1,5 @@
+#include <mutex>
+
 #include "podsim/fakes/fake_device.h"
 #include "podsim/sim/base/io/atomic_file.h"
 #include "podsim/sim/base/io/files.h"
@@ -27,6 +29,7 @@ class FuzzWorker {
     return fuzzed;
   }
 
+  bool IsCompared(const std::string& scenario) { return fuzzer_.IsCompared(scenario); }
   absl::Status Finish() { return backend_.Finish(); }
 
  private:
@@ -73,7 +76,7 @@ CaseReport SaveFinding(Fuzzed fuzzed, const FuzzFlags& flags) {
 int FuzzCommand(FuzzFlags flags, const Console& console) {
   flags.options.scope = flags.backend.scope;
   flags.options.devices = &FakeDevices();
-  const ScenarioGenerator generator(flags.options);
+  ScenarioGenerator generator(flags.options);
   if (flags.print) {
     for (int64_t number = 0; number < flags.options.count && console.out; ++number)
       console.out << generator.Generate(number) << '\n';
@@ -97,8 +100,15 @@ int FuzzCommand(FuzzFlags flags, const Console& console) {
     ++begun;
     return begun - 1;
   };
+  // The first worker to start learns what the backend answers, and the others wait for it.
+  std::once_flag has_probed;
+  std::vector<std::string> dropped;
   pipeline.make_worker = [&] {
-    return [&worker = workers.emplace_back(generator, command, rules)](int64_t number) {
+    return [&, &worker = workers.emplace_back(generator, command, rules)](int64_t number) {
+      std::call_once(has_probed, [&] {
+        dropped = generator.DropUnanswered(
+            [&](const std::string& text) { return worker.IsCompared(text); });
+      });
       return worker.Try(number);
     };
   };
@@ -117,6 +127,9 @@ int FuzzCommand(FuzzFlags flags, const Console& console) {
     interrupt.Exit();
   };
   pipeline.Run(flags.jobs);
+  if (!dropped.empty())
+    summary.notes.push_back(
+        Cat("not drawn, since none of a sample could be compared: ", Join(dropped)));
   for (FuzzWorker& worker : workers) {
     if (const absl::Status status = worker.Finish(); !status.ok())
       summary.problems.emplace_back(status.message());
