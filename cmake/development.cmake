@@ -9,12 +9,16 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_program(PODSIM_CCACHE ccache)
 if(PODSIM_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${PODSIM_CCACHE})
+  # With relative paths, the program's build and the wheel's share their objects.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${PODSIM_CCACHE})
 endif()
 
 # Loading shared libraries is most of the time of a small scenario.
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT PODSIM_SANITIZE)
-  option(Protobuf_USE_STATIC_LIBS "Link protobuf into the program" ON)
+  # Debian's static protobuf cannot go into a shared library, such as Python's module.
+  if(NOT PODSIM_BUILD_PYTHON)
+    option(Protobuf_USE_STATIC_LIBS "Link protobuf into the program" ON)
+  endif()
   add_link_options(LINKER:--as-needed)
 endif()
 

@@ -9,9 +9,7 @@ if(PODSIM_FILES)
   install(TARGETS podsim_formats podsim_scenario podsim_gtest_scenarios podsim_catch2_scenarios
           EXPORT podsimFileTargets)
   install(EXPORT podsimFileTargets NAMESPACE podsim:: DESTINATION ${config_folder})
-  install(DIRECTORY tools/backends DESTINATION ${CMAKE_INSTALL_DATADIR}/podsim USE_SOURCE_PERMISSIONS
-          PATTERN __pycache__ EXCLUDE PATTERN tensorflow_ops.txt EXCLUDE)
-  install(FILES sim/model/tensorflow_ops.txt DESTINATION ${CMAKE_INSTALL_DATADIR}/podsim/backends)
+  podsim_install_backends(${CMAKE_INSTALL_DATADIR})
 endif()
 
 # Headers in any deeper folder are podsim's own.

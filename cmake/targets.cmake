@@ -3,7 +3,7 @@ include(GNUInstallDirs)
 # Headers are included as "podsim/sim/...", whatever the checkout's folder is called.
 set(PODSIM_INCLUDE_ROOT ${PROJECT_BINARY_DIR}/include)
 file(MAKE_DIRECTORY ${PODSIM_INCLUDE_ROOT}/podsim)
-foreach(folder sim fakes tools tests)
+foreach(folder sim fakes tools python tests)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PODSIM_INCLUDE_ROOT}/podsim/${folder} SYMBOLIC)
 endforeach()
 
@@ -93,15 +93,15 @@ endfunction()
 
 # Makes podsim::<name> from every source in and below the given folders, but for those in EXCEPT.
 function(podsim_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 library "" "EXCEPT;HOT;COLD" "")
+  cmake_parse_arguments(PARSE_ARGV 1 library "" "HOT;COLD" "EXCEPT")
   list(TRANSFORM library_UNPARSED_ARGUMENTS PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE folders)
   list(TRANSFORM folders REPLACE "/\\.$" "")
   list(TRANSFORM folders APPEND /*.cc OUTPUT_VARIABLE patterns)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
-  if(library_EXCEPT)
-    file(GLOB_RECURSE left_out CONFIGURE_DEPENDS ${library_EXCEPT}/*.cc)
+  foreach(folder ${library_EXCEPT})
+    file(GLOB_RECURSE left_out CONFIGURE_DEPENDS ${folder}/*.cc)
     list(REMOVE_ITEM sources ${left_out})
-  endif()
+  endforeach()
   add_library(podsim_${name} STATIC)
   add_library(podsim::${name} ALIAS podsim_${name})
   podsim_add_sources(podsim_${name} ${sources} HOT "${library_HOT}" COLD "${library_COLD}")
@@ -124,4 +124,11 @@ function(podsim_embed target function)
     COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${ARGN}" -DOUT=${source}
             -DFUNCTION=${function} -P ${script})
   target_sources(${target} PRIVATE ${source})
+endfunction()
+
+# The program looks for the real backends in podsim/backends of the given folder.
+function(podsim_install_backends data_folder)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/tools/backends DESTINATION ${data_folder}/podsim
+          USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE PATTERN tensorflow_ops.txt EXCLUDE)
+  install(FILES ${PROJECT_SOURCE_DIR}/sim/model/tensorflow_ops.txt DESTINATION ${data_folder}/podsim/backends)
 endfunction()

@@ -2,7 +2,12 @@
 podsim_library(fake_devices devices HOT "devices/")
 target_link_libraries(podsim_fake_devices PUBLIC podsim::sim)
 
-podsim_library(fakes . EXCEPT devices)
+if(PODSIM_BUILD_PYTHON)
+  podsim_library(pjrt pjrt)
+  target_link_libraries(podsim_pjrt PUBLIC podsim::fake_devices)
+endif()
+
+podsim_library(fakes . EXCEPT devices pjrt)
 target_link_libraries(podsim_fakes PUBLIC podsim::fake_devices)
 target_include_directories(podsim_fakes SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 

@@ -97,6 +97,22 @@ absl::StatusOr<Tensor> Tensor::ShapeOnly(DType dtype, Shape shape) {
 }
 
 absl::StatusOr<Tensor> Tensor::FromBytes(DType dtype, Shape shape, Bytes bytes) {
+  if (IsFourBits(dtype)) WrapToFourBits(dtype, bytes);
+  auto owner = std::make_shared<const Bytes>(std::move(bytes));
+  const absl::Span<const std::byte> all = *owner;
+  return Holding(dtype, std::move(shape), all, std::move(owner));
+}
+
+absl::StatusOr<Tensor> Tensor::Borrow(DType dtype, Shape shape, absl::Span<const std::byte> bytes,
+                                      std::shared_ptr<const void> owner) {
+  // Others leave anything in the high half of such a byte.
+  if (IsFourBits(dtype) || owner == nullptr)
+    return FromBytes(dtype, std::move(shape), {bytes.begin(), bytes.end()});
+  return Holding(dtype, std::move(shape), bytes, std::move(owner));
+}
+
+absl::StatusOr<Tensor> Tensor::Holding(DType dtype, Shape shape, absl::Span<const std::byte> bytes,
+                                       std::shared_ptr<const void> owner) {
   PODSIM_ASSIGN_OR_RETURN(Tensor tensor, ShapeOnly(dtype, std::move(shape)));
   if (!HasValues(dtype)) return CheckCanHoldValues(tensor);
   const int part_bytes = SizeOf(RealTypeOf(dtype));
@@ -105,8 +121,8 @@ absl::StatusOr<Tensor> Tensor::FromBytes(DType dtype, Shape shape, Bytes bytes) 
                   NameOf(dtype), " values");
   }
   PODSIM_RETURN_IF_ERROR(CheckCount(tensor, std::ssize(bytes) / part_bytes));
-  if (IsFourBits(dtype)) WrapToFourBits(dtype, bytes);
-  tensor.bytes_ = std::make_shared<const Bytes>(std::move(bytes));
+  tensor.bytes_ = bytes;
+  tensor.owner_ = std::move(owner);
   return tensor;
 }
 
@@ -173,7 +189,7 @@ std::vector<double> Tensor::ToDoubles() const {
   std::vector<double> values(element_count() * PartsOf(dtype_));
   VisitElementType(dtype_, [&]<typename T>(T) {
     for (int64_t i = 0; i < std::ssize(values); ++i) {
-      values[i] = ToDouble(LoadElement<T>(bytes_->data(), i));
+      values[i] = ToDouble(LoadElement<T>(bytes_.data(), i));
     }
   });
   if (FloatEnvironment::Current().flushes_subnormals) {

@@ -58,6 +58,9 @@ class Tensor {
   static absl::StatusOr<Tensor> ShapeOnly(DType dtype, Shape shape);
   // `bytes` are the elements as the machine holds them, and must fill the shape.
   static absl::StatusOr<Tensor> FromBytes(DType dtype, Shape shape, Bytes bytes);
+  // The same without a copy. `owner` keeps the bytes alive, and nobody may change them meanwhile.
+  static absl::StatusOr<Tensor> Borrow(DType dtype, Shape shape, absl::Span<const std::byte> bytes,
+                                       std::shared_ptr<const void> owner);
   // Floats are rounded to the dtype. For integers and `pred`, each value must fit exactly.
   static absl::StatusOr<Tensor> FromDoubles(DType dtype, Shape shape,
                                             absl::Span<const double> values);
@@ -84,11 +87,9 @@ class Tensor {
   const Shape& shape() const { return shape_; }
   int64_t element_count() const;
   int64_t byte_size() const { return element_count() * SizeOf(dtype_); }
-  bool has_values() const { return bytes_ != nullptr; }
+  bool has_values() const { return owner_ != nullptr; }
   // Empty for a shape-only tensor.
-  absl::Span<const std::byte> bytes() const {
-    return has_values() ? absl::MakeConstSpan(*bytes_) : absl::Span<const std::byte>();
-  }
+  absl::Span<const std::byte> bytes() const { return bytes_; }
   // Empty for a shape-only tensor. Integers above 2^53 are rounded.
   std::vector<double> ToDoubles() const;
   // Such as "f32[2,2]".
@@ -98,9 +99,13 @@ class Tensor {
   bool operator==(const Tensor& other) const;
 
  private:
+  static absl::StatusOr<Tensor> Holding(DType dtype, Shape shape, absl::Span<const std::byte> bytes,
+                                        std::shared_ptr<const void> owner);
+
   DType dtype_ = DType::kF32;
   Shape shape_;
-  std::shared_ptr<const Bytes> bytes_;
+  absl::Span<const std::byte> bytes_;
+  std::shared_ptr<const void> owner_;
 };
 
 }  // namespace podsim

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "podsim/sim/base/refusal.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
+#include "podsim/sim/base/support/text.h"
 
 namespace podsim {
 
@@ -33,6 +35,10 @@ absl::StatusOr<Tensor> TensorLiteral::Materialize(uint64_t seed) const {
   if (std::holds_alternative<NoValues>(values)) return Tensor::ShapeOnly(dtype, shape);
   if (std::holds_alternative<Iota>(values)) return Tensor::Iota(dtype, shape);
   if (std::holds_alternative<Random>(values)) return Tensor::Random(dtype, shape, seed);
+  if (std::holds_alternative<Lent>(values))
+    return Refuse(Reason::kInvalidTensor,
+                  "\"array\" numbers the arrays that Python lends to a step, and there is no such "
+                  "array here");
   if (std::holds_alternative<Corners>(values)) return Tensor::Corners(dtype, shape, seed);
   if (const auto* all = std::get_if<All>(&values)) return Tensor::FromBytes(dtype, shape, *all);
 

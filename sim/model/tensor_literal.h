@@ -17,6 +17,10 @@ struct TensorLiteral {
   struct Iota {};
   struct Random {};
   struct Corners {};
+  // The values are those of an array that the caller lends to the step.
+  struct Lent {
+    size_t number = 0;
+  };
   // Fewer values than the shape holds: the last repeats, and none means zeros.
   struct Repeating {
     Bytes first;
@@ -27,7 +31,7 @@ struct TensorLiteral {
   DType dtype = DType::kF32;
   Shape shape;
   // A status stands for values that were written but are not of the dtype.
-  std::variant<NoValues, All, Repeating, Iota, Random, absl::Status, Corners> values;
+  std::variant<NoValues, All, Repeating, Iota, Random, absl::Status, Corners, Lent> values;
 
   // What is wrong with the literal, found without making its values.
   absl::Status Validate() const;

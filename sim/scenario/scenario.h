@@ -15,11 +15,19 @@
 
 #include "podsim/sim/base/bad_input.h"
 #include "podsim/sim/base/limits.h"
+#include "podsim/sim/model/tensor.h"
 #include "podsim/sim/scenario/scenario_result.h"
 
 namespace podsim {
 
 class DeviceFactory;
+
+// Arrays that pass into and out of steps without a copy. A tensor has "array", with a position in
+// one of these lists, in place of "values".
+struct LentArrays {
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+};
 
 struct ScenarioOptions {
   // For the steps that take virtual time, such as &FakeDevices(). Without it they are refused.
@@ -42,6 +50,8 @@ struct ScenarioOptions {
   // Lets `update` write an error in place of an expected answer or of another error, and write a
   // failure of a run, such as a deadlock.
   bool accept_errors = false;
+  // It must outlive the run.
+  LentArrays* arrays = nullptr;
 };
 
 // Immutable, cheap to copy, and safe to run on several threads.

@@ -36,6 +36,8 @@ std::string_view NameOf(OutputKind kind) {
       return "shrunk scenario";
     case OutputKind::kFittedTopology:
       return "fitted topology";
+    case OutputKind::kScriptReport:
+      return "report of a script";
   }
   return "";
 }
@@ -69,6 +71,8 @@ bool IsEarlierOutput(const fs::path& path, OutputKind kind) {
     case OutputKind::kSvg:
       return head.starts_with("<svg ") && has("font-family=\"sans-serif\">\n<rect width=\"100%\" "
                                               "height=\"100%\" fill=\"white\"/>\n");
+    case OutputKind::kScriptReport:
+      return head.starts_with(R"({"written_by":"podsim",)");
     case OutputKind::kShrunkScenario:
     case OutputKind::kFittedTopology:
       break;

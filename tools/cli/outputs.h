@@ -9,7 +9,15 @@
 
 namespace podsim {
 
-enum class OutputKind : uint8_t { kTrace, kHtml, kJunit, kSvg, kShrunkScenario, kFittedTopology };
+enum class OutputKind : uint8_t {
+  kTrace,
+  kHtml,
+  kJunit,
+  kSvg,
+  kShrunkScenario,
+  kFittedTopology,
+  kScriptReport
+};
 
 // The files of one command.
 class CommandFiles {

@@ -152,6 +152,8 @@ bool Engine::Traces(int64_t transfers) const {
 void Engine::Record(TraceEvent event) {
   if (trace_.size() < *trace_limit_) {
     trace_.push_back(std::move(event));
+  } else if (cuts_trace_) {
+    trace_details_.is_cut = true;
   } else {
     Stop(TraceTooLong(*trace_limit_));
   }

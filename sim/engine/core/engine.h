@@ -57,6 +57,8 @@ class Engine {
   void AddWork(int64_t work) { other_work_ += work; }
 
   TraceHash& trace_hash() { return trace_hash_; }
+  // From now on a full trace loses later ops, and no longer stops the run.
+  void CutTraceAtLimit() { cuts_trace_ = true; }
   bool records_trace() const { return trace_limit_.has_value(); }
   void Record(TraceEvent event);
   void Record(TraceDetails::Transfer transfer);
@@ -89,6 +91,7 @@ class Engine {
   Topology topology_;
   uint64_t seed_;
   std::optional<size_t> trace_limit_;
+  bool cuts_trace_ = false;
   LinkState links_;
   Router router_;
   Network network_;

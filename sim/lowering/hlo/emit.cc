@@ -267,7 +267,7 @@ class Emitter {
     const std::string way_out =
         Cat("\n  Give its count, as \"trip_counts\": {", JsonQuote(node.hlo->name),
             ": 10} or --trip-count ", node.hlo->name, "=10.");
-    const ProgramCode::SwitchSite site{
+    ProgramCode::SwitchSite site{
         .slot = out_.slots[condition.results[0]],
         .if_unknown =
             Refuse(Reason::kUnknownTripCount,
@@ -280,7 +280,17 @@ class Emitter {
     const Label exit = assembler_.NewLabel();
     assembler_.Bind(test, section_);
     AddRegion(condition);
+    if (in_.guesses_loops) site.if_unknown = absl::OkStatus();
     assembler_.Switch(section_, At(node), site, {body, exit});
+    if (in_.guesses_loops) {
+      AddLoopBody(node);
+      // One turn does not give the true results.
+      const auto unknown = [blanks = BlanksOf(flow_, node.outputs)](const Tensors&) {
+        return blanks;
+      };
+      if (IsAnyNeeded(node.outputs)) AddStep(node, {{}, Slots(node.outputs), unknown});
+      assembler_.Jump(section_, Tallied(node), exit);
+    }
     assembler_.Bind(body, section_);
     AddLoopBody(node);
     assembler_.Jump(section_, At(node), test);

@@ -22,6 +22,8 @@ struct EmitRequest {
   const std::vector<int>& order;
   // By value.
   const std::vector<bool>& is_needed;
+  // A loop whose condition has no value takes one turn, and is tallied. Otherwise it is refused.
+  bool guesses_loops = false;
 };
 
 struct EmittedCode {
@@ -29,7 +31,8 @@ struct EmittedCode {
   std::shared_ptr<const ProgramCode> code;
   // By value, or kNoSlot.
   std::vector<int> slots;
-  // By tally: an exchange, a branch that was guessed, or a kernel with some of the model's flops.
+  // By tally: an exchange, a branch or a loop that was guessed, or a kernel with some of the
+  // model's flops.
   std::vector<const FlowNode*> tallied;
 };
 

@@ -30,27 +30,6 @@ namespace {
 using Kind = FlowNode::Kind;
 constexpr size_t kMostFlagged = 5;
 
-HloCollective Describe(const Dataflow& flow, const FlowNode& node, const Tally& tally,
-                       LinkSurvey& survey) {
-  const DeviceGroups& groups = node.exchange->groups;
-  const int64_t callers =
-      node.kind == Kind::kCollective ? flow.devices.count() : std::ssize(groups);
-  const auto mean = [&](absl::int128 sum) {
-    return static_cast<int64_t>(std::min<absl::int128>((sum + callers - 1) / callers, kSaturated));
-  };
-  size_t group_size = 0;
-  for (const std::vector<int>& group : groups) group_size = std::max(group_size, group.size());
-  return {std::string(node.hlo->name),
-          std::string(node.opcode),
-          BytesOf(flow, node),
-          static_cast<int>(group_size),
-          mean(tally.count),
-          Duration(mean(tally.picoseconds)),
-          survey.Of(node),
-          node.hlo->line,
-          flow.module->SourceOf(*node.hlo)};
-}
-
 bool LacksValues(const FlowNode& node) {
   if (node.kind == Kind::kCollective) return !node.exchange->pack;
   return node.kind == Kind::kOp && !node.primitive.apply && !node.exchange &&
@@ -189,6 +168,33 @@ void FlagLargeArrays(const Dataflow& flow, int64_t large_bytes,
 
 }  // namespace
 
+std::pair<int64_t, Duration> MeanOfTally(const Dataflow& flow, const FlowNode& exchange,
+                                         const Tally& tally) {
+  const int64_t callers = exchange.kind == Kind::kCollective
+                              ? flow.devices.count()
+                              : std::ssize(exchange.exchange->groups);
+  const auto mean = [&](absl::int128 sum) {
+    return static_cast<int64_t>(
+        std::min<absl::int128>((sum + callers - 1) / std::max<int64_t>(callers, 1), kSaturated));
+  };
+  return {mean(tally.count), Duration(mean(tally.picoseconds))};
+}
+
+HloCollective DescribeExchange(const Dataflow& flow, const FlowNode& node, const Tally& tally) {
+  size_t group_size = 0;
+  for (const std::vector<int>& group : node.exchange->groups)
+    group_size = std::max(group_size, group.size());
+  const auto [calls, time] = MeanOfTally(flow, node, tally);
+  return {.name = std::string(node.hlo->name),
+          .op = std::string(node.opcode),
+          .bytes = BytesOf(flow, node),
+          .group_size = static_cast<int>(group_size),
+          .calls = calls,
+          .time = time,
+          .line = node.hlo->line,
+          .source = flow.module->SourceOf(*node.hlo)};
+}
+
 void AddFindings(const Dataflow& flow, const std::vector<const FlowNode*>& tallied,
                  const std::vector<Tally>& tallies, LinkSurvey& survey, const HloOptions& options,
                  HloResult& result) {
@@ -196,7 +202,8 @@ void AddFindings(const Dataflow& flow, const std::vector<const FlowNode*>& talli
     const FlowNode& node = *tallied[i];
     if (tallies[i].count == 0 || node.kind == Kind::kReceive || node.is_op_or_fusion()) continue;
     if (node.kind != Kind::kBranch) {
-      result.collectives.push_back(Describe(flow, node, tallies[i], survey));
+      result.collectives.push_back(DescribeExchange(flow, node, tallies[i]));
+      result.collectives.back().alone = survey.Of(node);
       continue;
     }
     result.warnings.push_back(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "podsim/sim/lowering/hlo/dataflow.h"
@@ -8,6 +9,12 @@
 #include "podsim/sim/runtime/executor/tally.h"
 
 namespace podsim {
+
+// The calls of the mean device that makes it, and the time that they took.
+std::pair<int64_t, Duration> MeanOfTally(const Dataflow& flow, const FlowNode& exchange,
+                                         const Tally& tally);
+// Without its use of the links.
+HloCollective DescribeExchange(const Dataflow& flow, const FlowNode& node, const Tally& tally);
 
 // Fills in a result's collectives, shape-only ops and warnings. `tallied` and `tallies` go
 // together.

@@ -59,68 +59,76 @@ void AddUncosted(const Dataflow& flow, const FlowRegion& region, std::set<std::s
   }
 }
 
-class CostApplier {
- public:
-  CostApplier(const OpCosts& costs, Dataflow& flow) : costs_(costs), flow_(flow) {}
-
-  absl::Status Run() {
-    PODSIM_RETURN_IF_ERROR(Visit(flow_.main));
-    for (const auto& [key, cost] : costs_) {
-      if (keys_.contains(key)) continue;
-      return Refuse(Reason::kInvalidProgram, "a cost is given for ", Quoted(key),
-                    ", but no kernel has that name, target or opcode.",
-                    DidYouMean(key, {keys_.begin(), keys_.end()}));
-    }
-    return absl::OkStatus();
+// The keys that give a kernel its cost, the one that counts first. The cost of a heavy op within a
+// fusion is that of the whole fusion.
+std::vector<std::string_view> KeysOf(const Dataflow& flow, const FlowNode& kernel) {
+  std::vector<std::string_view> keys;
+  const auto add = [&](const FlowNode& op) {
+    keys.insert(keys.end(),
+                {op.hlo->name, WithoutNumber(op.hlo->name), op.hlo->target(), op.opcode});
+  };
+  add(kernel);
+  for (const FlowNode& op : OpsOf(kernel)) {
+    const bool is_uncosted = op.primitive.is_uncosted || CrossesToHost(flow, op);
+    if (is_uncosted || op.primitive.is_heavy) add(op);
   }
+  return keys;
+}
 
- private:
-  absl::Status Visit(FlowRegion& region) {
-    for (FlowNode& node : region.nodes) {
-      if (node.is_op_or_fusion()) {
-        PODSIM_RETURN_IF_ERROR(Apply(node));
-        continue;
-      }
-      for (FlowRegion& inner : node.regions) PODSIM_RETURN_IF_ERROR(Visit(inner));
+void AddKeys(const Dataflow& flow, const FlowRegion& region, std::set<std::string_view>& keys) {
+  for (const FlowNode& node : region.nodes) {
+    if (node.is_op_or_fusion()) {
+      for (const std::string_view key : KeysOf(flow, node)) keys.insert(key);
+      continue;
     }
-    return absl::OkStatus();
+    for (const FlowRegion& inner : node.regions) AddKeys(flow, inner, keys);
   }
+}
 
-  void Match(const FlowNode& op, FlowNode& kernel) {
-    if (costs_.empty()) return;
-    for (const std::string_view key :
-         {op.hlo->name, WithoutNumber(op.hlo->name), op.hlo->target(), op.opcode}) {
-      keys_.insert(key);
-      const auto given = costs_.find(std::string(key));
-      if (given != costs_.end() && !kernel.given_cost) kernel.given_cost = given->second;
-    }
+absl::Status ApplyToKernel(const OpCosts& costs, const Dataflow& flow, FlowNode& kernel) {
+  for (const std::string_view key : KeysOf(flow, kernel)) {
+    const auto given = costs.find(std::string(key));
+    if (given != costs.end() && !kernel.given_cost) kernel.given_cost = given->second;
   }
+  const std::string_view why = WhyOffDevice(kernel);
+  if (why.empty() || !kernel.given_cost || kernel.given_cost->time) return absl::OkStatus();
+  return Refuse(Reason::kInvalidProgram, Quoted(kernel.hlo->name), " ", why,
+                ", so flops and bytes cannot time it\n  Give its cost as a \"time\".");
+}
 
-  // The cost of a heavy op within a fusion is that of the whole fusion.
-  absl::Status Apply(FlowNode& kernel) {
-    Match(kernel, kernel);
-    for (const FlowNode& op : OpsOf(kernel)) {
-      const bool is_uncosted = op.primitive.is_uncosted || CrossesToHost(flow_, op);
-      if (is_uncosted || op.primitive.is_heavy) Match(op, kernel);
+absl::Status ApplyToRegion(const OpCosts& costs, const Dataflow& flow, FlowRegion& region) {
+  for (FlowNode& node : region.nodes) {
+    if (node.is_op_or_fusion()) {
+      PODSIM_RETURN_IF_ERROR(ApplyToKernel(costs, flow, node));
+      continue;
     }
-    const std::string_view why = WhyOffDevice(kernel);
-    if (why.empty()) return absl::OkStatus();
-    if (kernel.given_cost && !kernel.given_cost->time) {
-      return Refuse(Reason::kInvalidProgram, Quoted(kernel.hlo->name), " ", why,
-                    ", so flops and bytes cannot time it\n  Give its cost as a \"time\".");
-    }
-    return absl::OkStatus();
+    for (FlowRegion& inner : node.regions)
+      PODSIM_RETURN_IF_ERROR(ApplyToRegion(costs, flow, inner));
   }
-
-  const OpCosts& costs_;
-  Dataflow& flow_;
-  std::set<std::string_view> keys_;
-};
+  return absl::OkStatus();
+}
 
 }  // namespace
 
 absl::Status ApplyGivenCosts(const OpCosts& costs, Dataflow& flow) {
-  return CostApplier(costs, flow).Run();
+  if (costs.empty()) return absl::OkStatus();
+  PODSIM_RETURN_IF_ERROR(ApplyToRegion(costs, flow, flow.main));
+  std::set<std::string_view> keys;
+  AddKeys(flow, flow.main, keys);
+  for (const auto& [key, cost] : costs) {
+    if (keys.contains(key)) continue;
+    return Refuse(Reason::kInvalidProgram, "a cost is given for ", Quoted(key),
+                  ", but no kernel has that name, target or opcode.",
+                  DidYouMean(key, {keys.begin(), keys.end()}));
+  }
+  return absl::OkStatus();
+}
+
+OpCosts CostsThatApply(OpCosts costs, const Dataflow& flow) {
+  std::set<std::string_view> keys;
+  if (!costs.empty()) AddKeys(flow, flow.main, keys);
+  std::erase_if(costs, [&](const auto& entry) { return !keys.contains(entry.first); });
+  return costs;
 }
 
 std::vector<std::string> UncostedKernels(const Dataflow& flow) {

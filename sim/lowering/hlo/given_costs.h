@@ -15,6 +15,9 @@ namespace podsim {
 // and a cost without a time for a kernel that communicates or runs on the host.
 absl::Status ApplyGivenCosts(const OpCosts& costs, Dataflow& flow);
 
+// Those of `costs` whose keys name a kernel.
+OpCosts CostsThatApply(OpCosts costs, const Dataflow& flow);
+
 // A key for each kind of kernel whose cost is still unknown.
 std::vector<std::string> UncostedKernels(const Dataflow& flow);
 

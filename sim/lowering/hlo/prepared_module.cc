@@ -49,15 +49,6 @@ absl::Status CheckChoices(const Dataflow& flow, FlowNode::Kind kind,
   return absl::OkStatus();
 }
 
-std::string DescribeBuffer(const HloBuffer& buffer) {
-  std::string line =
-      Cat(FormatBytes(buffer.bytes), " in the ", buffer.role, " ", buffer.name, ", ", buffer.type);
-  if (buffer.bytes > buffer.unpadded_bytes)
-    Append(line, ", padded from ", FormatBytes(buffer.unpadded_bytes));
-  if (!buffer.source.empty()) Append(line, ", from ", buffer.source);
-  return line;
-}
-
 // What a module may use of a device. On a GPU, JAX allocates from a pool and never beyond it.
 std::optional<int64_t> CapacityForModule(const Device& device, double memory_fraction) {
   const std::optional<int64_t> capacity = device.memory().capacity;
@@ -67,6 +58,15 @@ std::optional<int64_t> CapacityForModule(const Device& device, double memory_fra
 }
 
 }  // namespace
+
+std::string DescribeBuffer(const HloBuffer& buffer) {
+  std::string line =
+      Cat(FormatBytes(buffer.bytes), " in the ", buffer.role, " ", buffer.name, ", ", buffer.type);
+  if (buffer.bytes > buffer.unpadded_bytes)
+    Append(line, ", padded from ", FormatBytes(buffer.unpadded_bytes));
+  if (!buffer.source.empty()) Append(line, ", from ", buffer.source);
+  return line;
+}
 
 PreparedModule::PreparedModule(Cluster& cluster, HloModule module, const HloOptions& options)
     : cluster_(cluster),
@@ -239,9 +239,9 @@ absl::Status PreparedModule::OutOfMemory(size_t position, const HloMemory& memor
       {id});
 }
 
-EmittedCode PreparedModule::Emit(const ValueNeeds& needs) const {
+EmittedCode PreparedModule::Emit(const ValueNeeds& needs, bool guesses_loops) const {
   const std::vector<bool> is_needed = NeededValues(flow_, needs, options_);
-  return podsim::Emit({flow_, cluster_, options_, order_, is_needed});
+  return podsim::Emit({flow_, cluster_, options_, order_, is_needed, guesses_loops});
 }
 
 }  // namespace podsim

@@ -37,7 +37,7 @@ class PreparedModule {
   HloMemory MemoryAt(size_t position);
   // Says what does not fit, and what takes the most.
   absl::Status OutOfMemory(size_t position, const HloMemory& memory) const;
-  EmittedCode Emit(const ValueNeeds& needs) const;
+  EmittedCode Emit(const ValueNeeds& needs, bool guesses_loops = false) const;
 
  private:
   absl::Status ChooseDevices(HloResult& result);
@@ -56,5 +56,8 @@ class PreparedModule {
   // By a device's padding and alignment, which are all that a plan depends on.
   std::map<std::pair<std::optional<bool>, std::optional<int64_t>>, HloMemory> plans_;
 };
+
+// Such as "1 GiB in the temporary dot.3, f32[8,2], from train.py:12".
+std::string DescribeBuffer(const HloBuffer& buffer);
 
 }  // namespace podsim

@@ -13,6 +13,7 @@ struct TensorInput {
   Shape shape;
   std::optional<Json> values;
   std::optional<Json> fill;
+  std::optional<uint64_t> array;
 };
 
 double ReadFloat(Json json) {
@@ -76,6 +77,8 @@ struct Table<TensorInput> {
         Required<&TensorInput::shape>("shape", "The size of each dimension."),
         Optional<&TensorInput::values, Unread<Codec<std::vector<Json>>>>(
             "values", "Every value, flat and row-major. Without values a tensor is shape-only."),
+        Optional<&TensorInput::array>(
+            "array", "In place of values, for the Python package: which of its arrays."),
         Optional<&TensorInput::fill>("fill",
                                      R"("iota", "random", "corners" or a number, for the values.)"),
     };
@@ -106,6 +109,10 @@ std::string Codec<DeviceRef>::Schema(SchemaDefinitions& /*definitions*/) {
 TensorLiteral Codec<TensorLiteral>::Read(Json json) {
   auto input = podsim::Read<TensorInput>(json);
   TensorLiteral literal{input.dtype, std::move(input.shape), {}};
+  if (input.array) {
+    literal.values = TensorLiteral::Lent{*input.array};
+    return literal;
+  }
   if (input.values && input.fill) input.fill->Fail("give 'values' or 'fill', not both");
   if (input.fill && input.fill->is_string()) {
     constexpr std::array<std::string_view, 6> kFills = {"iota", "random", "corners",

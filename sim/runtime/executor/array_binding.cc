@@ -5,14 +5,25 @@
 
 namespace podsim {
 
+bool ArrayBinding::AwaitsArgument(Rank rank, const std::function<void()>& resume) {
+  for (const std::shared_ptr<ArrayData>& argument : shares_[rank].arguments) {
+    if (argument->is_settled) continue;
+    argument->dependants.push_back(resume);
+    return true;
+  }
+  return false;
+}
+
 absl::Status ArrayBinding::DeviceBegins(Rank rank, ValueStore& values) {
   Share& share = shares_[rank];
-  for (size_t i = 0; i < share.arguments.size(); ++i) {
-    absl::Status status = share.arguments[i]->Check(cluster_.simulation());
+  for (const std::shared_ptr<ArrayData>& argument : share.arguments) {
+    absl::Status status = argument->Check(cluster_.simulation());
     inherits_failure_ = !status.ok();
     if (inherits_failure_) return status;
-    PODSIM_RETURN_IF_ERROR(
-        values.Set(rank, variant_.parameter_slots[i], &share.arguments[i]->value));
+  }
+  for (size_t i = 0; i < variant_.parameter_slots.size(); ++i) {
+    const Tensor& value = share.supplied ? (*share.supplied)[i] : share.arguments[i]->value;
+    PODSIM_RETURN_IF_ERROR(values.Set(rank, variant_.parameter_slots[i], &value));
   }
   if (variant_.position_slot != instr::kNoSlot) {
     const Tensor position = *Tensor::Of<int32_t>({}, {ToInt(share.participant->position)});

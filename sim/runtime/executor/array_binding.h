@@ -1,8 +1,9 @@
-// Joins a launch to its arrays. When a device's turn comes, its arguments have been settled by the
-// launches before it, since an array lives on one device. So a launch never waits for an argument.
+// Joins a launch to its arrays. When a device's turn comes, the launches before it have settled
+// their results. So a launch waits only for arguments that are being copied to its device.
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -20,6 +21,8 @@ class ArrayBinding final : public ExecutionClient {
     std::vector<std::shared_ptr<ArrayData>> arguments;
     std::vector<std::shared_ptr<ArrayData>> results;
     std::shared_ptr<ArrayMemory> temporaries;
+    // Of a timed launch: its parameters' values. Its arguments then only say what it waits for.
+    std::optional<std::vector<Tensor>> supplied;
   };
 
   // `variant` is one of the code's.
@@ -27,6 +30,7 @@ class ArrayBinding final : public ExecutionClient {
                const ExecutableCode::Variant& variant, ByRank<Share> shares)
       : cluster_(cluster), code_(std::move(code)), variant_(variant), shares_(std::move(shares)) {}
 
+  bool AwaitsArgument(Rank rank, const std::function<void()>& resume) override;
   absl::Status DeviceBegins(Rank rank, ValueStore& values) override;
   void DeviceEnds(Rank rank, ValueStore& values, const VectorClock& clock) override;
   void Failed(const absl::Status& why) override;

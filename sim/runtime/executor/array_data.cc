@@ -41,7 +41,7 @@ void ArrayData::SetReady(Simulation& simulation, Tensor made) {
   is_settled = true;
   value = std::move(made);
   deaths = simulation.DeathsOf(device_index);
-  simulation.scheduler.Notify(waiting);
+  Announce(simulation);
 }
 
 void ArrayData::SetFailed(Simulation& simulation, const absl::Status& why) {
@@ -49,7 +49,12 @@ void ArrayData::SetFailed(Simulation& simulation, const absl::Status& why) {
   is_settled = true;
   error = why;
   memory.reset();
+  Announce(simulation);
+}
+
+void ArrayData::Announce(Simulation& simulation) {
   simulation.scheduler.Notify(waiting);
+  for (const std::function<void()>& dependant : std::exchange(dependants, {})) dependant();
 }
 
 absl::Status ArrayData::Check(Simulation& simulation) const {

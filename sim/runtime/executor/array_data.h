@@ -4,8 +4,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -58,6 +60,8 @@ struct ArrayData {
   // Of one that is settled: its launch's error, or that its device has died since.
   absl::Status Check(Simulation& simulation) const;
 
+  void Announce(Simulation& simulation);
+
   int device_index = 0;
   // Known before it is ready: whether anything that it comes from has values.
   bool may_have_values = false;
@@ -71,6 +75,8 @@ struct ArrayData {
   // The ops that whoever has waited for it knows to have ended.
   VectorClock clock;
   Signal waiting;
+  // Copies and launches that wait for it. Each is called once, when it is settled.
+  std::vector<std::function<void()>> dependants;
 };
 
 struct ArrayHandle {

@@ -97,6 +97,11 @@ int64_t Execution::ActivityOfOthers() const {
 void Execution::BeginDevice(Rank rank) {
   DeviceRun& run = runs_[rank];
   PODSIM_CHECK(run.phase == DeviceRun::Phase::kQueued);
+  const auto begin_later = [this, rank] {
+    engine_.After(0, Who(Actor::kProgram, EventTagOf(rank)), this,
+                  kBeginsDevice | EventTagOf(rank));
+  };
+  if (client_ != nullptr && client_->AwaitsArgument(rank, begin_later)) return;
   run.phase = DeviceRun::Phase::kRunning;
   if (!failure_.ok()) {
     HandOverDevice(rank);

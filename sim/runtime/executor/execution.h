@@ -10,6 +10,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -34,7 +35,10 @@ namespace podsim {
 class ExecutionClient {
  public:
   virtual ~ExecutionClient() = default;
-  // The device's earlier launches have ended.
+  // If an argument of the device is still on its way, this calls `resume` once it has come, and
+  // returns true.
+  virtual bool AwaitsArgument(Rank rank, const std::function<void()>& resume) = 0;
+  // The device's earlier launches have ended, and its arguments have come.
   virtual absl::Status DeviceBegins(Rank rank, ValueStore& values) = 0;
   // `clock` knows every op of the launch on that device.
   virtual void DeviceEnds(Rank rank, ValueStore& values, const VectorClock& clock) = 0;

@@ -44,7 +44,8 @@ void Simulation::RenewWorkLimit() {
 }
 
 absl::StatusOr<Stream> Simulation::CopyStream(Device& device, int device_index, CopyLane lane) {
-  static constexpr std::array kNames = {"copy in", "copy out", "arrays in", "arrays out"};
+  static constexpr std::array kNames = {"copy in", "copy out", "arrays in", "arrays out",
+                                        "arrays to peers"};
   Stream& stream = copy_streams_[{device_index, lane}];
   if (stream.object == nullptr) {
     PODSIM_ASSIGN_OR_RETURN(stream, device.CreateStream(kNames.at(static_cast<size_t>(lane))));

@@ -27,7 +27,7 @@ struct DeviceTurn {
 
 // A device has a stream for each, so that copies overlap compute and each other, and an array's
 // copy does not wait for a launch's.
-enum class CopyLane : uint8_t { kLaunchIn, kLaunchOut, kArrayIn, kArrayOut };
+enum class CopyLane : uint8_t { kLaunchIn, kLaunchOut, kArrayIn, kArrayOut, kArrayToPeer };
 
 struct Simulation {
   // Without an `order`, events go by the seed.
@@ -48,6 +48,9 @@ struct Simulation {
   absl::StatusOr<Stream> CopyStream(Device& device, int device_index, CopyLane lane);
   // For a failed launch, whose streams may hold its error or its copies.
   void AbandonLaunchCopyStreams(int device_index);
+  void AbandonCopyStream(int device_index, CopyLane lane) {
+    copy_streams_.erase({device_index, lane});
+  }
 
   // The present host, or the test, has learnt where all stand. See dropped_calls.h.
   void Resynchronise() { scheduler.current().resynchronised_at = launch_count; }

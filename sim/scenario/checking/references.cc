@@ -2,10 +2,13 @@
 
 #include "absl/strings/str_replace.h"
 
+#include "podsim/sim/base/io/files.h"
 #include "podsim/sim/base/json/json_edit.h"
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/base/support/check.h"
+#include "podsim/sim/formats/npy_file.h"
+#include "podsim/sim/model/json/model_json.h"
 
 namespace podsim {
 namespace {
@@ -32,6 +35,16 @@ std::optional<Json> TakeChild(Json value, std::string_view& path) {
   return child;
 }
 
+std::string TensorOfFile(Json reference, const std::filesystem::path& folder) {
+  const std::optional<Json> dtype = reference.Given("dtype");
+  if (reference.size() > (dtype ? 2 : 1)) reference.Fail(R"("$npy" takes only "dtype" beside it)");
+  const std::filesystem::path path = folder / reference["$npy"].AsString();
+  if (!Exists(path)) reference["$npy"].Fail(Cat("there is no file ", Quoted(path.string())));
+  JsonWriter out;
+  WriteTensor(LoadNpy(path, dtype ? std::optional(Read<DType>(*dtype)) : std::nullopt), out);
+  return out.Take();
+}
+
 std::string DescribeIds(const Topology& topology) {
   const std::vector<int> ids = topology.ids();
   JsonWriter out;
@@ -43,11 +56,14 @@ std::string DescribeIds(const Topology& topology) {
 
 }  // namespace
 
-bool IsReference(Json value) { return value.Find("$from") || value.Find("$per_device"); }
+bool IsReference(Json value) {
+  return value.Find("$from") || value.Find("$per_device") || value.Find("$npy");
+}
 
 bool HasReference(Json value) {
   for (const Json child : value) {
-    if (child.key() == "$from" || child.key() == "$per_device") return true;
+    if (child.key() == "$from" || child.key() == "$per_device" || child.key() == "$npy")
+      return true;
     if (child.size() > 0 && HasReference(child)) return true;
   }
   return false;
@@ -116,6 +132,10 @@ absl::Status References::Rewrite(Json value, JsonWriter& out) {
     out.BeginArray();
     for (size_t i = 0; i < topology_.numbered().size(); ++i) Copy(value, text, out);
     out.EndArray();
+    return absl::OkStatus();
+  }
+  if (value.Find("$npy")) {
+    Copy(value, TensorOfFile(value, folder_), out);
     return absl::OkStatus();
   }
   if (value.size() == 0) {

@@ -1,10 +1,12 @@
-// {"$from": "name.key"}, a value from an earlier step's answer or from the topology, and
-// {"$per_device": value}, a list with the value once for each device that has an id.
+// {"$from": "name.key"}, a value from an earlier step's answer or from the topology;
+// {"$per_device": value}, a list with the value once for each device that has an id; and
+// {"$npy": "path"}, the tensor in one of NumPy's files.
 #pragma once
 
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 
@@ -20,7 +22,9 @@ bool HasReference(Json value);
 
 class References {
  public:
-  explicit References(const Topology& topology) : topology_(topology) {}
+  // Paths start from `folder`.
+  References(const Topology& topology, std::string folder)
+      : topology_(topology), folder_(std::move(folder)) {}
 
   // Keeps the answer of a step that has a name. A later step of that name takes its place.
   void Remember(Json step, const std::string& answer);
@@ -40,6 +44,7 @@ class References {
   absl::StatusOr<Json> Follow(Json reference);
 
   const Topology& topology_;
+  std::string folder_;
   std::map<std::string, Answer, std::less<>> answers_;
   size_t copied_bytes_ = 0;
 };

@@ -77,7 +77,8 @@ bool NamesFile(Json value) {
   const std::string_view key = value.key();
   if (!value.is_string()) return false;
   if (key == "model") return !Transformer::Named(value.AsString());
-  return key == "graph" || key == "hlo" || key == "unsharded" || key == "topology" || key == "file";
+  return key == "graph" || key == "hlo" || key == "unsharded" || key == "$npy" ||
+         key == "topology" || key == "file";
 }
 
 std::string ScenarioSchema() {

@@ -2,6 +2,7 @@
 
 #include "podsim/sim/formats/graphs/graph_json.h"
 #include "podsim/sim/scenario/checking/update.h"
+#include "podsim/sim/scenario/running/saved_tensors.h"
 #include "podsim/sim/scenario/running/step_verdict.h"
 #include "podsim/sim/scenario/running/update_rules.h"
 
@@ -27,7 +28,8 @@ PlainRun::PlainRun(WithoutSteps, Scenario scenario, const ScenarioOptions& optio
                .seed = options.seed.value_or(source().input.seed),
                .faults = source().input.faults,
                .devices = options.devices,
-               .folder = source().folder},
+               .folder = source().folder,
+               .arrays = options.arrays},
       fired_(context_.faults.size()) {}
 
 PlainRun::PlainRun(Scenario scenario, const ScenarioOptions& options, TopologyCache* cache)
@@ -38,7 +40,7 @@ PlainRun::PlainRun(Scenario scenario, const ScenarioOptions& options, TopologyCa
   }
   result_.explained = context_.explain;
   result_.assumptions = context_.topology.spec().assumptions;
-  References references(context_.topology);
+  References references(context_.topology, source().folder);
   for (const Json step : *input.steps) RunStep(step, references);
   // A step that failed may have ended before the fault was due.
   if (!input.faults.empty() && result_.holds())
@@ -86,6 +88,7 @@ void PlainRun::RunStep(Json written, References& references) {
     result.answer = std::move(answer.text);
     traces_.back() = std::move(effects.trace);
     NoteFaults(*step.resolved, effects);
+    if (step.header.save) SaveTensors(result.answer, *step.resolved, source().folder);
   } else {
     step.status = derived.status();
     result.answer = RefusalJson(step.status);

@@ -14,6 +14,7 @@
 #include "podsim/sim/runtime/cluster.h"
 #include "podsim/sim/scenario/steps/op_cost_fields.h"
 #include "podsim/sim/scenario/steps/sharded_input.h"
+#include "podsim/sim/scenario/steps/step_tensors.h"
 #include "podsim/sim/topology/topology.h"
 
 namespace podsim {
@@ -112,7 +113,7 @@ absl::Status AnswerGraph(const GraphInput& input, const SimulationInput& simulat
   std::vector<const TensorLiteral*> literals;
   for (const auto& [name, literal] : input.feeds) literals.push_back(&literal);
   PODSIM_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors,
-                          MaterializeAll(literals, context.seed, [&](size_t i) {
+                          MaterializeAll(literals, context, [&](size_t i) {
                             return Cat("the feed ", Quoted(input.feeds[i].first));
                           }));
   for (size_t i = 0; i < tensors.size(); ++i)
@@ -122,14 +123,14 @@ absl::Status AnswerGraph(const GraphInput& input, const SimulationInput& simulat
                             context.backend->run(cluster, context.graph, options));
     std::vector<std::optional<Tensor>> outputs;
     for (const auto& [name, tensor] : result.outputs) outputs.emplace_back(tensor);
-    PODSIM_RETURN_IF_ERROR(CheckValueCount(outputs));
+    PODSIM_RETURN_IF_ERROR(CheckValueCount(outputs, context));
     std::set<std::string_view> written;
     out.Key("outputs").BeginObject();
     for (const auto& [name, tensor] : result.outputs) {
       const bool is_first_fetch = written.insert(name).second;
       if (!is_first_fetch) continue;
       out.Key(name);
-      WriteTensor(tensor, out);
+      WriteOutput(tensor, context, out);
     }
     out.EndObject();
     WriteRunResult(context.topology, result.run, out);

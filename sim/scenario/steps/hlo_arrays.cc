@@ -7,12 +7,13 @@
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/formats/hlo_file.h"
 #include "podsim/sim/lowering/global_arrays.h"
+#include "podsim/sim/scenario/steps/step_tensors.h"
 
 namespace podsim {
 namespace {
 
 absl::StatusOr<std::vector<std::vector<Tensor>>> InputsByDevice(
-    const std::vector<std::vector<TensorLiteral>>& given, uint64_t seed) {
+    const std::vector<std::vector<TensorLiteral>>& given, const StepContext& context) {
   std::vector<const TensorLiteral*> literals;
   std::vector<std::pair<size_t, size_t>> places;
   for (size_t device = 0; device < given.size(); ++device) {
@@ -24,7 +25,8 @@ absl::StatusOr<std::vector<std::vector<Tensor>>> InputsByDevice(
   const auto name = [&](size_t i) {
     return Cat("inputs[", places[i].first, "][", places[i].second, "]");
   };
-  PODSIM_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors, MaterializeAll(literals, seed, name));
+  PODSIM_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors,
+                          MaterializeAll(literals, context, name));
   std::vector<std::vector<Tensor>> inputs(given.size());
   for (size_t i = 0; i < tensors.size(); ++i) inputs[places[i].first].push_back(tensors[i]);
   return inputs;
@@ -54,7 +56,7 @@ absl::StatusOr<HloArrays> HloArrays::Read(const HloInput& input, const StepConte
                                           const HloModule& module) {
   HloArrays arrays;
   if (input.inputs) {
-    PODSIM_ASSIGN_OR_RETURN(arrays.inputs_, InputsByDevice(*input.inputs, context.seed));
+    PODSIM_ASSIGN_OR_RETURN(arrays.inputs_, InputsByDevice(*input.inputs, context));
     return arrays;
   }
   if (input.unsharded) {
@@ -64,7 +66,7 @@ absl::StatusOr<HloArrays> HloArrays::Read(const HloInput& input, const StepConte
     std::vector<const TensorLiteral*> literals;
     for (const TensorLiteral& literal : *input.global_inputs) literals.push_back(&literal);
     const auto name = [](size_t i) { return Cat("global_inputs[", i, "]"); };
-    PODSIM_ASSIGN_OR_RETURN(arrays.global_inputs_, MaterializeAll(literals, context.seed, name));
+    PODSIM_ASSIGN_OR_RETURN(arrays.global_inputs_, MaterializeAll(literals, context, name));
   } else if (arrays.unsharded_) {
     PODSIM_ASSIGN_OR_RETURN(arrays.global_inputs_, RandomInputs(*arrays.unsharded_, context.seed));
   } else {

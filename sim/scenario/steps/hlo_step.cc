@@ -19,7 +19,7 @@
 #include "podsim/sim/runtime/program.h"
 #include "podsim/sim/scenario/steps/hlo_arrays.h"
 #include "podsim/sim/scenario/steps/mesh_fields.h"
-#include "podsim/sim/scenario/steps/sharded_input.h"
+#include "podsim/sim/scenario/steps/step_tensors.h"
 #include "podsim/sim/topology/hardware/possible_kinds.h"
 #include "podsim/sim/topology/json/topology_fields.h"
 #include "podsim/sim/topology/topology.h"
@@ -54,13 +54,13 @@ absl::StatusOr<HloOptions> OptionsOf(const HloInput& input, const StepContext& c
   return options;
 }
 
-absl::Status WriteOutputs(const HloResult& result, JsonWriter& out) {
+absl::Status WriteOutputs(const HloResult& result, const StepContext& context, JsonWriter& out) {
   std::vector<std::optional<Tensor>> with_values;
   for (const std::vector<Tensor>& outputs : result.outputs) {
     std::copy_if(outputs.begin(), outputs.end(), std::back_inserter(with_values),
                  [](const Tensor& output) { return output.has_values(); });
   }
-  PODSIM_RETURN_IF_ERROR(CheckValueCount(with_values));
+  PODSIM_RETURN_IF_ERROR(CheckValueCount(with_values, context));
   out.Key("outputs").BeginArray();
   for (const std::vector<Tensor>& outputs : result.outputs) {
     out.BeginArray();
@@ -68,7 +68,7 @@ absl::Status WriteOutputs(const HloResult& result, JsonWriter& out) {
       out.BeginObject()
           .Member("dtype", result.output_dtypes[i])
           .Member("shape", outputs[i].shape());
-      WriteValues(outputs[i], out);
+      WriteOutputValues(outputs[i], context, out);
       out.EndObject();
     }
     out.EndArray();
@@ -280,7 +280,7 @@ absl::Status AnswerHlo(const HloInput& input, const StepContext& context, JsonWr
       fits.reset();
     }
 
-    PODSIM_RETURN_IF_ERROR(WriteOutputs(result, out));
+    PODSIM_RETURN_IF_ERROR(WriteOutputs(result, context, out));
     WriteFigures(context.topology, result, fits, out);
     WriteUncostedOps(result.uncosted_ops, out);
     if (plain) WriteReadings(context.topology, result, *plain, out);

@@ -13,6 +13,7 @@
 #include "podsim/sim/scenario/steps/hlo_step.h"
 #include "podsim/sim/scenario/steps/sharded_input.h"
 #include "podsim/sim/scenario/steps/simulated_step.h"
+#include "podsim/sim/scenario/steps/step_tensors.h"
 #include "podsim/sim/topology/hardware/possible_kinds.h"
 #include "podsim/sim/topology/json/topology_fields.h"
 
@@ -69,7 +70,8 @@ struct RunInput : HloInput, GraphInput {
   }
 };
 
-absl::StatusOr<CollectiveRequest> MakeRequest(const CollectiveInput& input, uint64_t seed) {
+absl::StatusOr<CollectiveRequest> MakeRequest(const CollectiveInput& input,
+                                              const StepContext& context) {
   PODSIM_RETURN_IF_ERROR(input.groups.status());
   CollectiveRequest request{input, *input.groups, {}, input.bytes, input.sizes};
   if (!input.inputs) return request;
@@ -77,16 +79,17 @@ absl::StatusOr<CollectiveRequest> MakeRequest(const CollectiveInput& input, uint
   std::vector<const TensorLiteral*> literals;
   for (const TensorLiteral& literal : *input.inputs) literals.push_back(&literal);
   PODSIM_ASSIGN_OR_RETURN(
-      request.inputs, MaterializeAll(literals, seed, [](size_t i) { return Cat("input ", i); }));
+      request.inputs, MaterializeAll(literals, context, [](size_t i) { return Cat("input ", i); }));
   return request;
 }
 
-absl::Status WriteOutputs(const std::vector<std::optional<Tensor>>& outputs, JsonWriter& out) {
-  PODSIM_RETURN_IF_ERROR(CheckValueCount(outputs));
+absl::Status WriteOutputs(const std::vector<std::optional<Tensor>>& outputs,
+                          const StepContext& context, JsonWriter& out) {
+  PODSIM_RETURN_IF_ERROR(CheckValueCount(outputs, context));
   out.Key("outputs").BeginArray();
   for (const std::optional<Tensor>& output : outputs) {
     if (output) {
-      WriteTensor(*output, out);
+      WriteOutput(*output, context, out);
     } else {
       out.Null();
     }
@@ -98,11 +101,11 @@ absl::Status WriteOutputs(const std::vector<std::optional<Tensor>>& outputs, Jso
 absl::Status AnswerCollective(const CollectiveInput& input, const StepContext& context,
                               JsonWriter& out) {
   if (!input.inputs) PODSIM_RETURN_IF_ERROR(RequireKnownFabric(context.topology));
-  PODSIM_ASSIGN_OR_RETURN(const CollectiveRequest request, MakeRequest(input, context.seed));
+  PODSIM_ASSIGN_OR_RETURN(const CollectiveRequest request, MakeRequest(input, context));
   return Simulate(input, context, out, [&](Cluster& cluster) {
     PODSIM_ASSIGN_OR_RETURN(const CollectiveResult result,
                             context.backend->collective(cluster, request));
-    if (input.inputs) PODSIM_RETURN_IF_ERROR(WriteOutputs(result.outputs, out));
+    if (input.inputs) PODSIM_RETURN_IF_ERROR(WriteOutputs(result.outputs, context, out));
     out.Member("time_ns", ToNanoseconds(result.time)).Member("algorithm", result.algorithm);
     out.Member("calibrated",
                input.sizes.empty() && IsCalibrated(context.topology, input, request.groups));
@@ -114,7 +117,7 @@ absl::Status AnswerCollective(const CollectiveInput& input, const StepContext& c
 
 absl::Status AnswerReshard(const ReshardInput& input, const StepContext& context, JsonWriter& out) {
   PODSIM_ASSIGN_OR_RETURN(const Tensor tensor,
-                          input.MakeTensor(input.dtype.value_or(DType::kU8), context.seed));
+                          input.MakeTensor(input.dtype.value_or(DType::kU8), context));
   const absl::StatusOr<Tiles> from = input.TilesOf(input.from, tensor.shape(), context.topology);
   const absl::StatusOr<Tiles> to = input.TilesOf(input.to, tensor.shape(), context.topology);
   if (!from.ok()) return WithContext("from", from.status());
@@ -122,7 +125,7 @@ absl::Status AnswerReshard(const ReshardInput& input, const StepContext& context
   return Simulate(input, context, out, [&](Cluster& cluster) {
     PODSIM_ASSIGN_OR_RETURN(const ReshardResult result,
                             context.backend->reshard(cluster, tensor, *from, *to));
-    PODSIM_RETURN_IF_ERROR(WriteTiles(*to, result.pieces, out));
+    PODSIM_RETURN_IF_ERROR(WriteTiles(*to, result.pieces, context, out));
     out.Member("bytes_moved", result.bytes_moved).Member("time_ns", ToNanoseconds(result.time));
     WriteBusiestLink(context.topology, cluster.busiest_link(), result.time, out);
     // Only collectives have been compared with measurements.

@@ -3,11 +3,13 @@
 #include "podsim/sim/base/limits.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
+#include "podsim/sim/scenario/steps/step_tensors.h"
 
 namespace podsim {
 
-absl::StatusOr<Tensor> ShardedInput::MakeTensor(DType dtype, uint64_t seed) const {
-  return tensor ? tensor->Materialize(seed) : Tensor::ShapeOnly(dtype, shape.value());
+absl::StatusOr<Tensor> ShardedInput::MakeTensor(DType dtype, const StepContext& context) const {
+  return tensor ? Materialize(*tensor, context, context.seed)
+                : Tensor::ShapeOnly(dtype, shape.value());
 }
 
 absl::StatusOr<Tiles> ShardedInput::TilesOf(const ShardingInput& input, const Shape& whole,
@@ -40,20 +42,9 @@ absl::StatusOr<Tiles> ShardedInput::TilesOf(const ShardingInput& input, const Sh
   return by_id;
 }
 
-absl::Status CheckValueCount(const std::vector<std::optional<Tensor>>& tensors) {
-  int64_t count = 0;
-  for (const std::optional<Tensor>& tensor : tensors) {
-    if (tensor && tensor->has_values()) count = SaturatingAdd(count, tensor->element_count());
-  }
-  if (count <= limits::kAnswerValues) return absl::OkStatus();
-  return Refuse(Reason::kLimitExceeded, "the answer would hold ", count,
-                " values, past the limit of ", limits::kAnswerValues,
-                "\n  Leave out the values: a shape alone can have any size.");
-}
-
 absl::Status WriteTiles(const Tiles& tiles, const std::vector<std::optional<Tensor>>& pieces,
-                        JsonWriter& out) {
-  PODSIM_RETURN_IF_ERROR(CheckValueCount(pieces));
+                        const StepContext& context, JsonWriter& out) {
+  PODSIM_RETURN_IF_ERROR(CheckValueCount(pieces, context));
   out.Key("tiles").BeginArray();
   for (size_t id = 0; id < tiles.size(); ++id) {
     const std::optional<Tile>& tile = tiles[id];
@@ -62,7 +53,7 @@ absl::Status WriteTiles(const Tiles& tiles, const std::vector<std::optional<Tens
       continue;
     }
     out.BeginObject().Member("offset", tile->offset).Member("shape", tile->shape);
-    WriteValues(pieces[id].value(), out);
+    WriteOutputValues(pieces[id].value(), context, out);
     out.EndObject();
   }
   out.EndArray();

@@ -15,7 +15,7 @@ struct ShardedInput {
   static void Require(Json step) { RequireOneOf(step, "shape", "tensor"); }
 
   // With `dtype` if there is only a shape.
-  absl::StatusOr<Tensor> MakeTensor(DType dtype, uint64_t seed) const;
+  absl::StatusOr<Tensor> MakeTensor(DType dtype, const StepContext& context) const;
   // By device id.
   absl::StatusOr<Tiles> TilesOf(const ShardingInput& input, const Shape& whole,
                                 const Topology& topology,
@@ -30,11 +30,8 @@ Fields<Struct> ShardedFields() {
               "devices", "The devices that the sharding numbers from 0. Default: all.")};
 }
 
-// Refuses an answer that would print too many values.
-absl::Status CheckValueCount(const std::vector<std::optional<Tensor>>& tensors);
-
 // Writes the member "tiles".
 absl::Status WriteTiles(const Tiles& tiles, const std::vector<std::optional<Tensor>>& pieces,
-                        JsonWriter& out);
+                        const StepContext& context, JsonWriter& out);
 
 }  // namespace podsim

@@ -10,11 +10,11 @@ struct ShardInput : ShardedInput {
 };
 
 absl::Status AnswerShard(const ShardInput& input, const StepContext& context, JsonWriter& out) {
-  PODSIM_ASSIGN_OR_RETURN(const Tensor tensor, input.MakeTensor(DType::kF32, context.seed));
+  PODSIM_ASSIGN_OR_RETURN(const Tensor tensor, input.MakeTensor(DType::kF32, context));
   PODSIM_ASSIGN_OR_RETURN(const Tiles tiles, input.TilesOf(input.sharding, tensor.shape(),
                                                            context.topology, *context.backend));
   PODSIM_ASSIGN_OR_RETURN(const auto pieces, SplitTensor(tensor, tiles));
-  return WriteTiles(tiles, pieces, out);
+  return WriteTiles(tiles, pieces, context, out);
 }
 
 }  // namespace

@@ -48,25 +48,6 @@ absl::Status Simulate(const SimulationInput& input, const StepContext& context, 
   });
 }
 
-absl::StatusOr<std::vector<Tensor>> MaterializeAll(
-    const std::vector<const TensorLiteral*>& literals, uint64_t seed,
-    const std::function<std::string(size_t)>& name) {
-  int64_t bytes = 0;
-  for (const TensorLiteral* literal : literals) bytes = SaturatingAdd(bytes, literal->ValueBytes());
-  if (bytes > limits::kValueBytes) {
-    return Refuse(Reason::kLimitExceeded, "the inputs' values pass the limit of ",
-                  FormatBytes(limits::kValueBytes),
-                  " of real memory\n  Leave out the values: a shape alone can have any size.");
-  }
-  std::vector<Tensor> tensors;
-  for (const TensorLiteral* literal : literals) {
-    const absl::StatusOr<Tensor> tensor = literal->Materialize(Mix(seed, tensors.size()));
-    if (!tensor.ok()) return WithContext(name(tensors.size()), tensor.status());
-    tensors.push_back(*tensor);
-  }
-  return tensors;
-}
-
 void WriteBusiestLink(const Topology& topology, const std::optional<BusiestLink>& link,
                       Duration time, JsonWriter& out) {
   out.Key("busiest_link");

@@ -49,11 +49,6 @@ absl::Status OnNewCluster(const SimulationInput& input, const StepContext& conte
 absl::Status Simulate(const SimulationInput& input, const StepContext& context, JsonWriter& out,
                       const ClusterAction& action);
 
-// Tensors with their values, unless together they pass the limit. `name` names one by its position.
-absl::StatusOr<std::vector<Tensor>> MaterializeAll(
-    const std::vector<const TensorLiteral*>& literals, uint64_t seed,
-    const std::function<std::string(size_t)>& name);
-
 // These write members of an answer.
 void WriteBusiestLink(const Topology& topology, const std::optional<BusiestLink>& link,
                       Duration time, JsonWriter& out);

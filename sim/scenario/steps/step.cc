@@ -55,6 +55,8 @@ struct Table<StepHeader> {
             Optional<&StepHeader::description>("description", "For readers."),
             Optional<&StepHeader::expect, ExpectCodec>("expect", "What the answer must match."),
             Optional<&StepHeader::tolerance>("tolerance", "How far numbers may differ."),
+            Optional<&StepHeader::save>(
+                "save", "A folder, to which each tensor of the answer is written as a .npy file."),
             Optional<&StepHeader::recorded_by>(
                 "recorded_by", "The backend that gave \"expect\". --update leaves it alone.")};
   }

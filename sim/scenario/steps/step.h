@@ -32,6 +32,8 @@ struct StepEffects {
   std::vector<bool> faults_fired;
 };
 
+struct LentArrays;
+
 // All that an answer may depend on, besides its step.
 struct StepContext {
   Topology topology;
@@ -48,6 +50,7 @@ struct StepContext {
   std::string folder;
   // What works the answers out.
   const Backend* backend = &Backend::Reference();
+  LentArrays* arrays = nullptr;
 };
 
 // The keys that every step takes.
@@ -58,6 +61,7 @@ struct StepHeader {
   std::optional<Json> expect;
   Tolerance tolerance;
   std::string_view recorded_by;
+  std::optional<std::string> save;
 };
 
 struct StepKind {

@@ -88,7 +88,7 @@ std::string WriteStepQuestion(const PlainRun& plain, const AskedStep& step) {
   const Json json = *step.resolved;
   const uint64_t seed = plain.context().seed;
   std::vector<std::pair<std::string_view, std::string>> members = {
-      {"expect", ""}, {"tolerance", ""}, {"recorded_by", ""}};
+      {"expect", ""}, {"tolerance", ""}, {"recorded_by", ""}, {"save", ""}};
   for (const char* key : {"hlo", "unsharded", "model"}) {
     const std::optional<Json> path = json.Given(key);
     if (path && NamesFile(*path)) members.emplace_back(key, AbsolutePath(plain, *path));

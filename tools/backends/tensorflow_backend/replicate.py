@@ -171,7 +171,9 @@ def launch_devices(module: str) -> list[tuple[str | None, str]]:
 
 def replicate(scenario: Json, step: Json) -> Json:
     listed = listed_nodes(scenario) or []
-    reject_declarations(scenario, {n["op"] for node in listed for n in (node, *node.get("body", ()))})
+    reject_declarations(
+        scenario, {n["op"] for node in listed for n in (node, *node.get("body", ()))}
+    )
     nodes = listed_nodes(scenario) or []
     regions = [
         n for n in nodes if n["op"] == "Replicate" and step.get("node", n["name"]) == n["name"]

@@ -286,6 +286,14 @@ std::string CaseWriter::Elements(const CaseReport& report, int64_t number) {
     if (report.run) {
       out.Member("topology", NumberOf(report.run->context().topology, budget, elements));
       WriteDrawings(report, budget, out);
+    } else if (report.traces.size() == 1 && report.traces[0] != nullptr) {
+      // A script cannot be run again, so it brings its own trace.
+      StepTrace trace = *report.traces[0];
+      trace.events.resize(std::min(trace.events.size(), TimelineLimit(trace.topology)));
+      out.Member("topology", NumberOf(trace.topology, budget, elements));
+      out.Member("seed", "0").Key("drawings").BeginArray().BeginObject();
+      WriteDrawing("timeline", TimelineDrawing(trace), budget, out);
+      out.EndObject().EndArray();
     }
   }
   return elements + DataElement("data-case", Cat(ListRow(report, number, is_failure), "\n",

@@ -1,0 +1,217 @@
+"""`podsim exec`: runs a command in which JAX sees a fake pod, and then reports.
+
+The command gets the pod's settings in its environment, and a folder on PYTHONPATH whose sitecustomize
+opens the pod once JAX is imported. Each process that used a pod appends a line to a file without a
+name, which this process reads at the end.
+"""
+
+import argparse
+import ctypes
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import IO, Any
+
+from podsim import _native
+from podsim.errors import BadInput
+from podsim.pod import pod_settings
+from podsim.topology import Topology
+
+SETTINGS_VARIABLE = "PODSIM_EXEC"
+STARTUP_FOLDER = Path(__file__).parent / "startup"
+PR_SET_PDEATHSIG = 1
+
+
+def parse_arguments(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="podsim exec",
+        description="Run a command in which JAX sees a fake pod.",
+        epilog="example: podsim exec --topology tpu-v5p-128 -- python train.py",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--topology", required=True, help="a preset, a file or JSON")
+    add("--slices", type=int, metavar="N", help="how many of that TPU slice there are")
+    add("--hosts", type=int, metavar="N", help="how many of that GPU host there are")
+    add("--shape-only", action="store_true", help="compute only small arrays, such as counters")
+    add("--report", metavar="FILE", help="write the figures as JSON")
+    add("--trace", metavar="FILE", help="write a trace for Perfetto")
+    add("--html", metavar="FILE", help="write a page with the figures and a timeline")
+    add("--save-hlo", metavar="FOLDER", help="save each program's module, for `podsim hlo`")
+    add(
+        "--fault",
+        action="append",
+        default=[],
+        metavar="JSON",
+        help='such as \'{"kill": 3, "at": "2ms"}\'',
+    )
+    add(
+        "--seed",
+        type=int,
+        default=0,
+        metavar="N",
+        help="other than 0, kernels take up to 5%% longer",
+    )
+    add(
+        "--attention", choices=["plain", "fused"], help="how attention that is written out is timed"
+    )
+    add(
+        "--op-cost",
+        action="append",
+        default=[],
+        metavar="NAME=TIME",
+        help="for an op of unknown cost",
+    )
+    add(
+        "--trip-count",
+        action="append",
+        default=[],
+        metavar="NAME=N",
+        help="for a loop of unknown count",
+    )
+    add("command", nargs=argparse.REMAINDER, metavar="-- COMMAND...")
+    flags = parser.parse_args(arguments)
+    if flags.command[:1] == ["--"]:
+        del flags.command[0]
+    if not flags.command:
+        parser.error("give a command after --, such as: -- python train.py")
+    return flags
+
+
+def parse_json(flag: str, text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise BadInput(f"{flag}: {text!r} is not JSON: {error}") from None
+
+
+def parse_pairs(flag: str, texts: list[str]) -> dict[str, str]:
+    for text in texts:
+        if "=" not in text:
+            raise BadInput(f"{flag}: {text!r} needs a name, an equals sign and a value")
+    return {name: value for name, _, value in (text.rpartition("=") for text in texts)}
+
+
+def pod_keywords(flags: argparse.Namespace) -> dict[str, Any]:
+    """For FakePod."""
+    machine = {
+        key: getattr(flags, key) for key in ("slices", "hosts") if getattr(flags, key) is not None
+    }
+    counts = parse_pairs("--trip-count", flags.trip_count)
+    return {
+        "topology": Topology(flags.topology, **machine).text,
+        "shape_only": flags.shape_only,
+        "faults": [parse_json("--fault", fault) for fault in flags.fault],
+        "seed": flags.seed,
+        "trace": bool(flags.trace or flags.html),
+        "attention": flags.attention,
+        "op_costs": {
+            name: {"time": time} for name, time in parse_pairs("--op-cost", flags.op_cost).items()
+        },
+        "trip_counts": {name: parse_json("--trip-count", count) for name, count in counts.items()},
+    }
+
+
+def absolute(path: str | None) -> str | None:
+    """The command may change its folder."""
+    return None if path is None else os.path.abspath(path)
+
+
+def environment_for(settings: dict[str, Any]) -> dict[str, str]:
+    paths = [str(STARTUP_FOLDER), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return os.environ | {
+        SETTINGS_VARIABLE: json.dumps(settings),
+        "PYTHONPATH": os.pathsep.join(paths),
+        # A Python that skips the sitecustomize then stops, and does not run on the CPU unnoticed.
+        "JAX_PLATFORMS": "podsim",
+        "TPU_SKIP_MDS_QUERY": "1",
+    }
+
+
+def run_command(command: list[str], environment: dict[str, str]) -> int:
+    """Gives its exit status. It ends if this process does."""
+    prctl = ctypes.CDLL(None).prctl
+    try:
+        child = subprocess.Popen(
+            command,
+            env=environment,
+            close_fds=False,
+            preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
+        )
+    except OSError as error:
+        raise BadInput(f"cannot run {command[0]!r}: {error.strerror}") from None
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _frame: child.send_signal(received))
+    # A terminal interrupts the command too, so it is passed on only where there is none.
+    is_on_terminal = any(os.isatty(stream) for stream in range(3))
+    signal.signal(
+        signal.SIGINT,
+        lambda received, _frame: None if is_on_terminal else child.send_signal(received),
+    )
+    return child.wait()
+
+
+def script_error(status: int) -> dict[str, Any]:
+    how = (
+        f"exited with status {status}"
+        if status > 0
+        else f"was ended by {signal.Signals(-status).name}"
+    )
+    return {"code": "UNKNOWN", "reason": "script_failed", "message": f"the command {how}"}
+
+
+def error_of(status: int, records: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """Why the run as a whole failed, if it did."""
+    for record in records:
+        error: dict[str, Any] | None = (record["uncaught"] if status != 0 else None) or record[
+            "untold"
+        ]
+        if error:
+            return error
+    if status != 0:
+        return script_error(status)
+    if not records:
+        message = (
+            "no process of the command reported on a fake pod. It did not use JAX's default devices, "
+            "or it left through os._exit, or its Python ignores PYTHONPATH"
+        )
+        return {"code": "FAILED_PRECONDITION", "reason": "pod_not_used", "message": message}
+    return None
+
+
+def report(flags: argparse.Namespace, status: int, lines: IO[bytes]) -> int:
+    records = [json.loads(line) for line in lines if line.endswith(b"\n")]
+    error = error_of(status, records)
+    text = "".join(f"\npodsim: {record['name']}\n{record['summary']}" for record in records)
+    if len(records) > 1:
+        text += f"\npodsim: {len(records)} processes each had a pod of their own. Files are of the last.\n"
+    if error:
+        text += f"\npodsim: failed: {error['message']}\n"
+    print(_native.printable(text), end="", file=sys.stderr)
+    if flags.report:
+        members = {"error": error} if error else records[-1]["answer"]
+        text = json.dumps({"written_by": "podsim"} | members, separators=(",", ":"))
+        _native.write_file(flags.report, text + "\n")
+    return 1 if error else 0
+
+
+def main(arguments: list[str]) -> int:
+    flags = parse_arguments(arguments)
+    keywords = pod_keywords(flags)
+    # Whatever is wrong with the settings shows before the command starts.
+    _native.Pod.open(pod_settings(**keywords), object())
+    inputs = [path for path in (flags.topology, *flags.command) if os.path.isfile(path)]
+    _native.check_outputs(inputs, flags.report, flags.trace, flags.html)
+    with tempfile.TemporaryFile() as lines:
+        settings = {
+            "pod": keywords | {"save_hlo": absolute(flags.save_hlo)},
+            "trace": absolute(flags.trace),
+            "html": absolute(flags.html),
+            "records": f"/proc/{os.getpid()}/fd/{lines.fileno()}",
+        }
+        status = run_command(flags.command, environment_for(settings))
+        return report(flags, status, lines)
