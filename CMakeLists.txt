@@ -14,6 +14,14 @@ if(PROJECT_IS_TOP_LEVEL)
   include(cmake/development.cmake)
 endif()
 
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+endif()
+
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+endif()
+
 find_package(absl REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(nlohmann_json 3.11 REQUIRED)

@@ -54,10 +54,13 @@ TEST(Docs, CommandsPrintWhatIsShown) {
   }
 }
 
-TEST(Docs, PythonIsQuotedFromTheExampleScripts) {
-  const std::string script =
-      WithoutBlanks(ReadFile(PODSIM_ROOT "/scenarios/hlo/compile_examples.py") +
-                    ReadFile(PODSIM_ROOT "/scenarios/graphs/export_step.py"));
+TEST(Docs, PythonIsQuotedFromExamplesAndTests) {
+  std::string script;
+  for (const char* folder : {PODSIM_ROOT "/scenarios", PODSIM_ROOT "/tests/python"}) {
+    for (const fs::path& path : fs::recursive_directory_iterator(folder)) {
+      if (path.extension() == ".py") script += WithoutBlanks(ReadFile(path));
+    }
+  }
   for (const std::string& block : Blocks("python"))
     EXPECT_NE(script.find(WithoutBlanks(block)), std::string::npos) << block;
 }

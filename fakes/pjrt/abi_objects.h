@@ -55,7 +55,7 @@ struct AbiClient {
   std::shared_ptr<Pod> pod;
   std::deque<AbiDevice> device_store;
   std::deque<AbiMemory> memory_store;
-  // In order of id.
+  // Host by host, as jax.devices() lists them.
   std::vector<AbiDevice*> devices;
   std::vector<AbiMemory*> memories;
   // Null for a host's CPU.

@@ -143,8 +143,9 @@ AbiClient::AbiClient(std::shared_ptr<Pod> own_pod)
   const Topology& topology = pod->topology();
   const auto is_in_later_slice = [](const DeviceSpec& device) { return device.slice > 0; };
   const bool has_slices = std::ranges::any_of(topology.devices(), is_in_later_slice);
-  for (const int index : topology.numbered()) {
+  for (int index = 0; index < topology.device_count(); ++index) {
     const DeviceSpec& spec = topology.device(index);
+    if (!spec.id) continue;
     AbiDevice& device =
         device_store.emplace_back(AbiDevice{this, index, static_cast<int>(devices.size()), &spec});
     device.kind = spec.kind.empty() ? spec.type() : spec.kind;

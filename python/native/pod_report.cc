@@ -48,6 +48,8 @@ std::vector<CollectiveTotal> CollectivesByTime(const PodUsage& usage) {
       if (call.calls == 0) continue;
       // One that XLA adds for the program's arguments or results has no line of its own.
       if (call.source.empty()) call.source = program.source;
+      call.source.erase(0, call.source.rfind('/') + 1);
+      call.source.erase(0, call.source.rfind('/') + 1);
       const auto [entry, is_new] = positions.try_emplace(
           {name, call.op, call.source, call.bytes, call.group_size}, totals.size());
       if (is_new) {

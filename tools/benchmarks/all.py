@@ -4,7 +4,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-SCRIPTS = ("kit.py", "suites.py", "limits.py", "network.py", "placer.py", "hlo.py", "training.py")
+SCRIPTS = (
+    "kit.py",
+    "suites.py",
+    "limits.py",
+    "network.py",
+    "placer.py",
+    "hlo.py",
+    "training.py",
+    "fake_pod.py",
+)
 
 
 def main() -> int:

@@ -401,6 +401,11 @@ int Dispatch(std::vector<std::string> arguments, const Console& console) {
   CLI::App* calibrate = app.add_subcommand(
       "calibrate", "Compare with measured collectives or kernels, and fit a topology to them");
   AddCalibrateFlags(*calibrate, calibrate_flags);
+  CLI::App* exec =
+      app.add_subcommand("exec", "Run a JAX script on a fake pod (in the Python package)");
+  CLI::App* torchrun =
+      app.add_subcommand("torchrun", "Run a PyTorch script on every rank (in the Python package)");
+  for (CLI::App* command : {exec, torchrun}) command->prefix_command()->set_help_flag();
   CLI::App* serve = app.add_subcommand("serve", "Answer one scenario a line on standard input");
   CLI::App* schema = app.add_subcommand("schema", "Print a JSON Schema of scenario files");
 
@@ -423,6 +428,12 @@ int Dispatch(std::vector<std::string> arguments, const Console& console) {
   if (calibrate->parsed() && HasKernelTimings(calibrate_flags.paths[0]))
     return CalibrateKernelsCommand(calibrate_flags, console);
   if (calibrate->parsed()) return CalibrateCommand(calibrate_flags, console);
+  if (exec->parsed() || torchrun->parsed()) {
+    throw BadInput(Cat("`", app.get_subcommands()[0]->get_name(),
+                       "` is a command of podsim's Python package\n"
+                       "  Run `pip install .` in podsim's folder, and then `python -m podsim` in "
+                       "place of this program."));
+  }
   if (serve->parsed()) return ServeCommand(console);
   if (!schema->parsed()) {
     console.err << app.help();

@@ -51,13 +51,20 @@ def single_process() -> Iterator[None]:
 @contextlib.contextmanager
 def only_platform(platform: str, factory: Any) -> Iterator[None]:
     """Beside the CPU. No real plug-in is looked for meanwhile."""
-    registration = xla_bridge.BackendRegistration(factory, priority=500, fail_quietly=False)
-    factories = {"cpu": xla_bridge._backend_factories["cpu"], platform: registration}
+
+    def absent() -> None:
+        raise RuntimeError(f"the fake pod's platform is {platform}")
+
+    accelerators = xla_bridge._backend_factories.keys() - {"cpu"}
+    factories = dict.fromkeys(
+        accelerators, xla_bridge.BackendRegistration(absent, priority=0, fail_quietly=True)
+    )
+    factories[platform] = xla_bridge.BackendRegistration(factory, priority=500, fail_quietly=False)
     platforms = jax.config.jax_platforms
     jax.config.update("jax_platforms", f"{platform},cpu")
     try:
         with (
-            mock.patch.dict(xla_bridge._backend_factories, factories, clear=True),
+            mock.patch.dict(xla_bridge._backend_factories, factories),
             mock.patch.dict(xla_bridge._topology_factories, clear=True),
             mock.patch.object(xla_bridge, "_plugins_registered", True),
             mock.patch.object(hardware_utils, "has_visible_nvidia_gpu", lambda: platform == "cuda"),

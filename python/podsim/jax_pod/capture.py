@@ -100,6 +100,12 @@ def module_of(proto: bytes) -> Any:
     return _hlo.HloModule.from_serialized_hlo_module_proto(proto)
 
 
+def text_of(proto: bytes, replicas: int, partitions: int) -> str:
+    """The proto lacks the counts of devices, which the first line of a module's text has."""
+    header, _, body = module_of(proto).to_string().partition("\n")
+    return f"{header}, replica_count={replicas}, num_partitions={partitions}\n{body}"
+
+
 @dataclasses.dataclass(frozen=True)
 class Module:
     text: str
@@ -126,5 +132,5 @@ def of_call(jitted: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Modu
     ((module, options),) = requests
     with module.context:
         copy = ir.Module.parse(mlir.module_to_bytecode(module))
-    text = module_of(capture(copy, options)).to_string()
-    return Module(text, assigned_ids(options).reshape(-1).tolist())
+    ids = assigned_ids(options)
+    return Module(text_of(capture(copy, options), *ids.shape), ids.reshape(-1).tolist())

@@ -18,7 +18,7 @@ from jax._src.interpreters import mlir
 from jax._src.lib import _jax
 from jax._src.lib import xla_client as xc
 from jax._src.lib.mlir import ir
-from jax._src.sharding_impls import GSPMDSharding
+from jax._src.sharding_impls import GSPMDSharding, make_single_device_sharding
 
 from podsim import _native, places
 from podsim.errors import Refusal, unsupported
@@ -60,7 +60,8 @@ def type_of(shape: Any) -> tuple[str, tuple[int, ...]]:
         return "token", ()
     if not shape.is_static():
         raise unsupported("podsim's fake pod has no arrays of dynamic size")
-    return shape.xla_element_type().name, shape.dimensions()
+    # jaxlib's own list of element types lacks some.
+    return repr(shape).partition("[")[0], shape.dimensions()
 
 
 def aval_of(shape: Any) -> Any:
@@ -112,7 +113,7 @@ class Program:
         self.parameters = [type_of(shape) for shape in self._parameter_shapes]
         self.results = [type_of(shape) for shape in self._result_shapes]
         # The native pod takes it away.
-        self.text = str(capture.module_of(self._proto).to_string())
+        self.text = capture.text_of(self._proto, self.replicas, self.partitions)
         self.obstacle = obstacle_to_values(self.text, len(self.device_ids))
         self.notes: list[str] = []
         self.shape_only_notes = (
@@ -137,6 +138,10 @@ class Program:
     @functools.cached_property
     def _everywhere(self) -> Any:
         return GSPMDSharding.get_replicated(self._devices)
+
+    @functools.cached_property
+    def _alone(self) -> list[Any]:
+        return [make_single_device_sharding(device) for device in self._devices]
 
     @functools.cached_property
     def _executable(self) -> Any:
@@ -170,10 +175,13 @@ class Program:
                 else piece.view(aval.dtype).reshape(aval.shape)
                 for piece in pieces
             ]
+        # One at a time: of a replicated array, jaxlib would take only the first.
         with config.transfer_guard("allow"):
-            return xc.batched_device_put(
-                aval, self._everywhere, shards, self._devices, True, enable_x64=True
-            )
+            placed = [
+                xc.batched_device_put(aval, alone, [shard], [device], True, enable_x64=True)
+                for shard, device, alone in zip(shards, self._devices, self._alone, strict=True)
+            ]
+        return xc.ArrayImpl(aval, self._everywhere, placed, committed=True, _skip_checks=True)
 
     def run(self, arguments: list[Any]) -> list[Any]:
         results = self._executable.execute_sharded(arguments, with_tokens=True)

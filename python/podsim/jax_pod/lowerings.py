@@ -1,40 +1,40 @@
-"""JAX lowers a few primitives to calls that only an accelerator's compiler or libraries have."""
+"""How JAX lowers primitives for a fake pod.
+
+A primitive that has a rule for the CPU gets that rule. Values are then those of plain CPUs, bit for
+bit, and the module is of the kind that podsim knows how to time as an accelerator's.
+"""
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 from jax._src.interpreters import mlir
 
-# The rest of a TPU's own rules give plain HLO.
-REPLACED_ON_TPU = {"lu", "empty", "ragged_dot_general", "approx_top_k"}
-# The rest of a GPU's own rules call cuSOLVER, cuSPARSE or jaxlib's kernels.
-KEPT_ON_GPU = {
-    "all_gather", "all_gather_invariant", "all_gather_reduced", "reduce_scatter", "unreduced_reduce_scatter",
-    "psend", "precv", "pbroadcast", "device_put", "check", "debug_callback", "debug_print",
-}  # fmt: skip
-
-
-def is_replaced(primitive: Any, platform: str) -> bool:
-    if platform == "tpu":
-        return primitive.name in REPLACED_ON_TPU
-    return primitive.name not in KEPT_ON_GPU
+# These keep the platform's rule, which says what the real machine accepts or where an array lies.
+KEPT = {"dot_general", "device_put", "check", "debug_callback", "debug_print"}
+KEPT_PREFIXES = ("all_gather", "reduce_scatter", "unreduced_reduce_scatter")
 
 
 @contextlib.contextmanager
 def portable(platform: str) -> Iterator[None]:
-    """Those primitives get JAX's rule for any platform, or else the CPU's."""
-    rules = mlir._platform_specific_lowerings
+    """The platform's other rules call libraries that a CPU lacks, and give way to the general ones."""
+    own = mlir._platform_specific_lowerings[platform]
+    for_cpu = mlir._platform_specific_lowerings["cpu"]
+    before = dict(own)
+    # What the real platform cannot lower, such as `eig` on a TPU, stays without a rule.
+    offered = (before.keys() | mlir._lowerings.keys()) & for_cpu.keys()
+    offered |= before.keys() & mlir._lowerings.keys()
     replaced = {
-        primitive: rule
-        for primitive, rule in rules[platform].items()
-        if is_replaced(primitive, platform)
+        each
+        for each in offered
+        if each.name not in KEPT and not each.name.startswith(KEPT_PREFIXES)
     }
     for primitive in replaced:
-        del rules[platform][primitive]
-        if primitive not in mlir._lowerings and primitive in rules["cpu"]:
-            rules[platform][primitive] = rules["cpu"][primitive]
+        own.pop(primitive, None)
+        if primitive in for_cpu:
+            own[primitive] = for_cpu[primitive]
     try:
         yield
     finally:
-        rules[platform].update(replaced)
+        for primitive in replaced:
+            own.pop(primitive, None)
+        own.update(before)
