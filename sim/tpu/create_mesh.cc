@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/check.h"
@@ -121,11 +122,9 @@ absl::StatusOr<std::vector<int>> MeshOneSlice(const Devices& devices, const Mesh
 }
 
 // Each slice becomes one block of the result.
-absl::StatusOr<DeviceGrid> MeshSlices(const Devices& devices, const MeshOptions& options) {
+absl::StatusOr<DeviceGrid> MeshSlices(const std::map<int, Devices>& slices, const MeshOptions& options) {
   if (options.contiguous_submeshes)
     return InvalidMesh("give dcn_shape or contiguous_submeshes, not both");
-  std::map<int, Devices> slices;
-  for (const DeviceSpec* device : devices) slices[device->slice].push_back(device);
   Shape outer = *options.dcn_shape;
   if (!CheckDeviceGrid(outer).ok() || Product(outer) != std::ssize(slices)) {
     return InvalidMesh("dcn_shape ", Bracketed(outer), " must hold all of the topology's ",
@@ -157,12 +156,46 @@ absl::StatusOr<DeviceGrid> MeshSlices(const Devices& devices, const MeshOptions&
 absl::StatusOr<DeviceGrid> MeshDevices(const std::vector<DeviceSpec>& all,
                                        const MeshOptions& options) {
   Devices devices;
+  std::map<int, Devices> slices;
   for (const DeviceSpec& device : all) {
-    if (device.id) devices.push_back(&device);
+    if (!device.id) continue;
+    devices.push_back(&device);
+    slices[device.slice].push_back(&device);
   }
-  if (options.dcn_shape) return MeshSlices(devices, options);
+  if (options.dcn_shape) return MeshSlices(slices, options);
   PODSIM_ASSIGN_OR_RETURN(std::vector<int> ids, MeshOneSlice(devices, options));
   return DeviceGrid{options.shape, std::move(ids)};
+}
+
+// The devices by host, if each host is a vendor's grid of one size that no link joins to another.
+std::map<int, Devices> SeparateVendorGrids(const Topology& topology) {
+  std::map<int, Devices> hosts;
+  for (const int index : topology.numbered())
+    hosts[topology.host_of(index)].push_back(&topology.device(index));
+  for (const auto& [host, devices] : hosts) {
+    if (!IsVendorGrid(devices) || devices.size() != hosts.begin()->second.size()) return {};
+  }
+  const auto is_accelerator = [&](int node) {
+    return node < topology.device_count() && topology.device(node).id;
+  };
+  for (const Link& link : topology.links()) {
+    if (!is_accelerator(link.from) || !is_accelerator(link.to)) continue;
+    if (topology.host_of(link.from) != topology.host_of(link.to)) return {};
+  }
+  return hosts;
+}
+
+// Only a network joins the hosts, so they take the first axes, which are meant for the least
+// traffic.
+absl::StatusOr<DeviceGrid> MeshHosts(const std::map<int, Devices>& hosts, MeshOptions options) {
+  Shape& outer = options.dcn_shape.emplace();
+  int64_t hosts_left = std::ssize(hosts);
+  for (int64_t& size : options.shape) {
+    outer.push_back(std::gcd(size, hosts_left));
+    size /= outer.back();
+    hosts_left /= outer.back();
+  }
+  return MeshSlices(hosts, options);
 }
 
 }  // namespace
@@ -170,6 +203,11 @@ absl::StatusOr<DeviceGrid> MeshDevices(const std::vector<DeviceSpec>& all,
 absl::StatusOr<DeviceGrid> CreateMesh(const Topology& topology, const MeshOptions& options) {
   if (const absl::Status status = CheckDeviceGrid(options.shape); !status.ok()) {
     return InvalidMesh("the mesh's shape ", status.message());
+  }
+  const bool is_plain = !options.dcn_shape && !options.contiguous_submeshes;
+  if (is_plain && Product(options.shape) == std::ssize(topology.numbered())) {
+    const std::map<int, Devices> hosts = SeparateVendorGrids(topology);
+    if (hosts.size() > 1) return MeshHosts(hosts, options);
   }
   absl::StatusOr<DeviceGrid> grid = MeshDevices(topology.devices(), options);
   // JAX orders by the kind, so an import that leaves it open has a mesh only if all kinds agree.

@@ -23,10 +23,6 @@ T Combine(Reduction reduction, T a, T b) {
     const double x = ToDouble(a);
     const double y = ToDouble(b);
     if (is_arithmetic) return RoundTo<T>(is_sum ? x + y : x * y);
-    if (std::isunordered(x, y) && FloatEnvironment::Current().skips_nans) {
-      return RoundTo<T>(is_max ? std::fmax(std::fmax(x, y), -HUGE_VAL)
-                               : std::fmin(std::fmin(x, y), HUGE_VAL));
-    }
     if (std::isunordered(x, y)) return std::isnan(x) ? a : b;
     // -0 is below +0, so that the order of operands never shows.
     const bool is_less = x == y ? std::signbit(x) : x < y;
@@ -50,6 +46,24 @@ void ScaleForAverage(DType dtype, int members, absl::Span<std::byte> data) {
       } else {
         const double share = ToDouble(RoundTo<T>(1.0 / members));
         StoreElement(data.data(), i, RoundTo<T>(ToDouble(element) * share));
+      }
+    }
+  });
+}
+
+void ApplyFloatEnvironment(Reduction reduction, DType dtype, absl::Span<std::byte> data) {
+  const FloatEnvironment& environment = FloatEnvironment::Current();
+  const bool is_extreme = reduction == Reduction::kMax || reduction == Reduction::kMin;
+  const bool skips_nans = is_extreme && environment.skips_nans;
+  if (!skips_nans && !environment.flushes_subnormals) return;
+  const double identity = reduction == Reduction::kMax ? -HUGE_VAL : HUGE_VAL;
+  VisitElementType(dtype, [&]<typename T>(T) {
+    if constexpr (!std::is_integral_v<T>) {
+      for (int64_t i = 0; i < std::ssize(data) / SizeOf(RealTypeOf(dtype)); ++i) {
+        double value = ToDouble(LoadElement<T>(data.data(), i));
+        if (environment.flushes_subnormals) value = Flushed(dtype, value);
+        if (skips_nans && std::isnan(value)) value = identity;
+        StoreElement(data.data(), i, RoundTo<T>(value));
       }
     }
   });

@@ -54,6 +54,7 @@ class Mover {
     for (int member = 0; member < schedule_.members; ++member)
       memory_.push_back(Load(inputs[member], member));
     // An average scales floats before the sum, and integers after it.
+    FollowFloatEnvironment();
     if (IsFloat(dtype_)) ScaleIfAveraging();
     if (schedule_.reads_inputs) inputs_ = memory_;
     if (spec_.op == CollectiveOp::kCollectivePermute) {
@@ -70,6 +71,7 @@ class Mover {
       }
     }
     if (!IsFloat(dtype_)) ScaleIfAveraging();
+    FollowFloatEnvironment();
     std::vector<Tensor> outputs;
     for (int member = 0; member < schedule_.members; ++member) {
       PODSIM_ASSIGN_OR_RETURN(outputs.emplace_back(),
@@ -79,6 +81,11 @@ class Mover {
   }
 
  private:
+  void FollowFloatEnvironment() {
+    if (!spec_.reduces()) return;
+    for (Bytes& bytes : memory_) ApplyFloatEnvironment(spec_.reduce, dtype_, absl::MakeSpan(bytes));
+  }
+
   void ScaleIfAveraging() {
     if (!spec_.reduces() || spec_.reduce != Reduction::kAvg) return;
     for (Bytes& bytes : memory_) ScaleForAverage(dtype_, schedule_.members, absl::MakeSpan(bytes));

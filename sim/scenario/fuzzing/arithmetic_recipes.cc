@@ -19,7 +19,9 @@ void Unary(KernelCase& c) {
   c.Data(c.AnyShape(), c.draft().Perhaps(kRisky));
   if (c.Is("LeakyRelu")) c.Attr("alpha", c.draft().Pick({0.25, 0.1, 2.0}));
   if (c.Is("Cast")) c.Flag("Truncate");
-  if (c.Has("CheckNumerics")) c.Attr("message", "checked");
+  if (!c.Has("CheckNumerics")) return;
+  c.Attr("message", "checked");
+  if (c.draft().Has("corner values")) c.KeepAlone();
 }
 
 template <Values kRisky>
@@ -38,6 +40,8 @@ void Division(KernelCase& c) {
   c.Data(shape, is_float ? c.draft().Perhaps(kSpecial) : kRough);
   const Values divisors = c.draft().Pick({kPositive, kPositive, kRough});
   c.Data(c.Narrowed(shape), is_float ? c.draft().Perhaps(kSpecial) : divisors);
+  const bool may_divide_by_zero = !is_float && divisors == kRough;
+  if (may_divide_by_zero) c.KeepAlone();
 }
 
 void Power(KernelCase& c) {

@@ -1,6 +1,7 @@
 // Recipes for the ops that make, reshape, cut and join arrays.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <numeric>
 
 #include "podsim/sim/model/arrays/indexing.h"
@@ -110,6 +111,7 @@ void Split(KernelCase& c) {
   Moved(c, shape);
   if (c.Is("SplitV")) {
     if (c.draft().Chance(40)) sizes[0] = -1;
+    if (sizes == Shape{-1}) c.KeepAlone();
     c.Integers(sizes);
     c.Integer(c.Written(axis, shape.size()));
   }
@@ -164,6 +166,12 @@ void StridedSlice(KernelCase& c) {
     const int value = is_open_end || c.draft().Chance(20) ? bits : 0;
     masks.emplace_back(mask, Cat(value));
     c.Attr(mask, value);
+    // Only some of these subscripts can drop an axis.
+    const bool drops_axis = std::string_view(mask) == "shrink_axis_mask" && value != 0;
+    if (!drops_axis || c.draft().Has("mistakes")) continue;
+    const int item = std::countr_zero(static_cast<unsigned>(value));
+    subscript[0][item] = c.draft().Pick({0, -1});
+    subscript[2][item] = 1;
   }
   if (c.Is("StridedSlice")) {
     Moved(c, shape);

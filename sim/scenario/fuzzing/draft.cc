@@ -7,6 +7,7 @@
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/model/arrays/indexing.h"
 #include "podsim/sim/model/json/model_json.h"
+#include "podsim/sim/scenario/validation/question.h"
 
 namespace podsim {
 namespace {
@@ -59,6 +60,31 @@ int Draft::Below(int64_t bound) {
   return made_.back();
 }
 
+bool Draft::Has(std::string_view feature) const {
+  const bool needs_own_scenario =
+      feature == "mistakes" || feature == "long tensors" || feature == "empty tensors";
+  return !(is_part_ && needs_own_scenario) && Mix(seed_, feature) % 2 == 0;
+}
+
+std::vector<Draft> Draft::Parts(int count, const std::function<bool(Draft&)>& suits) {
+  constexpr int kMostAttempts = 40;
+  std::vector<Draft> parts;
+  for (int left = count; left > 0; --left) {
+    const int key = Below(kListKeys);
+    for (int attempt = 0; key != 0 && attempt < kMostAttempts; ++attempt) {
+      const uint64_t seed = Mix(Mix(seed_, key), attempt);
+      const auto turn = static_cast<int64_t>(Mix(seed, "turn") / 2);
+      Draft part(seed, turn, scope_, machine_, nullptr);
+      part.is_part_ = true;
+      Draft trial = part;
+      if (!suits(trial) || !trial.IsInScope()) continue;
+      parts.push_back(std::move(part));
+      break;
+    }
+  }
+  return parts;
+}
+
 std::vector<int> Draft::Shuffled(std::vector<int> list) {
   // One choice decides the whole order, so that a shorter list leaves later choices in place.
   const int key = Below(kListKeys);
@@ -83,6 +109,13 @@ Shape Draft::Factors(int64_t whole, int parts) {
 
 bool Draft::Allows(std::string_view op) const {
   return scope_.ops.empty() || std::ranges::count(scope_.ops, op) > 0;
+}
+
+bool Draft::IsInScope() const {
+  if (scope_.max_nodes && node_count() > *scope_.max_nodes) return false;
+  if (scope_.ops.empty() && scope_.dtypes.empty() && !scope_.max_elements) return true;
+  const auto document = JsonDocument::Parse(Finish(""));
+  return WhyValuesAreOutside(scope_, document->root()).empty();
 }
 
 DType Draft::PickDType(const std::vector<DType>& dtypes) {
@@ -167,6 +200,10 @@ void Draft::Use(std::string json) {
   if (machine_) return;
   Topology topology = Topology::FromJson(json);
   machine_ = {std::move(json), std::move(topology)};
+}
+
+void Draft::AddNodesOf(const Draft& part) {
+  nodes_.insert(nodes_.end(), part.nodes_.begin(), part.nodes_.end());
 }
 
 void Draft::ShuffleNodes() {

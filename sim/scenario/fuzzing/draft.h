@@ -5,6 +5,8 @@
 // braces.
 #pragma once
 
+#include <functional>
+
 #include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/base/support/random.h"
@@ -35,8 +37,7 @@ enum class Values : uint8_t {
   // Floats whose sizes lie between 0.5 and 1.5, and integers below 128.
   kRough,
   // Exact floats, with NaN, infinities and -0 among them; no order of adding them shows. For
-  // integers
-  // they are kCorners.
+  // integers they are kCorners.
   kSpecial,
   // As Tensor::Corners.
   kCorners,
@@ -66,7 +67,7 @@ class Draft {
   }
   bool Chance(int percent) { return Below(100) >= 100 - percent; }
   // Each feature is on in half of all scenarios, so that some have none of it and some much.
-  bool Has(std::string_view feature) const { return Mix(seed_, feature) % 2 == 0; }
+  bool Has(std::string_view feature) const;
   bool Sometimes(std::string_view feature, int percent) { return Has(feature) && Chance(percent); }
   bool MakesMistake(int percent = 15) {
     return Has("mistakes") && Sometimes("more mistakes", percent);
@@ -90,8 +91,16 @@ class Draft {
   // "true" or nothing, for a member.
   std::string Flag(int percent = 50) { return Chance(percent) ? "true" : ""; }
 
+  // For a scenario that holds many independent ops: up to `count` blank drafts, one for each op.
+  // `suits` writes a trial of one, and says whether to take it. Each part is a single choice of
+  // this draft, so shrinking drops it whole. A part makes no mistakes, since a refusal would hide
+  // the other parts, and its tensors are neither long nor empty.
+  std::vector<Draft> Parts(int count, const std::function<bool(Draft&)>& suits);
+
   const BackendScope& scope() const { return scope_; }
   bool Allows(std::string_view op) const;
+  // Whether what is written so far keeps to the scope.
+  bool IsInScope() const;
   // One of these that the scope allows. Where it allows none, the first.
   DType PickDType(const std::vector<DType>& dtypes);
   DType AnyDType();
@@ -117,6 +126,8 @@ class Draft {
 
   void AddNode(const Members& node) { nodes_.push_back(ObjectOf(node)); }
   void AddFunction(const Members& function) { functions_.push_back(ObjectOf(function)); }
+  void AddNodesOf(const Draft& part);
+  int node_count() const { return static_cast<int>(nodes_.size()); }
   void ShuffleNodes();
   void AddStep(const char* kind, Members step);
   std::string Finish(const std::string& name) const;
@@ -131,6 +142,7 @@ class Draft {
   RandomStream random_;
   // In percent.
   int size_;
+  bool is_part_ = false;
   std::vector<int> made_;
   std::vector<std::string> nodes_;
   std::vector<std::string> functions_;
@@ -161,8 +173,10 @@ void DraftReshard(Draft& draft);
 void DraftCollective(Draft& draft);
 void DraftGraphRun(Draft& draft);
 void DraftKernel(Draft& draft);
+void DraftManyKernels(Draft& draft);
 void DraftControlFlow(Draft& draft);
 void DraftModule(Draft& draft);
+void DraftLongModule(Draft& draft);
 void DraftPrograms(Draft& draft);
 
 }  // namespace podsim

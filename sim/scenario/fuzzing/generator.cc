@@ -36,9 +36,11 @@ constexpr auto kDrafters = std::to_array<Drafter>({
     {"reshard", DraftReshard},
     {"collective", DraftCollective, "", 2},
     {"run", DraftGraphRun, "graphs"},
-    {"run", DraftKernel, "single ops", 8},
+    {"run", DraftKernel, "single ops", 5},
+    {"run", DraftManyKernels, "graphs of many ops", 4},
     {"run", DraftControlFlow, "loops and functions"},
-    {"run", DraftModule, "HLO modules", 4},
+    {"run", DraftModule, "HLO modules", 2},
+    {"run", DraftLongModule, "HLO modules of many ops", 2},
     {"run", DraftPrograms, "programs"},
 });
 
@@ -47,13 +49,13 @@ bool SuitsScope(const Drafter& drafter, const BackendScope& scope) {
   if (drafter.step != "run" || scope.ops.empty()) return true;
   const auto is_source = [](const std::string& op) { return op == "Const" || op == "Placeholder"; };
   const bool has_graph_ops = std::ranges::any_of(scope.ops, is_source);
-  return drafter.draft != DraftModule && (drafter.draft == DraftPrograms) != has_graph_ops;
+  const bool writes_hlo = drafter.draft == DraftModule || drafter.draft == DraftLongModule;
+  return !writes_hlo && (drafter.draft == DraftPrograms) != has_graph_ops;
 }
 
 // These cannot foresee all that they need, so they may leave the scope.
 bool MayLeaveScope(const Drafter& drafter) {
-  return drafter.draft == DraftKernel || drafter.draft == DraftControlFlow ||
-         drafter.draft == DraftModule;
+  return drafter.step == "run" && drafter.draft != DraftGraphRun && drafter.draft != DraftPrograms;
 }
 
 }  // namespace
@@ -84,16 +86,6 @@ Draft ScenarioGenerator::Drafted(const Drafter& drafter, uint64_t seed, int64_t 
   return draft;
 }
 
-bool ScenarioGenerator::IsInScope(const Draft& draft) const {
-  const BackendScope& scope = options_.scope;
-  if (scope.ops.empty() && scope.dtypes.empty() && !scope.max_elements && !scope.max_nodes)
-    return true;
-  const auto document = JsonDocument::Parse(draft.Finish(""));
-  const std::optional<Json> graph = document->root().Find("graph");
-  const bool has_too_many_nodes = graph && scope.max_nodes && std::ssize(*graph) > *scope.max_nodes;
-  return !has_too_many_nodes && WhyValuesAreOutside(scope, document->root()).empty();
-}
-
 // A draft that leaves the scope is drawn again, and in the end gives way to a plain graph.
 std::pair<std::string, std::vector<int>> ScenarioGenerator::Write(
     int64_t number, const std::vector<int>* choices) const {
@@ -105,7 +97,7 @@ std::pair<std::string, std::vector<int>> ScenarioGenerator::Write(
   constexpr int kMostAttempts = 20;
   for (int attempt = 1;; ++attempt) {
     const Draft draft = Drafted(*drafter, seed, turn, nullptr);
-    if (!MayLeaveScope(*drafter) || IsInScope(draft)) {
+    if (!MayLeaveScope(*drafter) || draft.IsInScope()) {
       if (choices == nullptr) return {draft.Finish(NameOf(number)), draft.choices()};
       const Draft replayed = Drafted(*drafter, seed, turn, choices);
       return {replayed.Finish(NameOf(number)), replayed.choices()};

@@ -30,7 +30,6 @@ class ScenarioGenerator {
  private:
   Draft Drafted(const Drafter& drafter, uint64_t seed, int64_t turn,
                 const std::vector<int>* choices) const;
-  bool IsInScope(const Draft& draft) const;
   FuzzOptions options_;
   std::optional<FixedMachine> machine_;
   // They take turns. One that has more to cover stands here several times in a row.

@@ -25,14 +25,15 @@ Sliding DrawSliding(KernelCase& c, int rank) {
   const bool may_pad_explicitly = rank == 2 && !c.Has("Avg");
   const std::string padding =
       may_pad_explicitly && draft.Chance(25) ? "EXPLICIT" : draft.Pick({"VALID", "SAME"});
+  // Once the stride passes the size of the window, these pad by a negative amount on a CPU.
+  const bool pads_negatively = padding == "SAME" && rank == 3 && (c.Has("Pool") || c.Is("Conv"));
   Sliding sliding;
   Shape strides;
   Shape dilations;
   Shape edges;
   for (int axis = 0; axis < rank; ++axis) {
     const int64_t taps = draft.Between(1, 3);
-    // Past the size of the window, TensorFlow's CPU pools in 3D pad by a negative amount.
-    const int longest_stride = c.Has("Pool3D") && padding == "SAME" ? static_cast<int>(taps) : 3;
+    const int longest_stride = pads_negatively ? static_cast<int>(taps) : 3;
     strides.push_back(c.Has("Depthwise") && axis > 0 ? strides[0]
                                                      : draft.Between(1, longest_stride));
     dilations.push_back(may_dilate ? draft.Between(1, 2) : 1);
@@ -64,6 +65,8 @@ void Convolution(KernelCase& c) {
   const Shape filter = sliding.taps + Shape{features, outputs};
   // The first gradients in 3D, and the second in 2D, take a tensor where the others take its shape.
   const bool takes_sizes = c.Has("3D") == c.Has("V2");
+  // TensorFlow has removed the first in 3D, and has no kernels for the second in 2D.
+  if (c.Has("Backprop") && !c.Has("Depthwise") && !takes_sizes) c.KeepAlone();
   const auto add = [&](const Shape& shape, const char* role) {
     if (c.Has(role) && takes_sizes) {
       c.Integers(shape);
@@ -99,7 +102,10 @@ void Pool(KernelCase& c) {
   if (c.Has("Avg") && c.Has("Grad")) {
     c.Integers(image);
   } else if (c.Has("Grad")) {
-    const std::string input = c.Constant(c.draft().TensorOf(c.NextDType(), image));
+    // `MaxPool` takes fewer dtypes than its gradient does.
+    using enum DType;
+    const DType dtype = c.NextDType({kF32, kS32, kF64, kS64, kF16, kBf16, kS8, kU8, kS16, kU16});
+    const std::string input = c.Constant(c.draft().TensorOf(dtype, image));
     c.Input(input);
     c.Input(c.Node(c.Has("3D") ? "MaxPool3D" : "MaxPool", {input}, c.attrs()));
   } else {

@@ -157,7 +157,11 @@ void Bincount(KernelCase& c) {
   c.Data(!c.Flag("binary_output") && c.draft().Chance(50) ? shape : Shape{0});
 }
 
-void Where(KernelCase& c) { c.Data(c.AnyShape(1), c.draft().Perhaps(kSpecial)); }
+void Where(KernelCase& c) {
+  // TensorFlow's CPU kernel refuses it.
+  if (c.NextDType() == DType::kF16) c.KeepAlone();
+  c.Data(c.AnyShape(1), c.draft().Perhaps(kSpecial));
+}
 
 constexpr auto kRecipes = std::to_array<KernelRecipe>({
     {"Gather GatherV2 ResourceGather", Gather},

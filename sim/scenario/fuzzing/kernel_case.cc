@@ -8,6 +8,9 @@
 namespace podsim {
 namespace {
 
+constexpr std::string_view kToleranceOfWideFloats = R"({"rel":1e-4,"abs":1e-4})";
+constexpr std::string_view kToleranceOfNarrowFloats = R"({"rel":0.06,"abs":0.06})";
+
 std::vector<DType> StandardDTypesIn(DTypeSet set) {
   using enum DType;
   std::vector<DType> dtypes = {kF32, kS32, kF64, kS64, kF16, kBf16, kS8,
@@ -50,9 +53,26 @@ std::vector<std::pair<std::string_view, const KernelRecipe*>> RecipesByOp() {
   return all;
 }
 
+// Of the op whose turn it is.
+KernelCase WriteKernelCase(Draft& draft, std::string prefix) {
+  static const auto kAll = RecipesByOp();
+  auto allowed = kAll;
+  std::erase_if(allowed, [&](const auto& entry) { return !draft.Allows(entry.first); });
+  const auto [op, recipe] = draft.InTurn(allowed.empty() ? kAll : allowed);
+  KernelCase kernel(draft, op, std::move(prefix));
+  recipe->write(kernel);
+  return kernel;
+}
+
+void AddKernelRun(Draft& draft, const KernelRun& run) {
+  draft.AddStep("run", {{"feeds", run.feeds.empty() ? "" : ObjectOf(run.feeds)},
+                        {"fetch", JsonOf(run.fetch)},
+                        {"tolerance", run.tolerance}});
+}
+
 }  // namespace
 
-KernelCase::KernelCase(Draft& draft, std::string_view op) : draft_(draft), op_(OpTable().Find(op)) {
+KernelCase::KernelCase(Draft& draft, std::string_view op, std::string prefix) : draft_(draft), op_(OpTable().Find(op)), prefix_(std::move(prefix)) {
   PODSIM_CHECK(op_ != nullptr);
   allowed_ = draft.Pick(CpuKernelTypes(*op_));
 }
@@ -103,13 +123,13 @@ DType KernelCase::DataType() {
 
 std::string KernelCase::Node(std::string_view op, const std::vector<std::string>& inputs,
                              const Members& attrs) {
-  std::string name = Cat("n", nodes_);
+  std::string node = Cat(prefix_, "n", nodes_);
   ++nodes_;
-  draft_.AddNode({{"name", JsonOf(name)},
+  draft_.AddNode({{"name", JsonOf(node)},
                   {"op", JsonOf(op)},
                   {"inputs", inputs.empty() ? "" : JsonOf(inputs)},
                   {"attrs", attrs.empty() ? "" : ObjectOf(attrs)}});
-  return name;
+  return node;
 }
 
 void KernelCase::Input(std::string tensor) {
@@ -170,14 +190,14 @@ void KernelCase::VariableOf(const Shape& shape, std::string first_value) {
       Node(is_ref ? "VariableV2" : "VarHandleOp", {}, {typed, {"shape", JsonOf(shape)}});
   const std::string constant = Constant(std::move(first_value));
   after_.push_back("^" + Node(is_ref ? "Assign" : "AssignVariableOp", {variable, constant}));
-  const std::vector<std::string> later = {variable, Cat("^", kName)};
+  const std::vector<std::string> later = {variable, Cat("^", name())};
   fetch_.push_back(is_ref ? Node("Identity", later) : Node("ReadVariableOp", later, {typed}));
   Input(variable);
 }
 
-bool KernelCase::Flag(std::string name) {
-  const bool is_set = draft_.Chance(40);
-  Attr(std::move(name), is_set);
+bool KernelCase::Flag(std::string attr) {
+  const bool is_set = draft_.Chance(50);
+  Attr(std::move(attr), is_set);
   return is_set;
 }
 
@@ -192,40 +212,58 @@ std::string KernelCase::ToleranceOfStep() const {
   const auto is_narrow = [](const auto& entry) {
     return HoldsFloats(entry.second) && SizeOf(entry.second) == 2;
   };
-  return std::ranges::any_of(chosen_, is_narrow) ? R"({"rel":0.06,"abs":0.06})"
-                                                 : R"({"rel":1e-4,"abs":1e-4})";
+  const bool has_narrow = std::ranges::any_of(chosen_, is_narrow);
+  return std::string(has_narrow ? kToleranceOfNarrowFloats : kToleranceOfWideFloats);
 }
 
-void KernelCase::Finish() {
+KernelRun KernelCase::Finish() {
   for (const auto& [attr, allowed] : allowed_) {
     const bool follows_from_input =
         std::ranges::count(op_->inputs, attr, &OpDef::Arg::type_attr) > 0;
     if (!follows_from_input) Attr(op_->attrs[attr].name, NameOf(Choose(attr, {})));
   }
   inputs_.insert(inputs_.end(), after_.begin(), after_.end());
-  draft_.AddNode({{"name", JsonOf(kName)},
+  draft_.AddNode({{"name", JsonOf(name())},
                   {"op", JsonOf(op_->name)},
                   {"inputs", inputs_.empty() ? "" : JsonOf(inputs_)},
                   {"attrs", attrs_.empty() ? "" : ObjectOf(attrs_)}});
   const int count = fetched_ >= 0 ? fetched_ : static_cast<int>(op_->outputs.size());
   for (int output = 0; output < count; ++output) {
-    const std::string tensor = Cat(kName, ":", output);
+    const std::string tensor = Cat(name(), ":", output);
     fetch_.push_back(fetches_shapes_ ? Node("Shape", {tensor}) : tensor);
   }
-  draft_.AddStep("run", {{"feeds", feeds_.empty() ? "" : ObjectOf(feeds_)},
-                         {"fetch", JsonOf(fetch_)},
-                         {"tolerance", ToleranceOfStep()}});
+  return {feeds_, fetch_, ToleranceOfStep()};
 }
 
 void DraftKernel(Draft& draft) {
-  static const auto kAll = RecipesByOp();
-  auto allowed = kAll;
-  std::erase_if(allowed, [&](const auto& entry) { return !draft.Allows(entry.first); });
-  const auto [op, recipe] = draft.InTurn(allowed.empty() ? kAll : allowed);
   draft.Use(JsonOf("cpu-1"));
-  KernelCase kernel(draft, op);
-  recipe->write(kernel);
-  kernel.Finish();
+  AddKernelRun(draft, WriteKernelCase(draft, "").Finish());
+}
+
+// There are too many ops for single cases to try each one's attrs soon. A step has one tolerance,
+// so the ops of a graph all need the same.
+void DraftManyKernels(Draft& draft) {
+  constexpr int kOps = 40;
+  static const std::vector<std::string_view> kTolerances = {
+      "", "", "", kToleranceOfWideFloats, "", "", "", kToleranceOfNarrowFloats};
+  draft.Use(JsonOf("cpu-1"));
+  KernelRun all{.tolerance = std::string(draft.InTurn(kTolerances))};
+  const auto suits = [&](Draft& trial) {
+    KernelCase kernel = WriteKernelCase(trial, "");
+    const KernelRun run = kernel.Finish();
+    AddKernelRun(trial, run);
+    return !kernel.is_kept_alone() && run.tolerance == all.tolerance;
+  };
+  for (Draft& part : draft.Parts(kOps, suits)) {
+    const KernelRun run = WriteKernelCase(part, Cat("p", draft.node_count(), "/")).Finish();
+    const int nodes = draft.node_count() + part.node_count();
+    if (draft.MostNodes(nodes) < nodes) continue;
+    draft.AddNodesOf(part);
+    all.feeds.insert(all.feeds.end(), run.feeds.begin(), run.feeds.end());
+    all.fetch.insert(all.fetch.end(), run.fetch.begin(), run.fetch.end());
+  }
+  if (all.fetch.empty()) return DraftKernel(draft);
+  AddKernelRun(draft, all);
 }
 
 }  // namespace podsim

@@ -13,9 +13,18 @@
 
 namespace podsim {
 
+// What the step that runs a case needs.
+struct KernelRun {
+  Members feeds;
+  std::vector<std::string> fetch;
+  // As JSON, or "" for the usual one.
+  std::string tolerance;
+};
+
 class KernelCase {
  public:
-  KernelCase(Draft& draft, std::string_view op);
+  // The names of its nodes start with `prefix`.
+  KernelCase(Draft& draft, std::string_view op, std::string prefix);
 
   Draft& draft() const { return draft_; }
   bool Is(std::string_view op) const { return op_->name == op; }
@@ -57,7 +66,7 @@ class KernelCase {
   }
   const Members& attrs() const { return attrs_; }
   // Sets it or leaves it, by chance.
-  bool Flag(std::string name);
+  bool Flag(std::string attr);
 
   // Adds a node beside the op, and returns its name.
   std::string Node(std::string_view op, const std::vector<std::string>& inputs,
@@ -67,7 +76,7 @@ class KernelCase {
   }
 
   // The op's own name in the graph.
-  static constexpr std::string_view kName = "op";
+  std::string name() const { return prefix_ + "op"; }
   // Its first outputs are fetched. By default that is all of them.
   void FetchFirst(int count) { fetched_ = count; }
   // In place of those.
@@ -76,8 +85,12 @@ class KernelCase {
   void FetchOnlyShapes() { fetches_shapes_ = true; }
   // For an op that rounds more than once in its dtype, or works in a narrower one.
   void AllowRounding() { rounds_often_ = true; }
+  // For a case that may be refused, which would hide the other ops of a graph.
+  void KeepAlone() { is_kept_alone_ = true; }
+  bool is_kept_alone() const { return is_kept_alone_; }
 
-  void Finish();
+  // Adds the op itself.
+  KernelRun Finish();
 
  private:
   const OpDef::Arg& NextArg() const;
@@ -88,6 +101,7 @@ class KernelCase {
 
   Draft& draft_;
   std::shared_ptr<const OpDef> op_;
+  std::string prefix_;
   // What each type attr may be, and what those that are settled are.
   std::map<int, DTypeSet> allowed_;
   std::map<int, DType> chosen_;
@@ -102,6 +116,7 @@ class KernelCase {
   int fetched_ = -1;
   bool fetches_shapes_ = false;
   bool rounds_often_ = false;
+  bool is_kept_alone_ = false;
 };
 
 struct KernelRecipe {

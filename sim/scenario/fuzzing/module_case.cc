@@ -12,10 +12,16 @@ std::string TupleTypeOf(const std::vector<ModuleArray>& arrays) {
   return Cat("(", Join(types), ")");
 }
 
+void ModuleCase::Begin(Draft& draft, std::string_view opcode) {
+  draft_ = &draft;
+  opcode_ = opcode;
+}
+
 int ModuleCase::UseReplicas() {
-  draft_.Use(JsonOf(Cat("cpu-", draft_.Between(1, draft_.MostDevices(4)))));
-  inputs_.resize(draft_.count());
-  return draft_.count();
+  KeepAlone();
+  draft_->Use(JsonOf(Cat("cpu-", draft_->Between(1, draft_->MostDevices(4)))));
+  inputs_.resize(draft_->count());
+  return draft_->count();
 }
 
 std::string ModuleCase::Instruction(std::string_view type, std::string_view opcode,
@@ -39,7 +45,7 @@ ModuleArray ModuleCase::AddParameter(ModuleArray array,
 
 ModuleArray ModuleCase::Parameter(DType dtype, Shape shape, Values values) {
   std::vector<std::string> tensors(inputs_.size());
-  for (std::string& tensor : tensors) tensor = draft_.TensorOf(dtype, shape, values);
+  for (std::string& tensor : tensors) tensor = draft_->TensorOf(dtype, shape, values);
   return AddParameter({dtype, std::move(shape)}, tensors);
 }
 
@@ -71,7 +77,7 @@ void ModuleCase::EmitTuple(const std::vector<ModuleArray>& results,
 }
 
 std::string ModuleCase::Computation(const std::vector<std::string>& lines) {
-  std::string name = Cat("f", computations_.size());
+  std::string name = Cat("function", computations_.size());
   computations_.push_back(name + " {");
   for (const std::string& line : lines)
     computations_.push_back(Cat(&line == &lines.back() ? "  ROOT " : "  ", line));
@@ -85,8 +91,8 @@ std::string ModuleCase::Reducer(DType dtype, std::string_view opcode) {
                       Cat("c = ", scalar, " ", opcode, "(a, b)")});
 }
 
-void ModuleCase::Finish() {
-  draft_.Use(JsonOf("cpu-1"));
+void ModuleCase::Finish(Draft& scenario) {
+  scenario.Use(JsonOf("cpu-1"));
   Instruction(TupleTypeOf(results_), "tuple", results_);
   entry_.back().insert(2, "ROOT ");
   std::vector<std::string> lines = {Cat("HloModule generated, replica_count=", inputs_.size())};
@@ -96,7 +102,7 @@ void ModuleCase::Finish() {
   lines.emplace_back("}");
   std::vector<std::string> inputs;
   for (const std::vector<std::string>& tensors : inputs_) inputs.push_back(Bracketed(tensors));
-  draft_.AddStep("run", {{"hlo", JsonOf(lines)}, {"inputs", Bracketed(inputs)}});
+  scenario.AddStep("run", {{"hlo", JsonOf(lines)}, {"inputs", Bracketed(inputs)}});
 }
 
 }  // namespace podsim

@@ -1,4 +1,5 @@
-// Writes an HLO module that runs one op on parameters, with their values for each replica.
+// Writes an HLO module whose ops each run on parameters of their own, with those parameters' values
+// for each replica.
 #pragma once
 
 #include <string>
@@ -21,12 +22,16 @@ struct ModuleArray {
 
 class ModuleCase {
  public:
-  ModuleCase(Draft& draft, std::string_view opcode) : draft_(draft), opcode_(opcode) {}
+  // Starts the next op, whose choices the draft makes.
+  void Begin(Draft& draft, std::string_view opcode);
 
-  Draft& draft() const { return draft_; }
+  Draft& draft() const { return *draft_; }
   std::string_view opcode() const { return opcode_; }
   // Before any parameter. Returns how many there are.
   int UseReplicas();
+  // For an op that cannot share a module, or whose refusal would hide the others.
+  void KeepAlone() { is_kept_alone_ = true; }
+  bool is_kept_alone() const { return is_kept_alone_; }
 
   ModuleArray Parameter(DType dtype, Shape shape, Values values = Values::kExact);
   ModuleArray Integers(const Shape& values, Shape shape);
@@ -46,13 +51,15 @@ class ModuleCase {
   // A computation that combines two scalars by the opcode.
   std::string Reducer(DType dtype, std::string_view opcode);
 
-  void Finish();
+  // Adds the step that runs the module.
+  void Finish(Draft& scenario);
 
  private:
   ModuleArray AddParameter(ModuleArray array, const std::vector<std::string>& by_replica);
 
-  Draft& draft_;
+  Draft* draft_ = nullptr;
   std::string_view opcode_;
+  bool is_kept_alone_ = false;
   // By replica, and then by parameter.
   std::vector<std::vector<std::string>> inputs_ = {{}};
   std::vector<std::string> computations_;

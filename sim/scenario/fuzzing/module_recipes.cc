@@ -78,7 +78,12 @@ void OfReals(ModuleCase& c) { Elementwise(c, Reals(), kCorners); }
 void OfSigned(ModuleCase& c) { Elementwise(c, Floats() | Signed() | Complexes(), kCorners); }
 void Rounding(ModuleCase& c) { Elementwise(c, Floats() | Float8s(), kCorners); }
 void Logic(ModuleCase& c) { Elementwise(c, Integers() | DTypes{kPred}, kCorners); }
-void OfBits(ModuleCase& c) { Elementwise(c, Integers(), kCorners); }
+void OfBits(ModuleCase& c) {
+  DTypes dtypes = Integers();
+  // XLA's CPU compiler widens it first, and then counts the copies of its sign too.
+  if (c.opcode() == "popcnt") std::erase(dtypes, kS4);
+  Elementwise(c, dtypes, kCorners);
+}
 void RealFunction(ModuleCase& c) { Elementwise(c, Floats(), kSpecial); }
 void Function(ModuleCase& c) { Elementwise(c, Floats() | Complexes(), kSpecial); }
 void Power(ModuleCase& c) { Elementwise(c, Floats() | Complexes() | DTypes{kS32, kU8}, kExact); }
@@ -246,7 +251,9 @@ void Dot(ModuleCase& c) {
   c.Emit(widens ? wide : dtype, {sizes[0], sizes[1], sizes[2]}, operands, attributes);
 }
 
+// XLA's CPU compiler refuses it.
 void RaggedDot(ModuleCase& c) {
+  c.KeepAlone();
   const DType dtype = Among(c, {kF32, kS32, kF64});
   const Shape sizes = c.draft().Sizes(c.draft().Between(1, 3));
   const int64_t groups = std::ssize(sizes);
@@ -516,18 +523,39 @@ constexpr auto kRecipes = std::to_array<Recipe>({
     {"all-reduce all-gather reduce-scatter all-to-all collective-permute", Collective},
 });
 
+// Of the opcode whose turn it is.
+void WriteOp(Draft& draft, ModuleCase& module) {
+  std::vector<std::pair<std::string_view, void (*)(ModuleCase&)>> all;
+  for (const auto& [opcodes, write] : kRecipes) {
+    for (const std::string_view opcode : Split(opcodes, ' ')) all.emplace_back(opcode, write);
+  }
+  const auto [opcode, write] = draft.InTurn(all);
+  module.Begin(draft, opcode);
+  write(module);
+}
+
 }  // namespace module_recipes
 }  // namespace
 
 void DraftModule(Draft& draft) {
-  std::vector<std::pair<std::string_view, void (*)(ModuleCase&)>> all;
-  for (const auto& [opcodes, write] : module_recipes::kRecipes) {
-    for (const std::string_view opcode : Split(opcodes, ' ')) all.emplace_back(opcode, write);
-  }
-  const auto [opcode, write] = draft.InTurn(all);
-  ModuleCase module(draft, opcode);
-  write(module);
-  module.Finish();
+  ModuleCase module;
+  module_recipes::WriteOp(draft, module);
+  module.Finish(draft);
+}
+
+void DraftLongModule(Draft& draft) {
+  constexpr int kOps = 12;
+  const auto suits = [](Draft& trial) {
+    ModuleCase module;
+    module_recipes::WriteOp(trial, module);
+    module.Finish(trial);
+    return !module.is_kept_alone();
+  };
+  std::vector<Draft> parts = draft.Parts(kOps, suits);
+  if (parts.empty()) return DraftModule(draft);
+  ModuleCase module;
+  for (Draft& part : parts) module_recipes::WriteOp(part, module);
+  module.Finish(draft);
 }
 
 }  // namespace podsim

@@ -63,6 +63,7 @@ void Random(KernelCase& c) {
     c.Data({2}, kCorners);
     c.Integer(c.draft().Pick({1, 3}));
   } else if (c.Has("Stateless")) {
+    if (!c.draft().MakesMistake(50)) c.NextDType({DType::kS32, DType::kS64});
     c.Data({2}, kCorners);
   } else {
     c.FetchOnlyShapes();
@@ -111,7 +112,7 @@ class ListCase {
   }
   // A list has no values of its own, so its elements are fetched.
   void FetchElements() {
-    const std::vector<std::string> inputs = {std::string(KernelCase::kName), ElementShape()};
+    const std::vector<std::string> inputs = {c_.name(), ElementShape()};
     c_.Fetch(c_.Node("TensorListStack", inputs, {{"element_dtype", JsonOf(NameOf(dtype_))}}));
   }
 
@@ -135,7 +136,7 @@ class ListCase {
     }
     const bool gives_tensor = c_.Has("GetItem") || c_.Has("Stack") || c_.Has("Gather");
     if (gives_tensor || c_.Has("PopBack")) c_.Integers(element_);
-    if (c_.Has("PopBack")) c_.Fetch(Cat(KernelCase::kName, ":1"));
+    if (c_.Has("PopBack")) c_.Fetch(Cat(c_.name(), ":1"));
     if (!gives_tensor && !c_.Has("Length") && !c_.Has("ElementShape")) FetchElements();
   }
 
@@ -151,7 +152,7 @@ void Optional(KernelCase& c) {
   const Shape shape = c.Sizes(c.draft().Below(3));
   const Members types = {{"output_types", R"(["f32"])"},
                          {"output_shapes", Cat("[", JsonOf(shape), "]")}};
-  const std::vector<std::string> itself = {std::string(KernelCase::kName)};
+  const std::vector<std::string> itself = {c.name()};
   if (c.Is("OptionalFromValue")) {
     c.Data(shape);
     c.Fetch(c.Node("OptionalGetValue", itself, types));
@@ -159,6 +160,7 @@ void Optional(KernelCase& c) {
     c.Fetch(c.Node("OptionalHasValue", itself));
   } else if (c.draft().Chance(20)) {
     c.Input(c.Node("OptionalNone", {}));
+    c.KeepAlone();
   } else {
     c.Input(c.Node("OptionalFromValue", {c.Constant(c.draft().TensorOf(DType::kF32, shape))}));
   }

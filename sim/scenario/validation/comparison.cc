@@ -197,7 +197,7 @@ class Comparer {
         if (result_.difference && !options_.wants_expectation) continue;
         const std::optional<Departure> departure = Explain(ours, i, *other, margins[i]);
         const bool is_allowed =
-            departure && (departure != Departure::kSkippedNans || options_.skips_nans);
+            departure && (!SkipsNans(*departure) || options_.skips_nans);
         if (is_allowed && options_.wants_expectation) kept.back() = JsonText(*mine);
         if (!is_allowed && !result_.difference)
           DifferAt(i, *mine, *other, margins[i], departure.has_value());

@@ -44,6 +44,8 @@ def reducer(step: Json, dtype: Any) -> str:
 def collective_module(step: Json, groups: list[list[int]], shape: Sequence[int], dtype: Any) -> str:
     op, dimension = step["op"], step.get("dimension", 0)
     size = max([1, *map(len, groups)])
+    if op in ("all_gather", "reduce_scatter") and 0 in shape[dimension : dimension + 1]:
+        raise Unsupported("StableHLO cannot gather or scatter along an empty dimension")
     attrs, region, result = f"replica_groups = {table(groups)}", "", list(shape)
     if op == "all_reduce":
         region = reducer(step, dtype)

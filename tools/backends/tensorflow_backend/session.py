@@ -1,5 +1,6 @@
 """The step `run`, by a Session on this machine's CPU."""
 
+import re
 from typing import Any
 
 import tensorflow as tf
@@ -119,7 +120,7 @@ def fetch_outputs(graph: Graph, cpus: int, step: Json) -> Json:
             session.run(tf.raw_ops.AssignVariableOp(resource=handle, value=value))
         fetches = {
             name: targets.get(name) or find_tensor(session, name, "fetch")
-            for name in step.get("fetch", ())
+            for name in step["fetch"]
         }
         if graph.checkpoint is not None:
             saver = graph.saver
@@ -131,6 +132,8 @@ def fetch_outputs(graph: Graph, cpus: int, step: Json) -> Json:
 
 def run(scenario: Json, step: Json) -> Json:
     reject_faults(scenario)
+    if not step.get("fetch"):
+        raise Unsupported("a Session runs only what is fetched")
     graph = load_graph(scenario)
     names = names_of(scenario)
     cpus = [name for name in names if type_of(name) == "CPU"]
@@ -147,4 +150,6 @@ def run(scenario: Json, step: Json) -> Json:
     try:
         return {"outputs": fetch_outputs(graph, len(cpus), step)}
     except tf.errors.OpError as error:
-        raise Refusal(error_codes_pb2.Code.Name(error.error_code), error.message) from error
+        # Python puts its own stack before the kernel's message.
+        message = re.sub(r"(?s)^Graph execution error:.*?\nNode: '[^\n]*\n", "", error.message)
+        raise Refusal(error_codes_pb2.Code.Name(error.error_code), message) from error
