@@ -46,6 +46,25 @@ def gathers_whole_words(scenario, ask):
     return answers
 
 
+def leaves_a_partial_chunk_unreduced(scenario, ask):
+    answers = ask(scenario)
+    for step, answer in zip(scenario["steps"], answers, strict=True):
+        if step["op"] != "all_reduce" or "outputs" not in answer:
+            continue
+        for own, output in zip(step["inputs"], answer["outputs"], strict=True):
+            if len(own["values"]) > 256 and len(own["values"]) % 256 != 0:
+                output["values"][-1] = own["values"][-1]
+    return answers
+
+
+def passes_over_nans(scenario, ask):
+    for step in scenario["steps"]:
+        if step.get("reduce") == "max":
+            for tensor in step["inputs"]:
+                tensor["values"] = ["-inf" if x == "nan" else x for x in tensor["values"]]
+    return ask(scenario)
+
+
 def scans_backwards_inclusively(scenario, ask):
     for node in nodes_with_op(scenario, "Cumsum"):
         if node.get("attrs", {}).get("reverse"):
@@ -78,6 +97,8 @@ BUGS = {
     for kind, bug in [
         ("collective", reduces_wide_integers_as_doubles),
         ("collective", gathers_whole_words),
+        ("collective", leaves_a_partial_chunk_unreduced),
+        ("collective", passes_over_nans),
         ("run", scans_backwards_inclusively),
         ("run", truncates_floor_mod),
         ("run", ignores_dilation_when_padding),

@@ -1,10 +1,15 @@
 // Backends of callbacks: a right one passes, and each wrong one is caught and shrunk.
 #include "podsim/fakes/fake_device.h"
+#include "podsim/sim/base/io/files.h"
 #include "podsim/sim/base/json/json_edit.h"
 #include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/random.h"
+#include "podsim/sim/lowering/hlo/primitives.h"
+#include "podsim/sim/lowering/tf_interpreter/list_ops.h"
+#include "podsim/sim/lowering/tf_kernels/tf_kernels.h"
 #include "podsim/sim/scenario/validate.h"
 #include "podsim/tests/support.h"
+#include "podsim/tools/reports/escape.h"
 
 namespace podsim {
 namespace {
@@ -122,6 +127,29 @@ std::vector<std::string> FaultNames() {
 INSTANTIATE_TEST_SUITE_P(Fuzz, FaultyBackend, ::testing::ValuesIn(FaultNames()),
                          [](const auto& test) { return test.param; });
 
+class PlantedBug : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(PlantedBug, IsFoundWithin500CasesAndShrunk) {
+  const TemporaryFolder folder;
+  const std::string backend = ShellWords(
+      {"python3", PODSIM_ROOT "/tests/validation/faulty_backend.py", PODSIM_PROGRAM, GetParam()});
+  const ProgramRun run = Podsim({"fuzz", "--backend", backend, "--count", "500", "--max-failures",
+                                 "1", "--out", folder.path()});
+  ASSERT_THAT(run.out, HasSubstr(": outputs differs")) << run.err;
+  const std::string file = std::filesystem::directory_iterator(folder.path())->path().string();
+  EXPECT_LT(ReadFile(file).size(), 3000);
+  EXPECT_EQ(Podsim({"validate", "--backend", backend, file}).status, 1);
+  EXPECT_EQ(Podsim({"validate", "--backend", ShellWords({PODSIM_PROGRAM, "serve"}), file}).status, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Fuzz, PlantedBug,
+                         ::testing::Values("reduces_wide_integers_as_doubles", "gathers_whole_words",
+                                           "leaves_a_partial_chunk_unreduced", "passes_over_nans",
+                                           "scans_backwards_inclusively", "truncates_floor_mod",
+                                           "ignores_dilation_when_padding",
+                                           "rounds_halves_away_from_zero"),
+                         [](const auto& test) { return test.param; });
+
 absl::StatusOr<CorePlan> MyPlanner(const Topology& topology, const PlanCoresOptions& options) {
   return PlanCores(topology, options);
 }
@@ -149,6 +177,38 @@ TEST(Fuzz, EveryStepGetsValidAndInvalidInput) {
   const Findings found = Fuzz(Backend::Reference(), {.count = 800, .devices = &FakeDevices()});
   EXPECT_EQ(found.Failures(), "");
   EXPECT_GT(found.tally.count(Verdict::kAgreed), 750);
+}
+
+TEST(Fuzz, EveryKernelAndOpcodeHasAGenerator) {
+  const std::string cases = Podsim({"fuzz", "--print", "--steps", "run", "--count", "1200"}).out;
+  std::vector<std::string_view> ops = ListOpNames();
+  for (const TfKernel* kernel : AllTfKernels()) ops.push_back(kernel->name);
+  for (const std::string_view op : ops)
+    EXPECT_NE(cases.find(Cat(R"("name":"op","op":")", op, "\"")), std::string::npos) << op;
+  for (const std::string_view opcode : OpcodesWithKernels()) {
+    // XLA takes it only from its own passes.
+    if (opcode == "bitcast") continue;
+    EXPECT_NE(cases.find(Cat(" ", opcode, "(")), std::string::npos) << opcode;
+  }
+}
+
+// One refusal would hide all the other ops.
+TEST(Fuzz, AGraphOfManyOpsIsNeverRefused) {
+  const ProgramRun printed = Podsim({"fuzz", "--print", "--steps", "run", "--count", "480"});
+  int graphs = 0;
+  for (const std::string_view line : Split(Trim(printed.out), '\n')) {
+    if (line.find(R"("p0/op")") == std::string_view::npos) continue;
+    EXPECT_EQ(FailuresOf(std::string(line)), "");
+    ++graphs;
+  }
+  EXPECT_EQ(graphs, 120);
+}
+
+TEST(Fuzz, GraphsAndModulesKeepToAVendorsLimits) {
+  const BackendScope scope{.steps = {"run"}, .dtypes = {DType::kF32, DType::kS32}, .max_nodes = 30};
+  const Findings found = Fuzz(Backend::Reference(), {.count = 150, .scope = scope, .devices = &FakeDevices()});
+  EXPECT_EQ(found.Failures(), "");
+  EXPECT_GT(found.tally.count(Verdict::kAgreed), 135) << found.tally.ToString();
 }
 
 // Builds with other compilers must agree on this. A change to a generator changes it on purpose.

@@ -125,6 +125,53 @@ TEST(Validate, TheToleranceFollowsTheDtypeAndTheAddends) {
             1);
 }
 
+std::string Maximum(const std::string& values) {
+  return absl::StrReplaceAll(Sum("f32", values), {{R"("op")", R"("reduce": "max", "op")"}});
+}
+
+int StatusOfReply(const std::string& scenario, const std::string& value, int devices,
+                  const std::vector<std::string>& flags = {}) {
+  return ValidateText(scenario, Replying(Outputs("f32", value, devices)), flags).status;
+}
+
+TEST(Departures, ASubnormalMayCountAsZero) {
+  EXPECT_EQ(StatusOfReply(Maximum("1e-45 -1"), "0", 2), 0);
+  EXPECT_EQ(StatusOfReply(Maximum("1e-45"), "0", 1), 0);
+  EXPECT_EQ(StatusOfReply(Maximum("1e-45 -1"), "-1", 2), 1);
+  EXPECT_EQ(StatusOfReply(Maximum("2e-38 -1"), "0", 2), 1);
+}
+
+TEST(Departures, AMaximumMayPassOverNanOnlyIfThatIsDeclared) {
+  const std::string scenario = Maximum(R"(2 "nan")");
+  const ProgramRun undeclared = ValidateText(scenario, Replying(Outputs("f32", "2", 2)));
+  EXPECT_EQ(undeclared.status, 1);
+  EXPECT_THAT(undeclared.out, HasSubstr("add --skips-nans"));
+  const std::string declaring = absl::StrReplaceAll(
+      Replying(Outputs("f32", "2", 2)), {{R"("version")", R"("skips_nans":true,"version")"}});
+  EXPECT_EQ(ValidateText(scenario, declaring).status, 0);
+
+  const std::vector<std::string> flag = {"--skips-nans"};
+  EXPECT_EQ(StatusOfReply(scenario, "2", 2, flag), 0);
+  EXPECT_EQ(StatusOfReply(scenario, R"("nan")", 2, flag), 0);
+  EXPECT_EQ(StatusOfReply(scenario, "3", 2, flag), 1);
+  EXPECT_EQ(StatusOfReply(Maximum(R"("nan")"), R"("-inf")", 1, flag), 0);
+  EXPECT_EQ(StatusOfReply(Maximum(R"(1e-45 "nan")"), "0", 2, flag), 0);
+  EXPECT_EQ(StatusOfReply(Maximum(R"(1e-45 "nan")"), "0", 2), 1);
+  EXPECT_EQ(StatusOfReply(Sum("f32", R"(2 "nan")"), "2", 2, flag), 1);
+}
+
+TEST(Departures, OnlyACastOutOfRangeMayGiveAnyNumber) {
+  const std::string scenario = R"({"steps": [{"do": "run", "fetch": ["b"]}], "graph": [
+      {"name": "a", "op": "Const", "attrs": {"value": {"dtype": "f32", "shape": [3], "values": [1e10, "nan", 5.5]}}},
+      {"name": "b", "op": "Cast", "inputs": ["a"], "attrs": {"DstT": "s32"}}]})";
+  const auto status = [&](const char* values) {
+    const std::string answer = Cat(R"({"outputs":{"b":{"dtype":"s32","shape":[3],"values":[)", values, "]}}}");
+    return ValidateText(scenario, Replying(answer)).status;
+  };
+  EXPECT_EQ(status("17,-4,5"), 0);
+  EXPECT_EQ(status("17,-4,6"), 1);
+}
+
 TEST(Validate, IdleDevicesDoNotWidenTheMargin) {
   const std::string scenario = R"({"topology": "cpu-256", "steps": [{"do": "run", "fetch": ["a"]}],
       "graph": [{"name": "a", "op": "Const", "attrs": {"value": {"dtype": "bf16", "shape": [], "values": [3]}}}]})";
@@ -213,6 +260,35 @@ TEST(Record, WritesWhatCanBeReplayedAndKeepsTheRest) {
   EXPECT_EQ(ReadFile(file), recorded);
 }
 
+TEST(Record, KeepsAnAnswerForEachCaseOfAMatrix) {
+  const TemporaryFolder folder;
+  const std::string file = folder.Write("a.json", absl::StrReplaceAll(Sum("s32", R"(1 "${x}")"),
+      {{R"({"topology")", R"({"name": "sum", "matrix": {"x": [2, 3]}, "topology")"}}));
+  const std::string always_three = Replying(Outputs("s32", "3", 2));
+  ASSERT_EQ(Podsim({"record", "--backend", always_three, file}).status, 0);
+  const std::string recorded = ReadFile(file);
+  EXPECT_THAT(Podsim({"run", file}).out, AllOf(HasSubstr("FAILED  sum [x=3]"), HasSubstr("1 passed, 1 failed")));
+  EXPECT_EQ(Podsim({"record", "--backend", always_three, file}).status, 0);
+  EXPECT_EQ(ReadFile(file), recorded);
+
+  // The case that is left out keeps its recording.
+  EXPECT_EQ(Podsim({"record", "--backend", Serve(), "--case", "sum [x=3]", file}).status, 0);
+  EXPECT_THAT(ReadFile(file), HasSubstr("box 7"));
+  EXPECT_EQ(Podsim({"run", file}).status, 0);
+
+  EXPECT_THAT(ComplaintOf(absl::StrReplaceAll(recorded, {{"[2, 3]", "[2, 4]"}})), HasSubstr("the matrix has no such case"));
+}
+
+TEST(Record, TheConformanceSuiteReplays) {
+  const TemporaryFolder folder;
+  std::filesystem::copy(Examples() + "/conformance", folder.path());
+  const ProgramRun recording = Podsim({"record", "--backend", Serve(), folder.path()});
+  EXPECT_EQ(recording.status, 0) << recording.out << recording.err;
+  EXPECT_THAT(ReadFile(folder.path() + "/collectives.json"), HasSubstr("recordings"));
+  const ProgramRun replay = Podsim({"run", "-q", folder.path()});
+  EXPECT_EQ(replay.status, 0) << replay.out << replay.err;
+}
+
 TEST(Record, WritesNothingIfAnswersMayHaveSlipped) {
   const TemporaryFolder folder;
   const std::string file = folder.Write("a.json", kPlaceTwo);
@@ -259,6 +335,14 @@ TEST(Log, IsReadInEachSpelling) {
                 .status,
             1);
   EXPECT_EQ(Podsim({"validate", "--log", folder.Write("a.log", "hello"), scenario}).status, 2);
+}
+
+TEST(FuzzCommand, StopsDrawingWhatTheBackendNeverAnswers) {
+  const std::string backend = ShellWords({"python3", PODSIM_ROOT "/tools/backends/template.py"});
+  const ProgramRun run = Podsim({"fuzz", "--backend", backend, "--steps", "mesh,shard", "--count", "40"});
+  EXPECT_EQ(run.status, 0);
+  EXPECT_THAT(run.out, HasSubstr("none of a sample could be compared: mesh\n"));
+  EXPECT_THAT(run.out, Not(ContainsRegex("\nmesh ")));
 }
 
 TEST(FuzzCommand, SavesASmallScenarioThatStillDiffers) {

@@ -1,5 +1,6 @@
 """Finds real devices to stand for a topology's, and compiles for them."""
 
+import re
 from typing import Any
 
 import jax
@@ -48,7 +49,9 @@ def compile_module(text: str, devices: list[Any], *, partitioned: bool) -> Any:
     try:
         return devices[0].client.compile_and_load(text, device_list, options)
     except jax.errors.JaxRuntimeError as error:
-        if str(error).startswith(("UNIMPLEMENTED", "RESOURCE_EXHAUSTED")):
+        # The verifier also runs after each pass, and then finds the compiler's own mistakes.
+        has_broken_itself = re.search(r"Failed after (?!pipeline-start)", str(error))
+        if has_broken_itself or str(error).startswith(("UNIMPLEMENTED", "RESOURCE_EXHAUSTED")):
             raise Unsupported(f"XLA cannot compile this here: {error}") from error
         with refusing(jax.errors.JaxRuntimeError):
             raise
