@@ -17,8 +17,11 @@ namespace {
 // kDLBool, which DLPack has from version 0.8.
 constexpr uint8_t kBoolCode = 6;
 
-// For a standard dtype.
+bool HasCode(DType dtype) { return IsStandard(dtype) || IsComplex(dtype); }
+
+// For a dtype that has one.
 uint8_t CodeOf(DType dtype) {
+  if (IsComplex(dtype)) return kDLComplex;
   if (dtype == DType::kPred) return kBoolCode;
   const char family = NameOf(dtype)[0];
   if (family == 's' || family == 'u') return family == 's' ? kDLInt : kDLUInt;
@@ -28,7 +31,7 @@ uint8_t CodeOf(DType dtype) {
 absl::StatusOr<DType> DTypeOf(const DLDataType& type) {
   for (int number = 1; number < kDTypeCount && type.lanes == 1; ++number) {
     const auto dtype = static_cast<DType>(number);
-    if (IsStandard(dtype) && CodeOf(dtype) == type.code && CHAR_BIT * SizeOf(dtype) == type.bits)
+    if (HasCode(dtype) && CodeOf(dtype) == type.code && CHAR_BIT * SizeOf(dtype) == type.bits)
       return dtype;
   }
   return Refuse(Reason::kUnsupported, "podsim holds no values of DLPack's type code ",
@@ -74,6 +77,9 @@ absl::StatusOr<DLPackTensor> ToDLPack(const Tensor& tensor, std::string_view dev
   PODSIM_ASSIGN_OR_RETURN(const DLPackDevice device, ToDLPackDevice(device_name));
   if (!tensor.has_values())
     return Refuse(Reason::kMisuse, "the tensor ", tensor.TypeString(), " has no values to export");
+  if (!HasCode(tensor.dtype()))
+    return Refuse(Reason::kUnsupported, "podsim does not export ", NameOf(tensor.dtype()),
+                  " to DLPack");
   auto* owner = new Export{.shape = tensor.shape(), .strides = StridesOf(tensor.shape())};
   owner->managed.manager_ctx = owner;
   owner->managed.deleter = DeleteExport;

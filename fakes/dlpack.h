@@ -32,7 +32,8 @@ struct DLPackDeleter {
 };
 using DLPackTensor = std::unique_ptr<DLManagedTensor, DLPackDeleter>;
 
-// A copy of the values. It lies in the host's memory, whatever device it names.
+// A copy of the values. It lies in the host's memory, whatever device it names. Refuses 8-bit
+// floats and 4-bit integers.
 absl::StatusOr<DLPackTensor> ToDLPack(const Tensor& tensor, std::string_view device_name = "CPU:0");
 
 // Copies the values, with any strides. Refuses a GPU's tensor unless ToDLPack made it, since a real

@@ -122,7 +122,8 @@ absl::StatusOr<std::vector<int>> MeshOneSlice(const Devices& devices, const Mesh
 }
 
 // Each slice becomes one block of the result.
-absl::StatusOr<DeviceGrid> MeshSlices(const std::map<int, Devices>& slices, const MeshOptions& options) {
+absl::StatusOr<DeviceGrid> MeshSlices(const std::map<int, Devices>& slices,
+                                      const MeshOptions& options) {
   if (options.contiguous_submeshes)
     return InvalidMesh("give dcn_shape or contiguous_submeshes, not both");
   Shape outer = *options.dcn_shape;

@@ -12,6 +12,10 @@ TEST(DLPack, EveryDTypeGoesThereAndBack) {
     const auto dtype = static_cast<DType>(number);
     if (!HasValues(dtype)) continue;
     const Tensor tensor = *Tensor::Random(dtype, {2, 3}, 1);
+    if (!IsStandard(dtype) && !IsComplex(dtype)) {
+      EXPECT_THAT(ToDLPack(tensor), FailsWith(Reason::kUnsupported));
+      continue;
+    }
     const DLPackTensor exported = *ToDLPack(tensor, "/job:w/device:GPU:3");
     EXPECT_EQ(exported->dl_tensor.device.device_type, kDLCUDA);
     EXPECT_EQ(exported->dl_tensor.device.device_id, 3);

@@ -115,12 +115,11 @@ TEST(HloValues, AnOpWithoutAKernelGivesNoValues) {
       R"(a = f32[1,1] constant({{4}}) b = f32[1,1] cholesky(a) c = f32[1,1] add(a, b) d = f32[12] constant({...})
       f = f8e4m3fn[1,1] convert(a) g = c64[] constant((1, 2)) h = f4e2m1fn[2] constant({1, 2})
       ROOT r = (f32[1,1], f32[1,1], f32[12], f8e4m3fn[1,1], c64[], f4e2m1fn[2]) tuple(a, c, d, f, g, h))";
-  EXPECT_EQ(Values(text), "4, ?, ?, ?, ?, ?");
+  EXPECT_EQ(Values(text), "4, ?, ?, 4, 1 2, ?");
   std::vector<std::string> listed;
   const HloResult result = *HloTest().Run(text);
   for (const HloShapeOnlyOp& op : result.shape_only_ops) listed.push_back(op.op);
-  EXPECT_THAT(listed, ElementsAre("cholesky", "constant", "convert of f8e4m3fn", "constant of c64",
-                                  "constant of f4e2m1fn"));
+  EXPECT_THAT(listed, ElementsAre("cholesky", "constant", "constant of f4e2m1fn"));
 }
 
 // Each of 2 replicas of 2 partitions starts with 10 * replica + partition.

@@ -139,11 +139,13 @@ TEST_P(PlantedBug, IsFoundWithin500CasesAndShrunk) {
   const std::string file = std::filesystem::directory_iterator(folder.path())->path().string();
   EXPECT_LT(ReadFile(file).size(), 3000);
   EXPECT_EQ(Podsim({"validate", "--backend", backend, file}).status, 1);
-  EXPECT_EQ(Podsim({"validate", "--backend", ShellWords({PODSIM_PROGRAM, "serve"}), file}).status, 0);
+  EXPECT_EQ(Podsim({"validate", "--backend", ShellWords({PODSIM_PROGRAM, "serve"}), file}).status,
+            0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Fuzz, PlantedBug,
-                         ::testing::Values("reduces_wide_integers_as_doubles", "gathers_whole_words",
+                         ::testing::Values("reduces_wide_integers_as_doubles",
+                                           "gathers_whole_words",
                                            "leaves_a_partial_chunk_unreduced", "passes_over_nans",
                                            "scans_backwards_inclusively", "truncates_floor_mod",
                                            "ignores_dilation_when_padding",
@@ -206,14 +208,15 @@ TEST(Fuzz, AGraphOfManyOpsIsNeverRefused) {
 
 TEST(Fuzz, GraphsAndModulesKeepToAVendorsLimits) {
   const BackendScope scope{.steps = {"run"}, .dtypes = {DType::kF32, DType::kS32}, .max_nodes = 30};
-  const Findings found = Fuzz(Backend::Reference(), {.count = 150, .scope = scope, .devices = &FakeDevices()});
+  const Findings found =
+      Fuzz(Backend::Reference(), {.count = 150, .scope = scope, .devices = &FakeDevices()});
   EXPECT_EQ(found.Failures(), "");
   EXPECT_GT(found.tally.count(Verdict::kAgreed), 135) << found.tally.ToString();
 }
 
 // Builds with other compilers must agree on this. A change to a generator changes it on purpose.
 TEST(Fuzz, ASeedGivesTheSameScenariosEverywhere) {
-  EXPECT_EQ(Mix(0, Podsim({"fuzz", "--print", "--count", "800"}).out), 0x7876ea1f36acbb53U);
+  EXPECT_EQ(Mix(0, Podsim({"fuzz", "--print", "--count", "800"}).out), 0x2cb9d51a46ea122cU);
 }
 
 TEST(Fuzz, KeepsToAVendorsMachineAndLimits) {

@@ -165,7 +165,8 @@ TEST(Departures, OnlyACastOutOfRangeMayGiveAnyNumber) {
       {"name": "a", "op": "Const", "attrs": {"value": {"dtype": "f32", "shape": [3], "values": [1e10, "nan", 5.5]}}},
       {"name": "b", "op": "Cast", "inputs": ["a"], "attrs": {"DstT": "s32"}}]})";
   const auto status = [&](const char* values) {
-    const std::string answer = Cat(R"({"outputs":{"b":{"dtype":"s32","shape":[3],"values":[)", values, "]}}}");
+    const std::string answer =
+        Cat(R"({"outputs":{"b":{"dtype":"s32","shape":[3],"values":[)", values, "]}}}");
     return ValidateText(scenario, Replying(answer)).status;
   };
   EXPECT_EQ(status("17,-4,5"), 0);
@@ -262,12 +263,15 @@ TEST(Record, WritesWhatCanBeReplayedAndKeepsTheRest) {
 
 TEST(Record, KeepsAnAnswerForEachCaseOfAMatrix) {
   const TemporaryFolder folder;
-  const std::string file = folder.Write("a.json", absl::StrReplaceAll(Sum("s32", R"(1 "${x}")"),
-      {{R"({"topology")", R"({"name": "sum", "matrix": {"x": [2, 3]}, "topology")"}}));
+  const std::string file = folder.Write(
+      "a.json", absl::StrReplaceAll(Sum("s32", R"(1 "${x}")"),
+                                    {{R"({"topology")",
+                                      R"({"name": "sum", "matrix": {"x": [2, 3]}, "topology")"}}));
   const std::string always_three = Replying(Outputs("s32", "3", 2));
   ASSERT_EQ(Podsim({"record", "--backend", always_three, file}).status, 0);
   const std::string recorded = ReadFile(file);
-  EXPECT_THAT(Podsim({"run", file}).out, AllOf(HasSubstr("FAILED  sum [x=3]"), HasSubstr("1 passed, 1 failed")));
+  EXPECT_THAT(Podsim({"run", file}).out,
+              AllOf(HasSubstr("FAILED  sum [x=3]"), HasSubstr("1 passed, 1 failed")));
   EXPECT_EQ(Podsim({"record", "--backend", always_three, file}).status, 0);
   EXPECT_EQ(ReadFile(file), recorded);
 
@@ -276,7 +280,8 @@ TEST(Record, KeepsAnAnswerForEachCaseOfAMatrix) {
   EXPECT_THAT(ReadFile(file), HasSubstr("box 7"));
   EXPECT_EQ(Podsim({"run", file}).status, 0);
 
-  EXPECT_THAT(ComplaintOf(absl::StrReplaceAll(recorded, {{"[2, 3]", "[2, 4]"}})), HasSubstr("the matrix has no such case"));
+  EXPECT_THAT(ComplaintOf(absl::StrReplaceAll(recorded, {{"[2, 3]", "[2, 4]"}})),
+              HasSubstr("the matrix has no such case"));
 }
 
 TEST(Record, TheConformanceSuiteReplays) {
@@ -339,7 +344,8 @@ TEST(Log, IsReadInEachSpelling) {
 
 TEST(FuzzCommand, StopsDrawingWhatTheBackendNeverAnswers) {
   const std::string backend = ShellWords({"python3", PODSIM_ROOT "/tools/backends/template.py"});
-  const ProgramRun run = Podsim({"fuzz", "--backend", backend, "--steps", "mesh,shard", "--count", "40"});
+  const ProgramRun run =
+      Podsim({"fuzz", "--backend", backend, "--steps", "mesh,shard", "--count", "40"});
   EXPECT_EQ(run.status, 0);
   EXPECT_THAT(run.out, HasSubstr("none of a sample could be compared: mesh\n"));
   EXPECT_THAT(run.out, Not(ContainsRegex("\nmesh ")));

@@ -17,7 +17,8 @@ void ReduceInto(Reduction reduction, DType dtype, const std::byte* from, std::by
 
 // ReduceInto only sums for an average. This goes on each input of floats, and on a sum of integers.
 void ScaleForAverage(DType dtype, int members, absl::Span<std::byte> data);
-// ReduceInto ignores the FloatEnvironment. This goes on each input, a lone one too, and on the result.
+// ReduceInto ignores the FloatEnvironment. This goes on each input, a lone one too, and on the
+// result.
 void ApplyFloatEnvironment(Reduction reduction, DType dtype, absl::Span<std::byte> data);
 
 }  // namespace podsim

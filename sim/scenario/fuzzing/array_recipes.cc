@@ -214,7 +214,8 @@ void Range(KernelCase& c) {
   const double unit = HoldsFloats(dtype) ? 0.25 : 1;
   const double delta = unit * c.draft().Pick({1, 2, 3, -1, -3});
   const double start = unit * c.draft().Between(-8, 8);
-  const double span = unit * c.draft().Below(20) * (c.draft().MakesMistake() ? -1 : 1);
+  const double length = unit * c.draft().Below(20);
+  const double span = c.draft().MakesMistake() ? -length : length;
   for (const double value : {start, delta > 0 ? start + span : start - span, delta})
     c.Scalar(value);
 }

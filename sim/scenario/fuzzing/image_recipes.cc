@@ -26,7 +26,7 @@ Sliding DrawSliding(KernelCase& c, int rank) {
   const std::string padding =
       may_pad_explicitly && draft.Chance(25) ? "EXPLICIT" : draft.Pick({"VALID", "SAME"});
   // Once the stride passes the size of the window, these pad by a negative amount on a CPU.
-  const bool pads_negatively = padding == "SAME" && rank == 3 && (c.Has("Pool") || c.Is("Conv"));
+  const bool pads_negatively = padding == "SAME" && rank == 3 && !c.Has("Backprop");
   Sliding sliding;
   Shape strides;
   Shape dilations;

@@ -72,7 +72,8 @@ void AddKernelRun(Draft& draft, const KernelRun& run) {
 
 }  // namespace
 
-KernelCase::KernelCase(Draft& draft, std::string_view op, std::string prefix) : draft_(draft), op_(OpTable().Find(op)), prefix_(std::move(prefix)) {
+KernelCase::KernelCase(Draft& draft, std::string_view op, std::string prefix)
+    : draft_(draft), op_(OpTable().Find(op)), prefix_(std::move(prefix)) {
   PODSIM_CHECK(op_ != nullptr);
   allowed_ = draft.Pick(CpuKernelTypes(*op_));
 }
@@ -244,8 +245,8 @@ void DraftKernel(Draft& draft) {
 // so the ops of a graph all need the same.
 void DraftManyKernels(Draft& draft) {
   constexpr int kOps = 40;
-  static const std::vector<std::string_view> kTolerances = {
-      "", "", "", kToleranceOfWideFloats, "", "", "", kToleranceOfNarrowFloats};
+  static const std::vector<std::string_view> kTolerances = {"", "", "", kToleranceOfWideFloats,
+                                                            "", "", "", kToleranceOfNarrowFloats};
   draft.Use(JsonOf("cpu-1"));
   KernelRun all{.tolerance = std::string(draft.InTurn(kTolerances))};
   const auto suits = [&](Draft& trial) {

@@ -196,8 +196,7 @@ class Comparer {
         // Once there is a difference, only a recording needs to know about the other elements.
         if (result_.difference && !options_.wants_expectation) continue;
         const std::optional<Departure> departure = Explain(ours, i, *other, margins[i]);
-        const bool is_allowed =
-            departure && (!SkipsNans(*departure) || options_.skips_nans);
+        const bool is_allowed = departure && (!SkipsNans(*departure) || options_.skips_nans);
         if (is_allowed && options_.wants_expectation) kept.back() = JsonText(*mine);
         if (!is_allowed && !result_.difference)
           DifferAt(i, *mine, *other, margins[i], departure.has_value());

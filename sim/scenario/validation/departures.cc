@@ -23,7 +23,8 @@ std::optional<Json> Departures::Under(Departure departure, Json values, size_t e
   Rerun& rerun = reruns_.at(static_cast<size_t>(departure));
   if (rerun.answer == nullptr) {
     const ScopedFloatEnvironment environment(
-        {.flushes_subnormals = departure == Departure::kFlushedSubnormals || departure == Departure::kFlushedAndSkipped,
+        {.flushes_subnormals = departure == Departure::kFlushedSubnormals ||
+                               departure == Departure::kFlushedAndSkipped,
          .skips_nans = SkipsNans(departure),
          .scrambles_casts = departure == Departure::kUndefinedCasts});
     rerun.answer = JsonDocument::Parse(plain_.Ask(*step_.kind, *step_.resolved).text);

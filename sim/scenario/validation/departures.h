@@ -12,9 +12,15 @@
 
 namespace podsim {
 
-enum class Departure : uint8_t { kFlushedSubnormals, kUndefinedCasts, kSkippedNans, kFlushedAndSkipped };
+enum class Departure : uint8_t {
+  kFlushedSubnormals,
+  kUndefinedCasts,
+  kSkippedNans,
+  kFlushedAndSkipped
+};
 inline constexpr std::array kDepartures = {Departure::kFlushedSubnormals,
-                                           Departure::kUndefinedCasts, Departure::kSkippedNans, Departure::kFlushedAndSkipped};
+                                           Departure::kUndefinedCasts, Departure::kSkippedNans,
+                                           Departure::kFlushedAndSkipped};
 
 constexpr bool SkipsNans(Departure departure) {
   return departure == Departure::kSkippedNans || departure == Departure::kFlushedAndSkipped;

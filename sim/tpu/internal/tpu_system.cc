@@ -51,8 +51,10 @@ absl::StatusOr<TpuSystem> TpuSystem::Find(const Topology& topology, int slice, s
   const std::vector<TpuHost> hosts = FindHosts(topology, slice, marker, core_type);
   if (hosts.empty()) {
     const bool has_cores = !topology.Match({.type = core_type}).empty();
-    return InvalidSystem("no host", slice == 0 ? "" : Cat(" of slice ", slice), " lists ", marker,
-                         ":0, so there is no TPU system", has_cores ? "" : "\n  Accelerators of another type serve if they have \"coords\".");
+    return InvalidSystem(
+        "no host", slice == 0 ? "" : Cat(" of slice ", slice), " lists ", marker,
+        ":0, so there is no TPU system",
+        has_cores ? "" : "\n  Accelerators of another type serve if they have \"coords\".");
   }
   TpuSystem system{.leader = hosts[0].marker};
   const auto host_name = [&](int index) { return topology.hosts()[topology.host_of(index)].name; };
