@@ -119,8 +119,7 @@ def fetch_outputs(graph: Graph, cpus: int, step: Json) -> Json:
             handle = find_tensor(session, name, "feed")
             session.run(tf.raw_ops.AssignVariableOp(resource=handle, value=value))
         fetches = {
-            name: targets.get(name) or find_tensor(session, name, "fetch")
-            for name in step["fetch"]
+            name: targets.get(name) or find_tensor(session, name, "fetch") for name in step["fetch"]
         }
         if graph.checkpoint is not None:
             saver = graph.saver
