@@ -18,10 +18,6 @@ if(SKBUILD)
   include(cmake/wheel.cmake)
 endif()
 
-if(SKBUILD)
-  include(cmake/wheel.cmake)
-endif()
-
 find_package(absl REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(nlohmann_json 3.11 REQUIRED)

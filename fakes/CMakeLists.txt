@@ -5,9 +5,11 @@ target_link_libraries(podsim_fake_devices PUBLIC podsim::sim)
 if(PODSIM_BUILD_PYTHON)
   podsim_library(pjrt pjrt)
   target_link_libraries(podsim_pjrt PUBLIC podsim::fake_devices)
+  podsim_library(ranks ranks)
+  target_link_libraries(podsim_ranks PUBLIC podsim::fake_devices)
 endif()
 
-podsim_library(fakes . EXCEPT devices pjrt)
+podsim_library(fakes . EXCEPT devices pjrt ranks)
 target_link_libraries(podsim_fakes PUBLIC podsim::fake_devices)
 target_include_directories(podsim_fakes SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 

@@ -12,7 +12,7 @@ podsim_unite_folders(podsim_native ${sources})
 set_target_properties(podsim_native PROPERTIES OUTPUT_NAME _native)
 # Of the copies of an inline function, the linker keeps the first, so the best optimised go first.
 target_link_libraries(podsim_native PRIVATE
-  $<TARGET_OBJECTS:podsim_sim_hot> $<TARGET_OBJECTS:podsim_sim> podsim::pjrt podsim_commands)
+  $<TARGET_OBJECTS:podsim_sim_hot> $<TARGET_OBJECTS:podsim_sim> podsim::pjrt podsim::ranks podsim_commands)
 # A process may hold other versions of protobuf and Abseil, so nothing but the module is exported.
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(podsim_native PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)

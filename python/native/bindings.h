@@ -18,5 +18,6 @@ nb::str TextOf(std::string_view text);
 
 void BindScenarios(nb::module_& module);
 void BindPod(nb::module_& module);
+void BindRanks(nb::module_& module);
 
 }  // namespace podsim::python

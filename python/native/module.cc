@@ -4,9 +4,12 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <utility>
+
 #include "podsim/python/native/bindings.h"
 #include "podsim/sim/base/bad_input.h"
 #include "podsim/sim/base/io/atomic_file.h"
+#include "podsim/sim/base/json/json_writer.h"
 #include "podsim/sim/base/quantity.h"
 #include "podsim/sim/base/support/text.h"
 #include "podsim/sim/scenario/running/step_answer.h"
@@ -28,12 +31,14 @@ void TranslateBadInput(const std::exception_ptr& thrown, void* /*payload*/) {
 }
 
 void CheckOutputs(const std::vector<std::string>& inputs, const OptionalPath& report,
-                  const OptionalPath& trace, const OptionalPath& html) {
+                  const OptionalPath& trace, const OptionalPath& html,
+                  const OptionalPath& scenario) {
   CommandFiles files;
   files.AddInputs(inputs);
   files.AddOutput("--report", report, OutputKind::kScriptReport);
   files.AddOutput("--trace", trace, OutputKind::kTrace);
   files.AddOutput("--html", html, OutputKind::kHtml);
+  files.AddOutput("--save-scenario", scenario, OutputKind::kSavedScenario);
   files.Check();
 }
 
@@ -65,7 +70,11 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own code.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(TranslateBadInput);
   module.def("check_outputs", CheckOutputs, nb::arg("inputs"), nb::arg("report").none(),
-             nb::arg("trace").none(), nb::arg("html").none());
+             nb::arg("trace").none(), nb::arg("html").none(), nb::arg("scenario").none());
+  module.def("stamped_scenario", [](std::string json) {
+    return Stamped(FormatJson(JsonDocument::Parse(std::move(json))->root()) + "\n",
+                   OutputKind::kSavedScenario);
+  });
   module.def("write_file", WriteFileAtomically);
   module.def("nanoseconds_in", NanosecondsIn);
   module.def("printable", EscapeControls);
@@ -74,4 +83,5 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own code.
              [](int64_t nanoseconds) { return FormatTime(std::chrono::nanoseconds(nanoseconds)); });
   BindScenarios(module);
   BindPod(module);
+  BindRanks(module);
 }

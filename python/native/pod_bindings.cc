@@ -9,12 +9,12 @@
 #include "podsim/python/native/pod_report.h"
 #include "podsim/python/native/pod_settings.h"
 #include "podsim/python/native/python_computer.h"
+#include "podsim/python/native/script_files.h"
 #include "podsim/sim/base/json/fields.h"
 #include "podsim/sim/base/refusal.h"
 #include "podsim/sim/base/support/arithmetic.h"
 #include "podsim/sim/engine/json/fault_json.h"
 #include "podsim/sim/scenario/running/step_answer.h"
-#include "podsim/tools/reports/report.h"
 
 namespace podsim::python {
 namespace {
@@ -51,23 +51,14 @@ nb::dict DescribeUsage(const PodHandle& handle) {
   return described;
 }
 
-// The script as a scenario of one step, which is what reports take.
-void WriteReport(const PodHandle& handle, Report& report, const std::string& name,
-                 const std::string& failure) {
+ScriptRun RunOnPod(const PodHandle& handle, const std::string& name, const std::string& failure) {
   const Topology& topology = handle.pod->topology();
   pjrt::PodUsage usage = handle.pod->Usage(/*with_trace=*/true);
-  CaseReport script{.name = name};
-  script.result.steps.push_back({.kind = "exec",
-                                 .label = "the script",
-                                 .answer = PodReportJson(topology, usage),
-                                 .display = PodSummary(topology, usage)});
-  if (!failure.empty()) script.result.failures.push_back(failure);
-  script.traces = {std::make_shared<StepTrace>(
-      StepTrace{topology, std::move(usage.trace), std::move(usage.trace_details)})};
-  Summary summary;
-  ++summary.counts.at(static_cast<size_t>(script.standing()));
-  report.Add(script);
-  report.Finish(summary);
+  return {name,
+          PodReportJson(topology, usage),
+          PodSummary(topology, usage),
+          failure,
+          {topology, std::move(usage.trace), std::move(usage.trace_details)}};
 }
 
 }  // namespace
@@ -97,11 +88,11 @@ void BindPod(nb::module_& module) {
       .def("usage", DescribeUsage)
       .def("write_trace",
            [](const PodHandle& handle, const std::string& path, const std::string& name) {
-             WriteReport(handle, *MakeTraceReport(path), name, "");
+             WriteScriptTrace(path, RunOnPod(handle, name, ""));
            })
       .def("write_html", [](const PodHandle& handle, const std::string& path,
                             const std::string& name, const std::string& failure) {
-        WriteReport(handle, *MakeHtmlReport(path, "podsim"), name, failure);
+        WriteScriptPage(path, RunOnPod(handle, name, failure));
       });
 }
 

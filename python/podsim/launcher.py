@@ -205,7 +205,7 @@ def main(arguments: list[str]) -> int:
     # Whatever is wrong with the settings shows before the command starts.
     _native.Pod.open(pod_settings(**keywords), object())
     inputs = [path for path in (flags.topology, *flags.command) if os.path.isfile(path)]
-    _native.check_outputs(inputs, flags.report, flags.trace, flags.html)
+    _native.check_outputs(inputs, flags.report, flags.trace, flags.html, None)
     with tempfile.TemporaryFile() as lines:
         settings = {
             "pod": keywords | {"save_hlo": absolute(flags.save_hlo)},

@@ -38,6 +38,8 @@ std::string_view NameOf(OutputKind kind) {
       return "fitted topology";
     case OutputKind::kScriptReport:
       return "report of a script";
+    case OutputKind::kSavedScenario:
+      return "saved scenario";
   }
   return "";
 }
@@ -75,6 +77,7 @@ bool IsEarlierOutput(const fs::path& path, OutputKind kind) {
       return head.starts_with(R"({"written_by":"podsim",)");
     case OutputKind::kShrunkScenario:
     case OutputKind::kFittedTopology:
+    case OutputKind::kSavedScenario:
       break;
   }
   const size_t stamp_size = StampOf("", kind).size();

@@ -16,7 +16,8 @@ enum class OutputKind : uint8_t {
   kSvg,
   kShrunkScenario,
   kFittedTopology,
-  kScriptReport
+  kScriptReport,
+  kSavedScenario
 };
 
 // The files of one command.

@@ -23,11 +23,13 @@ LAYERS = [
     "sim/scenario",
     "fakes",
     "tools",
+    "python",
 ]
 # A folder's own headers are for users. Its subfolders are private, but for these, each with the
 # folders that may include it.
 EVERY_FOLDER = tuple(LAYERS)
-READERS = ("sim/formats", "sim/scenario", "tools")
+PROGRAMS = ("tools", "python")
+READERS = ("sim/formats", "sim/scenario", *PROGRAMS)
 OFFERED = {
     "sim/base/support/": EVERY_FOLDER,
     "sim/base/json/": EVERY_FOLDER,
@@ -44,16 +46,18 @@ OFFERED = {
     "sim/placement/passes/": ("sim/replication", "sim/lowering", "sim/scenario", "fakes"),
     "sim/replication/regions/": ("sim/lowering",),
     "sim/engine/core/": ("sim/runtime", "sim/lowering", "fakes"),
-    "sim/engine/json/": ("sim/scenario",),
+    "sim/engine/json/": ("sim/scenario", "python"),
     "sim/kernels/primitives/": ("sim/runtime", "sim/lowering", "sim/formats", "fakes"),
     "sim/runtime/code/": ("sim/lowering", "sim/training"),
     "sim/runtime/collectives/collective_call.h": ("sim/lowering",),
     "sim/runtime/executor/execution.h": ("sim/lowering",),
     "sim/runtime/executor/executable_code.h": ("sim/lowering",),
     "sim/runtime/executor/tally.h": ("sim/lowering",),
+    "sim/runtime/executor/timed_work.h": ("sim/lowering",),
     "sim/runtime/simulation/": ("sim/lowering", "sim/training", "fakes"),
-    "sim/runtime/json/": ("sim/lowering", *READERS),
+    "sim/runtime/json/": ("sim/lowering", "fakes", *READERS),
     "sim/runtime/calibration/timing_error.h": ("tools",),
+    "sim/lowering/hlo/timed_module.h": ("fakes",),
     "sim/lowering/json/": READERS,
     "sim/training/json/": READERS,
     "sim/formats/graphs/graph_json.h": READERS,
@@ -61,13 +65,17 @@ OFFERED = {
     "sim/formats/machines/importers.h": READERS,
     "sim/formats/support/printout.h": READERS,
     "sim/scenario/checking/": ("tools",),
-    "sim/scenario/display/": ("tools",),
+    "sim/scenario/display/": PROGRAMS,
     "sim/scenario/fuzzing/failure_shrinking.h": ("tools",),
     "sim/scenario/fuzzing/fuzzer.h": ("tools",),
     "sim/scenario/reading/": ("tools",),
-    "sim/scenario/running/": ("tools",),
-    "sim/scenario/steps/": ("tools",),
+    "sim/scenario/running/": PROGRAMS,
+    "sim/scenario/steps/": PROGRAMS,
     "sim/scenario/validation/": ("tools",),
+    "fakes/pjrt/": ("python",),
+    "fakes/ranks/": ("python",),
+    "tools/cli/outputs.h": ("python",),
+    "tools/reports/report.h": ("python",),
 }
 # The subfolders whose headers are for users too.
 PUBLIC_SUBFOLDERS = ("fakes/catch2", "fakes/conformance", "fakes/gtest")
@@ -79,6 +87,7 @@ HOMES = {
     "nlohmann/": ("sim/base/json/",),
     "zlib": ("sim/base/io/",),
     "pcre2": ("sim/scenario/checking/",),
+    "nanobind/": ("python/native/",),
     "CLI/": ("tools/cli/",),
     "gtest/": ("fakes/gtest/",),
     "gmock/": ("fakes/gtest/",),
@@ -142,7 +151,7 @@ def name_clashes(sources: dict[str, str]) -> list[str]:
 def main() -> int:
     sources = {
         path.relative_to(ROOT).as_posix(): path.read_text()
-        for folder in ("sim", "fakes", "tools")
+        for folder in ("sim", "fakes", "tools", "python")
         for path in sorted((ROOT / folder).rglob("*"))
         if path.suffix in (".h", ".cc")
     }

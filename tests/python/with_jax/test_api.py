@@ -10,7 +10,7 @@ import pytest
 import podsim
 from podsim import Fault, ShapeOnly, Topology
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 ROWS = {"mesh": {"axes": ["x", "y"], "shape": [2, 2]}, "spec": ["x", None]}
 COLUMNS = {"mesh": {"axes": ["x", "y"], "shape": [2, 2]}, "spec": [None, ["x", "y"]]}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 OURS = ROOT / "fakes/pjrt/abi.h"
 FIND_PACKAGE = "import importlib.util as util; print(util.find_spec('tensorflow').origin)"
 PRELUDE = """
