@@ -131,6 +131,8 @@ void OpGraph::Begin(int rank, OpId op) {
   } else if (node.op.kind == RankOp::Kind::kPause) {
     ++running_;
     SetTimer(Timer::kPause, SubjectOf(rank, op), node.op.time);
+  } else if (node.op.kind != RankOp::Kind::kCall) {
+    BeginCopy(rank, op);
   } else {
     const size_t legs = node.op.legs.size();
     node.open = static_cast<int>(legs) + 1;
@@ -160,6 +162,32 @@ void OpGraph::BeginKernel(int rank, OpId op) {
                       .fails_alone = true};
   // On a dead device it never ends, and its rank is told that the device is lost.
   if (!device.Launch(launch).ok()) --running_;
+}
+
+void OpGraph::BeginCopy(int rank, OpId op) {
+  const RankOp& copy = NodeOf(rank, op).op;
+  const int device = ranks_[rank].device;
+  const int host = cluster_.topology().HostCpuOf(device).value_or(device);
+  const bool is_inward = copy.kind == RankOp::Kind::kCopyIn;
+  ++running_;
+  if (host == device) {
+    SetTimer(Timer::kPause, SubjectOf(rank, op), Duration(0));
+  } else {
+    engine_.network().Start(is_inward ? host : device, is_inward ? device : host, copy.bytes, this,
+                            SubjectOf(rank, op));
+  }
+}
+
+void OpGraph::FlowEnded(uint64_t subject) {
+  const auto [rank, op] = OpOfSubject(subject);
+  OpNode& node = NodeOf(rank, op);
+  node.op.time = Duration(engine_.network().now() - node.began);
+  SetTimer(Timer::kPause, subject, Duration(0));
+}
+
+void OpGraph::FlowFailed(uint64_t /*subject*/, int /*from*/, int /*to*/) {
+  is_struck_ = true;
+  --running_;
 }
 
 void OpGraph::Arrive(int rank, OpId op, size_t leg) {

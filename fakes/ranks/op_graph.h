@@ -19,6 +19,7 @@
 
 #include "podsim/fakes/ranks/rank_op.h"
 #include "podsim/sim/runtime/cluster.h"
+#include "podsim/sim/runtime/program.h"
 #include "podsim/sim/runtime/simulation/simulation.h"
 
 namespace podsim::ranks {
@@ -79,7 +80,7 @@ struct JobTotals {
   int lines = 0;
 };
 
-class OpGraph final : private EventHandler, private Waiter {
+class OpGraph final : private EventHandler, private Waiter, private FlowListener {
  public:
   struct RankState {
     int device = 0;
@@ -141,6 +142,8 @@ class OpGraph final : private EventHandler, private Waiter {
   void Fire(uint64_t tag) override;
   bool Wants(uint64_t tag) const override;
   void Ended(uint64_t id, const Ending& ending) override;
+  void FlowEnded(uint64_t subject) override;
+  void FlowFailed(uint64_t subject, int from, int to) override;
   std::string Locate(uint64_t /*meeting*/) const override { return "a rank's call"; }
 
   OpNode& NodeOf(int rank, OpId op) { return ranks_[rank].nodes.at(op - ranks_[rank].first); }
@@ -149,6 +152,7 @@ class OpGraph final : private EventHandler, private Waiter {
   void BeginReadyOps();
   void Begin(int rank, OpId op);
   void BeginKernel(int rank, OpId op);
+  void BeginCopy(int rank, OpId op);
   void Arrive(int rank, OpId op, size_t leg);
   void StartIfGathered(uint64_t id);
   void RunCollective(uint64_t id);

@@ -47,9 +47,10 @@ struct Leg {
   std::vector<int64_t> recv_sizes;
 };
 
-// A kernel, a pause of the host, or a call. It begins when the ops that it names have ended.
+// A kernel, a pause of the host, a call, or a copy between the device and its host. It begins when
+// the ops that it names have ended.
 struct RankOp {
-  enum class Kind : uint8_t { kKernel, kPause, kCall };
+  enum class Kind : uint8_t { kKernel, kPause, kCall, kCopyIn, kCopyOut };
 
   Kind kind = Kind::kKernel;
   std::vector<OpId> after;
@@ -58,8 +59,10 @@ struct RankOp {
   std::string name;
   // Such as "train.py:12".
   std::string place;
-  // Of a kernel or a pause.
+  // Of a kernel or a pause, and of a copy once it has ended.
   Duration time{0};
+  // Of a copy.
+  int64_t bytes = 0;
   // Faults that wait for this step start when the op ends.
   std::optional<int64_t> step;
 

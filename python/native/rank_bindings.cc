@@ -55,7 +55,8 @@ ranks::Leg LegOf(nb::handle leg, int line) {
 
 // `lines` has the job's number for the line of each leg.
 std::vector<int64_t> IssueOp(RankJob& job, int rank, nb::handle op, const std::vector<int>& lines) {
-  constexpr std::array<std::string_view, 3> kKindNames = {"kernel", "pause", "call"};
+  constexpr std::array<std::string_view, 5> kKindNames = {"kernel", "pause", "call", "copy_in",
+                                                          "copy_out"};
   ranks::RankOp issued{
       .kind = Named<ranks::RankOp::Kind>(Attribute<std::string>(op, "kind"), kKindNames),
       .after = Attribute<std::vector<OpId>>(op, "after"),
@@ -63,6 +64,7 @@ std::vector<int64_t> IssueOp(RankJob& job, int rank, nb::handle op, const std::v
       .name = Attribute<std::string>(op, "name"),
       .place = Attribute<std::string>(op, "place"),
       .time = Duration(Attribute<int64_t>(op, "time")),
+      .bytes = Attribute<int64_t>(op, "size"),
       .step = Attribute<std::optional<int64_t>>(op, "step"),
       .timeout = OptionalTime(op, "timeout"),
       .is_timeout_fatal = Attribute<bool>(op, "is_timeout_fatal")};

@@ -1,0 +1,75 @@
+"""Finds a tensor that is used while a call may still be working on it, as after a forgotten wait()."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+
+from podsim.torch_ranks.rank.blocks import Block, span_of
+from podsim.torch_ranks.rank.host import at_caller, host
+from podsim.torch_ranks.rank.queues import Queue
+
+
+class Call(Protocol):
+    # The communicator's queue, and the call's number on it.
+    queue: Queue
+    number: int
+    text: str
+    # Its future has been taken. DDP waits for that in C++, unseen, so its first use stands for the wait.
+    is_joined_on_use: bool
+
+    def join(self) -> None: ...
+
+
+@dataclass(slots=True)
+class Access:
+    call: Call
+    start: int
+    end: int
+    is_write: bool
+
+
+def touches(tensor: torch.Tensor, access: Access) -> bool:
+    start, end = span_of(tensor)
+    if max(start, access.start) >= min(end, access.end):
+        return False
+    if tensor.is_contiguous() or access.call.is_joined_on_use:
+        return True
+    with torch._C._DisableTorchDispatch():
+        offsets = torch.arange(start, end, tensor.itemsize).as_strided(
+            tensor.shape, tensor.stride()
+        )
+        return bool(((offsets >= access.start) & (offsets < access.end)).any())
+
+
+def check(tensor: torch.Tensor, block: Block, is_write: bool, queue: Queue, user: str) -> None:
+    """`user` is about to use the tensor, after what is on `queue`."""
+    block.accesses = [
+        access for access in block.accesses if access.call.number > access.call.queue.known_call
+    ]
+    for access in block.accesses:
+        call = access.call
+        if queue.is_after(call.queue, call.number) or not (is_write or access.is_write):
+            continue
+        if not touches(tensor, access):
+            continue
+        if call.is_joined_on_use:
+            call.join()
+            continue
+        message = (
+            f"data race: {user}{at_caller()} {'writes' if is_write else 'reads'} a tensor that "
+            f"{call.text} may still be {'writing' if access.is_write else 'reading'}. "
+            "Call wait() on its work first, or make this stream wait for the call's."
+        )
+        host.stop_job({"code": "FAILED_PRECONDITION", "reason": "data_race", "message": message})
+
+
+def record(call: Call, tensor: torch.Tensor, block: Block, is_write: bool) -> None:
+    start, end = span_of(tensor)
+
+    def is_outdated(old: Access) -> bool:
+        is_covered = start <= old.start and old.end <= end and is_write >= old.is_write
+        return is_covered and call.queue.is_after(old.call.queue, old.call.number)
+
+    block.accesses = [old for old in block.accesses if not is_outdated(old)]
+    block.accesses.append(Access(call, start, end, is_write))
