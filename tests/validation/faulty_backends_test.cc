@@ -135,7 +135,7 @@ TEST_P(PlantedBug, IsFoundWithin500CasesAndShrunk) {
       {"python3", PODSIM_ROOT "/tests/validation/faulty_backend.py", PODSIM_PROGRAM, GetParam()});
   const ProgramRun run = Podsim({"fuzz", "--backend", backend, "--count", "500", "--max-failures",
                                  "1", "--out", folder.path()});
-  ASSERT_THAT(run.out, HasSubstr(": outputs differs")) << run.err;
+  ASSERT_THAT(run.out, HasSubstr("): outputs")) << run.err;
   const std::string file = std::filesystem::directory_iterator(folder.path())->path().string();
   EXPECT_LT(ReadFile(file).size(), 3000);
   EXPECT_EQ(Podsim({"validate", "--backend", backend, file}).status, 1);

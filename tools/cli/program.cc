@@ -405,7 +405,9 @@ int Dispatch(std::vector<std::string> arguments, const Console& console) {
       app.add_subcommand("exec", "Run a JAX script on a fake pod (in the Python package)");
   CLI::App* torchrun =
       app.add_subcommand("torchrun", "Run a PyTorch script on every rank (in the Python package)");
-  for (CLI::App* command : {exec, torchrun}) command->prefix_command()->set_help_flag();
+  CLI::App* diagnose = app.add_subcommand(
+      "diagnose", "Explain Flight Recorder dumps of a hang (in the Python package)");
+  for (CLI::App* command : {exec, torchrun, diagnose}) command->prefix_command()->set_help_flag();
   CLI::App* serve = app.add_subcommand("serve", "Answer one scenario a line on standard input");
   CLI::App* schema = app.add_subcommand("schema", "Print a JSON Schema of scenario files");
 
@@ -428,7 +430,7 @@ int Dispatch(std::vector<std::string> arguments, const Console& console) {
   if (calibrate->parsed() && HasKernelTimings(calibrate_flags.paths[0]))
     return CalibrateKernelsCommand(calibrate_flags, console);
   if (calibrate->parsed()) return CalibrateCommand(calibrate_flags, console);
-  if (exec->parsed() || torchrun->parsed()) {
+  if (exec->parsed() || torchrun->parsed() || diagnose->parsed()) {
     throw BadInput(Cat("`", app.get_subcommands()[0]->get_name(),
                        "` is a command of podsim's Python package\n"
                        "  Run `pip install .` in podsim's folder, and then `python -m podsim` in "

@@ -55,7 +55,7 @@ def scenario_of(
     name: str, topology: str, programs: str, faults: list[Any], error: dict[str, Any] | None
 ) -> str:
     """A scenario that passes while the programs hang, or finish, as the job did."""
-    step: dict[str, Any] = {"do": "run", "ordering": "concurrent", "programs": json.loads(programs)}
+    step: dict[str, Any] = {"do": "run", "ordering": "free", "programs": json.loads(programs)}
     if faults:
         step["faults"] = faults
     if error and error["reason"] in ("deadlock", "collective_mismatch"):

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 
 #include "podsim/sim/kernels/primitives/elements.h"
@@ -18,7 +19,7 @@ namespace {
 using Op = const TfOp&;
 using enum TfKernel::Kind;
 
-using RealFunction = double (*)(double, double);
+using RealFunction = absl::FunctionRef<double(double, double)>;
 
 // Of one input, or of two that broadcast together.
 Tensors MapReals(Op op, RealFunction function) {
@@ -57,10 +58,17 @@ double Selu(double x) { return x < 0 ? kSeluDepth * std::expm1(x) : kSeluScale *
 
 // An activation's gradient takes the slope of the loss, and then its own input `x` or output `y`.
 double EluSlope(double slope, double y) { return y < 0 ? slope * (y + 1) : slope; }
-double SeluSlope(double slope, double y) { return slope * (y < 0 ? y + kSeluDepth : kSeluScale); }
 double Relu6Slope(double slope, double x) { return slope * (x > 0 && x < 6 ? 1 : 0); }
 double SoftplusSlope(double slope, double x) { return slope / (1 + std::exp(-x)); }
 double SoftsignSlope(double slope, double x) { return slope / std::pow(1 + std::fabs(x), 2); }
+
+// TensorFlow rounds the depth to the operands' type, which shows where `y` nearly cancels it.
+Tensors SeluGrad(Op op) {
+  NeedShape(op.in(1), op.in(0).shape());
+  const double depth = WithReals(Blank(op.in(0).dtype(), {}), {kSeluDepth}).ToDoubles()[0];
+  return MapReals(
+      op, [depth](double slope, double y) { return slope * (y < 0 ? y + depth : kSeluScale); });
+}
 
 // These take them in the other order. No slope gives none, even where `y` is not finite.
 double SqrtSlope(double y, double slope) { return slope == 0 ? 0 : 0.5 * slope / y; }
@@ -91,7 +99,7 @@ constexpr auto kFunctionKernels = std::to_array<TfKernel>({
     {"Xlogy", kElementwise, OfTwoReals<Xlogy>},
     {"Xlog1py", kElementwise, OfTwoReals<Xlog1py>},
     {"EluGrad", kElementwise, Chaining<EluSlope>},
-    {"SeluGrad", kElementwise, Chaining<SeluSlope>},
+    {"SeluGrad", kElementwise, SeluGrad},
     {"Relu6Grad", kElementwise, Chaining<Relu6Slope>},
     {"SoftplusGrad", kElementwise, Chaining<SoftplusSlope>},
     {"SoftsignGrad", kElementwise, Chaining<SoftsignSlope>},

@@ -30,6 +30,7 @@ from podsim.torch_ranks.rank.operators import (
 from podsim.torch_ranks.rank.queues import device
 
 CPU = torch.device("cpu")
+CPU_KERNEL = torch._C.DispatchKeySet(DispatchKey.CPU)
 COPIES = ("copy_", "_to_copy")
 SCRIPT_NAMES = {
     "_local_scalar_dense": ".item()",
@@ -211,6 +212,11 @@ def run_special(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any
 
 
 class DeviceMode(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Nothing is compiled, so no operator need pay for a guard against that."""
+        return False
+
     def __torch_dispatch__(
         self,
         func: Any,
@@ -219,19 +225,21 @@ class DeviceMode(TorchDispatchMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
+        if Intent.is_muted:
+            return func(*args, **kwargs)
         # A DTensor first turns the operator into those of its local shards.
         if types and any(
             each is not torch.Tensor and each is not torch.nn.Parameter for each in types
         ):
             return NotImplemented
         operator = operator_of(func)
-        if operator.kind is Kind.VIEW or Intent.is_muted:
+        if operator.kind is Kind.VIEW:
             return func(*args, **kwargs)
         if operator.kind is Kind.COMPOSITE:
             with self:
                 return func._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
         if operator.kind is Kind.COLLECTIVE:
             with self:
-                return func._op_dk(DispatchKey.CPU, *args, **kwargs)
+                return func.redispatch(CPU_KERNEL, *args, **kwargs)
         with torch._C.DisableTorchFunction():
             return (run if operator.kind is Kind.KERNEL else run_special)(operator, args, kwargs)

@@ -85,6 +85,9 @@ class Stream:
     def __exit__(self, *_: object) -> None:
         device.queue = self._outer.pop()
 
+    def is_capturing(self) -> bool:
+        return False
+
     def wait_event(self, event: Event) -> None:
         event.wait(self)
 

@@ -33,14 +33,19 @@ def as_device(where: Any) -> torch.device:
 
 
 def side_of(tensor: torch.Tensor) -> int:
+    """A wrapper, such as a DTensor, is where its first inner tensor is."""
+    while hasattr(type(tensor), "__tensor_flatten__"):
+        tensor = getattr(tensor, tensor.__tensor_flatten__()[0][0])
     with torch._C.DisableTorchFunction():
         return block_of(tensor).side
 
 
 def device_of(tensor: torch.Tensor) -> torch.device:
+    side = side_of(tensor)
+    if side >= 0:
+        return cuda_device(side)
     with torch._C.DisableTorchFunction():
-        side = block_of(tensor).side
-        return cuda_device(side) if side >= 0 else Base.device.__get__(tensor)
+        return Base.device.__get__(tensor)
 
 
 @contextlib.contextmanager
@@ -233,7 +238,7 @@ class PlacementMode(TorchFunctionMode):
             else func in FACTORIES
             and not any(isinstance(each, torch.Tensor) for each in (*args, *kwargs.values()))
         )
-        if not is_for_host:
+        if not is_for_host or Intent.side is not None:
             return func(*args, **kwargs)
         with intending(HOST):
             return func(*args, **kwargs)
