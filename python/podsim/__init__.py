@@ -1,10 +1,10 @@
-"""podsim: deterministic simulations of TPU and GPU clusters, and a fake pod for JAX.
+"""podsim: deterministic simulations of TPU and GPU clusters, for JAX and PyTorch too.
 
     >>> import podsim
     >>> podsim.Topology("tpu-v4-32").mesh([4, 4]).device_ids[:4]
     [0, 4, 8, 12]
 
-docs/python.md describes the package, and docs/jax.md the fake pod.
+docs/python.md describes the package, docs/jax.md the fake pod, and docs/pytorch.md the ranks.
 """
 
 from podsim.answer import Answer
@@ -16,6 +16,7 @@ from podsim.scenarios import Scenario, ScenarioResult
 from podsim.sharding import join, split
 from podsim.tensors import ShapeOnly
 from podsim.topology import Device, Topology
+from podsim.torch_ranks.functions import RanksResult, run_ranks
 
 __all__ = [
     "Answer",
@@ -23,6 +24,7 @@ __all__ = [
     "Device",
     "FakePod",
     "Fault",
+    "RanksResult",
     "Refusal",
     "Scenario",
     "ScenarioResult",
@@ -31,6 +33,7 @@ __all__ = [
     "compiled_text",
     "current_pod",
     "join",
+    "run_ranks",
     "simulate",
     "split",
 ]

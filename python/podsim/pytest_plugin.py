@@ -1,4 +1,4 @@
-"""podsim for pytest: scenario files are tests, and the fixture `fake_pod` gives JAX a pod.
+"""podsim for pytest: scenario files are tests, `fake_pod` gives JAX a pod, and `run_ranks` PyTorch.
 
 @pytest.mark.podsim(topology="tpu-v5p-16", seeds=20)
 def test_a_step_is_fast(fake_pod):
@@ -6,8 +6,9 @@ def test_a_step_is_fast(fake_pod):
     assert fake_pod.time_ns < 2e6
 """
 
+import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +76,18 @@ def fake_pod(request: pytest.FixtureRequest, podsim_seed: int) -> Iterator[podsi
     keywords["topology"] = request.config.getoption("podsim_topology") or keywords["topology"]
     with podsim.FakePod(**keywords) as pod:
         yield pod
+
+
+@pytest.fixture
+def run_ranks(
+    request: pytest.FixtureRequest, podsim_seed: int
+) -> Callable[..., podsim.RanksResult]:
+    """podsim.run_ranks, with the test's seed and the keywords of its marker."""
+    keywords = keywords_of(request.node) | {"seed": podsim_seed}
+    keywords.pop("seeds", None)
+    if topology := request.config.getoption("podsim_topology"):
+        keywords["topology"] = topology
+    return functools.partial(podsim.run_ranks, **keywords)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> "ScenarioFile | None":

@@ -74,6 +74,8 @@ class Attempt:
         self._exchange = Exchange(self.live, may_grow=not self._traces_all)
         self._stores: dict[str, Store] = defaultdict(Store)
         self._lines: dict[Line, int] = {}
+        # The members of each numbered group, and who first used it where.
+        self._groups: dict[object, tuple[tuple[int, ...], int, str]] = {}
         self._left: set[int] = set()
         # By rank.
         self._op_counts: dict[int, int] = defaultdict(int)
@@ -180,6 +182,8 @@ class Attempt:
             self._note_progress()
         for leg in op.legs:
             self._trace_peers(leg)
+            if leg.line not in self._lines:
+                self._check_members(rank, leg.line, op.place)
         lines = [self._number_of(leg.line) for leg in op.legs]
         meetings = self.job.issue(rank, op, lines)
         for index, leg in enumerate(op.legs):
@@ -193,10 +197,33 @@ class Attempt:
 
     def _trace_peers(self, leg: Leg) -> None:
         """The other end of a message, and the root of a collective, do something else than this rank."""
-        is_pair = leg.line.is_for_messages or leg.line.key[-1] == "pair"
-        for rank in leg.line.members if is_pair else (leg.root,):
+        for rank in leg.line.members if leg.line.is_of_pair else (leg.root,):
             if rank is not None and rank not in self.live:
                 self._make_live(rank)
+
+    def _check_members(self, rank: int, line: Line, place: str) -> None:
+        """new_group numbers its groups, and ranks find each other by that number."""
+        world, name = line.key[:2]
+        if line.is_of_pair or not str(name).isdigit():
+            return
+        use = f"rank {rank} uses {line.name} at {place}"
+        members, first_rank, first_use = self._groups.setdefault(
+            (world, name), (line.members, rank, use)
+        )
+        if members != line.members:
+            message = (
+                f"mismatch: ranks disagree on who is in group {name}. Every rank must call new_group for "
+                f"every group, in the same order. A real run may hang or crash.\n  {first_use}\n  {use}"
+            )
+            devices = sorted(self._settings.device_ids()[each] for each in (first_rank, rank))
+            raise Refusal(
+                {
+                    "code": "INVALID_ARGUMENT",
+                    "reason": "collective_mismatch",
+                    "message": message,
+                    "devices": devices,
+                }
+            )
 
     def _number_of(self, line: Line) -> int:
         if line not in self._lines:

@@ -57,7 +57,7 @@ class Exchange:
         self.results: dict[int, list[tuple[LegId, Contents]]] = defaultdict(list)
 
     def expect(self, rank: int, leg_id: LegId, leg: Leg, meeting: tuple[int, int]) -> None:
-        if leg.op != "barrier" or leg.line.is_for_messages:
+        if leg.carries_values:
             self._expected[rank, leg_id] = meeting
             self._meetings[meeting].legs[rank] = leg
 

@@ -29,10 +29,16 @@ def picoseconds(time: timedelta | float) -> int:
 class Line:
     name: str
     members: tuple[int, ...]
-    # Tells it from other lines of the same name and members.
+    # Tells it from other lines of the same name and members. It starts with how often the default
+    # group has been made, and with PyTorch's name for its group.
     key: tuple[object, ...]
     is_for_messages: bool = False
     is_on_hosts: bool = False
+
+    @property
+    def is_of_pair(self) -> bool:
+        """It carries messages, or sets up a communicator for them."""
+        return self.is_for_messages or self.key[-1] == "pair"
 
 
 @dataclass(slots=True)
@@ -40,6 +46,7 @@ class Leg:
     line: Line
     text: str
     signature: str = ""
+    # A message has none.
     op: str = "barrier"
     # As torch.distributed.ReduceOp names it.
     reduction: str = "SUM"
@@ -49,6 +56,10 @@ class Leg:
     size: int = 0
     send_sizes: Sequence[int] = ()
     recv_sizes: Sequence[int] = ()
+
+    @property
+    def carries_values(self) -> bool:
+        return self.signature != "barrier"
 
     @property
     def reduce(self) -> str:

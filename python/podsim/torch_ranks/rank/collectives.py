@@ -76,7 +76,9 @@ def is_uneven(line: Line, tensors: Tensors) -> bool:
 
 
 def barrier(line: Line, text: str = "barrier") -> list[Part]:
-    return [Part(Leg(line, text, signature="barrier"))]
+    """NCCL's is an all-reduce of one number."""
+    leg = Leg(line, text, signature="barrier", op="all_reduce", dtype="float32", size=4)
+    return [Part(leg)]
 
 
 def all_reduce(line: Line, tensor: torch.Tensor, reduction: str) -> list[Part]:

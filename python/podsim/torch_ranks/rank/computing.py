@@ -57,7 +57,9 @@ def put_off(launch: Launch, results: shapes.Results, seed: int | None) -> Any:
     hidden = launch.with_tensors(
         lambda tensor: hide(
             tensor
-            if id(tensor) in is_own or block_of(tensor).side >= 0 or block_of(tensor).hidden
+            if id(tensor) in is_own
+            or block_of(tensor).side >= 0
+            or block_of(tensor).hidden is not None
             else tensor.clone()
         )
     )
@@ -67,7 +69,7 @@ def put_off(launch: Launch, results: shapes.Results, seed: int | None) -> Any:
         try:
             computed = tensors_in([call_seeded(hidden, seed)])
         except (RuntimeError, IndexError) as error:
-            message = f"{launch.operator.name}{where} failed on the device: {error}"
+            message = f"{hidden.operator.name}{where} failed on the device: {error}"
             host.stop_job({"code": "UNKNOWN", "reason": "script_failed", "message": message})
         for output, value in zip(
             outputs,

@@ -44,6 +44,12 @@ def set_device(device_: Any = None, **named: Any) -> None:
         raise torch.AcceleratorError("CUDA error: invalid device ordinal")
     if index >= 0 and host.is_own_thread:
         device.index = index
+        device.is_initialized = True
+
+
+def current_device() -> int:
+    device.is_initialized = True
+    return device.index
 
 
 @contextlib.contextmanager
@@ -125,9 +131,9 @@ COMMON: dict[str, Callable[[], Any]] = {
 }
 OF_CUDA: dict[str, Callable[[], Any]] = {
     "_lazy_init": nothing,
-    "init": nothing,
-    "is_initialized": lambda: True,
-    "current_device": lambda: device.index,
+    "init": current_device,
+    "is_initialized": lambda: device.is_initialized,
+    "current_device": current_device,
     "default_stream": streams.default_stream,
     "is_current_stream_capturing": lambda: False,
     "is_bf16_supported": lambda: True,
@@ -144,8 +150,8 @@ OF_CUDA: dict[str, Callable[[], Any]] = {
 }
 OF_ACCELERATOR: dict[str, Callable[[], Any]] = {
     "current_accelerator": lambda: torch.device("cuda"),
-    "current_device_index": lambda: device.index,
-    "current_device_idx": lambda: device.index,
+    "current_device_index": current_device,
+    "current_device_idx": current_device,
     "get_memory_info": OF_CUDA["mem_get_info"],
     "empty_host_cache": nothing,
 }
@@ -163,6 +169,8 @@ def install() -> None:
             setattr(module, name, ignoring_arguments(answer))
         module.set_stream = streams.set_stream
     cuda = torch.cuda
+    # Activation checkpointing saves the generator's state only if this is set.
+    cuda._initialized = True
     cuda.set_device = torch.accelerator.set_device_index = torch.accelerator.set_device_idx = (
         set_device
     )

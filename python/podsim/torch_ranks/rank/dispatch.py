@@ -48,6 +48,7 @@ class Intent:
 
 def side_of_device(where: torch.device) -> int:
     """Of a CUDA device."""
+    device.is_initialized = True
     index: int = device.index if where.index is None else where.index
     if index >= len(host.identity.devices):
         raise torch.AcceleratorError("CUDA error: invalid device ordinal")
@@ -115,7 +116,12 @@ def run_kernel(launch: Launch, blocks: list[Block], side: int) -> Any:
     if not operator.only_allocates:
         check_races(launch, blocks)
     generator = randomness.take_generator(launch.kwargs) if operator.is_random else None
-    results = get_results(launch, blocks, generator.next_seed() if generator else None)
+    try:
+        results = get_results(launch, blocks, generator.next_seed() if generator else None)
+    except NotImplementedError as error:
+        host.refuse(
+            f"{operator.func} cannot be computed on a CPU ({str(error).partition('. ')[0]})"
+        )
     outputs = place_results(launch, results, side)
     if generator:
         generator.advance(outputs[0].numel())
@@ -211,7 +217,17 @@ def run_special(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any
     return tensor
 
 
+def kernel_of_higher_order(func: Any) -> Any:
+    """Such as the one by which DTensor draws random numbers. It calls plain operators."""
+    for key in (DispatchKey.CUDA, DispatchKey.CompositeExplicitAutograd):
+        if key in func.py_kernels:
+            return func.py_kernels[key]
+    host.refuse(f"the operator {func} cannot be simulated")
+
+
 class DeviceMode(TorchDispatchMode):
+    supports_higher_order_operators = True
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         """Nothing is compiled, so no operator need pay for a guard against that."""
@@ -226,12 +242,17 @@ class DeviceMode(TorchDispatchMode):
     ) -> Any:
         kwargs = kwargs or {}
         if Intent.is_muted:
+            if kwargs.get("device") is not None and kwargs["device"].type == "cuda":
+                kwargs["device"] = CPU
             return func(*args, **kwargs)
         # A DTensor first turns the operator into those of its local shards.
         if types and any(
             each is not torch.Tensor and each is not torch.nn.Parameter for each in types
         ):
             return NotImplemented
+        if not isinstance(func, torch._ops.OpOverload):
+            with self:
+                return kernel_of_higher_order(func)(*args, **kwargs)
         operator = operator_of(func)
         if operator.kind is Kind.VIEW:
             return func(*args, **kwargs)

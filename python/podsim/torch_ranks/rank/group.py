@@ -10,7 +10,7 @@ import torch.distributed as dist
 from podsim.torch_ranks.messages import Line
 from podsim.torch_ranks.rank import collectives, messaging
 from podsim.torch_ranks.rank.backends import Backend, Communicator, Gloo, Nccl
-from podsim.torch_ranks.rank.blocks import HOST, UNPLACED
+from podsim.torch_ranks.rank.blocks import HOST, UNPLACED, place
 from podsim.torch_ranks.rank.host import host
 from podsim.torch_ranks.rank.parts import Part
 from podsim.torch_ranks.rank.queues import device
@@ -159,6 +159,10 @@ class Group(dist.ProcessGroup):
             backend = self.nccl or self.backends["cpu"]
             return backend, backend.usual_index() if isinstance(backend, Nccl) else HOST
         side = sides.pop()
+        # A functional collective has allocated its output in C++.
+        with torch._C.DisableTorchFunction():
+            for tensor in tensors:
+                place(tensor, side)
         return self._get_backend(torch.device("cpu" if side == HOST else "cuda")), side
 
     def run_on_nccl(

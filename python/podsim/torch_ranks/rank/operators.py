@@ -45,7 +45,7 @@ MIXING_OPERATORS = (
     "rnn_relu",
 )
 # These change arguments that their schemas do not mark, by position.
-UNMARKED_WRITES = {"native_batch_norm": (3, 4)}
+UNMARKED_WRITES = {"native_batch_norm": (3, 4), "batch_norm_gather_stats_with_counts": (3, 4)}
 
 
 class Kind(enum.Enum):

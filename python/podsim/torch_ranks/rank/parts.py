@@ -56,7 +56,7 @@ class Part:
 
     def exchange_values(self, leg_id: LegId) -> None:
         """Sends the inputs, and fills the outputs, each as soon as it can be done. Call it unseen."""
-        if self.leg.op == "barrier" and not self.leg.line.is_for_messages:
+        if not self.leg.carries_values:
             return
         is_placeholder = any(
             block_of(tensor).truth == Truth.PLACEHOLDER for tensor in (*self.inputs, *self.outputs)

@@ -30,6 +30,7 @@ from podsim.torch_ranks.rank import (
     cuda,
     randomness,
     storages,
+    sync_batch_norm,
     tensors,
 )
 from podsim.torch_ranks.rank.dispatch import DeviceMode
@@ -38,7 +39,7 @@ from podsim.torch_ranks.rank.queues import device
 from podsim.torch_ranks.rank.values import tasks
 from podsim.torch_ranks.settings import JobSettings
 
-PARTS = (adjustments, autocast, c10d, clock, cuda, randomness, storages, tensors)
+PARTS = (adjustments, autocast, c10d, clock, cuda, randomness, storages, sync_batch_norm, tensors)
 
 
 def environment_of(identity: Identity, ranks_per_node: int) -> dict[str, str]:

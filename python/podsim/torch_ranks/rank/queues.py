@@ -80,6 +80,8 @@ class Device:
         self.queue = self.default_queue
         # As torch.cuda.current_device.
         self.index = 0
+        # A device mesh chooses the GPU if the script has not used one yet.
+        self.is_initialized = False
         # Since the host last waited for the whole device.
         self.used_queues: dict[Queue, None] = {}
         self._launches = 0

@@ -30,14 +30,15 @@ class Results:
     layouts: list[Layout]
 
     def build(self, launch: Launch, make: Callable[[Layout], torch.Tensor]) -> Any:
-        def built(node: Any) -> Any:
-            if isinstance(node, list | tuple):
-                return type(node)(built(item) for item in node)
-            if not isinstance(node, Layout):
-                return node
-            return make(node) if node.argument is None else launch.tensors[node.argument]
+        return built(self.tree, launch, make)
 
-        return built(self.tree)
+
+def built(node: Any, launch: Launch, make: Callable[[Layout], torch.Tensor]) -> Any:
+    if isinstance(node, list | tuple):
+        return type(node)([built(item, launch, make) for item in node])
+    if not isinstance(node, Layout):
+        return node
+    return make(node) if node.argument is None else launch.tensors[node.argument]
 
 
 NO_RESULTS = Results(None, [])

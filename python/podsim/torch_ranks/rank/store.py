@@ -1,5 +1,6 @@
 """TCPStore and FileStore. No socket is opened, and no file is written."""
 
+import re
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
@@ -43,8 +44,9 @@ class Store(dist.Store):
 
     def wait(self, keys: Sequence[str], timeout: timedelta | None = None) -> None:
         limit = self.timeout if timeout is None else timeout
+        names = (repr(re.sub(r"^(default_pg/)?0//", "", key)) for key in keys)
         wait = Wait(
-            f"waits for the store's key {', '.join(map(repr, keys))}{at_caller()}",
+            f"waits for the store's key {', '.join(names)}{at_caller()}",
             timeout=picoseconds(limit) or None,
             is_timeout_default=timeout is None and limit in DEFAULT_TIMEOUTS,
             store=self.address,

@@ -223,6 +223,9 @@ class PlacementMode(TorchFunctionMode):
             return REPLACEMENTS[func](*args, **kwargs or {})
         if not kwargs and func not in FACTORIES and func not in FROM_DATA:
             return func(*args)
+        # A DTensor passes on operators so, with the devices that PyTorch's C++ code has filled in.
+        if isinstance(func, torch._ops.OpOverload):
+            return func(*args, **kwargs or {})
         kwargs = dict(kwargs or {})
         where = None if kwargs.get("device") is None else as_device(kwargs["device"])
         if Intent.is_muted or (where is not None and where.type == "meta"):
