@@ -65,7 +65,7 @@ if(PODSIM_SANITIZE)
 endif()
 add_test(NAME process/limits COMMAND ${PODSIM_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/process/limits_test.py
          $<TARGET_FILE:podsim_program> ${uncapped})
-foreach(backend tensorflow jax)
+foreach(backend tensorflow jax pytorch)
   add_test(NAME backends/${backend}
            COMMAND ${PROJECT_SOURCE_DIR}/tools/check_backend ${backend} $<TARGET_FILE:podsim_program>)
   set_tests_properties(backends/${backend} PROPERTIES SKIP_RETURN_CODE 69 TIMEOUT 900)

@@ -10,16 +10,20 @@ from podsim.errors import BadInput, Refusal
 from podsim.steps import ask
 from podsim.tensors import Array, bytes_of
 
-# XLA's text, a dict in a form that scenarios take, or a jax.sharding.NamedSharding.
+# XLA's text, a dict in a form that scenarios take, a jax.sharding.NamedSharding, or a DTensor.
 Sharding: TypeAlias = Any
 
 
 def sharding_json(sharding: Sharding) -> Any:
     if isinstance(sharding, str | Mapping):
         return sharding
+    if hasattr(sharding, "placements"):
+        ranks = sharding.device_mesh.mesh
+        torch_mesh = {"shape": list(ranks.shape), "device_ids": ranks.flatten().tolist()}
+        return {"mesh": torch_mesh, "placements": list(map(repr, sharding.placements))}
     if not hasattr(sharding, "mesh") or not hasattr(sharding, "spec"):
         raise BadInput(
-            f"a {type(sharding).__name__} is no sharding; give text, a dict or a NamedSharding"
+            f"a {type(sharding).__name__} is no sharding; give text, a dict, a NamedSharding or a DTensor"
         )
     mesh = {"axes": sharding.mesh.axis_names, "shape": sharding.mesh.axis_sizes}
     # An abstract mesh has none.

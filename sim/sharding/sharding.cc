@@ -76,6 +76,11 @@ absl::StatusOr<Sharding> Sharding::Named(const DeviceMesh& mesh, const Partition
 std::string Sharding::ToString() const {
   if (kind_ == Kind::kReplicated) return "{replicated}";
   if (kind_ == Kind::kMaximal) return Cat("{maximal device=", devices_[0], "}");
+  if (kind_ == Kind::kPlaced) {
+    std::string text;
+    for (const std::optional<int64_t>& cut : cuts_) Append(text, cut ? Cat("S(", *cut, ")") : "R");
+    return text;
+  }
   const bool is_shared = copies_ > 1 || grid_.empty();
   Shape places = grid_;
   if (is_shared) places.push_back(copies_);
@@ -93,6 +98,7 @@ absl::Status Sharding::CheckFits(const Shape& shape, int device_count) const {
     return InvalidSharding("the sharding names device ", device, ", but there are only ",
                            Counted(device_count, "device"), ", numbered from 0");
   }
+  if (kind_ == Kind::kPlaced) return absl::OkStatus();
   const bool is_tiled = kind_ == Kind::kTiled;
   const bool suits_rank = is_tiled ? grid_.size() == shape.size() : grid_.size() <= shape.size();
   if (!suits_rank) {
@@ -121,6 +127,7 @@ absl::Status Sharding::CheckFits(const Shape& shape, int device_count) const {
 
 absl::StatusOr<Tiles> Sharding::TilesOf(const Shape& shape, int device_count) const {
   PODSIM_RETURN_IF_ERROR(CheckFits(shape, device_count));
+  if (kind_ == Kind::kPlaced) return TilesByPlacements(shape, device_count);
   Tile tile{Shape(shape.size()), shape};
   if (kind_ == Kind::kReplicated) return Tiles(device_count, tile);
   Tiles tiles(device_count);

@@ -1,4 +1,4 @@
-// Which part of a tensor each device holds, as XLA's HloSharding and JAX's NamedSharding say it:
+// Which part of a tensor each device holds, as XLA, JAX and PyTorch's DTensor say it:
 //
 //   Sharding rows = *Sharding::Parse("{devices=[2,1]0,1}");
 //   Tiles tiles = *rows.TilesOf({8, 4}, /*device_count=*/2);  // tiles[1]->offset is {4, 0}.
@@ -33,7 +33,7 @@ using PartitionSpec = std::vector<std::vector<std::string>>;
 
 class Sharding {
  public:
-  enum class Kind : uint8_t { kReplicated, kMaximal, kTiled, kNamed };
+  enum class Kind : uint8_t { kReplicated, kMaximal, kTiled, kNamed, kPlaced };
 
   // Every device holds the whole tensor.
   Sharding() = default;
@@ -43,15 +43,20 @@ class Sharding {
   static absl::StatusOr<Sharding> Tiled(Shape grid, std::vector<int> devices, int64_t copies = 1);
   // Uneven tiles are refused, and devices outside the mesh hold nothing.
   static absl::StatusOr<Sharding> Named(const DeviceMesh& mesh, const PartitionSpec& spec);
+  // DTensor's: one such as "Shard(0)" or "Replicate()" for each axis. Tiles may be uneven.
+  static absl::StatusOr<Sharding> Placed(const DeviceMesh& mesh,
+                                         const std::vector<std::string>& placements);
   // XLA's text, or Shardy's `#sdy.sharding<...>` with its mesh inline or declared before it.
   static absl::StatusOr<Sharding> Parse(std::string_view text);
 
   Kind kind() const { return kind_; }
-  // Tiles along each dimension. A named sharding leaves out the dimensions after its spec.
+  // Tiles along each dimension. A named sharding leaves out the dimensions after its spec. Of
+  // placements, it is the mesh's shape.
   const Shape& grid() const { return grid_; }
   const std::vector<int>& devices() const { return devices_; }
 
   // XLA's text. It parses back to an equal value, but that a named sharding becomes a tiled one.
+  // Placements have no such text, and give PyTorch's.
   std::string ToString() const;
 
   // For the devices 0 to device_count - 1. Refuses a sharding that does not suit them or the shape.
@@ -61,11 +66,14 @@ class Sharding {
 
  private:
   absl::Status CheckFits(const Shape& shape, int device_count) const;
+  absl::StatusOr<Tiles> TilesByPlacements(const Shape& shape, int device_count) const;
 
   Kind kind_ = Kind::kReplicated;
   Shape grid_;
   std::vector<int> devices_;
   int64_t copies_ = 1;
+  // Of placements, by axis: the dimension that it cuts.
+  std::vector<std::optional<int64_t>> cuts_;
 };
 
 // What each tile holds. Devices with one tile share its values.

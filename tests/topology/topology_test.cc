@@ -76,9 +76,12 @@ TEST(Topology, SlicesContinueIdsAndRestartCoords) {
 }
 
 TEST(Topology, ReadsBackWhatItWrites) {
-  for (const char* text : {"\"gpu-3\"", "\"cpu-1\"", R"({"preset": "tpu-v3-32", "slices": 2})",
-                           R"({"preset": "torus", "dims": [3, 2], "latency": "1.5ns"})",
-                           R"({"devices": ["CPU:0", {"name": "NPU:4", "id": 7, "memory": "1GiB"}],
+  for (const char* text :
+       {"\"gpu-3\"", "\"cpu-1\"", R"({"preset": "tpu-v3-32", "slices": 2})",
+        R"({"devices": ["CPU:0", {"name": "TPU:0", "kind": "TPU v4", "coords": [0, 0, 0]},
+                                           {"name": "TPU:1", "kind": "TPU v4", "coords": [1, 1, 0]}]})",
+        R"({"preset": "torus", "dims": [3, 2], "latency": "1.5ns"})",
+        R"({"devices": ["CPU:0", {"name": "NPU:4", "id": 7, "memory": "1GiB"}],
             "device_types": {"NPU": {"like": "GPU", "priority": 9}},
             "ops": {"Mine": {"inputs": ["T"], "outputs": ["T"], "kernels": {"NPU": ["f32"]}}}})"}) {
     const Topology original = Topology::FromJson(text);

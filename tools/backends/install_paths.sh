@@ -17,8 +17,13 @@ choose_backend() {
       prefix=$cache/jax-0.10.2
       own_python=${PODSIM_JAX_PYTHON:-}
       ;;
+    pytorch)
+      packages=("pytorch=2.13=cpu_generic*" numpy python=3.12)
+      prefix=$cache/pytorch-2.13
+      own_python=${PODSIM_PYTORCH_PYTHON:-}
+      ;;
     *)
-      echo "usage: $0 tensorflow|jax" >&2
+      echo "usage: $0 tensorflow|jax|pytorch" >&2
       exit 2
       ;;
   esac
@@ -31,7 +36,7 @@ find_package() {
   [[ -n $own_python || -e $prefix/complete ]] || return 1
   package=$(PYTHONSAFEPATH=1 "$python" -c '
 import importlib.util, os, sys
-print(os.path.dirname(importlib.util.find_spec(sys.argv[1]).origin))' "$1" 2>/dev/null)
+print(os.path.dirname(importlib.util.find_spec(sys.argv[1]).origin))' "${1/#pytorch/torch}" 2>/dev/null)
 }
 
 # Sets `library`, whose name changes with its sources and with the TensorFlow that it links to.

@@ -118,7 +118,7 @@ void AddReportFlags(CLI::App& command, ReportFlags& flags, bool takes_baseline =
 }
 
 void AddBackendFlags(CLI::App& command, BackendFlags& flags) {
-  AddOptional(command, "--backend", flags.command, "tensorflow, jax, or a command line");
+  AddOptional(command, "--backend", flags.command, "tensorflow, jax, pytorch, or a command line");
   AddOptional(command, "--timeout", flags.timeout,
               "Seconds for one reply (default: 30, or 600 for tensorflow and jax)")
       ->check(CLI::Range(0.001, 1e6));

@@ -16,6 +16,7 @@ from podsim.errors import BadInput
 from podsim.launcher import parse_json
 from podsim.topology import Topology
 from podsim.torch_ranks.frameworks import import_torch
+from podsim.torch_ranks.saved_scenario import scenario_of
 from podsim.torch_ranks.settings import JobSettings, check_size, place_job
 
 if TYPE_CHECKING:
@@ -167,8 +168,6 @@ def replay_command(arguments: list[str], flags: argparse.Namespace, seed: int) -
 
 
 def write_files(flags: argparse.Namespace, result: "JobResult", summary: str) -> None:
-    from podsim.torch_ranks.summary import scenario_of
-
     name = os.fsencode(os.path.basename(flags.script)).decode(errors="replace")
     answer = result.answer()
     if flags.report:
@@ -181,7 +180,7 @@ def write_files(flags: argparse.Namespace, result: "JobResult", summary: str) ->
         result.cluster.write_html(flags.html, name, json.dumps(answer), summary, failure)
     if flags.save_scenario:
         programs = result.attempt.job.plain_programs()
-        scenario = scenario_of(name, result.settings.topology.text, programs, [], result.error)
+        scenario = scenario_of(name, result.settings.topology, programs, result.error)
         _native.write_file(flags.save_scenario, scenario)
 
 

@@ -1,23 +1,8 @@
-"""A job's result, for people and as a scenario."""
-
-import json
-from collections.abc import Iterable
-from itertools import groupby
-from typing import Any
+"""A job's result, for people."""
 
 from podsim import _native
 from podsim.torch_ranks.job import JobResult
-
-
-def name_ranks(ranks: Iterable[int]) -> str:
-    """Such as "ranks 0-3, 7"."""
-    ordered = sorted(ranks)
-    runs = [
-        [rank for _, rank in run]
-        for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0])
-    ]
-    texts = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
-    return ("rank " if len(ordered) == 1 else "ranks ") + ", ".join(texts)
+from podsim.torch_ranks.names import name_ranks
 
 
 def summary_of(result: JobResult) -> str:
@@ -49,16 +34,3 @@ def summary_of(result: JobResult) -> str:
     if table := result.cluster.call_table():
         lines += ["", *(f"  {line}" for line in table.splitlines())]
     return "\n".join(lines) + "\n"
-
-
-def scenario_of(
-    name: str, topology: str, programs: str, faults: list[Any], error: dict[str, Any] | None
-) -> str:
-    """A scenario that passes while the programs hang, or finish, as the job did."""
-    step: dict[str, Any] = {"do": "run", "ordering": "free", "programs": json.loads(programs)}
-    if faults:
-        step["faults"] = faults
-    if error and error["reason"] in ("deadlock", "collective_mismatch"):
-        step["expect"] = {"error": {"reason": error["reason"]}}
-    scenario = {"name": name, "topology": json.loads(topology), "steps": [step]}
-    return _native.stamped_scenario(json.dumps(scenario))

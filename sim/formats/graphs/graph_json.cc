@@ -1,6 +1,7 @@
 #include "podsim/sim/formats/graphs/graph_json.h"
 
 #include "podsim/sim/base/io/files.h"
+#include "podsim/sim/base/refusal.h"
 #include "podsim/sim/formats/graph_file.h"
 #include "podsim/sim/model/graphs/attrs.h"
 #include "podsim/sim/model/json/model_json.h"
@@ -134,6 +135,8 @@ namespace {
 
 RegionSharding OverCores(const ShardingInput& input) {
   if (!input.sharding.ok()) return {.mistake = input.sharding.status()};
+  if (input.sharding->kind() == Sharding::Kind::kPlaced)
+    return {.mistake = Refuse(Reason::kInvalidSharding, "a graph takes no DTensor placements")};
   return {input.sharding->ToString(), input.sharding->kind() == Sharding::Kind::kNamed};
 }
 

@@ -170,6 +170,8 @@ void DraftPlanCores(Draft& draft);
 void DraftMesh(Draft& draft);
 void DraftShard(Draft& draft);
 void DraftReshard(Draft& draft);
+void DraftShardByPlacements(Draft& draft);
+void DraftReshardByPlacements(Draft& draft);
 void DraftCollective(Draft& draft);
 void DraftGraphRun(Draft& draft);
 void DraftKernel(Draft& draft);

@@ -118,6 +118,28 @@ Members DrawWhole(Draft& draft, const Shape& grid, bool needs_dtype) {
   return {{"shape", JsonOf(shape)}, {"dtype", needs_dtype ? JsonOf(NameOf(dtype)) : ""}};
 }
 
+// Adds a step that has DTensor's placements, on one mesh, under each of the keys.
+void AddStepByPlacements(Draft& draft, std::string_view kind,
+                         const std::vector<std::string>& keys) {
+  std::vector<int> ids = draft.Shuffled(draft.topology().ids());
+  if (draft.Sometimes("fewer devices", 30)) ids.resize(draft.Between(1, draft.count()));
+  const Shape mesh = draft.Factors(std::ssize(ids), draft.Between(1, 3));
+  Shape extents(draft.Between(1, 3));
+  for (int64_t& extent : extents) extent = draft.Between(1, 7);
+  const int rank = static_cast<int>(extents.size());
+  Members step = DrawWhole(draft, extents, /*needs_dtype=*/kind == "reshard");
+  for (const std::string& key : keys) {
+    std::vector<std::string> placements(mesh.size(), "Replicate()");
+    for (std::string& placement : placements) {
+      if (draft.Chance(70)) placement = Cat("Shard(", draft.Below(2 * rank) - rank, ")");
+    }
+    step.emplace_back(
+        key, ObjectOf({{"mesh", ObjectOf({{"shape", JsonOf(mesh)}, {"device_ids", JsonOf(ids)}})},
+                       {"placements", JsonOf(placements)}}));
+  }
+  draft.AddStep(kind, step);
+}
+
 // Returns the text of "groups", and sets the size of each.
 std::string DrawGroups(Draft& draft, bool may_be_unequal, int64_t& size) {
   const int count = draft.count();
@@ -224,6 +246,16 @@ void DraftReshard(Draft& draft) {
   Members step = DrawWhole(draft, grid, /*needs_dtype=*/true);
   step.insert(step.end(), {{"from", from.json}, {"to", to.json}});
   draft.AddStep("reshard", step);
+}
+
+void DraftShardByPlacements(Draft& draft) {
+  UseCpus(draft);
+  AddStepByPlacements(draft, "shard", {"sharding"});
+}
+
+void DraftReshardByPlacements(Draft& draft) {
+  UseCpus(draft);
+  AddStepByPlacements(draft, "reshard", {"from", "to"});
 }
 
 void DraftCollective(Draft& draft) {

@@ -16,6 +16,14 @@ struct ShardyInput {
   std::string spec;
 };
 
+// Its axes need no names.
+struct TorchMesh : DeviceMesh {};
+
+struct PlacementsInput {
+  TorchMesh mesh;
+  std::vector<std::string> placements;
+};
+
 struct MeshGroupsInput {
   DeviceMesh mesh;
   std::vector<std::string> axes;
@@ -98,6 +106,27 @@ struct Table<ShardyInput> {
 };
 
 template <>
+struct Table<TorchMesh> {
+  static constexpr std::string_view kName = "torch_mesh";
+  static Fields<TorchMesh> Make() {
+    return {
+        Optional<&TorchMesh::axes>("axes", "The name of each axis."),
+        Required<&TorchMesh::shape>("shape", "The size of each axis."),
+        Optional<&TorchMesh::device_ids>("device_ids", "Flat and row-major. Default: 0, 1, 2...")};
+  }
+};
+
+template <>
+struct Table<PlacementsInput> {
+  static constexpr std::string_view kName = "dtensor_sharding";
+  static Fields<PlacementsInput> Make() {
+    return {Required<&PlacementsInput::mesh>("mesh", "The devices, along axes."),
+            Required<&PlacementsInput::placements>(
+                "placements", "For each axis: Shard(dimension) or Replicate().")};
+  }
+};
+
+template <>
 struct Table<MeshGroupsInput> {
   static constexpr std::string_view kName = "mesh_groups";
   static Fields<MeshGroupsInput> Make() {
@@ -138,6 +167,13 @@ struct Table<ProtoInput> {
 ShardingInput Codec<ShardingInput>::Read(Json json) {
   if (json.is_string()) return {Sharding::Parse(json.AsString())};
   if (!json.is_object()) json.FailExpecting("XLA's text for a sharding, or an object");
+  if (json.Find("placements")) {
+    auto [mesh, placements] = podsim::Read<PlacementsInput>(json);
+    if (mesh.axes.empty()) {
+      for (size_t axis = 0; axis < mesh.shape.size(); ++axis) mesh.axes.push_back(Cat(axis));
+    }
+    return {Sharding::Placed(mesh, placements), mesh.device_ids.has_value()};
+  }
   if (!json.Find("mesh") && !json.Find("spec"))
     return {podsim::Read<ProtoInput>(json).ToSharding()};
   if (const std::optional<Json> spec = json.Find("spec"); spec && spec->is_string()) {
@@ -151,6 +187,7 @@ ShardingInput Codec<ShardingInput>::Read(Json json) {
 std::string Codec<ShardingInput>::Schema(SchemaDefinitions& definitions) {
   return AnyOfSchema({R"({"type":"string"})", Codec<NamedInput>::Schema(definitions),
                       Codec<ShardyInput>::Schema(definitions),
+                      Codec<PlacementsInput>::Schema(definitions),
                       Codec<ProtoInput>::Schema(definitions)});
 }
 

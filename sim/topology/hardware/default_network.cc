@@ -105,9 +105,11 @@ std::vector<bool> LayIci(TopologySpec& spec) {
   }
   std::vector<bool> on_ici(spec.devices.size());
   for (const auto& [number, slice] : slices) {
+    const size_t links_before = spec.links->size();
     const bool is_laid = LayIciOfSlice(slice, spec);
     if (!is_laid) continue;
-    spec.routing = Routing::kDimensionOrder;
+    // A slice with holes may have no two chips side by side.
+    if (spec.links->size() > links_before) spec.routing = Routing::kDimensionOrder;
     for (const int index : slice) on_ici[index] = true;
   }
   return on_ici;

@@ -2,8 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
+import podsim
 import pytest
+import torch
 from real_gloo import run_on_gloo
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import Shard, distribute_tensor
 
 SCRIPTS = Path(__file__).parent / "scripts"
 FOUR_RANKS = ("torchrun", "--topology", "dgx-h100", "--nproc-per-node", 4)
@@ -44,3 +49,27 @@ def test_every_call_of_an_nccl_group_matches(podsim_command, real_collectives):
     only_gloo = ("bitwise", "from any rank")
     expected = [line for line in real_collectives if not line.startswith(only_gloo)]
     assert sorted(run.out.splitlines()) == expected, run.err
+
+
+def test_dumps_of_a_real_stall_are_explained(podsim_command, tmp_path):
+    run_on_gloo(SCRIPTS / "stall.py", [], 4, tmp_path)
+    lines = (SCRIPTS / "stall.py").read_text().splitlines()
+    (stalling,) = (number for number, line in enumerate(lines, 1) if line.endswith("# stalls"))
+    for suffix in (".json", ""):
+        dumps = [f"trace_{rank}{suffix}" for rank in range(4)]
+        run = podsim_command(
+            "diagnose", *dumps, "--report", "report.json", "--save-scenario", "hang.json"
+        )
+        assert (run.status, run.report["error"]["reason"]) == (1, "deadlock")
+        assert 2 in run.report["error"]["devices"]
+        assert podsim_command("run", "hang.json").status == 0
+    assert f"on group 1 [1, 2, 3] at stall.py:{stalling} waits for rank 2" in run.out
+
+
+def test_a_dtensor_serves_as_a_sharding(run_ranks):
+    def job(rank):
+        mesh = init_device_mesh("cuda", (2, 2))
+        tensor = distribute_tensor(torch.arange(5), mesh, [Shard(0), Shard(0)])
+        return tensor.to_local().tolist(), podsim.split(np.arange(5), tensor, 4)[rank].tolist()
+
+    assert run_ranks(job, 4).values == [(piece, piece) for piece in ([0, 1], [2], [3], [4])]

@@ -24,6 +24,8 @@ def id_of(scenario: Json, device: str | int) -> int:
 
 def lay_out(spelled: str | Json, shape: tuple[int, ...], devices: list[Any]) -> tuple[Any, Json]:
     """Returns JAX's sharding if it has one that means the same, and the slices of each device."""
+    if isinstance(spelled, dict) and "placements" in spelled:
+        raise Unsupported("JAX has no DTensor placements")
     text = spelled.get("spec") if isinstance(spelled, dict) else spelled
     if isinstance(text, str) and (isinstance(spelled, dict) or "sdy." in text):
         raise Unsupported("jaxlib gives no tiles for Shardy's text")

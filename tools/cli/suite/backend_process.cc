@@ -31,8 +31,9 @@ BackendCommand::BackendCommand(const BackendFlags& flags, const Console& console
     : name(flags.command.value()),
       arguments{"/bin/sh", "-c", name},
       timeout(flags.timeout.value_or(kUsualTimeoutSeconds)) {
-  if (Trim(name).empty()) throw BadInput("--backend: give tensorflow, jax or a command line");
-  if (name != "tensorflow" && name != "jax") return;
+  if (Trim(name).empty())
+    throw BadInput("--backend: give tensorflow, jax, pytorch or a command line");
+  if (name != "tensorflow" && name != "jax" && name != "pytorch") return;
   arguments = {FindStartScript(console), name};
   // They take long to start on a cold machine, and time their own steps out sooner than this.
   timeout = ChildProcess::Seconds(flags.timeout.value_or(kOwnBackendsTimeoutSeconds));

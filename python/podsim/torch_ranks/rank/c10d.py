@@ -11,6 +11,7 @@ import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
 from podsim.torch_ranks.messages import Line
+from podsim.torch_ranks.names import name_group
 from podsim.torch_ranks.rank import store
 from podsim.torch_ranks.rank.backends import GLOO_TIMEOUT, NCCL_TIMEOUT, Backend, Gloo, Nccl
 from podsim.torch_ranks.rank.group import Group
@@ -47,16 +48,6 @@ def rendezvous(
     yield store.Store(address, timeout), setting(rank, "rank"), setting(world_size, "world_size")
 
 
-def name_for_people(name: str, description: str, members: tuple[int, ...]) -> str:
-    if description == "default_pg":
-        return "the default group"
-    listed = ", ".join(
-        map(str, members if len(members) <= 8 else [*members[:3], "...", members[-1]])
-    )
-    label = f"group {name}" if name.isdigit() else "the group"
-    return f"{label if description == 'undefined' else description} [{listed}]"
-
-
 def make_group(
     members: tuple[int, ...],
     name: str,
@@ -66,7 +57,7 @@ def make_group(
     parent_store: dist.Store,
 ) -> Group:
     """`names` are those of the backends, by the type of device."""
-    line = Line(name_for_people(name, description, members), members, (worlds, name))
+    line = Line(name_group(name, description, members), members, (worlds, name))
     made: dict[str, Backend] = {}
     for backend in dict.fromkeys(names.values()):
         if backend not in ("nccl", "gloo"):

@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 import torch
 
 from podsim import _native, places
-from podsim.torch_ranks.messages import Identity, Leave, Op, Spawn
+from podsim.torch_ranks.messages import Identity, Leave, Op, Spawn, Wait
 from podsim.torch_ranks.processes import Link, fork_child
 from podsim.torch_ranks.rank import (
     adjustments,
@@ -102,7 +102,13 @@ def run_to_the_end(body: Callable[[], object]) -> NoReturn:
         leave.error = error_of(error)
     try:
         if leave.error is None and device.used_queues and not host.device_loss:
-            device.synchronize("its exit, for its device's work")
+            host.wait(
+                Wait(
+                    "has finished, but its GPU has not",
+                    sorted(device.whole_mark().ops),
+                    uses_device=True,
+                )
+            )
     except torch.AcceleratorError as error:
         leave.error = error_of(error)
     threading._shutdown()  # type: ignore[attr-defined]

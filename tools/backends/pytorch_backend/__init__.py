@@ -1,0 +1,1 @@
+"""Answers podsim's steps with real gloo and DTensor."""
