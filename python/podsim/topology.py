@@ -30,6 +30,14 @@ class Device:
     core_on_chip: int = 0
     slice: int = 0
     memory: int | None = None
+    # Of that, what the driver keeps for itself.
+    reserved: int = 0
+    # Of a GPU, such as "9.0".
+    compute_capability: str = ""
+
+    @property
+    def usable_memory(self) -> int | None:
+        return None if self.memory is None else self.memory - self.reserved
 
 
 class Topology:

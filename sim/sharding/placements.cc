@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "podsim/sim/base/bad_input.h"
-#include "podsim/sim/base/refusal.h"
 #include "podsim/sim/base/support/arithmetic.h"
+#include "podsim/sim/base/support/check.h"
 #include "podsim/sim/base/support/text_cursor.h"
 #include "podsim/sim/model/arrays/indexing.h"
 #include "podsim/sim/sharding/sharding.h"

@@ -1,13 +1,17 @@
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
 pytest_plugins = ["pytester"]
+ROOT = Path(__file__).parents[2]
 
 
 @dataclass
@@ -50,3 +54,38 @@ def run_script(tmp_path, podsim_command):
         return podsim_command("exec", *flags, "--", sys.executable, "train.py", env=env)
 
     return run
+
+
+@pytest.fixture
+def check_sessions(tmp_path, podsim_command):
+    """Runs the commands of a page's shell sessions, and compares what they print."""
+
+    def check(page):
+        (tmp_path / "scenarios").symlink_to(ROOT / "scenarios")
+        sessions = blocks_of(page, "shell-session")
+        assert sessions
+        for session in sessions:
+            command, _, printed = session.partition("\n")
+            words = shlex.split(command.removeprefix("$ podsim "))
+            run = podsim_command(*(sys.executable if word == "python" else word for word in words))
+            assert (run.out + run.err).replace(f"{tmp_path}/", "").lstrip() == printed
+
+    return check
+
+
+@pytest.fixture
+def check_python(pytester):
+    """Runs the Python of a page as one file of tests, and gives how many passed."""
+
+    def check(page, imports):
+        pytester.makepyfile("\n\n".join([imports, *blocks_of(page, "python")]))
+        result = pytester.runpytest_subprocess()
+        assert result.ret == 0
+        return result.parseoutcomes()["passed"]
+
+    return check
+
+
+def blocks_of(page, language):
+    text = (ROOT / "docs" / page).read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)

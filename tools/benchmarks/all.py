@@ -13,6 +13,7 @@ SCRIPTS = (
     "hlo.py",
     "training.py",
     "fake_pod.py",
+    "pytorch_ranks.py",
 )
 
 

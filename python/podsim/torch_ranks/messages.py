@@ -195,6 +195,7 @@ class Identity:
     devices: tuple[int, ...]
     device_name: str
     device_memory: int | None
+    compute_capability: str
     seed: int
     attempt: int
     shape_only: bool

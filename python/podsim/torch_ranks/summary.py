@@ -12,13 +12,15 @@ def summary_of(result: JobResult) -> str:
     rows = [
         (
             "ranks",
-            f"{settings.world_size} on {nodes} node{'s' * (nodes > 1)}, with {device.kind} GPUs",
+            f"{settings.world_size} on {nodes} node{'s' * (nodes > 1)}, each with one {device.kind}",
         ),
         ("time", _native.format_time(round(result.cluster.now() / 1000))),
     ]
     if peaks := result.tally.peak_memory:
         rank = max(sorted(peaks), key=peaks.__getitem__)
-        capacity = f" of {_native.format_bytes(device.memory)}" if device.memory else ""
+        capacity = (
+            f" of {_native.format_bytes(device.usable_memory)}" if device.usable_memory else ""
+        )
         rows.append(
             ("peak memory", f"{_native.format_bytes(peaks[rank])}{capacity}, on rank {rank}")
         )

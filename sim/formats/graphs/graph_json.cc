@@ -136,7 +136,7 @@ namespace {
 RegionSharding OverCores(const ShardingInput& input) {
   if (!input.sharding.ok()) return {.mistake = input.sharding.status()};
   if (input.sharding->kind() == Sharding::Kind::kPlaced)
-    return {.mistake = Refuse(Reason::kInvalidSharding, "a graph takes no DTensor placements")};
+    return {.mistake = Refusal(Reason::kInvalidSharding, "a graph takes no DTensor placements")};
   return {input.sharding->ToString(), input.sharding->kind() == Sharding::Kind::kNamed};
 }
 

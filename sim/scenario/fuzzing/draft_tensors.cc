@@ -119,15 +119,14 @@ Members DrawWhole(Draft& draft, const Shape& grid, bool needs_dtype) {
 }
 
 // Adds a step that has DTensor's placements, on one mesh, under each of the keys.
-void AddStepByPlacements(Draft& draft, std::string_view kind,
-                         const std::vector<std::string>& keys) {
+void AddStepByPlacements(Draft& draft, const char* kind, const std::vector<std::string>& keys) {
   std::vector<int> ids = draft.Shuffled(draft.topology().ids());
   if (draft.Sometimes("fewer devices", 30)) ids.resize(draft.Between(1, draft.count()));
   const Shape mesh = draft.Factors(std::ssize(ids), draft.Between(1, 3));
   Shape extents(draft.Between(1, 3));
   for (int64_t& extent : extents) extent = draft.Between(1, 7);
   const int rank = static_cast<int>(extents.size());
-  Members step = DrawWhole(draft, extents, /*needs_dtype=*/kind == "reshard");
+  Members step = DrawWhole(draft, extents, /*needs_dtype=*/keys.size() > 1);
   for (const std::string& key : keys) {
     std::vector<std::string> placements(mesh.size(), "Replicate()");
     for (std::string& placement : placements) {

@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import re
 import shlex
 import signal
 import subprocess
@@ -34,33 +33,6 @@ def test_values_are_those_of_plain_cpus(podsim_command, script, topology):
     run = podsim_command("exec", "--topology", topology, "--", sys.executable, SCRIPTS / script)
     assert run.status == 0, run.err
     assert run.out.splitlines() == on_cpus(script).splitlines()
-
-
-def sessions_in_the_manual():
-    pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    blocks = [
-        block
-        for page in pages
-        for block in re.findall(r"```shell-session\n(.*?)```", page.read_text(), re.DOTALL)
-    ]
-    assert blocks
-    return list(dict.fromkeys(blocks))
-
-
-@pytest.mark.parametrize(
-    "block", sessions_in_the_manual(), ids=lambda block: block.partition("\n")[0]
-)
-def test_the_manuals_commands_print_what_is_shown(block):
-    command, _, shown = block.partition("\n")
-    words = [sys.executable if word == "python" else word for word in shlex.split(command)[2:]]
-    done = subprocess.run(
-        [sys.executable, "-m", "podsim", *words],
-        cwd=ROOT,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.stdout + done.stderr == shown
 
 
 def test_the_files_of_a_run_and_that_it_repeats(run_script, tmp_path):

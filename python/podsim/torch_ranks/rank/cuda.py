@@ -1,7 +1,6 @@
 """torch.cuda and torch.accelerator, as the rank's node would answer them."""
 
 import contextlib
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
@@ -14,19 +13,6 @@ from podsim.torch_ranks.rank.blocks import memory
 from podsim.torch_ranks.rank.host import host
 from podsim.torch_ranks.rank.queues import device
 from podsim.torch_ranks.rank.randomness import default_generator
-
-# Compute capabilities, by the start of a kind's name.
-CAPABILITIES = {
-    "K80": (3, 7),
-    "P100|P4": (6, 0),
-    "V100": (7, 0),
-    "T4": (7, 5),
-    "A100|A800|A30": (8, 0),
-    "A10|A40|A6000|3090": (8, 6),
-    "L4|4090": (8, 9),
-    "H100|H200|H800|H20": (9, 0),
-    "B200|B300": (10, 0),
-}
 
 
 def index_of(where: Any) -> int:
@@ -63,12 +49,10 @@ def device_context(where: Any) -> Iterator[None]:
 
 
 def capability() -> tuple[int, int]:
-    for pattern, numbers in CAPABILITIES.items():
-        if re.search(pattern, host.identity.device_name, re.IGNORECASE):
-            return numbers
-    host.refuse(
-        f"podsim does not know the compute capability of a GPU of the kind {host.identity.device_name!r}"
-    )
+    if not host.identity.compute_capability:
+        host.refuse("the topology does not give the GPU's compute capability")
+    major, _, minor = host.identity.compute_capability.partition(".")
+    return int(major), int(minor or 0)
 
 
 def capacity() -> int:
@@ -78,7 +62,7 @@ def capacity() -> int:
 
 
 class Properties:
-    name = property(lambda _: f"NVIDIA {host.identity.device_name}")
+    name = property(lambda _: host.identity.device_name)
     total_memory = property(lambda _: capacity())
     major = property(lambda _: capability()[0])
     minor = property(lambda _: capability()[1])

@@ -1,4 +1,4 @@
-"""Dumps in the form that NCCL's recorder writes, made up here. with_pytorch has real ones of gloo."""
+"""Dumps in the form that NCCL's recorder writes, made up here. Another test has real ones."""
 
 import json
 import os
