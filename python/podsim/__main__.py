@@ -1,4 +1,7 @@
-"""The `podsim` command. It does the commands that need Python, and hands the rest to the program."""
+"""The `podsim` command.
+
+It does the commands that need Python, and hands the rest to the program.
+"""
 
 import importlib
 import os

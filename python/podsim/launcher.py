@@ -1,8 +1,8 @@
 """`podsim exec`: runs a command in which JAX sees a fake pod, and then reports.
 
-The command gets the pod's settings in its environment, and a folder on PYTHONPATH whose sitecustomize
-opens the pod once JAX is imported. Each process that used a pod appends a line to a file without a
-name, which this process reads at the end.
+The command gets the pod's settings in its environment, and a folder on PYTHONPATH whose
+sitecustomize opens the pod once JAX is imported. Each process that used a pod appends a line to a
+file without a name, which this process reads at the end.
 """
 
 import argparse
@@ -176,7 +176,8 @@ def error_of(status: int, records: list[dict[str, Any]]) -> dict[str, Any] | Non
         return script_error(status)
     if not records:
         message = (
-            "no process of the command reported on a fake pod. It did not use JAX's default devices, "
+            "no process of the command reported on a fake pod. It did not use JAX's default "
+            "devices, "
             "or it left through os._exit, or its Python ignores PYTHONPATH"
         )
         return {"code": "FAILED_PRECONDITION", "reason": "pod_not_used", "message": message}
@@ -188,7 +189,10 @@ def report(flags: argparse.Namespace, status: int, lines: IO[bytes]) -> int:
     error = error_of(status, records)
     text = "".join(f"\npodsim: {record['name']}\n{record['summary']}" for record in records)
     if len(records) > 1:
-        text += f"\npodsim: {len(records)} processes each had a pod of their own. Files are of the last.\n"
+        text += (
+            f"\npodsim: {len(records)} processes each had a pod of their own. Files are of the "
+            "last.\n"
+        )
     if error:
         text += f"\npodsim: failed: {error['message']}\n"
     print(_native.printable(text), end="", file=sys.stderr)

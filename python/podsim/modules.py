@@ -26,5 +26,5 @@ def simulate(jitted: Any, *args: Any, topology: TopologySource, **keys: Any) -> 
     from podsim.jax_pod import capture
 
     module = capture.of_call(jitted, args, {})
-    defaults = {"check_memory": False, "device_order": module.device_ids}
+    defaults: dict[str, Any] = {"check_memory": False, "device_order": module.device_ids}
     return Topology(topology).run_hlo(module.text, **defaults | keys)

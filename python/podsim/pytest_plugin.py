@@ -71,7 +71,8 @@ def podsim_seed(request: pytest.FixtureRequest) -> int:
 @pytest.fixture
 def fake_pod(request: pytest.FixtureRequest, podsim_seed: int) -> Iterator[podsim.FakePod]:
     """A new pod, which JAX sees for the length of the test."""
-    keywords = {"topology": DEFAULT_TOPOLOGY} | keywords_of(request.node) | {"seed": podsim_seed}
+    keywords: dict[str, Any] = {"topology": DEFAULT_TOPOLOGY}
+    keywords |= keywords_of(request.node) | {"seed": podsim_seed}
     keywords.pop("seeds", None)
     keywords["topology"] = request.config.getoption("podsim_topology") or keywords["topology"]
     with podsim.FakePod(**keywords) as pod:
@@ -97,7 +98,8 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> "ScenarioF
     contents = file_path.read_bytes().replace(b"\0", b"")
     if b'"steps"' not in contents or b'"do"' not in contents:
         return None
-    return ScenarioFile.from_parent(parent, path=file_path)
+    collected: ScenarioFile = ScenarioFile.from_parent(parent, path=file_path)
+    return collected
 
 
 class ScenarioFile(pytest.File):

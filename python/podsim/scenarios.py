@@ -66,7 +66,10 @@ class Scenario:
         topology: TopologySource | None = None,
         trace: bool = False,
     ) -> ScenarioResult:
-        """The arguments are those of `podsim run`. A refused step is a failure, and raises nothing."""
+        """The arguments are those of `podsim run`.
+
+        A refused step is a failure, and raises nothing.
+        """
         machine = None if topology is None else Topology(topology).text
         result = self._native.run([], seed, seeds, machine, trace, lends_outputs=False)
         answers = [

@@ -23,7 +23,8 @@ def sharding_json(sharding: Sharding) -> Any:
         return {"mesh": torch_mesh, "placements": list(map(repr, sharding.placements))}
     if not hasattr(sharding, "mesh") or not hasattr(sharding, "spec"):
         raise BadInput(
-            f"a {type(sharding).__name__} is no sharding; give text, a dict, a NamedSharding or a DTensor"
+            f"a {type(sharding).__name__} is no sharding; give text, a dict, a NamedSharding or a "
+            "DTensor"
         )
     mesh = {"axes": sharding.mesh.axis_names, "shape": sharding.mesh.axis_sizes}
     # An abstract mesh has none.
@@ -68,7 +69,8 @@ def join(pieces: Sequence[Array | None], sharding: Sharding, shape: Sequence[int
         part = whole[(*tile, ...)]
         if (piece.dtype, piece.shape) != (part.dtype, part.shape):
             raise BadInput(
-                f"device {device} has {piece.dtype}{list(piece.shape)}, and its tile is {part.dtype}{list(part.shape)}"
+                f"device {device} has {piece.dtype}{list(piece.shape)}, and its tile is "
+                f"{part.dtype}{list(part.shape)}"
             )
         first = holders.setdefault(repr(tile), device)
         if first == device:

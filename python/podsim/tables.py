@@ -35,7 +35,10 @@ def table_of(heading: str, rows: Sequence[str], total: int) -> str:
 
 
 def members_table(members: Mapping[str, Any], outer_key: str = "") -> str:
-    """A row for each member. Those of a member such as `wait_ns` go by device, and have its unit."""
+    """A row for each member.
+
+    Those of a member such as `wait_ns` go by device, and have its unit.
+    """
     shown = list(members.items())[: MOST_ROWS if outer_key else None]
     rows = []
     for key, value in shown:

@@ -61,7 +61,7 @@ class Topology:
             source = {"file" if "." in source or "/" in source else "preset": source}
         assert isinstance(source, Mapping)
         # As `--topology` takes it.
-        self.text = json.dumps({**source, **options}, default=as_json)
+        self.text: str = json.dumps({**source, **options}, default=as_json)
         self._described = json.loads(_native.describe_topology(self.text))
 
     @property
@@ -74,7 +74,7 @@ class Topology:
         """The devices that have an id, in order of id."""
         fields = [field.name for field in dataclasses.fields(Device)]
         numbered = [device for device in self._described["devices"] if "id" in device]
-        numbered.sort(key=lambda device: device["id"])
+        numbered.sort(key=lambda device: int(device["id"]))
         return [Device(**{key: known[key] for key in fields if key in known}) for known in numbered]
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""An ordinary JAX script for a pod: a network whose weights and batch are sharded over all devices."""
+"""An ordinary JAX script for a pod. Its weights and its batch are sharded over all devices."""
 
 from typing import Any
 

@@ -1,9 +1,9 @@
 """Finds the calls that were open when the dumps were written.
 
 A group's members number its collectives alike, so the dumps line up by number however much of its
-past each has lost. A group is open from the first collective on which its members differ, which some
-have not ended, or which some have not made. Messages are not numbered alike, so only those that have
-not ended are open.
+past each has lost. A group is open from the first collective on which its members differ, which
+some have not ended, or which some have not made. Messages are not numbered alike, so only those
+that have not ended are open.
 """
 
 import re
@@ -75,7 +75,8 @@ def lines_of(dumps: dict[int, Dump], world_size: int) -> dict[str, Line]:
         )
         if strangers := set(callers) - set(members):
             raise BadInput(
-                f"the dump of rank {min(strangers)} has calls of group {group}, but that rank is no member. Check the numbers in the files' names"
+                f"the dump of rank {min(strangers)} has calls of group {group}, but that rank is "
+                "no member. Check the numbers in the files' names"
             )
         lines[group] = Line(
             name_group(group, description, members),

@@ -84,10 +84,14 @@ def outside_cause(lines: dict[str, Line], calls: dict[int, list[Call]]) -> dict[
         return None
     late = [rank for rank, call in firsts.items() if not call.has_started]
     if 0 < len(late) < len(firsts):
-        cause = f"The call has not started on {name_ranks(late)}, so look for a kernel or a GPU that is stuck there"
+        cause = (
+            f"The call has not started on {name_ranks(late)}, so look for a kernel or a GPU that "
+            "is stuck there"
+        )
     else:
         cause, late = (
-            "Look for a failed GPU or link, or for roots or split sizes that differ, which a dump does not show",
+            "Look for a failed GPU or link, or for roots or split sizes that differ, which a "
+            "dump does not show",
             [],
         )
     states = "".join(f"\n  {name_ranks(ranks)}: {state}" for state, ranks in ranks_by_state.items())
@@ -115,7 +119,8 @@ def main(arguments: list[str]) -> int:
     dumps = read_dumps(files)
     if not any(dump.entries for dump in dumps.values()):
         raise BadInput(
-            "the dumps have no calls. The recorder is off unless TORCH_FR_BUFFER_SIZE is more than 0"
+            "the dumps have no calls. The recorder is off unless TORCH_FR_BUFFER_SIZE is more "
+            "than 0"
         )
     world_size = world_size_of(dumps, flags.world_size)
     missing = sorted(set(range(world_size)) - dumps.keys())

@@ -105,7 +105,8 @@ def place_of(frames: list[dict[str, Any]]) -> str:
             and not places.is_library(file)
             and not re.search(r"/lib/python3[.\d]*/", file)
         ):
-            return f"{text_of(file.rpartition('/')[2], 'a file')}:{typed(frame['line'], int, 'a line')}"
+            name = text_of(file.rpartition("/")[2], "a file")
+            return f"{name}:{typed(frame['line'], int, 'a line')}"
     return ""
 
 

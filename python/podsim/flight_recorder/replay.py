@@ -19,13 +19,16 @@ class Replay:
 
 
 def predecessors(calls: list[Call]) -> Iterator[list[int]]:
-    """A dump has no streams. An NCCL call that has not started is taken to be behind the last one."""
-    last = None
+    """A dump has no streams.
+
+    An NCCL call that has not started is taken to be behind the last one.
+    """
+    last: list[int] = []
     for index, call in enumerate(calls):
         is_free = call.has_started or call.has_ended or call.first.is_on_hosts
-        yield [] if last is None or is_free else [last]
+        yield [] if is_free else last
         if not call.first.is_on_hosts and not call.has_ended:
-            last = index
+            last = [index]
 
 
 def issue_calls(job: _native.RankJob, lines: dict[str, Line], calls: dict[int, list[Call]]) -> None:

@@ -1,4 +1,7 @@
-"""Everything that touches JAX. It relies on JAX's private names, so it takes only known versions."""
+"""Everything that touches JAX.
+
+It relies on JAX's private names, so it takes only known versions.
+"""
 
 import jax
 import jaxlib

@@ -1,8 +1,8 @@
 """Compiles a pod's programs, and computes their values with a private CPU client.
 
 A program of n devices always runs on the first n CPU devices, whichever devices of the pod it has.
-Its arguments and results are each one CPU array with a shard for each position. JAX is told that they
-are replicated, since nothing but the executable ever looks at more than one shard.
+Its arguments and results are each one CPU array with a shard for each position. JAX is told that
+they are replicated, since nothing but the executable ever looks at more than one shard.
 """
 
 import functools
@@ -34,10 +34,24 @@ PATIENCE = [
     ("xla_cpu_collective_timeout_seconds", 86_400),
 ]
 STATUS_CODES = (
-    "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS PERMISSION_DENIED "
-    "RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED INTERNAL UNAVAILABLE "
-    "DATA_LOSS UNAUTHENTICATED"
-).split()
+    "OK",
+    "CANCELLED",
+    "UNKNOWN",
+    "INVALID_ARGUMENT",
+    "DEADLINE_EXCEEDED",
+    "NOT_FOUND",
+    "ALREADY_EXISTS",
+    "PERMISSION_DENIED",
+    "RESOURCE_EXHAUSTED",
+    "FAILED_PRECONDITION",
+    "ABORTED",
+    "OUT_OF_RANGE",
+    "UNIMPLEMENTED",
+    "INTERNAL",
+    "UNAVAILABLE",
+    "DATA_LOSS",
+    "UNAUTHENTICATED",
+)
 PALLAS_CALL = re.compile(
     r'custom_call_target="(tpu_custom_call|mosaic_gpu\w*|__gpu\$xla.gpu.triton)"'
 )
@@ -194,11 +208,15 @@ class Program:
 def obstacle_to_values(text: str, device_count: int) -> str:
     if PALLAS_CALL.search(text):
         return (
-            "a CPU cannot compute the values of a Pallas kernel for an accelerator. Use --shape-only for "
+            "a CPU cannot compute the values of a Pallas kernel for an accelerator. Use "
+            "--shape-only for "
             "its time, or interpret=True or pltpu.force_tpu_interpret_mode() for its values"
         )
     if device_count > MOST_DEVICES_WITH_VALUES:
-        return f"values can be computed on at most {MOST_DEVICES_WITH_VALUES} devices; use --shape-only"
+        return (
+            f"values can be computed on at most {MOST_DEVICES_WITH_VALUES} devices; use "
+            "--shape-only"
+        )
     return ""
 
 

@@ -16,7 +16,7 @@ KEPT_PREFIXES = ("all_gather", "reduce_scatter", "unreduced_reduce_scatter")
 
 @contextlib.contextmanager
 def portable(platform: str) -> Iterator[None]:
-    """The platform's other rules call libraries that a CPU lacks, and give way to the general ones."""
+    """The platform's other rules call libraries that a CPU lacks, so general ones replace them."""
     own = mlir._platform_specific_lowerings[platform]
     for_cpu = mlir._platform_specific_lowerings["cpu"]
     before = dict(own)

@@ -1,7 +1,8 @@
 """The cost of a Pallas kernel whose author gave no estimate.
 
-It counts the products in the kernel's body, for every point of its grid, and every array once. Where
-the body branches, the costliest branch counts. So blocks that a mask skips at run time count too.
+It counts the products in the kernel's body, for every point of its grid, and every array once.
+Where the body branches, the costliest branch counts. So blocks that a mask skips at run time count
+too.
 """
 
 import contextlib

@@ -1,6 +1,7 @@
 """`podsim exec` puts this folder on PYTHONPATH, so each Python of its command starts here.
 
-It opens the pod as soon as JAX has been imported. A Python that never imports JAX pays nothing more.
+It opens the pod as soon as JAX has been imported. A Python that never imports JAX pays nothing
+more.
 """
 
 import os
@@ -51,7 +52,7 @@ class AfterJax:
             load(module)
             open_pod()
 
-        spec.loader.exec_module = load_and_open  # type: ignore[method-assign]
+        spec.loader.exec_module = load_and_open  # type: ignore[assignment]
         return spec
 
 

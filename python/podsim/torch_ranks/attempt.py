@@ -90,7 +90,10 @@ class Attempt:
             self._make_live(rank)
 
     def run(self) -> tuple[int, Spawn] | None:
-        """Raises RankFailed or Refusal. It stops early for a rank that wants to spawn the others."""
+        """Raises RankFailed or Refusal.
+
+        It stops early for a rank that wants to spawn the others.
+        """
         while len(self._left) < len(self.live):
             rank, outcome, message = self._next_turn()
             if outcome in ("aborted", "host_lost"):
@@ -196,7 +199,9 @@ class Attempt:
         self._idle_since = self._cluster.now()
 
     def _trace_peers(self, leg: Leg) -> None:
-        """The other end of a message, and the root of a collective, do something else than this rank."""
+        """The other end of a message, and the root of a collective, do something else than this
+        rank.
+        """
         for rank in leg.line.members if leg.line.is_of_pair else (leg.root,):
             if rank is not None and rank not in self.live:
                 self._make_live(rank)
@@ -212,8 +217,10 @@ class Attempt:
         )
         if members != line.members:
             message = (
-                f"mismatch: ranks disagree on who is in group {name}. Every rank must call new_group for "
-                f"every group, in the same order. A real run may hang or crash.\n  {first_use}\n  {use}"
+                f"mismatch: ranks disagree on who is in group {name}. Every rank must call "
+                "new_group for "
+                f"every group, in the same order. A real run may hang or crash.\n  {first_use}\n  "
+                f"{use}"
             )
             devices = sorted(self._settings.device_ids()[each] for each in (first_rank, rank))
             raise Refusal(

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
     from podsim.torch_ranks.job import JobResult
 
 # These say where a real job meets, or how it logs.
-IGNORED_FLAGS = "rdzv-backend rdzv-endpoint rdzv-id rdzv-conf master-addr master-port local-addr monitor-interval start-method role"
+IGNORED_FLAGS = (
+    "rdzv-backend rdzv-endpoint rdzv-id rdzv-conf master-addr master-port local-addr "
+    "monitor-interval start-method role"
+)
 
 
 def ranks_per_node(text: str) -> int | None:

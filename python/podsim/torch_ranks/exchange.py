@@ -47,7 +47,7 @@ class Meeting:
 
 class Exchange:
     def __init__(self, live: set[int], may_grow: bool) -> None:
-        """With `may_grow`, ranks may join `live` later, and then need the meetings that are over."""
+        """With `may_grow`, ranks may join `live` later, and then need meetings that are over."""
         self._live = live
         self._may_grow = may_grow
         # By line and number.

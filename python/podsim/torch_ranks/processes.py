@@ -13,7 +13,7 @@ from typing import TypeAlias
 from podsim.launcher import PR_SET_PDEATHSIG
 from podsim.torch_ranks.messages import Leave, Request, Terminate
 
-Link: TypeAlias = "Connection[object, object]"
+Link: TypeAlias = Connection
 # How long a rank's handler of SIGTERM may take, as under torchrun. These are real seconds.
 GRACE = 30
 

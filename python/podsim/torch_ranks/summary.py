@@ -12,7 +12,8 @@ def summary_of(result: JobResult) -> str:
     rows = [
         (
             "ranks",
-            f"{settings.world_size} on {nodes} node{'s' * (nodes > 1)}, each with one {device.kind}",
+            f"{settings.world_size} on {nodes} node{'s' * (nodes > 1)}, each with one "
+            f"{device.kind}",
         ),
         ("time", _native.format_time(round(result.cluster.now() / 1000))),
     ]

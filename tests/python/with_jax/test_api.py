@@ -5,9 +5,8 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-import pytest
-
 import podsim
+import pytest
 from podsim import Fault, ShapeOnly, Topology
 
 ROOT = Path(__file__).parents[3]

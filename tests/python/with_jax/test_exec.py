@@ -107,7 +107,8 @@ def test_a_pods_start_up_never_looks_for_a_coordinator(run_script):
         clusters.ClusterEnv = distributed._jax = None
         initialize()
         multihost_utils.sync_global_devices("start")
-        print(jax.distributed.is_initialized(), jax.process_index(), jax.process_count(), jax.local_device_count())
+        counts = jax.process_index(), jax.process_count(), jax.local_device_count()
+        print(jax.distributed.is_initialized(), *counts)
     """
     assert run_script(script, "--shape-only", topology="tpu-v5p-128").out == "True 0 1 64\n"
 

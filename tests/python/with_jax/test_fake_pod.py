@@ -5,12 +5,11 @@ import threading
 import jax
 import jax.numpy as jnp
 import numpy as np
+import podsim
 import pytest
 from jax.experimental import mesh_utils, serialize_executable
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-
-import podsim
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -54,10 +53,16 @@ def test_a_lost_device_is_an_error(fake_pod):
 @pytest.mark.parametrize(
     ("preset", "shape"),
     [
-        ("tpu-v2-8", (2, 4)), ("tpu-v3-32", (4, 8)), ("tpu-v4-128", (16, 4)), ("tpu-v5e-16", (4, 4)),
-        ("tpu-v5p-256", (8, 16)), ("tpu-v6e-8", (2, 4)), ("tpu-7x-128", (64, 2)), ("dgx-h100", (2, 4)),
+        ("tpu-v2-8", (2, 4)),
+        ("tpu-v3-32", (4, 8)),
+        ("tpu-v4-128", (16, 4)),
+        ("tpu-v5e-16", (4, 4)),
+        ("tpu-v5p-256", (8, 16)),
+        ("tpu-v6e-8", (2, 4)),
+        ("tpu-7x-128", (64, 2)),
+        ("dgx-h100", (2, 4)),
     ],
-)  # fmt: skip
+)
 def test_jax_orders_a_mesh_as_the_mesh_step_does(preset, shape):
     with podsim.FakePod(preset, shape_only=True) as pod:
         seen = [(device.id, device.device_kind) for device in jax.devices()]

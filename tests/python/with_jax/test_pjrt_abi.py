@@ -17,7 +17,8 @@ int failures = 0;
 void Check(bool holds, const char* what) { if (!holds) { std::puts(what); ++failures; } }
 template <typename Real, typename Whole, typename Part>
 bool IsSame(const Whole& whole, const Part& part, size_t offset) {
-  return size_t((const char*)&part - (const char*)&whole) == offset && sizeof(Part) == sizeof(Real) &&
+  return size_t((const char*)&part - (const char*)&whole) == offset &&
+         sizeof(Part) == sizeof(Real) &&
          std::is_pointer_v<Part> == std::is_pointer_v<Real>;
 }
 """
@@ -78,9 +79,12 @@ def test_every_struct_entry_and_number_is_xlas(header, tmp_path):
     lines += [line for name in names for line in checks_of(text, name)]
     lines += [
         'Check(sizeof(abi::Table) == sizeof(PJRT_Api), "the size of the table");',
-        'Check(offsetof(abi::Table, entries) == offsetof(PJRT_Api, PJRT_Error_Destroy), "the first entry");',
-        'Check(abi::kMajorVersion == PJRT_API_MAJOR && abi::kMinorVersion == PJRT_API_MINOR, "the version");',
-        'Check(int(abi::NamedValue::kFloat) == int(PJRT_NamedValue_kFloat), "the types of values");',
+        "Check(offsetof(abi::Table, entries) == offsetof(PJRT_Api, PJRT_Error_Destroy),"
+        ' "the first entry");',
+        "Check(abi::kMajorVersion == PJRT_API_MAJOR && abi::kMinorVersion == PJRT_API_MINOR,"
+        ' "the version");',
+        "Check(int(abi::NamedValue::kFloat) == int(PJRT_NamedValue_kFloat),"
+        ' "the types of values");',
         "return failures; }",
     ]
     (tmp_path / "check.cc").write_text("\n".join(lines))

@@ -122,7 +122,10 @@ def test_autocast_follows_cudas_lists(run_ranks):
             results.append(F.linear(x, x))
         return " ".join(str(each.dtype)[6:] for each in [*results, x @ x])
 
-    expected = "bfloat16 float32 float32 float32 float32 bfloat16 bfloat16 bfloat16 float32 float16 float32"
+    expected = (
+        "bfloat16 float32 float32 float32 float32 bfloat16 bfloat16 bfloat16 float32 float16 "
+        "float32"
+    )
     assert run_ranks(job, 1).values == [expected]
 
 
@@ -249,16 +252,13 @@ def test_clocks_and_events_tell_virtual_time(run_ranks):
 
 def test_memory_is_counted_as_the_allocator_does(run_ranks):
     def job(rank):
-        readings = []
         tensor = torch.ones(1000, device="cuda")
         view = tensor[:1]
-        for change in (
-            lambda: None,
-            lambda: view.untyped_storage().resize_(0),
-            lambda: tensor.resize_(2000),
-        ):
-            change()
-            readings.append(torch.cuda.memory_allocated())
+        readings = [torch.cuda.memory_allocated()]
+        view.untyped_storage().resize_(0)
+        readings.append(torch.cuda.memory_allocated())
+        tensor.resize_(2000)
+        readings.append(torch.cuda.memory_allocated())
         del tensor, view
         return readings, torch.cuda.memory_allocated()
 

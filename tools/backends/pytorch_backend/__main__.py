@@ -15,9 +15,7 @@ def main() -> None:
 
     from pytorch_backend import steps
 
-    serve(
-        {"name": "pytorch", "version": torch.__version__, "skips_nans": True}, steps.STEPS, output
-    )
+    serve({"name": "pytorch", "version": torch.__version__}, steps.STEPS, output)
 
 
 main()

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import torch
 import torch.distributed as dist
 from common.answers import Json, Unsupported, reject_faults
+from torch import Tensor
 
 from pytorch_backend.tensors import from_tensor, to_tensor
 from pytorch_backend.world import device_count, on_ranks
 
-Tensor = torch.Tensor
 REDUCTIONS = {"sum": "SUM", "prod": "PRODUCT", "min": "MIN", "max": "MAX", "avg": "AVG"}
 
 
@@ -137,6 +137,10 @@ def collective(scenario: Json, step: Json) -> Json:
     tensors = [to_tensor(tensor) for tensor in step.get("inputs", [])]
     if len(tensors) != count or len({(tensor.shape, tensor.dtype) for tensor in tensors}) != 1:
         raise Unsupported("gloo needs 'inputs' of one shape and dtype, and aborts on others")
+    if step.get("reduce") in ("min", "max") and any(tensor.isnan().any() for tensor in tensors):
+        raise Unsupported(
+            "whether gloo's minimum or maximum keeps a NaN depends on the ranks' order"
+        )
     outputs: list[Json | None] = [None] * count
     for group in groups_of(step, count):
         root = group.index(step["root"]) if "root" in step else 0

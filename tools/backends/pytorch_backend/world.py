@@ -23,7 +23,7 @@ def device_count(scenario: Json) -> int:
 
 
 def run_rank(
-    function: Callable[[int], Any], rank: int, size: int, store: str, pipe: "Connection[Any, Any]"
+    function: Callable[[int], Any], rank: int, size: int, store: str, pipe: Connection
 ) -> None:
     try:
         dist.init_process_group("gloo", f"file://{store}", timedelta(seconds=60), size, rank)

@@ -1,7 +1,7 @@
 """torch.autocast("cuda").
 
-The tensors are really on the CPU, so the CPU's autocast is turned on with it. The two cast different
-operators, and so the CPU's rules are replaced by CUDA's, which PyTorch's manual lists.
+The tensors are really on the CPU, so the CPU's autocast is turned on with it. The two cast
+different operators, and so the CPU's rules are replaced by CUDA's, which PyTorch's manual lists.
 """
 
 import functools
@@ -17,11 +17,14 @@ from podsim.torch_ranks.rank.tensors import side_of
 # Every other operator that CUDA's autocast knows runs in float32.
 IN_LOWER_PRECISION = (
     "_convolution addbmm addmm addmv addr baddbmm bmm chain_matmul conv1d conv2d conv3d conv_tbc "
-    "conv_transpose1d conv_transpose2d conv_transpose3d convolution einsum gru_cell linalg_multi_dot "
+    "conv_transpose1d conv_transpose2d conv_transpose3d convolution einsum gru_cell "
+    "linalg_multi_dot "
     "linalg_vecdot linear lstm_cell matmul mm mv prelu rnn_relu_cell rnn_tanh_cell "
     "scaled_dot_product_attention"
-).split()
-IN_WIDEST_INPUT = "addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put scatter_add tensordot".split()
+)
+IN_WIDEST_INPUT = (
+    "addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put scatter_add tensordot"
+)
 AUTOCAST_CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
 
 set_enabled = torch.set_autocast_enabled
@@ -38,9 +41,9 @@ def dtype_for(name: str, tensors: list[torch.Tensor]) -> torch.dtype:
             "torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast."
         )
     lower = torch.get_autocast_dtype("cuda")
-    if name in IN_WIDEST_INPUT:
+    if name in IN_WIDEST_INPUT.split():
         return torch.float32 if any(tensor.dtype == torch.float32 for tensor in tensors) else lower
-    return lower if name in IN_LOWER_PRECISION else torch.float32
+    return lower if name in IN_LOWER_PRECISION.split() else torch.float32
 
 
 def casting(name: str, overload: Any) -> Callable[..., Any]:
@@ -72,7 +75,7 @@ def replace_rules() -> torch.library.Library:
         if (
             namespace != "aten"
             or not (on_cuda or on_cpu)
-            or (on_cuda and on_cpu and name in IN_LOWER_PRECISION)
+            or (on_cuda and on_cpu and name in IN_LOWER_PRECISION.split())
         ):
             continue
         func = getattr(getattr(torch.ops.aten, name), overload or "default")

@@ -1,9 +1,9 @@
 """When a group's calls run, by the rules of NCCL and of gloo.
 
-NCCL: a communicator's calls run in order. An asynchronous one runs on the communicator's stream, and
-another on the current stream. The first call sets the communicator up, and holds the host until every
-member has made one. Unless the group was given a `device_id`, each pair of ranks has a communicator of
-its own for sends and receives outside a batch. Tags mean nothing.
+NCCL: a communicator's calls run in order. An asynchronous one runs on the communicator's stream,
+and another on the current stream. The first call sets the communicator up, and holds the host until
+every member has made one. Unless the group was given a `device_id`, each pair of ranks has a
+communicator of its own for sends and receives outside a batch. Tags mean nothing.
 
 gloo: calls run on the hosts, side by side. Collectives are matched in order, and messages by tag.
 Waiting for one holds the host.

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from podsim.torch_ranks.rank.races import Access
     from podsim.torch_ranks.rank.values import Use
 
-# A block's `side` is one of these, or the index of a GPU. PyTorch's C++ code asks for tensors on the
-# CPU wherever it means "on the same device". Those are unplaced until a kernel writes to them.
+# A block's `side` is one of these, or the index of a GPU. PyTorch's C++ code asks for tensors on
+# the CPU wherever it means "on the same device". Those are unplaced until a kernel writes to them.
 HOST = -1
 UNPLACED = -2
 # The caching allocator rounds every size up to this.
@@ -42,7 +42,8 @@ class Block:
         self.truth = truth
         # By calls that may not have ended.
         self.accesses: list[Access] = []
-        # While tasks are to use it: the storage that has its bytes, and a weak reference to its own.
+        # While tasks are to use it: the storage that has its bytes, and a weak reference to its
+        # own.
         self.hidden: Any = None
         self.home: Any = None
         self.reads: list[Use] = []

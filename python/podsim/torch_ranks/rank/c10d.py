@@ -121,7 +121,8 @@ def new_process_group(
         own = host.identity
         if group_rank != own.rank or group_size > own.world_size:
             host.refuse(
-                f"the script calls itself rank {group_rank} of {group_size}, but it was started as rank {own.rank} of {own.world_size}"
+                f"the script calls itself rank {group_rank} of {group_size}, but it was started "
+                f"as rank {own.rank} of {own.world_size}"
             )
     members = tuple(global_ranks_in_group or range(group_size))
     config = c10d.BackendConfig(backend)
@@ -139,7 +140,9 @@ def new_process_group(
             group.nccl.connect_eagerly(
                 device_id.index, "init_process_group" if is_default else "new_group"
             )
-    tagging = {"pg_tag": f"user:{pg_tag}"} if pg_tag else {"add_to_default_tag": True}
+    tagging: dict[str, Any] = (
+        {"pg_tag": f"user:{pg_tag}"} if pg_tag else {"add_to_default_tag": True}
+    )
     c10d._register_pg_in_world(
         group,
         backend_name=backend,

@@ -17,7 +17,9 @@ real_sleep = time.sleep
 
 
 class Clock:
-    """A host's code takes no time, but no two readings are alike: scripts divide by their difference."""
+    """A host's code takes no time, but no two readings are alike: scripts divide by their
+    difference.
+    """
 
     last_reading = 0
 

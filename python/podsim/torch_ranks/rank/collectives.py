@@ -59,7 +59,9 @@ def check_sizes(line: Line, whole: Tensors, share: torch.Tensor) -> None:
         raise TypeError("output tensor must have the same type as input tensor")
     if size_of(whole) != share.nbytes * len(line.members):
         raise ValueError(
-            f"one side of the call must be world_size times the size of the other, but they have {size_of(whole) // share.itemsize} and {share.numel()} elements in a group of {len(line.members)}"
+            "one side of the call must be world_size times the size of the other, but they have "
+            f"{size_of(whole) // share.itemsize} and {share.numel()} elements in a group of "
+            f"{len(line.members)}"
         )
 
 

@@ -18,11 +18,17 @@ PRECISIONS = {
     torch.float8_e5m2: "f8",
     torch.int8: "s8",
 }
-ROWWISE = "_softmax _log_softmax _safe_softmax _softmax_backward_data _log_softmax_backward_data native_layer_norm native_layer_norm_backward"
+ROWWISE = (
+    "_softmax _log_softmax _safe_softmax _softmax_backward_data _log_softmax_backward_data "
+    "native_layer_norm native_layer_norm_backward"
+)
 # These read no more of their first tensor than they return.
 LOOKUPS = "embedding index index_select gather take nll_loss_forward"
 # These do not read their first tensor.
-OVERWRITES = "copy_ fill_ zero_ _foreach_zero_ _foreach_copy_ normal_ uniform_ bernoulli_ zeros_like ones_like full_like rand_like randn_like new_zeros new_ones new_full"
+OVERWRITES = (
+    "copy_ fill_ zero_ _foreach_zero_ _foreach_copy_ normal_ uniform_ bernoulli_ zeros_like "
+    "ones_like full_like rand_like randn_like new_zeros new_ones new_full"
+)
 
 
 class Work(NamedTuple):

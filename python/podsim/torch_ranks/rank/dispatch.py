@@ -54,7 +54,8 @@ def side_of_device(where: torch.device) -> int:
         raise torch.AcceleratorError("CUDA error: invalid device ordinal")
     if index != host.identity.local_rank:
         host.note(
-            "a rank used a GPU other than that of its LOCAL_RANK. All its work and memory count as on that one"
+            "a rank used a GPU other than that of its LOCAL_RANK. All its work and memory count "
+            "as on that one"
         )
     return index
 

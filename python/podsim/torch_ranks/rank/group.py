@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
 from podsim.torch_ranks.messages import Line
 from podsim.torch_ranks.rank import collectives, messaging
@@ -17,7 +18,6 @@ from podsim.torch_ranks.rank.queues import device
 from podsim.torch_ranks.rank.tensors import side_of
 from podsim.torch_ranks.rank.work import Work
 
-Tensor = torch.Tensor
 Tensors = Sequence[torch.Tensor]
 BITWISE = ("BAND", "BOR", "BXOR")
 

@@ -41,7 +41,7 @@ def at_caller() -> str:
 def flush_output() -> None:
     for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
         with contextlib.suppress(OSError, ValueError, AttributeError):
-            stream.flush()  # type: ignore[union-attr]
+            stream.flush()
     LIBC.fflush(None)
 
 
@@ -115,7 +115,10 @@ class Host:
         return self.receive()[0]
 
     def refuse(self, message: str) -> NoReturn:
-        """Stops the job over something that podsim cannot answer for. The script cannot catch it."""
+        """Stops the job over something that podsim cannot answer for.
+
+        The script cannot catch it.
+        """
         self.stop_job(unsupported(f"{message}{at_caller()}").error)
 
     def stop_job(self, error: dict[str, Any]) -> NoReturn:

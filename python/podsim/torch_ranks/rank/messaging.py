@@ -16,7 +16,8 @@ from podsim.torch_ranks.rank.work import Work
 if TYPE_CHECKING:
     from podsim.torch_ranks.rank.group import Group
 
-# A store of podsim's own. For each receiver and tag it queues who has sent what is not yet received.
+# A store of podsim's own. For each receiver and tag it queues who has sent what is not yet
+# received.
 MAILBOXES = "mailboxes"
 
 

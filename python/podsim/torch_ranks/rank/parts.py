@@ -55,7 +55,10 @@ class Part:
     outputs: Sequence[torch.Tensor] = ()
 
     def exchange_values(self, leg_id: LegId) -> None:
-        """Sends the inputs, and fills the outputs, each as soon as it can be done. Call it unseen."""
+        """Sends the inputs, and fills the outputs, each as soon as it can be done.
+
+        Call it unseen.
+        """
         if not self.leg.carries_values:
             return
         is_placeholder = any(

@@ -1,4 +1,7 @@
-"""Tensors without values, for a shape-only job. All lie in one stretch of pages that nothing touches."""
+"""Tensors without values, for a shape-only job.
+
+All lie in one stretch of pages that nothing touches.
+"""
 
 import ctypes
 import mmap

@@ -79,7 +79,7 @@ def error_of(error: BaseException) -> dict[str, Any] | None:
     else:
         error.__traceback__ = scripts_frames(error.__traceback__)
         sys.excepthook(type(error), error, error.__traceback__)
-        description = "".join(traceback.format_exception_only(error)).strip()
+        description = "".join(traceback.format_exception_only(type(error), error)).strip()
     place = places.raiser(error.__traceback__)
     message = os.fsencode(f"{place}: {description}" if place else description).decode(
         errors="replace"

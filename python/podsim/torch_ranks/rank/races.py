@@ -1,4 +1,4 @@
-"""Finds a tensor that is used while a call may still be working on it, as after a forgotten wait()."""
+"""Finds a tensor that is used while a call may still work on it, as after a forgotten wait()."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -15,7 +15,8 @@ class Call(Protocol):
     queue: Queue
     number: int
     text: str
-    # Its future has been taken. DDP waits for that in C++, unseen, so its first use stands for the wait.
+    # Its future has been taken. DDP waits for that in C++, unseen, so its first use stands for the
+    # wait.
     is_joined_on_use: bool
 
     def join(self) -> None: ...

@@ -1,8 +1,8 @@
 """Random numbers on the device.
 
-CUDA's generator is a seed and an offset, which each kernel moves on. DTensor gives every shard its own
-values by setting that offset. So this one has the same state, and draws each kernel's numbers from a
-CPU generator that the state seeds. They are not the numbers that a GPU would draw.
+CUDA's generator is a seed and an offset, which each kernel moves on. DTensor gives every shard its
+own values by setting that offset. So this one has the same state, and draws each kernel's numbers
+from a CPU generator that the state seeds. They are not the numbers that a GPU would draw.
 """
 
 import contextlib

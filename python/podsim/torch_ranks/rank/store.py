@@ -33,7 +33,9 @@ class Store(dist.Store):
         stores.append(self)
 
     def _call(self, method: str, *arguments: Any) -> Any:
-        """A call that is repeated with the same answer takes ever longer, so that polling ends soon."""
+        """A call that is repeated with the same answer takes ever longer, so that polling ends
+        soon.
+        """
         answer = host.call_store(StoreCall(self.address, method, arguments))
         self._repeats = (
             min(self._repeats + 1, 100) if self._last_call == (method, arguments, answer) else 0

@@ -1,10 +1,12 @@
-"""The five kernels of SyncBatchNorm, which PyTorch has only for GPUs. Dimension 1 is the channel."""
+"""The five kernels of SyncBatchNorm, which PyTorch has only for GPUs.
+
+Dimension 1 is the channel.
+"""
 
 import functools
 
 import torch
-
-Tensor = torch.Tensor
+from torch import Tensor
 
 
 def other_dimensions(tensor: Tensor) -> list[int]:

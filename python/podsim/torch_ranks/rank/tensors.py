@@ -145,7 +145,8 @@ def tolist(tensor: torch.Tensor) -> Any:
 def numpy(tensor: torch.Tensor, *, force: bool = False) -> Any:
     if side_of(tensor) >= 0 and not force:
         raise TypeError(
-            f"can't convert {device_of(tensor)} device type tensor to numpy. Use Tensor.cpu() to copy the tensor to host memory first."
+            f"can't convert {device_of(tensor)} device type tensor to numpy. Use Tensor.cpu() to "
+            "copy the tensor to host memory first."
         )
     on_host = to(tensor, "cpu")
     reading.wait_until_home(on_host, ".numpy()")
@@ -210,7 +211,9 @@ def from_data(
 
 
 class PlacementMode(TorchFunctionMode):
-    """Only Python can tell a tensor that is meant for the CPU, and only here may a number name a GPU."""
+    """Only Python can tell a tensor that is meant for the CPU, and only here may a number name a
+    GPU.
+    """
 
     def __torch_function__(
         self,

@@ -1,16 +1,17 @@
 """Values that have not come yet.
 
-A kernel is computed when it is launched, but its input may be the result of a collective that a peer
-has not called yet. A GPU's host would run on, and so must this one, or it could hang where a real
-job does not. So it waits only briefly, and then puts the kernel off as a *task*, as it does the
-sending and receiving of every call's bytes. A task runs once the earlier tasks that use the same
-bytes have.
+A kernel is computed when it is launched, but its input may be the result of a collective that a
+peer has not called yet. A GPU's host would run on, and so must this one, or it could hang where a
+real job does not. So it waits only briefly, and then puts the kernel off as a *task*, as it does
+the sending and receiving of every call's bytes. A task runs once the earlier tasks that use the
+same bytes have.
 
-While tasks are to use a block, its bytes live in a hidden storage. The script may then free or resize
-its own storage at any time, as it can on a GPU.
+While tasks are to use a block, its bytes live in a hidden storage. The script may then free or
+resize its own storage at any time, as it can on a GPU.
 """
 
 import contextlib
+import functools
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -222,7 +223,7 @@ class Tasks:
         if kept > 0:
             source = bytes_of(old.hidden)[:kept]
             target = hide(bytes_of(storage)[:kept])
-            self.defer(lambda: target.copy_(source), [source], [target])
+            self.defer(functools.partial(target.copy_, source), [source], [target])
 
 
 tasks = Tasks()

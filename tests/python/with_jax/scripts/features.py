@@ -1,4 +1,7 @@
-"""Prints results of many of JAX's features. Its output must not depend on whose 8 devices it has."""
+"""Prints results of many of JAX's features.
+
+Its output must not depend on whose 8 devices it has.
+"""
 
 import jax
 import jax.numpy as jnp
