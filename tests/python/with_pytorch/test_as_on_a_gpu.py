@@ -12,10 +12,12 @@ import torch.nn.functional as F
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
+from torch.distributed.fsdp import FullyShardedDataParallel, MixedPrecision, fully_shard
 from torch.distributed.optim import ZeroRedundancyOptimizer
+from torch.distributed.pipelining import ScheduleGPipe, SplitPoint, pipeline
 from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from torch.distributed.tensor import randn as distributed_randn
+from torch.distributed.tensor.experimental import context_parallel
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
@@ -216,6 +218,129 @@ def test_attention_is_split_by_head(run_ranks):
     assert run_ranks(job, 2).values[0] == (Shard(1),)
 
 
+@pytest.mark.parametrize("has_mask", [False, True])
+def test_attention_with_dropout_is_fused_and_has_true_gradients(run_ranks, has_mask):
+    def job(rank):
+        mask = (
+            torch.rand(6, 6, device="cuda") + torch.eye(6, device="cuda") > 0.5
+            if has_mask
+            else None
+        )
+        options = {"attn_mask": mask, "is_causal": not has_mask, "enable_gqa": True}
+        query, key, value = (torch.randn(1, heads, 6, 6, device="cuda") for heads in (4, 2, 2))
+
+        def attend(*inputs, rate=0.25):
+            torch.manual_seed(0)
+            return F.scaled_dot_product_attention(*inputs, dropout_p=rate, **options)
+
+        # With these values the result is the weights themselves, which show what was dropped.
+        identity = torch.eye(6, device="cuda").expand(1, 2, 6, 6)
+        keep = (attend(query, key, identity) != 0) / 0.75
+        assert 0 < (keep == 0).sum() - (attend(query, key, identity, rate=0) == 0).sum() < 60
+        inputs = [each.requires_grad_() for each in (query, key, value)]
+        fused = attend(*inputs)
+        plain = (attend(query, key, identity, rate=0) * keep) @ value.repeat_interleave(2, 1)
+        slopes = [torch.autograd.grad(each.square().sum(), inputs) for each in (fused, plain)]
+        torch.testing.assert_close((fused, slopes[0]), (plain, slopes[1]), rtol=1e-4, atol=1e-4)
+        return type(fused.grad_fn).__name__
+
+    assert ("Efficient" if has_mask else "Flash") in run_ranks(job, 1).values[0]
+
+
+def test_context_parallel_attention_equals_the_whole(run_ranks):
+    def job(rank):
+        torch.manual_seed(0)
+        mesh = init_device_mesh("cuda", (2,))
+        inputs = [torch.randn(1, 2, 16, 8, device="cuda") for _ in range(3)]
+        whole = F.scaled_dot_product_attention(*inputs, is_causal=True)
+        with context_parallel(mesh, buffers=[*inputs, whole], buffer_seq_dims=[2] * 4):
+            result = F.scaled_dot_product_attention(*inputs, is_causal=True)
+            torch.testing.assert_close(result, whole)
+            return result.size(2)
+
+    assert run_ranks(job, 2).values == [8, 8]
+
+
+def test_older_and_rarer_ways_to_use_a_gpu(run_ranks):
+    def job(rank):
+        x = torch.ones(3, 2, 4, device="cuda", requires_grad=True)
+        packed = nn.utils.rnn.pack_padded_sequence(x, [3, 2])
+        with torch.autocast("cuda"):
+            recurrent = nn.LSTM(4, 4).cuda()(packed)[0].data
+        lengths = torch.tensor([3, 3]), torch.tensor([1, 1])
+        loss = F.ctc_loss(x.log_softmax(2), torch.ones(2, 1, device="cuda").long(), *lengths)
+        loss.backward()
+        made = [
+            x.new(2),
+            x.new([1]),
+            torch.cuda.FloatTensor([1]),
+            torch.ones(1).type(x.type()),
+            x.grad,
+        ]
+        assert all(isinstance(each, torch.cuda.FloatTensor) for each in made)
+        assert x.to("cuda:1").device.index == 1
+        assert torch.ones(1).pin_memory().is_pinned() and not torch.ones(1).is_pinned()
+        assert "Allocated memory" in torch.cuda.memory_summary()
+        return recurrent.dtype, torch.histc(x.long(), 2, 0, 1).tolist()
+
+    assert run_ranks(job, 1).values == [(torch.float16, [0, 24])]
+
+
+def test_an_operator_of_the_scripts_own(run_ranks):
+    def job(rank):
+        @torch.library.custom_op("mine::total", mutates_args=())
+        def total(x: torch.Tensor) -> torch.Tensor:
+            dist.all_reduce(result := x + torch.ones(1, device=x.device))
+            return result
+
+        return str(total(torch.ones(2, device="cuda")) * 0.75)
+
+    assert run_ranks(job, 2).values[0] == "tensor([3., 3.], device='cuda:0')"
+
+
+def test_a_result_prints_as_it_should_before_it_has_come(run_ranks):
+    def job(rank):
+        dist.all_reduce(tensor := torch.full((2,), 0.75, device="cuda"))
+        return str(tensor)
+
+    assert run_ranks(job, 2).values == [
+        f"tensor([1.5000, 1.5000], device='cuda:{rank}')" for rank in (0, 1)
+    ]
+
+
+def test_objects_and_tensors_in_a_group_of_two_backends(run_ranks):
+    def job(rank):
+        dist.broadcast_object_list(objects := [rank + 5])
+        dist.all_reduce(on_gpu := torch.ones(1, device="cuda"))
+        return objects, on_gpu.item()
+
+    assert run_ranks(job, 2, backend="cpu:gloo,cuda:nccl").values == [([5], 2)] * 2
+
+
+def test_a_traced_pipeline_equals_the_whole_model(run_ranks):
+    def job(rank):
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 2)).cuda()
+        x = torch.randn(4, 4).cuda()
+        whole = model(x)
+        pipe = pipeline(model, (x[:2],), split_spec={"2": SplitPoint.BEGINNING})
+        result = ScheduleGPipe(pipe.build_stage(rank, x.device), 2).step(*[x] * (rank == 0))
+        return result, whole
+
+    torch.testing.assert_close(*run_ranks(job, 2).values[1])
+
+
+def test_the_profiler_runs_and_says_what_it_timed(run_ranks):
+    def job(rank):
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            torch.ones(2, device="cuda").sum()
+        return "aten::sum" in profile.key_averages().table()
+
+    result = run_ranks(job, 1)
+    assert result.values == [True]
+    assert "timed the real CPU" in result.report["notes"][0]
+
+
 def test_compile_runs_eagerly_and_says_so(run_ranks, place_of):
     def job(rank):
         model = torch.compile(nn.ReLU())
@@ -267,6 +392,11 @@ def test_memory_is_counted_as_the_allocator_does(run_ranks):
     assert result.max_memory == 8192
 
 
+def in_half_precision(model):
+    policy = MixedPrecision(param_dtype=torch.float16, reduce_dtype=torch.float32)
+    return FullyShardedDataParallel(model, mixed_precision=policy)
+
+
 def with_hook(model):
     wrapped = DistributedDataParallel(model, device_ids=[torch.cuda.current_device()])
     wrapped.register_comm_hook(None, fp16_compress_hook)
@@ -281,6 +411,7 @@ def with_hook(model):
             model, static_graph=True, gradient_as_bucket_view=True
         ),
         with_hook,
+        in_half_precision,
         lambda model: FullyShardedDataParallel(model, use_orig_params=True),
         fully_shard,
     ],
@@ -302,7 +433,8 @@ def test_wrappers_train_as_one_process_does(run_ranks, wrap):
         return train(wrap, slice(2 * rank, 2 * rank + 2)), train(lambda model: model, slice(4))
 
     split, whole = run_ranks(job, 2).values[0]
-    torch.testing.assert_close(split, whole, rtol=0, atol=1e-3 if wrap is with_hook else 1e-6)
+    margin = 2e-3 if wrap in (with_hook, in_half_precision) else 1e-6
+    torch.testing.assert_close(split.float(), whole, rtol=0, atol=margin)
 
 
 def test_batch_norm_and_optimizer_state_across_ranks(run_ranks):

@@ -174,6 +174,25 @@ def test_a_result_on_another_stream_needs_a_wait(run_ranks, refusal_of):
     assert run_ranks(lambda rank: job(rank, True), 2).values == [8, 8]
 
 
+def test_a_call_on_another_stream_must_wait_for_its_input(refusal_of):
+    def job(rank):
+        tensor = ones() * 2
+        with torch.cuda.stream(torch.cuda.Stream()):
+            dist.all_reduce(tensor)
+
+    assert "reads a tensor that mul may still be writing" in refusal_of(job, 2).message
+
+
+def test_a_non_blocking_copy_to_the_cpu_needs_a_wait(run_ranks, refusal_of):
+    def job(wait):
+        on_host = ones().to("cpu", non_blocking=True)
+        wait()
+        return on_host.tolist()
+
+    assert refusal_of(lambda rank: job(lambda: None), 1).reason == "data_race"
+    assert run_ranks(lambda rank: job(torch.cuda.synchronize), 1).values == [[1] * 4]
+
+
 def test_these_are_no_races(run_ranks):
     def job(rank):
         rows, first, second, third = torch.ones(4, 2, device="cuda"), ones(), ones(), ones()

@@ -13,6 +13,9 @@ def main() -> None:
     # Importing prints and reads the environment, so it comes only now.
     import torch
 
+    # DTensor would import this at its first use, and so anew in every rank.
+    import torch._dynamo
+
     from pytorch_backend import steps
 
     serve({"name": "pytorch", "version": torch.__version__}, steps.STEPS, output)

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.distributed.tensor import Replicate, Shard
 from torch.distributed.tensor._sharding_prop import ShardingPropagator
-from torch.distributed.tensor.experimental import register_sharding
 from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.overrides import _pop_mode_temporarily
+from torch.utils._python_dispatch import _disable_current_modes
 
 from podsim.torch_ranks.messages import Op
-from podsim.torch_ranks.rank.dispatch import Intent
 from podsim.torch_ranks.rank.host import at_caller, host
+from podsim.torch_ranks.rank.intent import call_muted
 from podsim.torch_ranks.rank.queues import device
 
 
@@ -21,33 +21,33 @@ def muted(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
-        was_muted, Intent.is_muted = Intent.is_muted, True
-        try:
-            return function(*args, **kwargs)
-        finally:
-            Intent.is_muted = was_muted
+        return call_muted(function, *args, **kwargs)
 
     return run
 
 
-def attention_shardings(outputs: int) -> Callable[..., Any]:
-    """As DTensor shards a GPU's fused attention: by batch, by head, or not at all."""
+def on_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For tracing, which runs no kernel and has modes of its own."""
 
-    def shardings(*args: Any, **kwargs: Any) -> list[tuple[list[Any], list[Any]]]:
-        mask = kwargs.get("attn_mask")
+    @functools.wraps(function)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with _disable_current_modes(), _pop_mode_temporarily():
+            return call_muted(function, *args, **kwargs)
 
-        def choice(placement: Any) -> tuple[list[Any], list[Any]]:
-            inputs = [placement if hasattr(each, "placements") else None for each in args]
-            if mask is not None:
-                is_shared = placement.is_shard() and (
-                    mask.ndim < 4 or mask.shape[placement.dim] == 1
-                )
-                inputs.append(Replicate() if is_shared else placement)
-            return [placement] * outputs, inputs
+    return run
 
-        return [choice(placement) for placement in (Replicate(), Shard(0), Shard(1))]
 
-    return shardings
+def without_gpu(initialize: Callable[..., None]) -> Callable[..., None]:
+    """For the profilers."""
+
+    def run(profiler: Any, *args: Any, **kwargs: Any) -> None:
+        initialize(profiler, *args, **kwargs)
+        profiler.use_device = None
+        for name in ("activities", "kineto_activities"):
+            setattr(profiler, name, {torch.profiler.ProfilerActivity.CPU})
+        host.note("PyTorch's profiler timed the real CPU. --trace gives the GPUs' timeline")
+
+    return run
 
 
 def compile_eagerly(model: Any = None, **_options: Any) -> Any:
@@ -78,10 +78,12 @@ class Steps:
 def install() -> None:
     propagate = ShardingPropagator._propagate_tensor_meta_non_cached
     ShardingPropagator._propagate_tensor_meta_non_cached = muted(propagate)
-    attention = "_scaled_dot_product_flash_attention_for_cpu"
-    register_sharding(getattr(torch.ops.aten, attention).default)(attention_shardings(2))
-    register_sharding(getattr(torch.ops.aten, f"{attention}_backward").default)(
-        attention_shardings(3)
+    torch.export.export = on_cpu(torch.export.export)
+    for profiler in (torch.profiler.profiler._KinetoProfile, torch.autograd.profiler.profile):
+        profiler.__init__ = without_gpu(profiler.__init__)
+    torch.backends.cudnn.is_acceptable = lambda _tensor: False
+    torch.nn.DataParallel.__init__ = lambda *_args, **_kwargs: host.refuse(
+        "nn.DataParallel cannot be simulated"
     )
     torch.compile = compile_eagerly
     register_optimizer_step_post_hook(Steps())

@@ -25,6 +25,8 @@ IN_LOWER_PRECISION = (
 IN_WIDEST_INPUT = (
     "addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put scatter_add tensordot"
 )
+# cuDNN runs these in the lower precision.
+RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 AUTOCAST_CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
 
 set_enabled = torch.set_autocast_enabled
@@ -43,7 +45,7 @@ def dtype_for(name: str, tensors: list[torch.Tensor]) -> torch.dtype:
     lower = torch.get_autocast_dtype("cuda")
     if name in IN_WIDEST_INPUT.split():
         return torch.float32 if any(tensor.dtype == torch.float32 for tensor in tensors) else lower
-    return lower if name in IN_LOWER_PRECISION.split() else torch.float32
+    return lower if name in (*IN_LOWER_PRECISION.split(), *RECURRENT) else torch.float32
 
 
 def casting(name: str, overload: Any) -> Callable[..., Any]:
@@ -70,7 +72,8 @@ def replace_rules() -> torch.library.Library:
     for full_name in torch._C._dispatch_get_all_op_names():
         namespace, _, overload_name = full_name.partition("::")
         name, _, overload = overload_name.partition(".")
-        on_cuda, on_cpu = (has_kernel(full_name, key) for key in ("AutocastCUDA", "AutocastCPU"))
+        on_cuda = has_kernel(full_name, "AutocastCUDA") or name in RECURRENT
+        on_cpu = has_kernel(full_name, "AutocastCPU")
         # The CPU's own rule also caches a weight's cast, as CUDA's does.
         if (
             namespace != "aten"

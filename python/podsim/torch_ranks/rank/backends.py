@@ -66,7 +66,7 @@ def issue(
         if is_on_device:
             queue.follow(device.queue.mark())
         for tensor, is_write in tensors:
-            races.check(tensor, block_of(tensor), is_write, queue, text)
+            races.check_call(tensor, block_of(tensor), is_write, queue, text)
     # The check may have put the current stream behind a call whose future was taken.
     if is_on_device:
         queue.follow(device.queue.mark())

@@ -35,11 +35,24 @@ class Truth(enum.IntEnum):
 
 
 class Block:
-    __slots__ = ("accesses", "hidden", "home", "reads", "side", "truth", "writes")
+    __slots__ = (
+        "accesses",
+        "hidden",
+        "home",
+        "is_pinned",
+        "last_kernel",
+        "reads",
+        "side",
+        "truth",
+        "writes",
+    )
 
     def __init__(self, side: int = UNPLACED, truth: Truth = Truth.TRUE) -> None:
         self.side = side
         self.truth = truth
+        self.is_pinned = False
+        # The last that wrote it.
+        self.last_kernel: Access | None = None
         # By calls that may not have ended.
         self.accesses: list[Access] = []
         # While tasks are to use it: the storage that has its bytes, and a weak reference to its

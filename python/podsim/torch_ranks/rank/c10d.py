@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 from urllib.parse import parse_qsl, urlparse
@@ -58,6 +59,7 @@ def make_group(
 ) -> Group:
     """`names` are those of the backends, by the type of device."""
     line = Line(name_group(name, description, members), members, (worlds, name))
+    of_gloo = replace(line, name=f"{line.name} (gloo)") if "nccl" in names.values() else line
     made: dict[str, Backend] = {}
     for backend in dict.fromkeys(names.values()):
         if backend not in ("nccl", "gloo"):
@@ -65,7 +67,7 @@ def make_group(
         made[backend] = (
             Nccl(line, timeout or NCCL_TIMEOUT)
             if backend == "nccl"
-            else Gloo(line, timeout or GLOO_TIMEOUT)
+            else Gloo(of_gloo, timeout or GLOO_TIMEOUT)
         )
     backends = {kind: made[backend] for kind, backend in names.items()}
     groups.append(

@@ -59,9 +59,16 @@ def virtual(real: Callable[[], Any], start: int, in_nanoseconds: bool) -> Callab
 
 
 def install() -> None:
-    time.sleep = sleep  # type: ignore[assignment]
+    replacements: dict[str, Callable[..., Any]] = {"sleep": sleep}
     for name, start in (("time", START_OF_JOB), ("perf_counter", 0), ("monotonic", 0)):
-        setattr(time, name, virtual(getattr(time, name), start, in_nanoseconds=False))
-        setattr(
-            time, f"{name}_ns", virtual(getattr(time, f"{name}_ns"), start, in_nanoseconds=True)
+        replacements[name] = virtual(getattr(time, name), start, in_nanoseconds=False)
+        replacements[f"{name}_ns"] = virtual(
+            getattr(time, f"{name}_ns"), start, in_nanoseconds=True
         )
+    real = {name: getattr(time, name) for name in replacements}
+    # Modules that PyTorch has imported, such as tqdm, may have taken the functions already.
+    for module in list(sys.modules.values()):
+        members = getattr(module, "__dict__", {})
+        for name in replacements.keys() & members.keys():
+            if members[name] is real[name]:
+                members[name] = replacements[name]

@@ -31,6 +31,17 @@ OVERWRITES = (
 )
 
 
+# The position of `is_causal` among the arguments.
+CAUSAL_FLAGS = {
+    "_scaled_dot_product_flash_attention": 4,
+    "_scaled_dot_product_flash_attention_backward": 11,
+    "_scaled_dot_product_efficient_attention": 6,
+    "_scaled_dot_product_efficient_attention_backward": 11,
+    "_scaled_dot_product_flash_attention_for_cpu": 4,
+    "_scaled_dot_product_flash_attention_for_cpu_backward": 7,
+}
+
+
 class Work(NamedTuple):
     family: str = "other"
     precision: str = "f32"
@@ -95,7 +106,7 @@ def attention(launch: Launch, outputs: list[torch.Tensor]) -> Work:
     """Going forward there are two products as large as that of the scores, and going back five."""
     is_backward = launch.operator.name.endswith("backward")
     query, key = launch.args[1:3] if is_backward else launch.args[:2]
-    flag = 7 if is_backward else 4
+    flag = CAUSAL_FLAGS[launch.operator.name]
     is_causal = len(launch.args) > flag and launch.args[flag]
     queries, head_dim = query.shape[-2:]
     keys = key.shape[-2]
@@ -136,8 +147,7 @@ DESCRIPTIONS: dict[str, Callable[[Launch, list[torch.Tensor]], Work]] = {
         ("addmm", "addmm_", "baddbmm", "baddbmm_", "addbmm", "_addmm_activation"), product(1)
     ),
     **dict.fromkeys(("convolution", "convolution_backward"), convolution),
-    "_scaled_dot_product_flash_attention_for_cpu": attention,
-    "_scaled_dot_product_flash_attention_for_cpu_backward": attention,
+    **dict.fromkeys(CAUSAL_FLAGS, attention),
     **dict.fromkeys(ROWWISE.split(), rowwise),
     **dict.fromkeys(LOOKUPS.split(), lookup),
     **dict.fromkeys(OVERWRITES.split(), overwrite),

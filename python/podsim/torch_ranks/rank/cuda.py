@@ -1,8 +1,7 @@
 """torch.cuda and torch.accelerator, as the rank's node would answer them."""
 
-import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -38,14 +37,17 @@ def current_device() -> int:
     return device.index
 
 
-@contextlib.contextmanager
-def device_context(where: Any) -> Iterator[None]:
-    before = device.index
-    set_device(where)
-    try:
-        yield
-    finally:
-        device.index = before
+class DeviceContext:
+    def __init__(self, device: Any) -> None:
+        self.idx = index_of(device)
+        self._before = 0
+
+    def __enter__(self) -> None:
+        self._before = device.index
+        set_device(self.idx)
+
+    def __exit__(self, *_: object) -> None:
+        device.index = self._before
 
 
 def capability() -> tuple[int, int]:
@@ -66,6 +68,9 @@ class Properties:
     total_memory = property(lambda _: capacity())
     major = property(lambda _: capability()[0])
     minor = property(lambda _: capability()[1])
+
+    def __repr__(self) -> str:
+        return f"_CudaDeviceProperties(name={self.name!r}, total_memory={capacity() >> 20}MB)"
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
@@ -116,6 +121,10 @@ COMMON: dict[str, Callable[[], Any]] = {
 OF_CUDA: dict[str, Callable[[], Any]] = {
     "_lazy_init": nothing,
     "init": current_device,
+    "ipc_collect": nothing,
+    "set_sync_debug_mode": nothing,
+    "cudart": lambda: SimpleNamespace(cudaProfilerStart=lambda: 0, cudaProfilerStop=lambda: 0),
+    "check_error": nothing,
     "is_initialized": lambda: device.is_initialized,
     "current_device": current_device,
     "default_stream": streams.default_stream,
@@ -158,7 +167,7 @@ def install() -> None:
     cuda.set_device = torch.accelerator.set_device_index = torch.accelerator.set_device_idx = (
         set_device
     )
-    cuda.device = torch.accelerator.device_index = device_context
+    cuda.device = torch.accelerator.device_index = DeviceContext
     cuda.Stream = torch.Stream = streams.Stream
     cuda.Event = torch.Event = streams.Event
     cuda.stream = cuda.StreamContext = streams.stream_context
@@ -170,6 +179,12 @@ def install() -> None:
     cuda.nvtx._nvtx = SimpleNamespace(
         **dict.fromkeys(("rangePushA", "rangePop", "markA"), ignoring_arguments(lambda: 0))
     )
-    # Scripts ask whether NCCL is new enough for bf16.
+    cuda.profiler.start = cuda.profiler.stop = nothing
+    # Scripts ask whether these are new enough for bf16.
+    torch.version.cuda = "12.8"
     cuda.nccl.version = lambda: (2, 28, 9)
+    # torch.cuda takes these from its submodules, whose own code also calls them.
+    for module in (cuda.memory, cuda.random):
+        for name in set(module.__all__) & vars(cuda).keys():
+            setattr(module, name, getattr(cuda, name))
     torch._C._get_accelerator = lambda *_: torch.device("cuda")

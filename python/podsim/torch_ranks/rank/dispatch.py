@@ -18,7 +18,8 @@ from podsim.torch_ranks.rank.blocks import (
     place,
     storage_of,
 )
-from podsim.torch_ranks.rank.host import host
+from podsim.torch_ranks.rank.host import at_caller, host
+from podsim.torch_ranks.rank.intent import Intent
 from podsim.torch_ranks.rank.operators import (
     DispatchKey,
     Kind,
@@ -37,13 +38,6 @@ SCRIPT_NAMES = {
     "equal": "torch.equal",
     "index": "indexing by a mask",
 }
-
-
-class Intent:
-    """Where the script has asked for the tensor that is being made."""
-
-    side: int | None = None
-    is_muted = False
 
 
 def side_of_device(where: torch.device) -> int:
@@ -69,7 +63,9 @@ def common_side(launch: Launch, blocks: list[Block]) -> int:
     if len(sides) < 2:
         return sides.pop() if sides else UNPLACED
     side = max(sides)
-    if side < 0 or launch.operator.mixes_devices:
+    # A gradient's C++ code may move a tensor to the GPU, which here does nothing.
+    is_in_backward = torch._C._current_graph_task_id() != -1
+    if side < 0 or launch.operator.mixes_devices or is_in_backward:
         return UNPLACED if side < 0 else side
     written = {id(tensor) for tensor in launch.writes}
     for tensor, block in zip(launch.tensors, blocks, strict=True):
@@ -93,6 +89,8 @@ def place_results(launch: Launch, results: Any, side: int) -> list[torch.Tensor]
     outputs = list(launch.writes)
     if launch.operator.makes_tensors:
         outputs += tensors_in(results if isinstance(results, tuple) else (results,))
+    if launch.operator.name == "_pack_padded_sequence":
+        place(results[1], HOST)
     for tensor in outputs:
         place(tensor, side)
     if launch.operator.has_out_arguments and side >= 0:
@@ -127,7 +125,8 @@ def run_kernel(launch: Launch, blocks: list[Block], side: int) -> Any:
     if generator:
         generator.advance(outputs[0].numel())
     if not operator.only_allocates and any(tensor.numel() for tensor in outputs):
-        device.queue.launch(operator.name, costs.time_of(launch, outputs))
+        number = device.queue.launch(operator.name, costs.time_of(launch, outputs))
+        races.record_kernel(races.Launched(device.queue, number, operator.name), outputs)
     return results
 
 
@@ -164,13 +163,21 @@ def transfer(launch: Launch, blocks: list[Block], side: int) -> Any:
         else launch.kwargs.get("non_blocking")
     )
     call = f"a copy to the {'CPU' if side < 0 else 'GPU'}"
+    is_to_host = side < 0
+    if is_to_host and is_in_place and not blocks[0].is_pinned:
+        is_non_blocking = False
     check_races(launch, blocks)
-    if source.numel() > 0:
-        device.queue.append(Op("copy_out" if side < 0 else "copy_in", call, size=source.nbytes))
-        if not is_non_blocking:
-            device.wait_for(device.queue.mark(), call)
+    number = device.queue.append(
+        Op("copy_out" if is_to_host else "copy_in", call, size=source.nbytes)
+    )
+    if not is_non_blocking:
+        device.wait_for(device.queue.mark(), call)
     results = get_results(launch, blocks)
-    place_results(launch, results, side)
+    (target,) = place_results(launch, results, side)
+    if is_non_blocking and is_to_host:
+        block_of(target).is_pinned = True
+        copy = races.Launched(device.queue, number, f"a non-blocking copy{at_caller()}")
+        races.record(copy, target, block_of(target), is_write=True)
     return results
 
 
@@ -181,7 +188,9 @@ def run(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
         side = side_of_device(where)
         kwargs["device"] = where = CPU
     if kwargs.get("pin_memory"):
-        kwargs["pin_memory"] = False
+        pinned = run(operator, args, kwargs | {"pin_memory": False})
+        block_of(pinned).is_pinned = True
+        return pinned
     launch = Launch.of(operator, args, kwargs)
     if (
         where.type == "meta"
@@ -212,8 +221,6 @@ def run_special(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any
     if operator.kind is Kind.RESIZE:
         shape = args[1].shape if operator.name == "resize_as_" else args[1]
         return computing.resize_tensor(tensor, shape, **kwargs)
-    if operator.kind is Kind.PIN:
-        return run(operator_of(torch.ops.aten.clone.default), (tensor,), {})
     place(tensor, HOST)
     return tensor
 
@@ -260,7 +267,7 @@ class DeviceMode(TorchDispatchMode):
         if operator.kind is Kind.COMPOSITE:
             with self:
                 return func._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
-        if operator.kind is Kind.COLLECTIVE:
+        if operator.kind is Kind.CUSTOM:
             with self:
                 return func.redispatch(CPU_KERNEL, *args, **kwargs)
         with torch._C.DisableTorchFunction():

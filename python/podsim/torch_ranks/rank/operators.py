@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
+from podsim.torch_ranks.rank.intent import call_muted
+
 DispatchKey = torch._C.DispatchKey
-# These call a process group, and copy tensors round the call.
-COLLECTIVE_NAMESPACES = ("_c10d_functional", "_dtensor")
 UNMARKED_VIEWS = (
     "_unsafe_view",
     "unsafe_split",
@@ -54,11 +54,11 @@ class Kind(enum.Enum):
     VIEW = enum.auto()
     # It is made of other operators, which must be seen.
     COMPOSITE = enum.auto()
-    COLLECTIVE = enum.auto()
+    # The same, but not of ATen: a functional collective, or a library's own operator.
+    CUSTOM = enum.auto()
     RESIZE = enum.auto()
     # A tensor has been made from Python's data.
     LIFT = enum.auto()
-    PIN = enum.auto()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -78,13 +78,10 @@ class Operator:
 
 
 def kind_of(func: Any, name: str) -> Kind:
-    if func.namespace in COLLECTIVE_NAMESPACES:
-        return Kind.COLLECTIVE
     special = {
         "resize_": Kind.RESIZE,
         "resize_as_": Kind.RESIZE,
         "lift_fresh": Kind.LIFT,
-        "_pin_memory": Kind.PIN,
     }
     if name in special:
         return special[name]
@@ -93,6 +90,8 @@ def kind_of(func: Any, name: str) -> Kind:
     has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())
     if has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU"):
         return Kind.COMPOSITE
+    if func.namespace not in ("aten", "prims") and has_kernel("CompositeExplicitAutograd"):
+        return Kind.CUSTOM
     if func.is_view or torch.Tag.inplace_view in func.tags or name in UNMARKED_VIEWS:
         return Kind.VIEW
     return Kind.KERNEL
@@ -119,7 +118,8 @@ def operator_of(func: Any) -> Operator:
         ),
         has_out_arguments=any(argument.is_out for argument in schema.arguments),
         only_allocates=name in ALLOCATORS,
-        is_random=torch.Tag.nondeterministic_seeded in tags and "attention" not in name,
+        is_random=torch.Tag.nondeterministic_seeded in tags
+        and not name.endswith(("backward", "for_cpu")),
         mixes_devices=name in MIXING_OPERATORS,
         reads_on_host=torch.Tag.data_dependent_output in tags
         or torch.Tag.dynamic_output_shape in tags,
@@ -174,7 +174,8 @@ class Launch:
         )
 
     def call(self) -> Any:
-        return self.operator.func(*self.args, **self.kwargs)
+        """A kernel that is written in Python must see its tensors as they are."""
+        return call_muted(self.operator.func, *self.args, **self.kwargs)
 
     @property
     def reads_on_host(self) -> bool:

@@ -1,5 +1,6 @@
 """A rank's part in a meeting: its leg, and the tensors that go in and come out."""
 
+import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,6 @@ from podsim.torch_ranks.rank.blocks import Truth, block_of
 from podsim.torch_ranks.rank.host import host
 from podsim.torch_ranks.rank.values import blockers_of, hide, readable, tasks
 
-to_numpy = torch._C.TensorBase.numpy
 copy_into = torch._C.TensorBase.copy_
 
 
@@ -25,11 +25,8 @@ def contents_of(tensors: Sequence[torch.Tensor]) -> Contents:
     truth = max((block_of(tensor).truth for tensor in tensors), default=Truth.TRUE)
     if truth == Truth.PLACEHOLDER:
         return Contents(None)
-    pieces = (
-        to_numpy(tensor.contiguous().view(-1).view(torch.uint8))
-        for tensor in tensors
-        if tensor.numel()
-    )
+    dense = [tensor.resolve_conj().contiguous() for tensor in tensors]
+    pieces = (ctypes.string_at(tensor.data_ptr(), tensor.nbytes) for tensor in dense)
     return Contents(b"".join(pieces), is_guess=truth == Truth.GUESS)
 
 

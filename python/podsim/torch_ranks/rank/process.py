@@ -7,6 +7,7 @@ import gc
 import io
 import os
 import pickle
+import re
 import signal
 import sys
 import threading
@@ -20,14 +21,17 @@ from typing import Any, NoReturn
 import torch
 
 from podsim import _native, places
+from podsim.errors import unsupported
 from podsim.torch_ranks.messages import Identity, Leave, Op, Spawn, Wait
 from podsim.torch_ranks.processes import Link, fork_child
 from podsim.torch_ranks.rank import (
     adjustments,
+    attention,
     autocast,
     c10d,
     clock,
     cuda,
+    legacy_types,
     randomness,
     storages,
     sync_batch_norm,
@@ -39,7 +43,19 @@ from podsim.torch_ranks.rank.queues import device
 from podsim.torch_ranks.rank.values import tasks
 from podsim.torch_ranks.settings import JobSettings
 
-PARTS = (adjustments, autocast, c10d, clock, cuda, randomness, storages, sync_batch_norm, tensors)
+PARTS = (
+    adjustments,
+    attention,
+    autocast,
+    c10d,
+    clock,
+    cuda,
+    legacy_types,
+    randomness,
+    storages,
+    sync_batch_norm,
+    tensors,
+)
 
 
 def environment_of(identity: Identity, ranks_per_node: int) -> dict[str, str]:
@@ -86,6 +102,12 @@ def error_of(error: BaseException) -> dict[str, Any] | None:
     )
     if isinstance(error, torch.OutOfMemoryError):
         return {"code": "RESOURCE_EXHAUSTED", "reason": "out_of_memory", "message": message}
+    if re.search(
+        "has no attribute '_cuda|not (compiled|linked) with (support for )?cuda",
+        message,
+        re.IGNORECASE,
+    ):
+        return unsupported(f"{message}. That part of CUDA cannot be simulated").error
     if host.device_loss:
         return {"code": "UNAVAILABLE", "reason": "device_lost", "message": message}
     return {"code": "UNKNOWN", "reason": "script_failed", "message": message}

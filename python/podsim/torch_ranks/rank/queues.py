@@ -1,8 +1,8 @@
 """The order of a device's work.
 
 A *queue* is what CUDA calls a stream: each op on it comes after the last. A *mark* is a point on a
-queue, for which another queue or the host can wait. Each also knows, for every communicator, the
-last call that is sure to have ended by then, so that a call that nobody has waited for can be told.
+queue, for which another queue or the host can wait. Each also knows, for every queue, the
+last op that is sure to have ended by then, so that an op that nobody has waited for can be told.
 """
 
 from collections.abc import Mapping
@@ -18,26 +18,19 @@ LAUNCHES_IN_FLIGHT = 2048
 @dataclass(frozen=True, slots=True)
 class Mark:
     ops: frozenset[int] = frozenset()
-    # By the queue of a communicator, or of a single call on the hosts.
-    ended_calls: Mapping["Queue", int] = field(default_factory=dict)
+    ended: Mapping["Queue", int] = field(default_factory=dict)
 
     def joined(self, other: "Mark") -> "Mark":
-        later = {
-            queue: op
-            for queue, op in other.ended_calls.items()
-            if op > self.ended_calls.get(queue, -1)
-        }
-        return Mark(
-            self.ops | other.ops, {**self.ended_calls, **later} if later else self.ended_calls
-        )
+        later = {queue: op for queue, op in other.ended.items() if op > self.ended.get(queue, -1)}
+        return Mark(self.ops | other.ops, {**self.ended, **later} if later else self.ended)
 
 
 class Queue:
     def __init__(self, name: str) -> None:
         self.name = name
         self.tail = Mark()
-        # Of a communicator: the last call that the host knows to have ended.
-        self.known_call = -1
+        # The last of its ops that the host knows to have ended.
+        self.known_end = -1
         # Kernels in a row become one op, while nothing else refers to it.
         self._open_kernel: Op | None = None
         self._open_number = -1
@@ -58,20 +51,23 @@ class Queue:
         op.after = sorted(self.mark().ops)
         op.stream = self.name
         number = host.issue(op)
-        self.tail = Mark(frozenset((number,)), self.tail.ended_calls)
+        self.tail = Mark(frozenset((number,)), {**self.tail.ended, self: number})
         return number
 
-    def launch(self, name: str, time: int) -> None:
+    def launch(self, name: str, time: int) -> int:
+        """Gives the number of the op that the kernel is part of."""
         if self._open_kernel is not None and self._open_number >= host.first_unsent:
             self._open_kernel.time += time
         else:
             kernel = Op("kernel", name, time=time)
             self._open_number = self.append(kernel)
             self._open_kernel = None if host.identity.names_kernels else kernel
+        number = self._open_number
         device.count_launch(self)
+        return number
 
     def is_after(self, queue: "Queue", call: int) -> bool:
-        return call <= queue.known_call or call <= self.tail.ended_calls.get(queue, -1)
+        return call <= queue.known_end or call <= self.tail.ended.get(queue, -1)
 
 
 class Device:
@@ -104,8 +100,8 @@ class Device:
         wait = Wait(f"waits in {call}{at_caller()}", sorted(mark.ops), uses_device, timeout)
         resume = host.wait(wait)
         if resume.outcome == "done":
-            for queue, number in mark.ended_calls.items():
-                queue.known_call = max(queue.known_call, number)
+            for queue, number in mark.ended.items():
+                queue.known_end = max(queue.known_end, number)
         return resume
 
     def poll(self, mark: Mark, call: str, uses_device: bool = True) -> Resume:

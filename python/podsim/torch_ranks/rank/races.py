@@ -5,7 +5,7 @@ from typing import Protocol
 
 import torch
 
-from podsim.torch_ranks.rank.blocks import Block, span_of
+from podsim.torch_ranks.rank.blocks import Block, block_of, span_of
 from podsim.torch_ranks.rank.host import at_caller, host
 from podsim.torch_ranks.rank.queues import Queue
 
@@ -20,6 +20,19 @@ class Call(Protocol):
     is_joined_on_use: bool
 
     def join(self) -> None: ...
+
+
+@dataclass(slots=True)
+class Launched:
+    """A kernel or a copy, in the place of a call."""
+
+    queue: Queue
+    number: int
+    text: str
+    is_joined_on_use: bool = False
+
+    def join(self) -> None:
+        raise AssertionError("it has no future")
 
 
 @dataclass(slots=True)
@@ -46,9 +59,22 @@ def touches(tensor: torch.Tensor, access: Access) -> bool:
 def check(tensor: torch.Tensor, block: Block, is_write: bool, queue: Queue, user: str) -> None:
     """`user` is about to use the tensor, after what is on `queue`."""
     block.accesses = [
-        access for access in block.accesses if access.call.number > access.call.queue.known_call
+        access for access in block.accesses if access.call.number > access.call.queue.known_end
     ]
-    for access in block.accesses:
+    check_against(block.accesses, tensor, is_write, queue, user)
+
+
+def check_call(tensor: torch.Tensor, block: Block, is_write: bool, queue: Queue, user: str) -> None:
+    """A call must also come after the kernel that has made its input."""
+    check(tensor, block, is_write, queue, user)
+    if block.last_kernel is not None:
+        check_against([block.last_kernel], tensor, is_write, queue, user)
+
+
+def check_against(
+    accesses: list[Access], tensor: torch.Tensor, is_write: bool, queue: Queue, user: str
+) -> None:
+    for access in accesses:
         call = access.call
         if queue.is_after(call.queue, call.number) or not (is_write or access.is_write):
             continue
@@ -60,9 +86,16 @@ def check(tensor: torch.Tensor, block: Block, is_write: bool, queue: Queue, user
         message = (
             f"data race: {user}{at_caller()} {'writes' if is_write else 'reads'} a tensor that "
             f"{call.text} may still be {'writing' if access.is_write else 'reading'}. "
-            "Call wait() on its work first, or make this stream wait for the call's."
+            "Wait for that first: by its work, its stream or an event."
         )
         host.stop_job({"code": "FAILED_PRECONDITION", "reason": "data_race", "message": message})
+
+
+def record_kernel(kernel: Launched, outputs: list[torch.Tensor]) -> None:
+    for tensor in outputs:
+        # The bytes between its elements may be another stream's.
+        is_known = tensor.is_contiguous()
+        block_of(tensor).last_kernel = Access(kernel, *span_of(tensor), True) if is_known else None
 
 
 def record(call: Call, tensor: torch.Tensor, block: Block, is_write: bool) -> None:

@@ -30,6 +30,7 @@ def resize(storage: torch.UntypedStorage, size: int) -> torch.UntypedStorage:
         resize_bytes(storage, size)
     if size == 0:
         block.accesses = []
+        block.last_kernel = None
     if block.hidden is not None:
         with unseen():
             tasks.part_from(storage)

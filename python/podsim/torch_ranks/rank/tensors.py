@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,16 +10,26 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _device
 
 from podsim.torch_ranks.rank import reading
-from podsim.torch_ranks.rank.blocks import HOST, UNPLACED, block_of, place
-from podsim.torch_ranks.rank.dispatch import CPU, Intent, side_of_device
+from podsim.torch_ranks.rank.blocks import HOST, UNPLACED, Block, block_of, place
+from podsim.torch_ranks.rank.dispatch import CPU, side_of_device
+from podsim.torch_ranks.rank.intent import Intent, intending
+from podsim.torch_ranks.rank.operators import map_tensors
 from podsim.torch_ranks.rank.values import readable, unseen
 
 Base = torch._C.TensorBase
+NO_TORCH_FUNCTION = torch._C._disabled_torch_function_impl
 parse_to = torch._C._nn._parse_to
 make_wrapper_subclass = torch.Tensor._make_wrapper_subclass
 # These copy their data, which may be a list with tensors in it.
 FROM_DATA = {torch.tensor, torch.as_tensor, torch.asarray}
 FACTORIES = (_device._device_constructors() | {torch.normal, torch.from_file}) - FROM_DATA
+
+
+def call_base(name: str, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """PyTorch's own method. A function mode would look it up by name, and find its replacement."""
+    is_plain = type(tensor) is torch.Tensor or type(tensor).__torch_function__ is NO_TORCH_FUNCTION
+    with torch._C.DisableTorchFunction() if is_plain else contextlib.nullcontext():
+        return getattr(Base, name)(tensor, *args, **kwargs)
 
 
 @functools.cache
@@ -32,12 +42,16 @@ def as_device(where: Any) -> torch.device:
     return cuda_device(where) if isinstance(where, int) else torch.device(where)
 
 
-def side_of(tensor: torch.Tensor) -> int:
-    """A wrapper, such as a DTensor, is where its first inner tensor is."""
+def block_within(tensor: torch.Tensor) -> Block:
+    """A wrapper, such as a DTensor, has that of its first inner tensor."""
     while hasattr(type(tensor), "__tensor_flatten__"):
         tensor = getattr(tensor, tensor.__tensor_flatten__()[0][0])
     with torch._C.DisableTorchFunction():
-        return block_of(tensor).side
+        return block_of(tensor)
+
+
+def side_of(tensor: torch.Tensor) -> int:
+    return UNPLACED if Intent.is_muted else block_within(tensor).side
 
 
 def device_of(tensor: torch.Tensor) -> torch.device:
@@ -46,15 +60,6 @@ def device_of(tensor: torch.Tensor) -> torch.device:
         return cuda_device(side)
     with torch._C.DisableTorchFunction():
         return Base.device.__get__(tensor)
-
-
-@contextlib.contextmanager
-def intending(side: int) -> Iterator[None]:
-    before, Intent.side = Intent.side, side
-    try:
-        yield
-    finally:
-        Intent.side = before
 
 
 class Move(torch.autograd.Function):
@@ -74,17 +79,17 @@ class Move(torch.autograd.Function):
 
 def copy_to(tensor: torch.Tensor, side: int, options: dict[str, Any]) -> torch.Tensor:
     with intending(side):
-        return Base.to(tensor, copy=True, **options)
+        return call_base("to", tensor, copy=True, **options)
 
 
 def move(tensor: torch.Tensor, side: int, **options: Any) -> torch.Tensor:
     """`options` are those of Tensor.to."""
-    if max(side_of(tensor), HOST) == side:
-        return Base.to(tensor, **options)
-    options.pop("copy", None)
-    if side_of(tensor) == UNPLACED and not tensor.is_meta:
+    if side_of(tensor) == UNPLACED and type(tensor) in (torch.Tensor, torch.nn.Parameter):
         with torch._C.DisableTorchFunction():
             place(tensor, HOST)
+    if max(side_of(tensor), HOST) == side:
+        return call_base("to", tensor, **options)
+    options.pop("copy", None)
     options["device"] = CPU
     if tensor.requires_grad and torch.is_grad_enabled():
         return Move.apply(tensor, side, options)
@@ -106,7 +111,7 @@ def parse_target(*args: Any, **kwargs: Any) -> Any:
 
 def to(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
     if len(args) == 1 and not kwargs and isinstance(args[0], torch.dtype):
-        return Base.to(tensor, args[0])
+        return call_base("to", tensor, args[0])
     args = with_devices_named(args, kwargs)
     has_copy = len(args) > 1 and isinstance(args[-1], bool) and isinstance(args[-2], bool)
     copy = args[-1] if has_copy else kwargs.pop("copy", False)
@@ -119,9 +124,12 @@ def to(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
         "memory_format": memory_format,
         "copy": copy,
     }
-    if where is None or where.type not in ("cpu", "cuda") or tensor.is_meta:
-        return Base.to(
-            tensor, device=CPU if where is not None and where.type == "cuda" else where, **options
+    if where is None or where.type not in ("cpu", "cuda") or tensor.is_meta or Intent.is_muted:
+        return call_base(
+            "to",
+            tensor,
+            device=CPU if where is not None and where.type == "cuda" else where,
+            **options,
         )
     return move(tensor, HOST if where.type == "cpu" else side_of_device(where), **options)
 
@@ -134,12 +142,12 @@ def cuda(
 
 def tolist(tensor: torch.Tensor) -> Any:
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        return Base.tolist(tensor)
+        return call_base("tolist", tensor)
     with torch._C.DisableTorchFunction():
         reading.wait_for_values([tensor], [], ".tolist()")
         reading.note_placeholder(tensor, ".tolist()")
     with unseen():
-        return Base.tolist(readable(tensor))
+        return call_base("tolist", readable(tensor))
 
 
 def numpy(tensor: torch.Tensor, *, force: bool = False) -> Any:
@@ -150,15 +158,15 @@ def numpy(tensor: torch.Tensor, *, force: bool = False) -> Any:
         )
     on_host = to(tensor, "cpu")
     reading.wait_until_home(on_host, ".numpy()")
-    return Base.numpy(on_host, force=force)
+    return call_base("numpy", on_host, force=force)
 
 
 def copy_in_place(target: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
     """A tensor that the script has in hand, and that no kernel has written, is on the host."""
     with torch._C.DisableTorchFunction():
-        if type(target) is torch.Tensor and not target.is_meta:
+        if type(target) is torch.Tensor and not target.is_meta and not Intent.is_muted:
             place(target, HOST)
-    return Base.copy_(target, *args, **kwargs)
+    return call_base("copy_", target, *args, **kwargs)
 
 
 def new_wrapper(cls: type, *args: Any, **kwargs: Any) -> torch.Tensor:
@@ -265,6 +273,63 @@ def new_tensor(
     return from_data(torch.tensor, data, where, (), {"dtype": dtype or tensor.dtype, **options})
 
 
+def new_like(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+    """Tensor.new, which takes sizes or data."""
+    if all(isinstance(each, int | torch.Size) for each in args) and not kwargs:
+        return tensor.new_empty(*args or [0])
+    return (
+        new_tensor(tensor, *args, **kwargs)
+        if isinstance(args[0], list | tuple)
+        else Base.new(tensor, *args, **kwargs)
+    )
+
+
+def histc(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+    """A GPU also counts integers."""
+    if tensor.is_floating_point() or side_of(tensor) < 0:
+        return torch.histc(tensor, *args, **kwargs)
+    return torch.histc(tensor.double(), *args, **kwargs).to(tensor.dtype)
+
+
+def ctc_loss(*args: Any, **kwargs: Any) -> torch.Tensor:
+    """Its C++ code moves the lengths to the GPU, which here does nothing."""
+
+    def unplaced(tensor: torch.Tensor) -> torch.Tensor:
+        with torch._C._DisableTorchDispatch():
+            return (
+                tensor.clone()
+                if side_of(tensor) == HOST and not tensor.is_floating_point()
+                else tensor
+            )
+
+    return torch.nn.functional.ctc_loss(
+        *map_tensors(unplaced, args), **map_tensors(unplaced, kwargs)
+    )
+
+
+def pin_memory(tensor: torch.Tensor, _device: Any = None) -> torch.Tensor:
+    if side_of(tensor) >= 0:
+        raise RuntimeError(f"cannot pin '{tensor.type()}' only dense CPU tensors can be pinned")
+    pinned = tensor if is_pinned(tensor) else tensor.clone()
+    block_within(pinned).is_pinned = True
+    return pinned
+
+
+def is_pinned(tensor: torch.Tensor, _device: Any = None) -> bool:
+    return block_within(tensor).is_pinned
+
+
+def after_waiting(describe: Callable[..., str]) -> Callable[..., str]:
+    """PyTorch turns every mode off to print a tensor."""
+
+    def run(tensor: torch.Tensor, **options: Any) -> str:
+        if type(tensor) in (torch.Tensor, torch.nn.Parameter) and not Intent.is_muted:
+            reading.wait_until_home(tensor, "print")
+        return describe(tensor, **options)
+
+    return run
+
+
 def type_as(tensor: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
     return to(tensor, other)
 
@@ -281,7 +346,11 @@ def dropout(
 REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     torch.device: new_device,
     torch.Tensor.new_tensor: new_tensor,
+    torch.Tensor.new: new_like,
     torch.Tensor.type_as: type_as,
+    torch.histc: histc,
+    torch.Tensor.histc: histc,
+    torch.nn.functional.ctc_loss: ctc_loss,
     torch.nn.functional.dropout: dropout,
 }
 
@@ -318,9 +387,11 @@ def install() -> None:
     tensor.tolist = tolist
     tensor.numpy = numpy
     tensor.copy_ = copy_in_place
-    tensor.pin_memory = lambda self, _device=None: self.clone()
+    tensor.pin_memory = pin_memory
+    tensor.is_pinned = is_pinned
     tensor.record_stream = lambda _self, _stream: None
     tensor._make_wrapper_subclass = staticmethod(new_wrapper)
+    torch._tensor_str._str = after_waiting(torch._tensor_str._str)
     torch._C._nn._parse_to = parse_target
     torch._C._group_tensors_by_device_and_dtype = group_by_device_and_dtype
     torch._C._set_only_lift_cpu_tensors(True)

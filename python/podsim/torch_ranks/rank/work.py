@@ -34,7 +34,8 @@ class Call:
         # Waiting for it holds up the host, and not only the current stream.
         self.blocks_host = blocks_host or is_on_hosts
         self.is_joined_on_use = False
-        self.mark = queue.tail = Mark(queue.mark().ops, {**queue.tail.ended_calls, queue: number})
+        queue.tail = Mark(queue.mark().ops, {**queue.tail.ended, queue: number})
+        self.mark = queue.tail
 
     def join(self, timeout: int | None = None) -> None:
         if not self.is_on_hosts:
