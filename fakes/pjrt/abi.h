@@ -56,6 +56,7 @@ template <typename Subject>
 using TextQuery = ListQuery<Subject, char>;
 
 struct NamedValue {
+  // NOLINTNEXTLINE(performance-enum-size): C gives it this size.
   enum Type : int { kString, kInt64, kInt64List, kFloat };
   union Value {
     const char* text;
@@ -98,6 +99,7 @@ struct Buffer_MemoryLayout_Tiled {
 };
 
 struct Buffer_MemoryLayout {
+  // NOLINTNEXTLINE(performance-enum-size): C gives it this size.
   enum Type : int { kTiled, kStrides };
 
   Header header;

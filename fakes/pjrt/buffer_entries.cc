@@ -82,7 +82,7 @@ void DefineBufferEntries(abi::Table& table) {
   PODSIM_PJRT_ENTRY(Buffer_Dimensions, dimensions);
   PODSIM_PJRT_ENTRY(Buffer_UnpaddedDimensions, dimensions);
   PODSIM_PJRT_ENTRY(Buffer_DynamicDimensionIndices,
-                    [](auto& query) { ClearFrom(query.header, &query.items); });
+                    [](auto& query) { ClearFrom(query.header, static_cast<void*>(&query.items)); });
   PODSIM_PJRT_ENTRY(Buffer_OnDeviceSizeInBytes,
                     [](auto& query) { query.result = query.subject->array.facts->bytes; });
   PODSIM_PJRT_ENTRY(Buffer_Device,

@@ -22,6 +22,7 @@ NamedValue NamedInteger(std::string_view name, int64_t number) {
 }
 
 NamedValue NamedText(std::string_view name, std::string_view text) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): its size goes with it.
   return NamedValueOf(name, NamedValue::kString, {.text = text.data()}, text.size());
 }
 
@@ -112,7 +113,7 @@ void DefineClientEntries(abi::Table& table) {
   PODSIM_PJRT_ENTRY(TopologyDescription_PlatformVersion, version);
   PODSIM_PJRT_ENTRY(TopologyDescription_GetDeviceDescriptions, devices);
   PODSIM_PJRT_ENTRY(TopologyDescription_Attributes,
-                    [](auto& query) { ClearFrom(query.header, &query.items); });
+                    [](auto& query) { ClearFrom(query.header, static_cast<void*>(&query.items)); });
   PODSIM_PJRT_ENTRY(TopologyDescription_Serialize, [](auto& call) {
     std::string bytes;
     for (const AbiDevice* device : call.subject->devices)

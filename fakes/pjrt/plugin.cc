@@ -62,8 +62,9 @@ absl::Status CreateClient(abi::Client_Create& call) {
 abi::Table MakeTable() {
   abi::Table table = TableOfRefusals(std::make_index_sequence<abi::kEntryNames.size()>());
   PODSIM_PJRT_ENTRY(Plugin_Initialize, [](auto& /*call*/) {});
-  PODSIM_PJRT_ENTRY(Plugin_Attributes,
-                    [](auto& query) { ClearFrom(query.header, &query.attributes); });
+  PODSIM_PJRT_ENTRY(Plugin_Attributes, [](auto& query) {
+    ClearFrom(query.header, static_cast<void*>(&query.attributes));
+  });
   PODSIM_PJRT_ENTRY(Client_Create, [](auto& call) { return CreateClient(call); });
   PODSIM_PJRT_ENTRY(Client_Destroy, [](auto& call) { delete call.subject; });
   DefineErrorEntries(table);
@@ -105,8 +106,8 @@ void SetEntry(abi::Table& table, std::string_view name, abi::Entry entry) {
 }
 
 const void* PluginTable() {
-  static const abi::Table table = MakeTable();
-  return &table;
+  static const abi::Table kTable = MakeTable();
+  return &kTable;
 }
 
 void OfferPod(std::shared_ptr<Pod> pod) { ExchangeOfferedPod(std::move(pod)); }

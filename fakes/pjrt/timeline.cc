@@ -58,7 +58,7 @@ absl::StatusOr<std::vector<Milestone>> Timeline::Launch(std::shared_ptr<const Ti
 absl::StatusOr<Milestone> Timeline::Copy(const TimedCopy& copy) {
   FinishReads();
   RetireCopies(kMostInFlight * cluster_.topology().numbered().size());
-  PODSIM_ASSIGN_OR_RETURN(const Milestone end, StartCopy(copy));
+  PODSIM_ASSIGN_OR_RETURN(Milestone end, StartCopy(copy));
   copies_.push_back(end);
   return end;
 }

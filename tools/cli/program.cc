@@ -360,6 +360,22 @@ void AddCalibrateFlags(CLI::App& calibrate, CalibrateFlags& flags) {
   AddMachineFlags(calibrate, flags.options.machine);
 }
 
+// They are listed here, but only the Python package can do them.
+void AddPythonCommands(CLI::App& app) {
+  for (const auto& [name, purpose] : {std::pair{"exec", "Run a JAX script on a fake pod"},
+                                      {"torchrun", "Run a PyTorch script on every rank"},
+                                      {"diagnose", "Explain Flight Recorder dumps of a hang"}}) {
+    CLI::App* command = app.add_subcommand(name, Cat(purpose, " (in the Python package)"));
+    command->prefix_command()->set_help_flag();
+    command->callback([command] {
+      throw BadInput(Cat("`", command->get_name(),
+                         "` is a command of podsim's Python package\n"
+                         "  Run `pip install .` in podsim's folder, and then `python -m podsim` in "
+                         "place of this program."));
+    });
+  }
+}
+
 int Dispatch(std::vector<std::string> arguments, const Console& console) {
   CLI::App app("Simulates CPU, GPU and TPU clusters, and checks scenarios against them.", "podsim");
   app.set_version_flag("--version", "podsim " PODSIM_VERSION);
@@ -396,18 +412,11 @@ int Dispatch(std::vector<std::string> arguments, const Console& console) {
   CLI::App* train = app.add_subcommand(
       "train", "Give the step time and memory of training a transformer, or search its layouts");
   AddTrainFlags(*train, train_flags);
-
   CalibrateFlags calibrate_flags;
   CLI::App* calibrate = app.add_subcommand(
       "calibrate", "Compare with measured collectives or kernels, and fit a topology to them");
   AddCalibrateFlags(*calibrate, calibrate_flags);
-  CLI::App* exec =
-      app.add_subcommand("exec", "Run a JAX script on a fake pod (in the Python package)");
-  CLI::App* torchrun =
-      app.add_subcommand("torchrun", "Run a PyTorch script on every rank (in the Python package)");
-  CLI::App* diagnose = app.add_subcommand(
-      "diagnose", "Explain Flight Recorder dumps of a hang (in the Python package)");
-  for (CLI::App* command : {exec, torchrun, diagnose}) command->prefix_command()->set_help_flag();
+  AddPythonCommands(app);
   CLI::App* serve = app.add_subcommand("serve", "Answer one scenario a line on standard input");
   CLI::App* schema = app.add_subcommand("schema", "Print a JSON Schema of scenario files");
 
@@ -430,12 +439,6 @@ int Dispatch(std::vector<std::string> arguments, const Console& console) {
   if (calibrate->parsed() && HasKernelTimings(calibrate_flags.paths[0]))
     return CalibrateKernelsCommand(calibrate_flags, console);
   if (calibrate->parsed()) return CalibrateCommand(calibrate_flags, console);
-  if (exec->parsed() || torchrun->parsed() || diagnose->parsed()) {
-    throw BadInput(Cat("`", app.get_subcommands()[0]->get_name(),
-                       "` is a command of podsim's Python package\n"
-                       "  Run `pip install .` in podsim's folder, and then `python -m podsim` in "
-                       "place of this program."));
-  }
   if (serve->parsed()) return ServeCommand(console);
   if (!schema->parsed()) {
     console.err << app.help();

@@ -126,7 +126,8 @@ class Attempt:
             ) from None
 
     def _lost(self, rank: int, outcome: str, message: str) -> RankFailed:
-        self.processes[rank].kill() if rank in self.processes else None
+        if rank in self.processes:
+            self.processes[rank].kill()
         self._left.add(rank)
         if outcome == "aborted":
             text = f"Watchdog caught collective operation timeout: {message}"

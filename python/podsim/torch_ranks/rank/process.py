@@ -198,6 +198,8 @@ def main(
     link: Link,
 ) -> None:
     torch.set_num_threads(1)
+    # A terminal interrupts the coordinator too, which ends every rank.
+    signal.signal(signal.SIGINT, lambda *_: None)
     os.environ.update(environment_of(identity, settings.ranks_per_node))
     os.environ.update(
         MASTER_ADDR="127.0.0.1",

@@ -5,6 +5,7 @@ queue, for which another queue or the host can wait. Each also knows, for every 
 last op that is sure to have ended by then, so that an op that nobody has waited for can be told.
 """
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -35,6 +36,11 @@ class Queue:
         self._open_kernel: Op | None = None
         self._open_number = -1
 
+    @functools.cached_property
+    def for_callbacks(self) -> "Queue":
+        """Of the futures of this queue's calls."""
+        return Queue("callbacks")
+
     def mark(self) -> Mark:
         self._open_kernel = None
         return self.tail
@@ -51,7 +57,9 @@ class Queue:
         op.after = sorted(self.mark().ops)
         op.stream = self.name
         number = host.issue(op)
-        self.tail = Mark(frozenset((number,)), {**self.tail.ended, self: number})
+        # What the host knows need not be carried on, and scripts may make streams without end.
+        ended = {queue: op for queue, op in self.tail.ended.items() if op > queue.known_end}
+        self.tail = Mark(frozenset((number,)), ended | {self: number})
         return number
 
     def launch(self, name: str, time: int) -> int:

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from podsim.torch_ranks.messages import Resume, picoseconds
+from podsim.torch_ranks.messages import Op, Resume, picoseconds
 from podsim.torch_ranks.rank import races
 from podsim.torch_ranks.rank.blocks import block_of
 from podsim.torch_ranks.rank.operators import tensors_in
-from podsim.torch_ranks.rank.queues import Mark, Queue, device
+from podsim.torch_ranks.rank.queues import Queue, device
 from podsim.torch_ranks.rank.streams import Stream
 from podsim.torch_ranks.rank.values import blockers_of, tasks
 
@@ -34,8 +34,7 @@ class Call:
         # Waiting for it holds up the host, and not only the current stream.
         self.blocks_host = blocks_host or is_on_hosts
         self.is_joined_on_use = False
-        queue.tail = Mark(queue.mark().ops, {**queue.tail.ended, queue: number})
-        self.mark = queue.tail
+        self.mark = queue.mark()
 
     def join(self, timeout: int | None = None) -> None:
         if not self.is_on_hosts:
@@ -74,10 +73,14 @@ class Future(torch.futures.Future):
 
     def then(self, callback: Callable[["Future"], Any]) -> "Future":
         """On a stream of its own, so that the current one does not wait."""
-        with Stream(queue=Queue("callbacks")) as stream:
+        if self._call.is_on_hosts:
+            self._call.join()
+            return Future(callback(self), self._call)
+        queue = self._call.queue.for_callbacks
+        with Stream(queue=queue):
             self._call.join()
             value = callback(self)
-        call = Call(stream.queue, self._call.number, self._call.text)
+        call = Call(queue, queue.append(Op("pause", "callback")), self._call.text)
         with torch._C.DisableTorchFunction():
             for tensor in tensors_in([value]):
                 races.record(call, tensor, block_of(tensor), is_write=True)
