@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import gc
 import json
 import os
 import re
@@ -207,8 +206,6 @@ def main(arguments: list[str]) -> int:
     from podsim.torch_ranks.job import Job
     from podsim.torch_ranks.summary import summary_of
 
-    # The collector would otherwise touch, and so copy, every page that the ranks share.
-    gc.freeze()
     for seed in range(flags.seed, flags.seed + flags.seeds):
         result = Job(dataclasses.replace(settings, seed=seed), lambda: run_script(flags)).run()
         if result.error:

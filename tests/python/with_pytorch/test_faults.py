@@ -117,3 +117,10 @@ def test_a_fault_that_never_fires_fails_the_job(refusal_of):
 def test_a_rank_that_crashes_is_named(refusal_of):
     refusal = refusal_of(lambda rank: rank == 1 and os.kill(os.getpid(), signal.SIGKILL), 2)
     assert refusal.message == "rank 1: was ended by Killed"
+
+
+def test_ranks_do_not_write_out_the_callers_open_files(run_ranks, tmp_path):
+    with open(tmp_path / "log", "w") as log:
+        log.write("once")
+        run_ranks(lambda rank: None, 2)
+    assert (tmp_path / "log").read_text() == "once"

@@ -168,6 +168,7 @@ def spawn(
         for link in (host.link, *links):
             if link is not links[identity.rank]:
                 link.close()
+        gc.freeze()
         os.environ.update(environment_of(identity, nprocs))
         begin(identity, links[identity.rank])
         run_to_the_end(lambda: fn(identity.rank, *args) and None)
@@ -197,6 +198,8 @@ def main(
     body: Callable[[], object],
     link: Link,
 ) -> None:
+    # What it has inherited is not its own to collect, or to flush.
+    gc.freeze()
     torch.set_num_threads(1)
     # A terminal interrupts the coordinator too, which ends every rank.
     signal.signal(signal.SIGINT, lambda *_: None)
