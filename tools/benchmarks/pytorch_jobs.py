@@ -132,7 +132,9 @@ def small() -> None:
         ).backward()
         optimizer.step()
         optimizer.zero_grad()
-    dist.destroy_process_group()
+    dist.barrier()
+    # With many ranks on few cores, real gloo at times never finishes shutting down.
+    os._exit(0)
 
 
 if __name__ == "__main__":
