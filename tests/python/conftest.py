@@ -62,7 +62,8 @@ def check_sessions(tmp_path, podsim_command):
 
     def check(page):
         (tmp_path / "scenarios").symlink_to(ROOT / "scenarios")
-        sessions = blocks_of(page, "shell-session")
+        text = (ROOT / "docs" / page).read_text()
+        sessions = re.findall(r"```shell-session\n(.*?)```", text, re.DOTALL)
         assert sessions
         for session in sessions:
             command, _, printed = session.partition("\n")
@@ -71,21 +72,3 @@ def check_sessions(tmp_path, podsim_command):
             assert (run.out + run.err).replace(f"{tmp_path}/", "").lstrip() == printed
 
     return check
-
-
-@pytest.fixture
-def check_python(pytester):
-    """Runs the Python of a page as one file of tests, and gives how many passed."""
-
-    def check(page, imports):
-        pytester.makepyfile("\n\n".join([imports, *blocks_of(page, "python")]))
-        result = pytester.runpytest_subprocess()
-        assert result.ret == 0
-        return result.parseoutcomes()["passed"]
-
-    return check
-
-
-def blocks_of(page, language):
-    text = (ROOT / "docs" / page).read_text()
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)

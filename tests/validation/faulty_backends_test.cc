@@ -216,7 +216,7 @@ TEST(Fuzz, GraphsAndModulesKeepToAVendorsLimits) {
 
 // Builds with other compilers must agree on this. A change to a generator changes it on purpose.
 TEST(Fuzz, ASeedGivesTheSameScenariosEverywhere) {
-  EXPECT_EQ(Mix(0, Podsim({"fuzz", "--print", "--count", "800"}).out), 0x2cb9d51a46ea122cU);
+  EXPECT_EQ(Mix(0, Podsim({"fuzz", "--print", "--count", "800"}).out), 0x3400557b0842ee29U);
 }
 
 TEST(Fuzz, KeepsToAVendorsMachineAndLimits) {

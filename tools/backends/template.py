@@ -14,7 +14,7 @@ def error(code: str, message: str) -> Json:
 
 def shard(devices: list[Json], step: Json) -> Json:
     sharding = step["sharding"]
-    if "mesh" not in sharding or isinstance(sharding, str) or {"tensor", "devices"} & set(step):
+    if "spec" not in sharding or isinstance(sharding, str) or {"tensor", "devices"} & set(step):
         return error("UNIMPLEMENTED", "only a shape, a mesh and a spec, on all devices")
     mesh, spec, shape = sharding["mesh"], sharding["spec"], step["shape"]
     sizes = dict(zip(mesh["axes"], mesh["shape"], strict=False))
