@@ -347,7 +347,7 @@ TEST(FuzzCommand, StopsDrawingWhatTheBackendNeverAnswers) {
   const ProgramRun run =
       Podsim({"fuzz", "--backend", backend, "--steps", "mesh,shard", "--count", "40"});
   EXPECT_EQ(run.status, 0);
-  EXPECT_THAT(run.out, HasSubstr("none of a sample could be compared: mesh\n"));
+  EXPECT_THAT(run.out, HasSubstr("none of a sample could be compared: mesh, shard of DTensors\n"));
   EXPECT_THAT(run.out, Not(ContainsRegex("\nmesh ")));
 }
 

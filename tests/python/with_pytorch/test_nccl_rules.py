@@ -252,6 +252,17 @@ def test_two_ranks_on_one_gpu_get_nccls_error(refusal_of):
     assert "Duplicate GPU detected : rank 0 and rank 1" in refusal_of(job, 2, backend=None).message
 
 
+def test_a_barrier_goes_by_the_gpu_in_use_and_not_the_current_one(run_ranks):
+    def job(rank):
+        dist.init_process_group("nccl")
+        dist.barrier()
+        dist.all_reduce(tensor := torch.ones(1, device=rank))
+        dist.barrier()
+        return tensor.item()
+
+    assert run_ranks(job, 2, backend=None).values == [2, 2]
+
+
 def test_nccl_takes_no_tensor_of_the_cpu(refusal_of):
     refusal = refusal_of(lambda rank: dist.all_reduce(torch.ones(4)), 2)
     assert "No backend type associated with device type cpu" in refusal.message

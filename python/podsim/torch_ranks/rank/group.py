@@ -14,7 +14,6 @@ from podsim.torch_ranks.rank.backends import Backend, Communicator, Gloo, Nccl
 from podsim.torch_ranks.rank.blocks import HOST, UNPLACED, place
 from podsim.torch_ranks.rank.host import host
 from podsim.torch_ranks.rank.parts import Part
-from podsim.torch_ranks.rank.queues import device
 from podsim.torch_ranks.rank.tensors import side_of
 from podsim.torch_ranks.rank.work import Work
 
@@ -368,8 +367,10 @@ class Group(dist.ProcessGroup):
                 collectives.barrier(gloo.line),
                 timeout if timeout and timeout > timedelta() else None,
             )
-        index = self.nccl.usual_index() if where is None or where.type == "cpu" else where.index
-        communicator = self.nccl.communicator(device.index if index is None else index, "barrier")
+        named = getattr(opts, "device_ids", None)
+        communicator = self.nccl.communicator(
+            named[0] if named else self.nccl.usual_index(), "barrier"
+        )
         return self.nccl.run(
             communicator,
             collectives.barrier(communicator.line),
