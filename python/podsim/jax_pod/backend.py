@@ -49,6 +49,20 @@ def single_process() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def host_by_host() -> Iterator[None]:
+    """jaxlib lists devices by process and then by id. Here one process stands for every host's."""
+    by_id = xc.Client.devices
+
+    def devices(client: Any) -> Any:
+        if client.platform == "cpu":
+            return by_id(client)
+        return sorted(by_id(client), key=lambda device: device.local_hardware_id)
+
+    with mock.patch.object(xc.Client, "devices", devices):
+        yield
+
+
+@contextlib.contextmanager
 def only_platform(platform: str, factory: Any) -> Iterator[None]:
     """Beside the CPU. No real plug-in is looked for meanwhile."""
 
@@ -86,6 +100,7 @@ def installed(platform: str, offer_pod: Callable[[], None]) -> Iterator[None]:
     api.clear_backends()
     with (
         single_process(),
+        host_by_host(),
         only_platform(platform, make_client),
         lowerings.portable(platform),
         callbacks.on_cpu(platform),
