@@ -56,7 +56,7 @@ def host_by_host() -> Iterator[None]:
     def devices(client: Any) -> Any:
         if client.platform == "cpu":
             return by_id(client)
-        return sorted(by_id(client), key=lambda device: device.local_hardware_id)
+        return sorted(by_id(client), key=lambda device: int(device.local_hardware_id))
 
     with mock.patch.object(xc.Client, "devices", devices):
         yield

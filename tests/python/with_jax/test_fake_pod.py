@@ -134,7 +134,7 @@ def test_the_order_of_the_mesh_matters(fake_pod):
         )
         return time_of(fake_pod, lambda: jax.jit(shifted)(x))
 
-    devices = jax.devices()
+    devices = sorted(jax.devices(), key=lambda device: device.id)
     snake = [devices[4 * y + (x if y % 2 == 0 else 3 - x)] for y in range(4) for x in range(4)]
     assert shift([devices[7 * i % 16] for i in range(16)]) > 1.5 * shift(snake)
 
