@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import torch
 
+from podsim import _native
 from podsim.torch_ranks.rank import streams
 from podsim.torch_ranks.rank.blocks import memory
 from podsim.torch_ranks.rank.host import host
@@ -86,6 +87,11 @@ def memory_stats() -> dict[str, int]:
     return stats
 
 
+def memory_summary() -> str:
+    used, peak = map(_native.format_bytes, (memory.used, memory.peak))
+    return f"Allocated memory: {used} now, and {peak} at the peak"
+
+
 def reset_peak() -> None:
     memory.peak = memory.used
 
@@ -122,6 +128,7 @@ OF_CUDA: dict[str, Callable[[], Any]] = {
     "_lazy_init": nothing,
     "init": current_device,
     "ipc_collect": nothing,
+    "memory_summary": memory_summary,
     "set_sync_debug_mode": nothing,
     "cudart": lambda: SimpleNamespace(cudaProfilerStart=lambda: 0, cudaProfilerStop=lambda: 0),
     "check_error": nothing,
