@@ -35,3 +35,8 @@ class Refusal(Exception):
 
 def unsupported(message: str) -> Refusal:
     return Refusal({"code": "UNIMPLEMENTED", "reason": "unsupported", "message": message})
+
+
+def script_failure(message: str) -> dict[str, Any]:
+    """The "error" of a report, where the user's own code has failed."""
+    return {"code": "UNKNOWN", "reason": "script_failed", "message": message}

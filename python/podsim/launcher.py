@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from podsim import _native
-from podsim.errors import BadInput
+from podsim.errors import BadInput, script_failure
 from podsim.pod import pod_settings
 from podsim.topology import Topology
 
@@ -161,7 +161,7 @@ def script_error(status: int) -> dict[str, Any]:
         if status > 0
         else f"was ended by {signal.Signals(-status).name}"
     )
-    return {"code": "UNKNOWN", "reason": "script_failed", "message": f"the command {how}"}
+    return script_failure(f"the command {how}")
 
 
 def error_of(status: int, records: list[dict[str, Any]]) -> dict[str, Any] | None:
@@ -184,6 +184,11 @@ def error_of(status: int, records: list[dict[str, Any]]) -> dict[str, Any] | Non
     return None
 
 
+def write_report(path: str, members: dict[str, Any]) -> None:
+    text = json.dumps({"written_by": "podsim"} | members, separators=(",", ":"))
+    _native.write_file(path, text + "\n")
+
+
 def report(flags: argparse.Namespace, status: int, lines: IO[bytes]) -> int:
     records = [json.loads(line) for line in lines if line.endswith(b"\n")]
     error = error_of(status, records)
@@ -197,9 +202,7 @@ def report(flags: argparse.Namespace, status: int, lines: IO[bytes]) -> int:
         text += f"\npodsim: failed: {error['message']}\n"
     print(_native.printable(text), end="", file=sys.stderr)
     if flags.report:
-        members = {"error": error} if error else records[-1]["answer"]
-        text = json.dumps({"written_by": "podsim"} | members, separators=(",", ":"))
-        _native.write_file(flags.report, text + "\n")
+        write_report(flags.report, {"error": error} if error else records[-1]["answer"])
     return 1 if error else 0
 
 

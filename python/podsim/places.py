@@ -11,6 +11,11 @@ PACKAGE = os.path.dirname(os.path.abspath(__file__))
 LIBRARY_FOLDERS = tuple(folder + os.sep for folder in (sysconfig.get_path("stdlib"), PACKAGE))
 
 
+def as_text(name: str) -> str:
+    """A file's name may have bytes that are not UTF-8, which the C++ code does not take."""
+    return os.fsencode(name).decode(errors="replace")
+
+
 def is_library(file: str) -> bool:
     is_installed = (
         f"{os.sep}site-packages{os.sep}" in file or f"{os.sep}dist-packages{os.sep}" in file
@@ -23,8 +28,7 @@ def first_user_place(frames: Iterable[tuple[FrameType, int]]) -> str:
     for frame, line in frames:
         is_main = frame.f_globals.get("__name__") == "__main__"
         if is_main or not is_library(frame.f_code.co_filename):
-            name = os.fsencode(os.path.basename(frame.f_code.co_filename))
-            return f"{name.decode(errors='replace')}:{line}"
+            return f"{as_text(os.path.basename(frame.f_code.co_filename))}:{line}"
     return ""
 
 

@@ -8,7 +8,7 @@ import traceback
 from typing import Any
 
 from podsim import places
-from podsim.errors import BadInput, Refusal
+from podsim.errors import BadInput, Refusal, script_failure
 from podsim.launcher import SETTINGS_VARIABLE
 from podsim.pod import FakePod
 
@@ -24,11 +24,7 @@ def uncaught_error(pod: FakePod) -> dict[str, Any] | None:
         return told.error
     message = "".join(traceback.format_exception_only(exception)).strip()
     place = places.raiser(exception.__traceback__)
-    return {
-        "code": "UNKNOWN",
-        "reason": "script_failed",
-        "message": f"{place}: {message}" if place else message,
-    }
+    return script_failure(f"{place}: {message}" if place else message)
 
 
 def close_pod(pod: FakePod, settings: dict[str, Any], opened_by: int) -> None:

@@ -1,7 +1,6 @@
 """`podsim diagnose`: names the ranks at fault in a real hang."""
 
 import argparse
-import json
 import math
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from podsim.errors import BadInput
 from podsim.flight_recorder.calls import Call, legs_of, lines_of, open_calls
 from podsim.flight_recorder.dumps import MOST_RANKS, Dump, read_dumps
 from podsim.flight_recorder.replay import replay
+from podsim.launcher import write_report
 from podsim.topology import Topology
 from podsim.torch_ranks.messages import Line
 from podsim.torch_ranks.names import name_ranks
@@ -144,10 +144,8 @@ def main(arguments: list[str]) -> int:
         text += f"\nThere is no dump of {name_ranks(missing)}."
     print(_native.printable(text))
     if flags.report:
-        report = {"written_by": "podsim", "ranks": world_size, "missing_ranks": missing} | (
-            {"error": error} if error else {}
-        )
-        _native.write_file(flags.report, json.dumps(report, separators=(",", ":")) + "\n")
+        verdict = {"error": error} if error else {}
+        write_report(flags.report, {"ranks": world_size, "missing_ranks": missing, **verdict})
     if flags.save_scenario:
         scenario = scenario_of(
             "a hang from Flight Recorder dumps", settings.topology, result.programs, result.error

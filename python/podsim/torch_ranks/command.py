@@ -10,9 +10,9 @@ import shlex
 import sys
 from typing import TYPE_CHECKING
 
-from podsim import _native
+from podsim import _native, places
 from podsim.errors import BadInput
-from podsim.launcher import parse_json
+from podsim.launcher import parse_json, write_report
 from podsim.topology import Topology
 from podsim.torch_ranks.frameworks import import_torch
 from podsim.torch_ranks.saved_scenario import scenario_of
@@ -170,11 +170,10 @@ def replay_command(arguments: list[str], flags: argparse.Namespace, seed: int) -
 
 
 def write_files(flags: argparse.Namespace, result: "JobResult", summary: str) -> None:
-    name = os.fsencode(os.path.basename(flags.script)).decode(errors="replace")
+    name = places.as_text(os.path.basename(flags.script))
     answer = result.answer()
     if flags.report:
-        text = json.dumps({"written_by": "podsim"} | answer, separators=(",", ":"))
-        _native.write_file(flags.report, text + "\n")
+        write_report(flags.report, answer)
     if flags.trace:
         result.cluster.write_trace(flags.trace, name)
     if flags.html:
@@ -217,6 +216,6 @@ def main(arguments: list[str]) -> int:
         text += f"\nreplay: {replay_command(arguments, flags, seed)}\n"
     elif flags.seeds > 1:
         text += f"\npodsim: all {flags.seeds} seeds passed. The figures are of the last.\n"
-    print(_native.printable(os.fsencode(text).decode(errors="replace")), end="", file=sys.stderr)
+    print(_native.printable(places.as_text(text)), end="", file=sys.stderr)
     write_files(flags, result, summary)
     return 1 if result.error else 0

@@ -10,6 +10,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import TypeAlias
 
+from podsim.errors import script_failure
 from podsim.launcher import PR_SET_PDEATHSIG
 from podsim.torch_ranks.messages import Leave, Request, Terminate
 
@@ -78,7 +79,7 @@ class RankProcess:
                 if is_signal
                 else f"exited with status {status}"
             )
-        return Leave({"code": "UNKNOWN", "reason": "script_failed", "message": how})
+        return Leave(script_failure(how))
 
     def terminate(self) -> None:
         with contextlib.suppress(OSError):

@@ -19,6 +19,12 @@ def describe(tensor: torch.Tensor) -> str:
     return f"{dtype_name(tensor)}{list(tensor.shape)}"
 
 
+def is_dense(tensor: torch.Tensor) -> bool:
+    return bool(
+        tensor.is_contiguous() or torch._prims_common.is_non_overlapping_and_dense_or_false(tensor)
+    )
+
+
 def size_of(tensors: Tensors) -> int:
     return sum(tensor.nbytes for tensor in tensors)
 

@@ -1,10 +1,10 @@
 """Gets an operator's results: at once, later, or in a shape-only job not at all."""
 
-import contextlib
 from typing import Any
 
 import torch
 
+from podsim.errors import script_failure
 from podsim.torch_ranks.rank import randomness, shapes, storages
 from podsim.torch_ranks.rank.blocks import Block, Truth, block_of, storage_of
 from podsim.torch_ranks.rank.host import at_caller, host
@@ -70,7 +70,7 @@ def put_off(launch: Launch, results: shapes.Results, seed: int | None) -> Any:
             computed = tensors_in([call_seeded(hidden, seed)])
         except (RuntimeError, IndexError) as error:
             message = f"{hidden.operator.name}{where} failed on the device: {error}"
-            host.stop_job({"code": "UNKNOWN", "reason": "script_failed", "message": message})
+            host.stop_job(script_failure(message))
         for output, value in zip(
             outputs,
             (value for value, new in zip(computed, is_new, strict=False) if new),
@@ -87,9 +87,8 @@ def put_off(launch: Launch, results: shapes.Results, seed: int | None) -> Any:
 def compute(launch: Launch, blocks: list[Block], seed: int | None) -> Any:
     if not any(block.hidden is not None for block in blocks):
         return call_seeded(launch, seed)
-    with contextlib.suppress(NotImplementedError):
-        if launch.operator.has_out_arguments and (results := shapes.results_of(launch)):
-            fit_out_arguments(launch, results)
+    if launch.operator.has_out_arguments and (results := shapes.results_of(launch)):
+        fit_out_arguments(launch, results)
     blockers = blockers_of(launch.tensors, launch.writes)
     if blockers and not tasks.wait_briefly(blockers):
         results = shapes.results_of(launch)

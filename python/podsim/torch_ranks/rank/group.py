@@ -12,6 +12,7 @@ from podsim.torch_ranks.messages import Line
 from podsim.torch_ranks.rank import collectives, messaging
 from podsim.torch_ranks.rank.backends import Backend, Communicator, Gloo, Nccl
 from podsim.torch_ranks.rank.blocks import HOST, UNPLACED, place
+from podsim.torch_ranks.rank.collectives import is_dense
 from podsim.torch_ranks.rank.host import host
 from podsim.torch_ranks.rank.parts import Part
 from podsim.torch_ranks.rank.tensors import side_of
@@ -19,12 +20,6 @@ from podsim.torch_ranks.rank.work import Work
 
 Tensors = Sequence[torch.Tensor]
 BITWISE = ("BAND", "BOR", "BXOR")
-
-
-def is_dense(tensor: Tensor) -> bool:
-    return bool(
-        tensor.is_contiguous() or torch._prims_common.is_non_overlapping_and_dense_or_false(tensor)
-    )
 
 
 def only(tensors: Tensors | Tensor) -> Tensor:
@@ -185,8 +180,7 @@ class Group(dist.ProcessGroup):
             if part.leg.reduction in BITWISE and isinstance(backend, Nccl):
                 raise ValueError(f"Cannot use ReduceOp.{part.leg.reduction} with NCCL")
         if isinstance(backend, Gloo):
-            timeout = getattr(options, "timeout", None)
-            return backend.run(parts, timeout if timeout and timeout > timedelta() else None)
+            return backend.run(parts, timeout_of(options))
         assert isinstance(backend, Nccl)
         if not all(map(is_dense, tensors)):
             raise ValueError("Tensors must be contiguous")
@@ -362,11 +356,7 @@ class Group(dist.ProcessGroup):
         ):
             gloo = self.backends["cpu"]
             assert isinstance(gloo, Gloo)
-            timeout = getattr(opts, "timeout", None)
-            return gloo.run(
-                collectives.barrier(gloo.line),
-                timeout if timeout and timeout > timedelta() else None,
-            )
+            return gloo.run(collectives.barrier(gloo.line), timeout_of(opts))
         named = getattr(opts, "device_ids", None)
         communicator = self.nccl.communicator(
             named[0] if named else self.nccl.usual_index(), "barrier"
@@ -393,6 +383,12 @@ class Group(dist.ProcessGroup):
 
     def recv_anysource(self, tensors: Tensors, tag: int = 0) -> dist.Work:
         return messaging.AnySource(self, plain(only(tensors)), tag)
+
+
+def timeout_of(options: Any) -> timedelta | None:
+    """A call's options have a negative one where the script gives none."""
+    timeout: timedelta | None = getattr(options, "timeout", None)
+    return timeout if timeout and timeout > timedelta() else None
 
 
 def reduction_of(options: Any) -> str:

@@ -31,10 +31,7 @@ def post(
     backend, index = group.backend_for([tensor])
     peer = backend.peer(position)
     ends = (host.identity.rank, peer) if is_send else (peer, host.identity.rank)
-    if not tensor.is_contiguous() and (
-        isinstance(backend, Gloo)
-        or not torch._prims_common.is_non_overlapping_and_dense_or_false(tensor)
-    ):
+    if not (tensor.is_contiguous() if isinstance(backend, Gloo) else collectives.is_dense(tensor)):
         raise ValueError("Tensors for P2P must be non-overlapping and dense")
     if isinstance(backend, Gloo):
         if index >= 0:

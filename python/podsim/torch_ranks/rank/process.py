@@ -21,7 +21,7 @@ from typing import Any, NoReturn
 import torch
 
 from podsim import _native, places
-from podsim.errors import unsupported
+from podsim.errors import script_failure, unsupported
 from podsim.torch_ranks.messages import Identity, Leave, Op, Spawn, Wait
 from podsim.torch_ranks.processes import Link, fork_child
 from podsim.torch_ranks.rank import (
@@ -97,9 +97,7 @@ def error_of(error: BaseException) -> dict[str, Any] | None:
         sys.excepthook(type(error), error, error.__traceback__)
         description = "".join(traceback.format_exception_only(type(error), error)).strip()
     place = places.raiser(error.__traceback__)
-    message = os.fsencode(f"{place}: {description}" if place else description).decode(
-        errors="replace"
-    )
+    message = places.as_text(f"{place}: {description}" if place else description)
     if isinstance(error, torch.OutOfMemoryError):
         return {"code": "RESOURCE_EXHAUSTED", "reason": "out_of_memory", "message": message}
     if re.search(
@@ -110,7 +108,7 @@ def error_of(error: BaseException) -> dict[str, Any] | None:
         return unsupported(f"{message}. That part of CUDA cannot be simulated").error
     if host.device_loss:
         return {"code": "UNAVAILABLE", "reason": "device_lost", "message": message}
-    return {"code": "UNKNOWN", "reason": "script_failed", "message": message}
+    return script_failure(message)
 
 
 def run_to_the_end(body: Callable[[], object]) -> NoReturn:
